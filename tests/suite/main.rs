@@ -19,6 +19,7 @@ mod reports;
 mod routing;
 mod settling;
 mod shared_data;
+mod snapshots;
 mod store;
 mod support;
 mod trust;
