@@ -117,17 +117,26 @@ pub enum Withheld {
 impl Project {
     pub fn load(named: Option<&Path>, trust: bool) -> Result<Self> {
         let here = std::env::current_dir()?;
-        let found = || here.ancestors().map(|folder| folder.join(FILE_NAME)).find(|path| path.exists());
+        let found = || {
+            here.ancestors()
+                .map(|folder| folder.join(FILE_NAME))
+                .find(|path| path.exists())
+        };
         let path = named.map(|path| here.join(path)).or_else(found);
         let folder = path
             .as_deref()
             .and_then(Path::parent)
-            .map_or(here.clone(), |folder| folder.canonicalize().unwrap_or(folder.into()));
+            .map_or(here.clone(), |folder| {
+                folder.canonicalize().unwrap_or(folder.into())
+            });
         let user_folder = files::user_config_folder().and_then(|folder| folder.canonicalize().ok());
         let trust = trust || user_folder.as_ref() == Some(&folder);
 
         let mut withheld = Vec::new();
-        let mut host_folders: Vec<_> = user_folder.iter().map(|folder| folder.join("hosts")).collect();
+        let mut host_folders: Vec<_> = user_folder
+            .iter()
+            .map(|folder| folder.join("hosts"))
+            .collect();
         let own_hosts = Catalog::new_files_in(&folder.join("hosts"))?;
         match trust {
             true => host_folders.push(folder.join("hosts")),
@@ -135,14 +144,27 @@ impl Project {
         }
         let catalog = Catalog::load(&host_folders)?;
 
-        let user_path = user_folder.map(|folder| folder.join(FILE_NAME)).filter(|path| path.exists());
-        let users = user_path.map(|path| Config::read(&path, Some(&catalog))).transpose()?.unwrap_or_default();
+        let user_path = user_folder
+            .map(|folder| folder.join(FILE_NAME))
+            .filter(|path| path.exists());
+        let users = user_path
+            .map(|path| Config::read(&path, Some(&catalog)))
+            .transpose()?
+            .unwrap_or_default();
         let known = (!withheld.contains(&Withheld::HostFiles)).then_some(&catalog);
-        let mut config = path.map(|path| Config::read(&path, known)).transpose()?.unwrap_or_default();
+        let mut config = path
+            .map(|path| Config::read(&path, known))
+            .transpose()?
+            .unwrap_or_default();
         if !trust {
             withheld.extend(config.distrust());
         }
-        Ok(Self { folder, config: config.over(users), catalog, withheld })
+        Ok(Self {
+            folder,
+            config: config.over(users),
+            catalog,
+            withheld,
+        })
     }
 }
 
@@ -151,11 +173,23 @@ impl Config {
         let document = Document::read(path)?;
         let mut config: Self = document.toml()?;
         let folder = path.parent().unwrap_or(path);
-        if config.min_pass_rate.is_some_and(|rate| !(rate > 0.0 && rate <= 1.0)) {
-            return Err(document.error_near("min_pass_rate", "`min_pass_rate` must be above 0 and at most 1"));
+        if config
+            .min_pass_rate
+            .is_some_and(|rate| !(rate > 0.0 && rate <= 1.0))
+        {
+            return Err(document.error_near(
+                "min_pass_rate",
+                "`min_pass_rate` must be above 0 and at most 1",
+            ));
         }
-        for endpoint in config.endpoint.iter().chain(config.host.iter().flat_map(|host| &host.endpoint)) {
-            endpoint.parse::<Endpoint>().map_err(|error| document.error_near(endpoint, error))?;
+        for endpoint in config
+            .endpoint
+            .iter()
+            .chain(config.host.iter().flat_map(|host| &host.endpoint))
+        {
+            endpoint
+                .parse::<Endpoint>()
+                .map_err(|error| document.error_near(endpoint, error))?;
         }
         for path in config.cases.iter_mut().chain(&mut config.allow_read) {
             *path = folder.join(&path);
@@ -167,7 +201,9 @@ impl Config {
                 .transpose()
                 .map_err(|error| document.error_near(&host.name, error))?;
             for version in &host.versions {
-                version.parse::<Release>().map_err(|error| document.error_near(version, error))?;
+                version
+                    .parse::<Release>()
+                    .map_err(|error| document.error_near(version, error))?;
             }
             (host.name, host.is_trusted) = (name, true);
             host.path = host.path.take().map(|path| folder.join(path));
@@ -177,8 +213,11 @@ impl Config {
 
     fn distrust(&mut self) -> Vec<Withheld> {
         use std::mem::take;
-        let (mut endpoint, mut direct, mut executable) =
-            (self.endpoint.take().is_some(), take(&mut self.direct), false);
+        let (mut endpoint, mut direct, mut executable) = (
+            self.endpoint.take().is_some(),
+            take(&mut self.direct),
+            false,
+        );
         for host in &mut self.host {
             endpoint |= host.endpoint.take().is_some();
             direct |= take(&mut host.direct);
@@ -193,7 +232,10 @@ impl Config {
             (!take(&mut self.allow_read).is_empty(), Withheld::AllowRead),
             (!take(&mut self.pass_env).is_empty(), Withheld::PassEnv),
         ];
-        asked.into_iter().filter_map(|(is_asked, what)| is_asked.then_some(what)).collect()
+        asked
+            .into_iter()
+            .filter_map(|(is_asked, what)| is_asked.then_some(what))
+            .collect()
     }
 
     /// The user's own file fills the gaps, but names no collection, canaries or cases.
@@ -227,9 +269,19 @@ impl Config {
 
     /// The entries for a host: the project's, else the user's.
     pub fn entries_for(&self, name: &str) -> Vec<HostEntry> {
-        let named =
-            |entries: &[HostEntry]| entries.iter().filter(|entry| entry.name == name).cloned().collect::<Vec<_>>();
-        let bare = || vec![HostEntry { name: name.to_owned(), ..HostEntry::default() }];
+        let named = |entries: &[HostEntry]| {
+            entries
+                .iter()
+                .filter(|entry| entry.name == name)
+                .cloned()
+                .collect::<Vec<_>>()
+        };
+        let bare = || {
+            vec![HostEntry {
+                name: name.to_owned(),
+                ..HostEntry::default()
+            }]
+        };
         [named(&self.host), named(&self.users_hosts)]
             .into_iter()
             .find(|entries| !entries.is_empty())
@@ -238,8 +290,17 @@ impl Config {
 
     /// The hosts that are named, in order, once each.
     pub fn host_names(&self) -> Vec<&str> {
-        let entries = if self.host.is_empty() { &self.users_hosts } else { &self.host };
+        let entries = if self.host.is_empty() {
+            &self.users_hosts
+        } else {
+            &self.host
+        };
         let names: Vec<_> = entries.iter().map(|entry| entry.name.as_str()).collect();
-        names.iter().enumerate().filter(|(at, name)| !names[..*at].contains(name)).map(|(_, name)| *name).collect()
+        names
+            .iter()
+            .enumerate()
+            .filter(|(at, name)| !names[..*at].contains(name))
+            .map(|(_, name)| *name)
+            .collect()
     }
 }

@@ -59,7 +59,9 @@ impl Script {
     pub fn run(&self, inputs: &[Option<&str>]) -> Judged<Output> {
         let name = self.name;
         // Neutral names, so that they tell the script nothing about the expected result.
-        let paths: Vec<_> = (1..=inputs.len()).map(|position| format!("input-{position}.json")).collect();
+        let paths: Vec<_> = (1..=inputs.len())
+            .map(|position| format!("input-{position}.json"))
+            .collect();
         let mut args = vec![name];
         let mut files = vec![(name, self.source.as_str())];
         for (path, content) in paths.iter().zip(inputs) {
@@ -126,7 +128,11 @@ fn launch_node(args: &[&str], files: &[(&str, &str)]) -> io::Result<Ending> {
 }
 
 /// Waits until the process exits or passes a limit.
-fn watch(node: &duct::Handle, stdout: &NamedTempFile, stderr: &NamedTempFile) -> io::Result<Ending> {
+fn watch(
+    node: &duct::Handle,
+    stdout: &NamedTempFile,
+    stderr: &NamedTempFile,
+) -> io::Result<Ending> {
     let deadline = Instant::now() + TIME_LIMIT;
     loop {
         let finished = node.wait_timeout(WATCH_INTERVAL)?;

@@ -28,7 +28,9 @@ pub fn read_text(name: &str) -> Judged<String> {
     }
 
     let mut bytes = Vec::new();
-    File::open(name).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes)).map_err(unreadable)?;
+    File::open(name)
+        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(unreadable)?;
     if bytes.len() as u64 > MAX_BYTES {
         fail!("{name} is larger than 1 MiB");
     }

@@ -6,5 +6,6 @@ use super::objection::{Judged, Objection};
 
 /// A fault in such a file is ours, so it never fails the answer.
 pub fn parse<T: DeserializeOwned>(text: &str) -> Judged<T> {
-    serde_json::from_str(text).map_err(|error| Objection::CannotJudge(format!("a built-in input is broken: {error}")))
+    serde_json::from_str(text)
+        .map_err(|error| Objection::CannotJudge(format!("a built-in input is broken: {error}")))
 }

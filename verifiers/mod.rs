@@ -26,7 +26,9 @@ pub fn run(name: &str) -> ExitCode {
         "multi-agent-topology" => multi_agent_topology::verify(),
         "quality-gate" => quality_gate::verify(),
         "tool-consolidation" => tool_consolidation::verify(),
-        _ => Err(Objection::CannotJudge(format!("there is no built-in verifier called {name:?}"))),
+        _ => Err(Objection::CannotJudge(format!(
+            "there is no built-in verifier called {name:?}"
+        ))),
     };
     match judgement {
         Ok(()) => ExitCode::SUCCESS,

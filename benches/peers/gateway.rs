@@ -24,19 +24,40 @@ const PROMPT: &str = "Do the task.";
 /// Every skill is listed with its description, one is loaded, and prose fills the rest.
 fn request(subject: &Subject) -> String {
     let skills = &subject.collection.skills;
-    let listing: String = skills.values().map(|skill| format!("\n- {}: {}", skill.id, skill.description)).collect();
-    let texts = [format!("Available skills:{listing}"), PROMPT.into(), skills["skill-0"].body.clone()];
-    let filling = prose(&mut fastrand::Rng::with_seed(2), (REQUEST_BYTES - texts.concat().len()) / 6);
+    let listing: String = skills
+        .values()
+        .map(|skill| format!("\n- {}: {}", skill.id, skill.description))
+        .collect();
+    let texts = [
+        format!("Available skills:{listing}"),
+        PROMPT.into(),
+        skills["skill-0"].body.clone(),
+    ];
+    let filling = prose(
+        &mut fastrand::Rng::with_seed(2),
+        (REQUEST_BYTES - texts.concat().len()) / 6,
+    );
     let messages = texts.map(|text| json!({"role": "user", "content": text}));
     json!({"system": filling, "tools": [{"name": "Skill"}], "messages": messages}).to_string()
 }
 
 fn contender(count: usize, runtime: &tokio::runtime::Runtime) -> impl Fn() -> Cost {
     let project = with_many_skills(count);
-    let collection = Source::Folder(project.path("")).load(&Conventions::default(), None).unwrap();
+    let collection = Source::Folder(project.path(""))
+        .load(&Conventions::default(), None)
+        .unwrap();
     let subject = Arc::new(Subject::new(collection));
-    let (host, body) =
-        (Arc::new(Catalog::load(&[]).unwrap().get("claude-code").unwrap().base.clone()), request(&subject));
+    let (host, body) = (
+        Arc::new(
+            Catalog::load(&[])
+                .unwrap()
+                .get("claude-code")
+                .unwrap()
+                .base
+                .clone(),
+        ),
+        request(&subject),
+    );
     move || {
         let terms = Terms {
             prompt: PROMPT.into(),
@@ -62,17 +83,37 @@ fn contender(count: usize, runtime: &tokio::runtime::Runtime) -> impl Fn() -> Co
         );
 
         let started = Instant::now();
-        client.write_all((head + &body).as_bytes()).and_then(|()| client.read_to_end(&mut Vec::new())).unwrap();
+        client
+            .write_all((head + &body).as_bytes())
+            .and_then(|()| client.read_to_end(&mut Vec::new()))
+            .unwrap();
         let wall = started.elapsed().as_secs_f64();
         serving.abort();
         let wire = gateway.wire();
-        assert_eq!((wire.reading.as_ref().unwrap().names.len(), wire.testimony.loaded.len()), (count, 1));
-        Cost { wall, cpu: 0.0, mib: 0.0 }
+        assert_eq!(
+            (
+                wire.reading.as_ref().unwrap().names.len(),
+                wire.testimony.loaded.len()
+            ),
+            (count, 1)
+        );
+        Cost {
+            wall,
+            cpu: 0.0,
+            mib: 0.0,
+        }
     }
 }
 
 pub fn reading(_: &Peers) {
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let [many, few] = interleaved(201, [&contender(300, &runtime), &contender(17, &runtime)]);
-    report("a 400 KB request, 300 skills: wall", "ms", many.wall * 1e3, "17 skills", few.wall * 1e3, Some(2.0));
+    report(
+        "a 400 KB request, 300 skills: wall",
+        "ms",
+        many.wall * 1e3,
+        "17 skills",
+        few.wall * 1e3,
+        Some(2.0),
+    );
 }

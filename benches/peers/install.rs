@@ -16,9 +16,14 @@ pub struct Peers {
 }
 
 fn made(name: &str, make: impl FnOnce(&Path) -> duct::Expression) -> PathBuf {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("peers").join(name);
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR"))
+        .join("peers")
+        .join(name);
     if let Some(making) = AtomicFolder::begin(&folder).unwrap() {
-        make(&making.staging).stdout_to_stderr().run().unwrap_or_else(|error| panic!("cannot install {name}: {error}"));
+        make(&making.staging)
+            .stdout_to_stderr()
+            .run()
+            .unwrap_or_else(|error| panic!("cannot install {name}: {error}"));
         making.commit().unwrap();
     }
     folder
@@ -26,12 +31,21 @@ fn made(name: &str, make: impl FnOnce(&Path) -> duct::Expression) -> PathBuf {
 
 /// promptfoo needs Node 22.
 fn node() -> PathBuf {
-    let is_new =
-        duct::cmd!("node", "-p", "parseInt(process.versions.node) >= 22").read().is_ok_and(|said| said == "true");
+    let is_new = duct::cmd!("node", "-p", "parseInt(process.versions.node) >= 22")
+        .read()
+        .is_ok_and(|said| said == "true");
     match is_new {
         true => which::which("node").unwrap(),
         false => made("node-22", |to| {
-            duct::cmd!("micromamba", "create", "-qyp", to.join("env"), "-c", "conda-forge", "nodejs=22")
+            duct::cmd!(
+                "micromamba",
+                "create",
+                "-qyp",
+                to.join("env"),
+                "-c",
+                "conda-forge",
+                "nodejs=22"
+            )
         })
         .join("env/bin/node"),
     }
@@ -40,14 +54,35 @@ fn node() -> PathBuf {
 impl Peers {
     pub fn install() -> Self {
         let promptfoo = made("promptfoo", |to| {
-            duct::cmd!("npm", "install", "--ignore-scripts", "--prefix", to, "promptfoo@0.123.1")
+            duct::cmd!(
+                "npm",
+                "install",
+                "--ignore-scripts",
+                "--prefix",
+                to,
+                "promptfoo@0.123.1"
+            )
         });
         let python = made("python", |to| {
-            duct::cmd!("sh", "-c", "python3 -m venv . && bin/pip install -q skills-ref==0.1.1 agnix==0.59.3").dir(to)
+            duct::cmd!(
+                "sh",
+                "-c",
+                "python3 -m venv . && bin/pip install -q skills-ref==0.1.1 agnix==0.59.3"
+            )
+            .dir(to)
         });
         let source = include_str!("trivial_host.rs");
         let trivial_host = made(&format!("host-{}", digest([source])), |to| {
-            duct::cmd!("rustc", "-O", "--edition", "2024", "-", "-o", to.join("host")).stdin_bytes(source)
+            duct::cmd!(
+                "rustc",
+                "-O",
+                "--edition",
+                "2024",
+                "-",
+                "-o",
+                to.join("host")
+            )
+            .stdin_bytes(source)
         });
         Self {
             node: node(),

@@ -27,12 +27,18 @@ const ROWS: [(&str, Row); 6] = [
 ];
 
 fn main() {
-    let words: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    let words: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|word| word != "--bench")
+        .collect();
     if words.first().is_some_and(|word| word == measure::METER) {
         return measure::meter(&words[1..]);
     }
     let peers = install::Peers::install();
-    for (_, row) in ROWS.iter().filter(|(name, _)| words.is_empty() || words.iter().any(|word| word == name)) {
+    for (_, row) in ROWS
+        .iter()
+        .filter(|(name, _)| words.is_empty() || words.iter().any(|word| word == name))
+    {
         row(&peers);
     }
 }

@@ -19,12 +19,21 @@ use crate::trial::target::Line;
 use crate::verdict::codes::Reason;
 
 /// What a host with the network needs to get through a company's proxy.
-const PROXY_VARIABLES: [&str; 5] = ["HTTPS_PROXY", "https_proxy", "NO_PROXY", "no_proxy", "NODE_EXTRA_CA_CERTS"];
+const PROXY_VARIABLES: [&str; 5] = [
+    "HTTPS_PROXY",
+    "https_proxy",
+    "NO_PROXY",
+    "no_proxy",
+    "NODE_EXTRA_CA_CERTS",
+];
 /// In a file of credentials, a shorter text is a name or a type.
 const SHORTEST_SECRET: usize = 24;
 
 pub fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+    std::env::var(name)
+        .ok()
+        .map(|value| value.trim().to_owned())
+        .filter(|value| !value.is_empty())
 }
 
 fn set(name: impl AsRef<str>) -> Option<(String, String)> {
@@ -35,15 +44,18 @@ fn set(name: impl AsRef<str>) -> Option<(String, String)> {
 pub fn line(choice: &Choice, budget: &Arc<Budget>, retries: u32) -> Result<Result<Line, Obstacle>> {
     let host = &choice.file.base;
     let (line, names) = match (&host.direct, &host.provider) {
-        (Some(direct), _) if choice.direct => {
-            (without_gateway(direct, choice.endpoint.as_ref())?, &direct.key_variables)
-        }
-        (_, Some(provider)) => {
-            (through_gateway(provider, choice.endpoint.clone(), budget, retries)?, &provider.key_variables)
-        }
+        (Some(direct), _) if choice.direct => (
+            without_gateway(direct, choice.endpoint.as_ref())?,
+            &direct.key_variables,
+        ),
+        (_, Some(provider)) => (
+            through_gateway(provider, choice.endpoint.clone(), budget, retries)?,
+            &provider.key_variables,
+        ),
         _ => bail!("this host takes no gateway"),
     };
-    Ok(line.ok_or_else(|| Obstacle::new(Reason::NoCredentials, format!("set {}", names.join(" or ")))))
+    Ok(line
+        .ok_or_else(|| Obstacle::new(Reason::NoCredentials, format!("set {}", names.join(" or ")))))
 }
 
 fn through_gateway(
@@ -52,7 +64,12 @@ fn through_gateway(
     budget: &Arc<Budget>,
     retries: u32,
 ) -> Result<Option<Line>> {
-    let Some((variable, key)) = provider.proxy_key_variable.iter().chain(&provider.key_variables).find_map(set) else {
+    let Some((variable, key)) = provider
+        .proxy_key_variable
+        .iter()
+        .chain(&provider.key_variables)
+        .find_map(set)
+    else {
         return Ok(None);
     };
     let endpoint = match (named, provider.url_variable.as_ref().and_then(set)) {
@@ -60,8 +77,12 @@ fn through_gateway(
         (None, Some((name, url))) => Endpoint::from_variable(&url, provider.api).context(name)?,
         (None, None) => provider.url.parse()?,
     };
-    let upstream = Upstream::new(endpoint, key.into(), budget.clone(), retries).with_context(|| variable.clone())?;
-    Ok(Some(Line::Gateway { variable, upstream: Arc::new(upstream) }))
+    let upstream = Upstream::new(endpoint, key.into(), budget.clone(), retries)
+        .with_context(|| variable.clone())?;
+    Ok(Some(Line::Gateway {
+        variable,
+        upstream: Arc::new(upstream),
+    }))
 }
 
 fn without_gateway(direct: &Direct, named: Option<&Endpoint>) -> Result<Option<Line>> {
@@ -69,15 +90,31 @@ fn without_gateway(direct: &Direct, named: Option<&Endpoint>) -> Result<Option<L
     if env.is_empty() {
         return Ok(None);
     }
-    if let Some((name, _)) = direct.variables.iter().find_map(set).filter(|_| named.is_some()) {
+    if let Some((name, _)) = direct
+        .variables
+        .iter()
+        .find_map(set)
+        .filter(|_| named.is_some())
+    {
         bail!(
             "with {name} set, the host may ignore an endpoint and call its cloud; unset it, or use that cloud's own URL variable"
         );
     }
-    let in_files =
-        env.values().filter_map(|path| Document::read(Path::new(path)).ok()?.json().ok()).collect::<Vec<_>>();
-    let in_files = in_files.iter().flat_map(strings).flat_map(str::lines).filter(|text| text.len() >= SHORTEST_SECRET);
-    let mut secrets: Vec<_> = env.values().map(String::as_str).chain(in_files).map(SecretString::from).collect();
+    let in_files = env
+        .values()
+        .filter_map(|path| Document::read(Path::new(path)).ok()?.json().ok())
+        .collect::<Vec<_>>();
+    let in_files = in_files
+        .iter()
+        .flat_map(strings)
+        .flat_map(str::lines)
+        .filter(|text| text.len() >= SHORTEST_SECRET);
+    let mut secrets: Vec<_> = env
+        .values()
+        .map(String::as_str)
+        .chain(in_files)
+        .map(SecretString::from)
+        .collect();
     env.extend(
         direct
             .variables
@@ -86,7 +123,16 @@ fn without_gateway(direct: &Direct, named: Option<&Endpoint>) -> Result<Option<L
             .filter_map(set)
             .chain(PROXY_VARIABLES.iter().filter_map(set)),
     );
-    secrets.extend(env.iter().filter(|(name, _)| name.ends_with("_TOKEN")).map(|(_, token)| token.as_str().into()));
-    env.extend(direct.url_variable.clone().zip(named.map(Endpoint::to_string)));
+    secrets.extend(
+        env.iter()
+            .filter(|(name, _)| name.ends_with("_TOKEN"))
+            .map(|(_, token)| token.as_str().into()),
+    );
+    env.extend(
+        direct
+            .url_variable
+            .clone()
+            .zip(named.map(Endpoint::to_string)),
+    );
     Ok(Some(Line::Direct { env, secrets }))
 }

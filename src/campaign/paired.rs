@@ -28,13 +28,24 @@ pub struct Duel {
 pub async fn run(runner: &Runner<'_>) -> Result<Vec<Duel>> {
     let rule = Rule::for_suite(runner.plan.rows.len());
     let launched = Cell::new(0);
-    let duels = stream::iter(0..runner.plan.rows.len()).map(|row| duel(runner, row, rule, &launched));
-    duels.buffered(runner.rig.jobs.div_ceil(2)).collect::<Vec<_>>().await.into_iter().collect()
+    let duels =
+        stream::iter(0..runner.plan.rows.len()).map(|row| duel(runner, row, rule, &launched));
+    duels
+        .buffered(runner.rig.jobs.div_ceil(2))
+        .collect::<Vec<_>>()
+        .await
+        .into_iter()
+        .collect()
 }
 
 async fn duel(runner: &Runner<'_>, row: usize, rule: Rule, launched: &Cell<u64>) -> Result<Duel> {
     let case = runner.plan.rows[row].id().unwrap_or_default();
-    let mut duel = Duel { case, pairs: Pairs::default(), decision: Decision::Unsettled, layer: Layer::Activation };
+    let mut duel = Duel {
+        case,
+        pairs: Pairs::default(),
+        decision: Decision::Unsettled,
+        layer: Layer::Activation,
+    };
     let mut void = 0;
     for trial in 1..=2 * rule.most_pairs {
         launched.set(launched.get() + 2);
@@ -54,15 +65,25 @@ async fn duel(runner: &Runner<'_>, row: usize, rule: Rule, launched: &Cell<u64>)
         };
         let (old, new) = (old?, new?);
         // No model was asked, so more pairs would say nothing of its choices.
-        if [&old, &new].iter().any(|receipt| receipt.state == State::ManifestInvalid) {
+        if [&old, &new]
+            .iter()
+            .any(|receipt| receipt.state == State::ManifestInvalid)
+        {
             break;
         }
-        void = if old.held.is_some() && new.held.is_some() { 0 } else { void + 1 };
+        void = if old.held.is_some() && new.held.is_some() {
+            0
+        } else {
+            void + 1
+        };
         if let Some((old_held, new_held)) = old.held.zip(new.held) {
             duel.pairs.add(old_held, new_held);
             duel.layer = first_failure(&new).unwrap_or(duel.layer);
         }
-        if let Some(decision) = rule.decide(duel.pairs).or((void >= VOID_IN_A_ROW).then_some(Decision::Unsettled)) {
+        if let Some(decision) = rule
+            .decide(duel.pairs)
+            .or((void >= VOID_IN_A_ROW).then_some(Decision::Unsettled))
+        {
             duel.decision = decision;
             break;
         }
@@ -71,7 +92,10 @@ async fn duel(runner: &Runner<'_>, row: usize, rule: Rule, launched: &Cell<u64>)
 }
 
 fn first_failure(receipt: &Receipt) -> Option<Layer> {
-    LAYERS.into_iter().zip(receipt.layers()).find_map(|(layer, status)| (status == Status::Fail).then_some(layer))
+    LAYERS
+        .into_iter()
+        .zip(receipt.layers())
+        .find_map(|(layer, status)| (status == Status::Fail).then_some(layer))
 }
 
 impl Duel {
@@ -84,7 +108,11 @@ impl Duel {
     }
 
     pub fn change(&self) -> Option<Change> {
-        let Pairs { count, old_held, new_held } = self.pairs;
+        let Pairs {
+            count,
+            old_held,
+            new_held,
+        } = self.pairs;
         let [from, to] = [old_held, new_held].map(|held| format!("held {held} of {count}"));
         (self.decision == Decision::Dropped).then(|| Change {
             layer: self.layer,

@@ -42,14 +42,24 @@ pub struct Plan<'a> {
 
 /// It sorts by time, and is short enough to type.
 pub fn new_run_id() -> String {
-    format!("{}-{}", Timestamp::now().strftime("%Y%m%d-%H%M%S"), &uuid::Uuid::new_v4().simple().to_string()[..6])
+    format!(
+        "{}-{}",
+        Timestamp::now().strftime("%Y%m%d-%H%M%S"),
+        &uuid::Uuid::new_v4().simple().to_string()[..6]
+    )
 }
 
 impl<'a> Row<'a> {
-    pub const DISCOVERY: Self = Self { case: None, baseline: false };
+    pub const DISCOVERY: Self = Self {
+        case: None,
+        baseline: false,
+    };
 
     pub fn of(case: &'a Case) -> Self {
-        Self { case: Some(case), baseline: false }
+        Self {
+            case: Some(case),
+            baseline: false,
+        }
     }
 
     pub fn id(self) -> Option<String> {
@@ -78,14 +88,20 @@ impl<'a> Plan<'a> {
                     collection_commit: collection.commit.clone(),
                     collection_digest: collection_digest.clone(),
                     case_digest: case_digest.clone(),
-                    verifier_digest: row.case.and_then(|case| Some(case.verifier.as_ref()?.digest.clone())),
+                    verifier_digest: row
+                        .case
+                        .and_then(|case| Some(case.verifier.as_ref()?.digest.clone())),
                     host_digest: target.digest.clone(),
                     confinement: bench.sandbox.confinement,
                     direct: target.is_direct,
                 };
                 // `latest` may be resolved only when a run is resumed; the store holds it to one version.
-                let version = Some(&target.version).filter(|_| target.version_asked != crate::verdict::receipt::LATEST);
-                let unversioned = Scope { host_version: String::new(), ..scope.clone() };
+                let version = Some(&target.version)
+                    .filter(|_| target.version_asked != crate::verdict::receipt::LATEST);
+                let unversioned = Scope {
+                    host_version: String::new(),
+                    ..scope.clone()
+                };
                 covered.push(
                     serde_json::json!([
                         row.id(),
@@ -116,10 +132,13 @@ impl<'a> Plan<'a> {
     /// Every cell has its first trial before any has its second, so that a spent budget is spread evenly.
     pub fn slots(&self) -> impl Iterator<Item = Slot> {
         let cells = move |trial| {
-            (0..self.rows.len())
-                .flat_map(move |row| (0..self.targets.len()).map(move |target| Slot { row, target, trial }))
+            (0..self.rows.len()).flat_map(move |row| {
+                (0..self.targets.len()).map(move |target| Slot { row, target, trial })
+            })
         };
-        (1..=self.repeats).flat_map(cells).filter(|slot| self.shard.holds(self.cell(*slot), self.repeats, slot.trial))
+        (1..=self.repeats)
+            .flat_map(cells)
+            .filter(|slot| self.shard.holds(self.cell(*slot), self.repeats, slot.trial))
     }
 
     fn cell(&self, slot: Slot) -> usize {
@@ -128,21 +147,33 @@ impl<'a> Plan<'a> {
 
     /// A heading for each target, which together say what the run is.
     pub fn opening(&self) -> impl Iterator<Item = Heading> {
-        (0..self.targets.len()).map(|target| self.heading(Slot { row: 0, target, trial: 1 }))
+        (0..self.targets.len()).map(|target| {
+            self.heading(Slot {
+                row: 0,
+                target,
+                trial: 1,
+            })
+        })
     }
 
     pub fn heading(&self, slot: Slot) -> Heading {
         let row = self.rows[slot.row];
         let min_pass_rate = match self.mode {
             Mode::Scripted => 1.0,
-            Mode::Live => row.case.and_then(|case| case.min_pass_rate).or(self.min_pass_rate).unwrap_or(LIVE_PASS_RATE),
+            Mode::Live => row
+                .case
+                .and_then(|case| case.min_pass_rate)
+                .or(self.min_pass_rate)
+                .unwrap_or(LIVE_PASS_RATE),
         };
         // Baselines come last.
         let judged_cells = self.rows.partition_point(|row| !row.baseline) * self.targets.len();
         Heading {
             id: uuid::Uuid::now_v7().to_string(),
             run: self.run.clone(),
-            started: Timestamp::now().round(jiff::Unit::Millisecond).unwrap_or_default(),
+            started: Timestamp::now()
+                .round(jiff::Unit::Millisecond)
+                .unwrap_or_default(),
             mode: self.mode,
             case: row.id(),
             trial: slot.trial,

@@ -22,10 +22,13 @@ impl std::str::FromStr for Shard {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let numbers =
-            text.split_once('/').and_then(|(number, of)| Some((number.trim().parse().ok()?, of.trim().parse().ok()?)));
+        let numbers = text
+            .split_once('/')
+            .and_then(|(number, of)| Some((number.trim().parse().ok()?, of.trim().parse().ok()?)));
         let shard = numbers.map(|(number, of)| Self { number, of });
-        shard.filter(|shard| (1..=shard.of).contains(&shard.number)).context("a shard is K/N, with K from 1 to N")
+        shard
+            .filter(|shard| (1..=shard.of).contains(&shard.number))
+            .context("a shard is K/N, with K from 1 to N")
     }
 }
 
@@ -35,13 +38,22 @@ mod tests {
 
     #[test]
     fn every_trial_is_in_one_shard_and_shards_are_even() {
-        for (cells, repeats, of) in
-            (1..9).flat_map(|cells| (1..6).flat_map(move |repeats| (1..9).map(move |of| (cells, repeats, of))))
-        {
+        for (cells, repeats, of) in (1..9).flat_map(|cells| {
+            (1..6).flat_map(move |repeats| (1..9).map(move |of| (cells, repeats, of)))
+        }) {
             let mut sizes = vec![0; of as usize];
-            for (cell, trial) in (0..cells).flat_map(|cell| (1..=repeats).map(move |trial| (cell, trial))) {
-                let holders: Vec<_> =
-                    (1..=of).filter(|number| Shard { number: *number, of }.holds(cell, repeats, trial)).collect();
+            for (cell, trial) in
+                (0..cells).flat_map(|cell| (1..=repeats).map(move |trial| (cell, trial)))
+            {
+                let holders: Vec<_> = (1..=of)
+                    .filter(|number| {
+                        Shard {
+                            number: *number,
+                            of,
+                        }
+                        .holds(cell, repeats, trial)
+                    })
+                    .collect();
                 assert_eq!(holders.len(), 1);
                 sizes[holders[0] as usize - 1] += 1;
             }

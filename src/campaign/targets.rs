@@ -35,7 +35,8 @@ impl Outfitter<'_> {
         for choice in choices {
             let target = self.target(choice).await?;
             // `latest` is often also named by its number.
-            let is_twin = |other: &Target| (other.label(), &other.digest) == (target.label(), &target.digest);
+            let is_twin =
+                |other: &Target| (other.label(), &other.digest) == (target.label(), &target.digest);
             if !targets.iter().any(is_twin) {
                 targets.push(target);
             }
@@ -57,7 +58,9 @@ impl Outfitter<'_> {
         };
         let mut release = choice.release.clone();
         let install = match &line {
-            _ if self.bench.subject.collection.fault().is_some() && self.bench.stops_at_red_manifest => {
+            _ if self.bench.subject.collection.fault().is_some()
+                && self.bench.stops_at_red_manifest =>
+            {
                 Err(Obstacle::new(Reason::LaunchFailed, ""))
             }
             Err(obstacle) if !self.is_dry => {
@@ -66,18 +69,29 @@ impl Outfitter<'_> {
             }
             _ => match self.install(choice, &mut release).await {
                 Err(error) if error.is::<Unavailable>() => return Err(error),
-                Err(_) if self.bench.cancel.is_cancelled() => Err(Obstacle::new(Reason::Interrupted, "")),
+                Err(_) if self.bench.cancel.is_cancelled() => {
+                    Err(Obstacle::new(Reason::Interrupted, ""))
+                }
                 Err(error) => Err(Obstacle::new(Reason::InstallFailed, error)),
                 Ok(install) => install,
             },
         };
-        let version = install.as_ref().map_or(release.to_string(), |install| install.version.clone());
+        let version = install
+            .as_ref()
+            .map_or(release.to_string(), |install| install.version.clone());
         let (host, file_digest) = choice.file.at(&version)?;
         let mut env = entry.env.clone();
-        env.extend(self.pass_env.iter().filter_map(|name| Some((name.clone(), variable(name)?))));
+        env.extend(
+            self.pass_env
+                .iter()
+                .filter_map(|name| Some((name.clone(), variable(name)?))),
+        );
         let settings = entry.settings.clone().map(serde_json::Value::Object);
         // A passed variable counts by its name: its value may be a secret.
-        let digest = files::digest([file_digest, serde_json::json!([entry.env, settings, self.pass_env]).to_string()]);
+        let digest = files::digest([
+            file_digest,
+            serde_json::json!([entry.env, settings, self.pass_env]).to_string(),
+        ]);
         Ok(Target {
             name: choice.file.name.clone(),
             version,
@@ -86,7 +100,11 @@ impl Outfitter<'_> {
             model: choice.model.clone(),
             env,
             settings,
-            layout: if host.launch.plugin.is_some() { self.layout } else { Layout::Project },
+            layout: if host.launch.plugin.is_some() {
+                self.layout
+            } else {
+                Layout::Project
+            },
             line: line.unwrap_or(Line::None),
             is_direct: choice.direct,
             host: Arc::new(host),
@@ -103,12 +121,22 @@ impl Outfitter<'_> {
     }
 
     /// Leaves in `release` what `latest` turned out to be.
-    async fn install(&mut self, choice: &Choice<'_>, release: &mut Release) -> Result<Result<Install, Obstacle>> {
-        let installer =
-            Installer { sandbox: &self.bench.sandbox, scratch: &self.bench.scratch, cancel: &self.bench.cancel };
+    async fn install(
+        &mut self,
+        choice: &Choice<'_>,
+        release: &mut Release,
+    ) -> Result<Result<Install, Obstacle>> {
+        let installer = Installer {
+            sandbox: &self.bench.sandbox,
+            scratch: &self.bench.scratch,
+            cancel: &self.bench.cancel,
+        };
         if *release == Release::Latest {
-            *release = self.known_latest(choice)?.map_or_else(|| installer.resolve(choice.file, release), Ok)?;
-            self.latest.insert(choice.file.name.clone(), release.to_string());
+            *release = self
+                .known_latest(choice)?
+                .map_or_else(|| installer.resolve(choice.file, release), Ok)?;
+            self.latest
+                .insert(choice.file.name.clone(), release.to_string());
         }
         if self.is_dry {
             return Ok(Err(Obstacle::new(Reason::LaunchFailed, "")));
@@ -116,7 +144,10 @@ impl Outfitter<'_> {
         let install = installer.obtain(choice.file, release).await?;
         Ok(match release {
             Release::Exact(version) if version.to_string() != install.version => {
-                Err(Obstacle::new(Reason::VersionDiffers, format!("it says that it is {}", install.version)))
+                Err(Obstacle::new(
+                    Reason::VersionDiffers,
+                    format!("it says that it is {}", install.version),
+                ))
             }
             _ => Ok(install),
         })

@@ -50,15 +50,32 @@ pub fn rank_case(ranker: &Ranker, case: &Case) -> Ranking {
     let expected = case.routing.expect.as_deref();
     // A skill that shares no word with the prompt has its place by its name alone.
     let scored = || top.iter().filter(|entry| entry.score > 0.0);
-    let rejected: Vec<_> = scored().filter(|entry| case.routing.rejects(entry.skill)).collect();
-    let is_wanted = |entry: &&Ranked| expected.map_or(!case.routing.rejects(entry.skill), |skill| skill == entry.skill);
-    let (wanted, rival) = (ranked.iter().find(is_wanted), ranked.iter().find(|entry| !is_wanted(entry)));
+    let rejected: Vec<_> = scored()
+        .filter(|entry| case.routing.rejects(entry.skill))
+        .collect();
+    let is_wanted = |entry: &&Ranked| {
+        expected.map_or(!case.routing.rejects(entry.skill), |skill| {
+            skill == entry.skill
+        })
+    };
+    let (wanted, rival) = (
+        ranked.iter().find(is_wanted),
+        ranked.iter().find(|entry| !is_wanted(entry)),
+    );
     let score = |entry: Option<&Ranked>| entry.map_or(0.0, |entry| entry.score);
     let best = score(ranked.first());
-    let margin = if best > 0.0 { (score(wanted) - score(rival)) / best } else { 0.0 };
-    let is_tied =
-        |place: usize| ranked.get(place).is_some_and(|next| next.score > 0.0 && next.score == ranked[place - 1].score);
-    let passed = rejected.is_empty() && expected.is_none_or(|skill| scored().any(|entry| entry.skill == skill));
+    let margin = if best > 0.0 {
+        (score(wanted) - score(rival)) / best
+    } else {
+        0.0
+    };
+    let is_tied = |place: usize| {
+        ranked
+            .get(place)
+            .is_some_and(|next| next.score > 0.0 && next.score == ranked[place - 1].score)
+    };
+    let passed = rejected.is_empty()
+        && expected.is_none_or(|skill| scored().any(|entry| entry.skill == skill));
     let explained = top.iter().map(|entry| entry.skill).chain(expected);
     Ranking {
         case: case.id.clone(),
@@ -66,19 +83,32 @@ pub fn rank_case(ranker: &Ranker, case: &Case) -> Ranking {
         top_three: top.iter().map(|entry| entry.skill.to_owned()).collect(),
         scores: top.iter().map(|entry| entry.score).collect(),
         passed,
-        first: scored().next().map_or(expected.is_none(), |entry| is_wanted(&entry)),
-        rejected_in_top_three: rejected.iter().map(|entry| entry.skill.to_owned()).collect(),
-        rival: rival.filter(|entry| entry.score > 0.0).map(|entry| entry.skill.to_owned()),
+        first: scored()
+            .next()
+            .map_or(expected.is_none(), |entry| is_wanted(&entry)),
+        rejected_in_top_three: rejected
+            .iter()
+            .map(|entry| entry.skill.to_owned())
+            .collect(),
+        rival: rival
+            .filter(|entry| entry.score > 0.0)
+            .map(|entry| entry.skill.to_owned()),
         margin: (margin * 1e4).round() / 1e4,
         tie_for_first: is_tied(1),
         tie_for_third: is_tied(3),
         close_call: !passed || (best > 0.0 && margin < CLOSE),
-        shared_terms: explained.map(|skill| (skill.to_owned(), few_terms(ranker, &case.prompt, skill))).collect(),
+        shared_terms: explained
+            .map(|skill| (skill.to_owned(), few_terms(ranker, &case.prompt, skill)))
+            .collect(),
     }
 }
 
 fn few_terms(ranker: &Ranker, text: &str, skill: &str) -> Vec<String> {
-    ranker.shared_terms(text, skill).into_iter().take(TERMS_SHOWN).collect()
+    ranker
+        .shared_terms(text, skill)
+        .into_iter()
+        .take(TERMS_SHOWN)
+        .collect()
 }
 
 /// The pairs of skills whose descriptions overlap most.
@@ -86,9 +116,18 @@ pub fn closest_pairs(ranker: &Ranker, collection: &Collection) -> Vec<Pair> {
     let mut overlaps = BTreeMap::<[&str; 2], f64>::new();
     for skill in collection.skills.values() {
         let ranked = ranker.rank(&skill.description);
-        let own = ranked.iter().find(|entry| entry.skill == skill.id).map_or(0.0, |entry| entry.score);
-        for other in ranked.iter().filter(|entry| entry.skill != skill.id && entry.score > 0.0).take(PAIRS_SHOWN) {
-            let overlap = overlaps.entry([other.skill.min(&skill.id), other.skill.max(&skill.id)]).or_default();
+        let own = ranked
+            .iter()
+            .find(|entry| entry.skill == skill.id)
+            .map_or(0.0, |entry| entry.score);
+        for other in ranked
+            .iter()
+            .filter(|entry| entry.skill != skill.id && entry.score > 0.0)
+            .take(PAIRS_SHOWN)
+        {
+            let overlap = overlaps
+                .entry([other.skill.min(&skill.id), other.skill.max(&skill.id)])
+                .or_default();
             *overlap = overlap.max((other.score / own).min(1.0));
         }
     }

@@ -109,37 +109,72 @@ struct Reader<'a> {
 
 pub fn read(path: &Path, collection: &Collection) -> Result<Vec<Case>> {
     let document = Document::read(path)?;
-    let mut reader = Reader { path, document: &document, collection, cases: Vec::new(), ids: HashSet::new() };
-    match &*path.extension().unwrap_or_default().to_string_lossy().to_lowercase() {
+    let mut reader = Reader {
+        path,
+        document: &document,
+        collection,
+        cases: Vec::new(),
+        ids: HashSet::new(),
+    };
+    match &*path
+        .extension()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_lowercase()
+    {
         "toml" => reader.toml()?,
         "jsonl" | "ndjson" => reader.lines()?,
         "json" if document.text.trim_start().starts_with('[') => reader.list()?,
         "json" => reader.evals()?,
-        _ => bail!("{}: a case file's name ends in .jsonl, .json or .toml", path.display()),
+        _ => bail!(
+            "{}: a case file's name ends in .jsonl, .json or .toml",
+            path.display()
+        ),
     }
-    ensure!(!reader.cases.is_empty(), "{} holds no cases", path.display());
+    ensure!(
+        !reader.cases.is_empty(),
+        "{} holds no cases",
+        path.display()
+    );
     Ok(reader.cases)
 }
 
 impl Reader<'_> {
     /// The line on which `piece`, a slice of the document, starts.
     fn line(&self, piece: &str) -> usize {
-        text::line_at(&self.document.text, piece.as_ptr().addr() - self.document.text.as_ptr().addr())
+        text::line_at(
+            &self.document.text,
+            piece.as_ptr().addr() - self.document.text.as_ptr().addr(),
+        )
     }
 
     fn error(&self, piece: &str, near: &str, message: impl std::fmt::Display) -> anyhow::Error {
-        self.document.error(self.line(piece) + text::line_near(piece, near) - 1, message)
+        self.document
+            .error(self.line(piece) + text::line_near(piece, near) - 1, message)
     }
 
     fn parse<T: DeserializeOwned>(&self, piece: &str) -> Result<T> {
-        text::parse_json(piece).map_err(|flaw| self.document.error(self.line(piece) + flaw.line - 1, flaw.message))
+        text::parse_json(piece).map_err(|flaw| {
+            self.document
+                .error(self.line(piece) + flaw.line - 1, flaw.message)
+        })
     }
 
     fn add(&mut self, piece: &str, labels: Labels) -> Result<&mut Case> {
-        ensure!(self.cases.len() < MAX_CASES, "{} is over the limit of {MAX_CASES} cases", self.path.display());
-        let case = labels.into_case(Some(self.collection)).map_err(|bad| self.error(piece, &bad.near, bad.message))?;
+        ensure!(
+            self.cases.len() < MAX_CASES,
+            "{} is over the limit of {MAX_CASES} cases",
+            self.path.display()
+        );
+        let case = labels
+            .into_case(Some(self.collection))
+            .map_err(|bad| self.error(piece, &bad.near, bad.message))?;
         if !self.ids.insert(case.id.clone()) {
-            return Err(self.error(piece, &case.id, format!("two cases have the ID `{}`", case.id)));
+            return Err(self.error(
+                piece,
+                &case.id,
+                format!("two cases have the ID `{}`", case.id),
+            ));
         }
         Ok(self.cases.push_mut(case))
     }
@@ -157,13 +192,23 @@ impl Reader<'_> {
                     format!("`{key}` belongs in a canary; a case file is about routing"),
                 ));
             }
-            if let Some(meant) = LABELS.iter().find(|label| strsim::osa_distance(&key.to_lowercase(), label) <= 2) {
-                return Err(self.error(piece, key, format!("unknown field `{key}`; did you mean `{meant}`?")));
+            if let Some(meant) = LABELS
+                .iter()
+                .find(|label| strsim::osa_distance(&key.to_lowercase(), label) <= 2)
+            {
+                return Err(self.error(
+                    piece,
+                    key,
+                    format!("unknown field `{key}`; did you mean `{meant}`?"),
+                ));
             }
         }
         let stem = self.path.file_stem().unwrap_or_default().to_string_lossy();
         let labels = Labels {
-            id: row.id.map_or_else(|| format!("{stem}-{}", self.cases.len() + 1), |id| id.to_string()),
+            id: row.id.map_or_else(
+                || format!("{stem}-{}", self.cases.len() + 1),
+                |id| id.to_string(),
+            ),
             prompt: row.prompt,
             expect: row.expect,
             accept: row.accept.unwrap_or_default(),
@@ -195,13 +240,22 @@ impl Reader<'_> {
     fn list(&mut self) -> Result<()> {
         let document = self.document;
         let items: Vec<&RawValue> = document.json()?;
-        let first = items.first().map(|item| self.parse::<serde_json::Value>(item.get())).transpose()?;
-        let has = |fields: &[&str]| first.iter().any(|first| fields.iter().any(|field| first.get(field).is_some()));
+        let first = items
+            .first()
+            .map(|item| self.parse::<serde_json::Value>(item.get()))
+            .transpose()?;
+        let has = |fields: &[&str]| {
+            first
+                .iter()
+                .any(|first| fields.iter().any(|field| first.get(field).is_some()))
+        };
         if first.is_some() && !has(&["prompt", "query"]) {
             return Err(self.error(items[0].get(), "", JSON_FORMS));
         }
         if has(&LABELS) || !has(&["query", "should_trigger"]) {
-            return items.iter().try_for_each(|item| self.add_row(item.get(), self.parse(item.get())?));
+            return items
+                .iter()
+                .try_for_each(|item| self.add_row(item.get(), self.parse(item.get())?));
         }
         let skill = self.owner()?;
         for (index, item) in items.iter().enumerate() {
@@ -210,7 +264,10 @@ impl Reader<'_> {
                 id: format!("{skill}-query-{}", index + 1),
                 prompt: query.query,
                 expect: query.should_trigger.then(|| skill.clone()),
-                reject: (!query.should_trigger).then(|| skill.clone()).into_iter().collect(),
+                reject: (!query.should_trigger)
+                    .then(|| skill.clone())
+                    .into_iter()
+                    .collect(),
                 policy: Some("any".into()),
                 min_pass_rate: Some(QUERY_PASS_RATE),
                 ..Labels::default()
@@ -225,21 +282,36 @@ impl Reader<'_> {
         let file: Evals = document.json()?;
         let evals = file.evals.ok_or_else(|| document.error(1, JSON_FORMS))?;
         let skill = file.skill_name.map_or_else(|| self.owner(), Ok)?;
-        let folder = self.path.canonicalize()?.parent().unwrap_or(self.path).to_owned();
-        let root = if folder.ends_with("evals") { folder.parent().unwrap_or(&folder) } else { &folder };
+        let folder = self
+            .path
+            .canonicalize()?
+            .parent()
+            .unwrap_or(self.path)
+            .to_owned();
+        let root = if folder.ends_with("evals") {
+            folder.parent().unwrap_or(&folder)
+        } else {
+            &folder
+        };
         for (index, item) in evals.iter().enumerate() {
             let eval: Eval = self.parse(item.get())?;
             let mut inputs = Vec::new();
             for name in eval.files.iter().flatten() {
                 let input = input_files(name, root, &folder);
-                inputs.extend(input.map_err(|error| self.error(item.get(), name, format!("{error:#}")))?);
+                inputs.extend(
+                    input.map_err(|error| self.error(item.get(), name, format!("{error:#}")))?,
+                );
             }
             let (expect, reject) = match (eval.should_trigger, eval.expected_skill) {
                 (Some(false), _) | (_, Some(None)) => (None, vec![skill.clone()]),
                 (_, named) => (named.flatten().or(Some(skill.clone())), Vec::new()),
             };
             let labels = Labels {
-                id: format!("{}-eval-{}", skill.to_lowercase(), eval.id.unwrap_or(Id::Number(index as u64 + 1))),
+                id: format!(
+                    "{}-eval-{}",
+                    skill.to_lowercase(),
+                    eval.id.unwrap_or(Id::Number(index as u64 + 1))
+                ),
                 prompt: eval.prompt,
                 expect,
                 reject,
@@ -255,24 +327,59 @@ impl Reader<'_> {
     fn owner(&self) -> Result<String> {
         let path = self.path.canonicalize()?;
         let skills = || self.collection.skills.values();
-        let around =
-            |folder: &Path| skills().find(|skill| self.collection.root.join(&skill.file).parent() == Some(folder));
-        let named = || path.ancestors().skip(1).take(2).find_map(|folder| self.collection.resolve(&name_of(folder)));
-        let only = || skills().next().filter(|_| self.collection.skills.len() == 1);
-        let skill = path.ancestors().find_map(around).or_else(named).or_else(only).with_context(|| {
-            format!("{}: which skill is this about? Keep it in a folder with that skill's name", self.path.display())
-        })?;
+        let around = |folder: &Path| {
+            skills().find(|skill| self.collection.root.join(&skill.file).parent() == Some(folder))
+        };
+        let named = || {
+            path.ancestors()
+                .skip(1)
+                .take(2)
+                .find_map(|folder| self.collection.resolve(&name_of(folder)))
+        };
+        let only = || {
+            skills()
+                .next()
+                .filter(|_| self.collection.skills.len() == 1)
+        };
+        let skill = path
+            .ancestors()
+            .find_map(around)
+            .or_else(named)
+            .or_else(only)
+            .with_context(|| {
+                format!(
+                    "{}: which skill is this about? Keep it in a folder with that skill's name",
+                    self.path.display()
+                )
+            })?;
         Ok(skill.id.clone())
     }
 }
 
 /// An eval's input is named from the skill's folder, or by some authors from the file's own.
 fn input_files(name: &str, root: &Path, folder: &Path) -> Result<Vec<(PathBuf, File)>> {
-    let relative = files::below(name).with_context(|| format!("the input `{name}` is outside the skill"))?;
-    let path = [root, folder].map(|base| base.join(&relative)).into_iter().find(|path| path.exists());
-    let path = resolve_within(&path.with_context(|| format!("the input `{name}` does not exist"))?, root)?;
+    let relative =
+        files::below(name).with_context(|| format!("the input `{name}` is outside the skill"))?;
+    let path = [root, folder]
+        .map(|base| base.join(&relative))
+        .into_iter()
+        .find(|path| path.exists());
+    let path = resolve_within(
+        &path.with_context(|| format!("the input `{name}` does not exist"))?,
+        root,
+    )?;
     if !path.is_dir() {
-        return Ok(vec![(relative, File { bytes: text::read_bytes(&path)?.into(), executable: false })]);
+        return Ok(vec![(
+            relative,
+            File {
+                bytes: text::read_bytes(&path)?.into(),
+                executable: false,
+            },
+        )]);
     }
-    Ok(Tree::read(&path, root, |_| false)?.0.into_iter().map(|(below, file)| (relative.join(below), file)).collect())
+    Ok(Tree::read(&path, root, |_| false)?
+        .0
+        .into_iter()
+        .map(|(below, file)| (relative.join(below), file))
+        .collect())
 }

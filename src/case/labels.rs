@@ -32,7 +32,10 @@ pub struct Mislabel {
 }
 
 fn refuse<T>(near: &str, message: impl Into<String>) -> Result<T, Mislabel> {
-    Err(Mislabel { near: near.to_owned(), message: message.into() })
+    Err(Mislabel {
+        near: near.to_owned(),
+        message: message.into(),
+    })
 }
 
 impl Labels {
@@ -48,7 +51,10 @@ impl Labels {
     pub fn into_probe(self, collection: Option<&Collection>) -> Result<Case, Mislabel> {
         let prompt = self.prompt.trim().replace("\r\n", "\n");
         if prompt.is_empty() || prompt.len() > MAX_PROMPT_BYTES {
-            return refuse("prompt", "a prompt cannot be empty, or over the limit of 1 MiB");
+            return refuse(
+                "prompt",
+                "a prompt cannot be empty, or over the limit of 1 MiB",
+            );
         }
         if self.id.trim().is_empty() {
             return refuse("id", "a case's ID cannot be empty");
@@ -56,8 +62,14 @@ impl Labels {
         if self.window == Some(0) {
             return refuse("window", "`window` must be at least 1");
         }
-        if self.min_pass_rate.is_some_and(|rate| !(rate > 0.0 && rate <= 1.0)) {
-            return refuse("min_pass_rate", "`min_pass_rate` must be above 0 and at most 1");
+        if self
+            .min_pass_rate
+            .is_some_and(|rate| !(rate > 0.0 && rate <= 1.0))
+        {
+            return refuse(
+                "min_pass_rate",
+                "`min_pass_rate` must be above 0 and at most 1",
+            );
         }
         let policy = match self.policy.as_deref().map(|policy| policy.trim().parse()) {
             None => Policy::Primary,
@@ -72,11 +84,24 @@ impl Labels {
         let routing = Routing {
             policy,
             expect: self.expect.as_ref().map(skill).transpose()?,
-            accept: self.accept.iter().map(skill).collect::<Result<Names, _>>()?,
-            reject: self.reject.iter().map(rejected).collect::<Result<Names, _>>()?,
+            accept: self
+                .accept
+                .iter()
+                .map(skill)
+                .collect::<Result<Names, _>>()?,
+            reject: self
+                .reject
+                .iter()
+                .map(rejected)
+                .collect::<Result<Names, _>>()?,
             window: Some(self.window.unwrap_or(DEFAULT_WINDOW)),
         };
-        if let Some(both) = routing.expect.iter().chain(&routing.accept).find(|skill| routing.rejects(skill)) {
+        if let Some(both) = routing
+            .expect
+            .iter()
+            .chain(&routing.accept)
+            .find(|skill| routing.rejects(skill))
+        {
             return refuse(both, format!("`{both}` is both wanted and rejected"));
         }
         Ok(Case {
@@ -97,11 +122,19 @@ impl Labels {
 
 fn skill_id(name: &str, collection: Option<&Collection>) -> Result<String, Mislabel> {
     let id = name.trim().to_lowercase();
-    let Some(collection) = collection else { return Ok(id) };
+    let Some(collection) = collection else {
+        return Ok(id);
+    };
     match collection.resolve(&id) {
         Some(skill) => Ok(skill.id.clone()),
         // A red manifest stops every trial, and may be the very reason that the skill is not there.
         None if collection.fault().is_some() => Ok(id),
-        None => refuse(name, format!("the collection has no skill `{name}`{}", suggestion(name, collection.ids()))),
+        None => refuse(
+            name,
+            format!(
+                "the collection has no skill `{name}`{}",
+                suggestion(name, collection.ids())
+            ),
+        ),
     }
 }

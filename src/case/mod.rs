@@ -58,7 +58,12 @@ impl Case {
 
     /// Covers what the agent is given and what is asked of it. Policy and verifier have fields of their own.
     pub fn digest(&self) -> String {
-        let Routing { expect, accept, reject, .. } = &self.routing;
+        let Routing {
+            expect,
+            accept,
+            reject,
+            ..
+        } = &self.routing;
         let demands = serde_json::json!([expect, accept, reject, self.artifacts]);
         files::digest([&self.prompt, &demands.to_string(), &self.workspace.digest()])
     }

@@ -142,7 +142,9 @@ pub struct Runs {
 
 /// A bare number is seconds.
 fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
-    text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text))
+    text.parse()
+        .map(Duration::from_secs)
+        .or_else(|_| humantime::parse_duration(text))
 }
 
 pub fn asked(source: &Source, hosts: &Hosts, live: &Live) -> Asked {

@@ -29,13 +29,28 @@ pub struct Args {
 pub fn run(global: &Global, args: &Args) -> Result<Exit> {
     let project = global.project()?;
     let collection = args.source.load(&project)?;
-    collection.problems(Severity::Error).for_each(|problem| output::note(&problem.to_string()));
-    let cases = args::Cases { files: args.files.clone(), ..Default::default() }.labelled(&project, &collection)?;
+    collection
+        .problems(Severity::Error)
+        .for_each(|problem| output::note(&problem.to_string()));
+    let cases = args::Cases {
+        files: args.files.clone(),
+        ..Default::default()
+    }
+    .labelled(&project, &collection)?;
     let ranker = Ranker::new(args.ranker, &collection);
     let rankings: Vec<_> = cases.iter().map(|case| rank_case(&ranker, case)).collect();
-    let pairs = if cases.is_empty() { closest_pairs(&ranker, &collection) } else { Vec::new() };
-    let count = |rule: fn(&Ranking) -> bool| rankings.iter().filter(|ranking| rule(ranking)).count();
-    let (passed, first, close) = (count(|case| case.passed), count(|case| case.first), count(|case| case.close_call));
+    let pairs = if cases.is_empty() {
+        closest_pairs(&ranker, &collection)
+    } else {
+        Vec::new()
+    };
+    let count =
+        |rule: fn(&Ranking) -> bool| rankings.iter().filter(|ranking| rule(ranking)).count();
+    let (passed, first, close) = (
+        count(|case| case.passed),
+        count(|case| case.first),
+        count(|case| case.close_call),
+    );
     let fields = json!({
         "ranker": args.ranker, "note": CAVEAT, "cases": rankings, "passed": passed, "first": first, "close_calls": close, "pairs": pairs,
     });
@@ -47,8 +62,16 @@ pub fn run(global: &Global, args: &Args) -> Result<Exit> {
             counted(close, "close call")
         ),
     };
-    output::show(global.json, &fields, &format!("{text}Ranker: {}. {CAVEAT}\n", args.ranker))?;
-    Ok(if passed == rankings.len() { Exit::Held } else { Exit::Failed })
+    output::show(
+        global.json,
+        &fields,
+        &format!("{text}Ranker: {}. {CAVEAT}\n", args.ranker),
+    )?;
+    Ok(if passed == rankings.len() {
+        Exit::Held
+    } else {
+        Exit::Failed
+    })
 }
 
 fn cases_table(rankings: &[Ranking]) -> String {
@@ -59,7 +82,12 @@ fn cases_table(rankings: &[Ranking]) -> String {
             (case.tie_for_first, "tie for first"),
             (case.tie_for_third, "tie for third"),
         ];
-        let flags = listed(flags.iter().filter(|(is_set, _)| *is_set).map(|(_, flag)| flag));
+        let flags = listed(
+            flags
+                .iter()
+                .filter(|(is_set, _)| *is_set)
+                .map(|(_, flag)| flag),
+        );
         let expected = case.expected.clone().unwrap_or("none".into());
         [
             case.case.clone(),
@@ -78,14 +106,28 @@ fn cases_table(rankings: &[Ranking]) -> String {
             .iter()
             .filter(|skill| !case.top_three.contains(skill))
             .map(|skill| (skill, "lower".to_owned()));
-        let ranked = case.top_three.iter().zip(case.scores.iter().map(|score| format!("{score:.2}")));
+        let ranked = case
+            .top_three
+            .iter()
+            .zip(case.scores.iter().map(|score| format!("{score:.2}")));
         let rows = ranked.chain(unranked).map(|(skill, score)| {
-            let role = if case.rejected_in_top_three.contains(skill) { " (rejected)" } else { "" };
-            [format!("  {skill}{role}"), score, listed(&case.shared_terms[skill])]
+            let role = if case.rejected_in_top_three.contains(skill) {
+                " (rejected)"
+            } else {
+                ""
+            };
+            [
+                format!("  {skill}{role}"),
+                score,
+                listed(&case.shared_terms[skill]),
+            ]
         });
         text += &format!(
             "\n{}",
-            columns(std::iter::once([case.case.clone(), "score".into(), "shared terms".into()]).chain(rows))
+            columns(
+                std::iter::once([case.case.clone(), "score".into(), "shared terms".into()])
+                    .chain(rows)
+            )
         );
     }
     text
@@ -103,5 +145,7 @@ fn pairs_table(pairs: &[Pair]) -> String {
             listed(&pair.shared_terms),
         ]
     });
-    columns(std::iter::once(["skill", "and", "overlap", "shared terms"].map(String::from)).chain(rows)) + "\n"
+    columns(
+        std::iter::once(["skill", "and", "overlap", "shared terms"].map(String::from)).chain(rows),
+    ) + "\n"
 }

@@ -50,23 +50,31 @@ pub struct Args {
 pub fn run(global: &Global, command: &Command) -> Result<Exit> {
     match command {
         Command::List => list(global),
-        Command::Install(args) => with_trials(async |cancel| install_and_test(global, args, false, cancel).await),
-        Command::Test(args) => with_trials(async |cancel| install_and_test(global, args, true, cancel).await),
+        Command::Install(args) => {
+            with_trials(async |cancel| install_and_test(global, args, false, cancel).await)
+        }
+        Command::Test(args) => {
+            with_trials(async |cancel| install_and_test(global, args, true, cancel).await)
+        }
         Command::Prune { hosts } => prune(global, hosts),
     }
 }
 
 fn list(global: &Global) -> Result<Exit> {
     let project = global.project_for_hosts()?;
-    let (mut hosts, mut rows) =
-        (Vec::new(), vec![["host", "npm package", "proven on", "cached", ""].map(String::from)]);
+    let (mut hosts, mut rows) = (
+        Vec::new(),
+        vec![["host", "npm package", "proven on", "cached", ""].map(String::from)],
+    );
     for file in project.catalog.0.values() {
         let (host, cached) = (&file.base, cache::versions(&file.name)?);
         let package = host.install.as_ref().map(|install| install.package.clone());
         let remarks = [
             host.provider.is_none().then(|| "needs --direct".to_owned()),
             host.note.clone(),
-            file.path.as_ref().map(|path| format!("from {}", path.display())),
+            file.path
+                .as_ref()
+                .map(|path| format!("from {}", path.display())),
         ];
         let remarks = remarks.into_iter().flatten().collect::<Vec<_>>().join("; ");
         hosts.push(json!({"name": file.name, "title": host.title, "package": package, "tested": host.tested, "cached": cached, "note": remarks}));
@@ -89,15 +97,35 @@ async fn install_and_test(
     cancel: CancellationToken,
 ) -> Result<Exit> {
     let (project, live) = (global.project_for_hosts()?, Live::default());
-    let named = args::Hosts { hosts: args.hosts.clone(), models: args.models.clone(), layout: None };
-    let choices = matrix::choose(&project, &args::asked(&args::Source::default(), &named, &live), Mode::Scripted)?;
-    let collection = args::Source { starter: true, collection: None }.load(&project)?;
-    let workshop = Workshop::open(global, &project, collection, &args.trials, &live, cancel).await?;
+    let named = args::Hosts {
+        hosts: args.hosts.clone(),
+        models: args.models.clone(),
+        layout: None,
+    };
+    let choices = matrix::choose(
+        &project,
+        &args::asked(&args::Source::default(), &named, &live),
+        Mode::Scripted,
+    )?;
+    let collection = args::Source {
+        starter: true,
+        collection: None,
+    }
+    .load(&project)?;
+    let workshop =
+        Workshop::open(global, &project, collection, &args.trials, &live, cancel).await?;
     let (mut hosts, mut text, mut outcomes) = (Vec::new(), String::new(), Vec::new());
-    for target in workshop.outfitter(Mode::Scripted, &named).targets(&choices).await? {
+    for target in workshop
+        .outfitter(Mode::Scripted, &named)
+        .targets(&choices)
+        .await?
+    {
         let (outcome, state) = match &target.install {
             Ok(_) => (Outcome::Held, "installed".to_owned()),
-            Err(obstacle) => (Outcome::Undecided, format!("{}: {}", obstacle.reason, obstacle.detail)),
+            Err(obstacle) => (
+                Outcome::Undecided,
+                format!("{}: {}", obstacle.reason, obstacle.detail),
+            ),
         };
         text += &format!("{} {}: {state}\n", mark(outcome), target.label());
         let controls = if with_controls && outcome == Outcome::Held {
@@ -106,10 +134,19 @@ async fn install_and_test(
             Vec::new()
         };
         for control in &controls {
-            let seen = if control.outcome == Outcome::Held { String::new() } else { format!(": saw {}", control.seen) };
+            let seen = if control.outcome == Outcome::Held {
+                String::new()
+            } else {
+                format!(": saw {}", control.seen)
+            };
             text += &format!("  {} {}{seen}\n", mark(control.outcome), control.control);
         }
-        let outcome = Outcome::overall(controls.iter().map(|control| control.outcome).chain([outcome]));
+        let outcome = Outcome::overall(
+            controls
+                .iter()
+                .map(|control| control.outcome)
+                .chain([outcome]),
+        );
         hosts.push(json!({"host": target.name, "host_version": target.version, "outcome": outcome, "install": state, "controls": controls}));
         outcomes.push(outcome);
     }
@@ -119,7 +156,11 @@ async fn install_and_test(
 
 fn prune(global: &Global, hosts: &[Wanted]) -> Result<Exit> {
     let catalog = global.project()?.catalog;
-    let mut freed = if hosts.is_empty() { cache::prune(None, None)? } else { 0 };
+    let mut freed = if hosts.is_empty() {
+        cache::prune(None, None)?
+    } else {
+        0
+    };
     for Wanted { name, release } in hosts {
         catalog.get(name)?;
         freed += match release {
@@ -128,6 +169,10 @@ fn prune(global: &Global, hosts: &[Wanted]) -> Result<Exit> {
             Some(_) => bail!("name an exact version of {name}, or none"),
         };
     }
-    output::show(global.json, &json!({"freed_bytes": freed}), &format!("Freed {}.\n", indicatif::HumanBytes(freed)))?;
+    output::show(
+        global.json,
+        &json!({"freed_bytes": freed}),
+        &format!("Freed {}.\n", indicatif::HumanBytes(freed)),
+    )?;
     Ok(Exit::Held)
 }

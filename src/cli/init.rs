@@ -41,12 +41,24 @@ pub struct Args {
 pub fn run(global: &Global, args: &Args) -> Result<Exit> {
     let project = global.project()?;
     let collection = args.source.load(&project)?;
-    let named = args::Hosts { hosts: args.hosts.clone(), ..Default::default() };
-    let choices = matrix::choose(&project, &args::asked(&args.source, &named, &Live::default()), Mode::Scripted)?;
+    let named = args::Hosts {
+        hosts: args.hosts.clone(),
+        ..Default::default()
+    };
+    let choices = matrix::choose(
+        &project,
+        &args::asked(&args.source, &named, &Live::default()),
+        Mode::Scripted,
+    )?;
     let location = match (args.source.resolve(&project)?, &collection.commit) {
-        (Source::Git { url, .. }, Some(commit)) => format!("{}#{commit}", crate::collection::git::public_url(&url)),
+        (Source::Git { url, .. }, Some(commit)) => {
+            format!("{}#{commit}", crate::collection::git::public_url(&url))
+        }
         (Source::Folder(root), _) if root != project.folder => {
-            pathdiff::diff_paths(&root, &project.folder).unwrap_or(root).display().to_string()
+            pathdiff::diff_paths(&root, &project.folder)
+                .unwrap_or(root)
+                .display()
+                .to_string()
         }
         _ => ".".into(),
     };
@@ -55,27 +67,49 @@ pub fn run(global: &Global, args: &Args) -> Result<Exit> {
         file.insert("", text);
         file
     };
-    let mut parts = vec![(config::FILE_NAME.to_owned(), one(config_text(&location, &choices)))];
+    let mut parts = vec![(
+        config::FILE_NAME.to_owned(),
+        one(config_text(&location, &choices)),
+    )];
     // A project that has a config has got past its first canary.
     if !project.folder.join(config::FILE_NAME).exists() {
         parts.push(("canaries/first".into(), first_canary(&collection)?));
     }
     if args.source.starter {
-        parts.extend(collection.skills.values().map(|skill| (format!("skills/{}", skill.id), skill.files.clone())));
+        parts.extend(
+            collection
+                .skills
+                .values()
+                .map(|skill| (format!("skills/{}", skill.id), skill.files.clone())),
+        );
     }
     if args.workflow {
-        parts.push((".github/workflows/skill-canary.yml".into(), one(workflow(&choices))));
+        parts.push((
+            ".github/workflows/skill-canary.yml".into(),
+            one(workflow(&choices)),
+        ));
     }
-    let (kept, written): (Vec<_>, Vec<_>) =
-        parts.into_iter().partition(|(place, _)| project.folder.join(place).symlink_metadata().is_ok());
+    let (kept, written): (Vec<_>, Vec<_>) = parts
+        .into_iter()
+        .partition(|(place, _)| project.folder.join(place).symlink_metadata().is_ok());
     let placed = written.iter().flat_map(|(place, files)| {
-        files.0.iter().map(move |(path, file)| (Path::new(place).join(path).components().collect(), file.clone()))
+        files.0.iter().map(move |(path, file)| {
+            (
+                Path::new(place).join(path).components().collect(),
+                file.clone(),
+            )
+        })
     });
     Tree(placed.collect())
         .write(&project.folder)
         .with_context(|| format!("cannot write to {}", project.folder.display()))?;
 
-    let [kept, written] = [kept, written].map(|parts| parts.into_iter().map(|(place, _)| place).collect::<Vec<_>>());
+    let [kept, written] = [kept, written].map(|parts| {
+        parts
+            .into_iter()
+            .map(|(place, _)| place)
+            .collect::<Vec<_>>()
+    });
     let mut text = format!("Found {}.\n", counted(collection.skills.len(), "skill"));
     text.extend(written.iter().map(|place| format!("Wrote {place}\n")));
     text.extend(kept.iter().map(|place| format!("Left {place} as it is\n")));
@@ -84,7 +118,11 @@ pub fn run(global: &Global, args: &Args) -> Result<Exit> {
     } else {
         "Next: skill-canary rehearse\n"
     };
-    output::show(global.json, &json!({"written": written, "kept": kept}), &text)?;
+    output::show(
+        global.json,
+        &json!({"written": written, "kept": kept}),
+        &text,
+    )?;
     Ok(Exit::Held)
 }
 
@@ -94,8 +132,17 @@ fn quoted(text: &str) -> String {
 
 fn config_text(location: &str, choices: &[Choice]) -> String {
     let entry = |choice: &Choice| {
-        let needs_model = choice.file.base.provider.as_ref().is_some_and(|provider| provider.needs_model);
-        let models = if needs_model { "models = []  # a live run needs one\n" } else { "" };
+        let needs_model = choice
+            .file
+            .base
+            .provider
+            .as_ref()
+            .is_some_and(|provider| provider.needs_model);
+        let models = if needs_model {
+            "models = []  # a live run needs one\n"
+        } else {
+            ""
+        };
         format!(
             "\n[[host]]\nname = {}\nversions = [{}]\n{models}",
             quoted(&choice.file.name),
@@ -104,31 +151,76 @@ fn config_text(location: &str, choices: &[Choice]) -> String {
     };
     fill(
         CONFIG.trim_end(),
-        &[("collection", &quoted(location)), ("hosts", &choices.iter().map(entry).collect::<String>())],
+        &[
+            ("collection", &quoted(location)),
+            ("hosts", &choices.iter().map(entry).collect::<String>()),
+        ],
     )
 }
 
 fn first_canary(collection: &Collection) -> Result<Tree> {
     let is_awkward = |skill: &&Skill| {
-        (skill.body.trim().len() < 40, skill.quirks.iter().any(|quirk| *quirk != Quirk::BlockDescription))
+        (
+            skill.body.trim().len() < 40,
+            skill
+                .quirks
+                .iter()
+                .any(|quirk| *quirk != Quirk::BlockDescription),
+        )
     };
-    let skill =
-        collection.skills.values().min_by_key(is_awkward).context("no skill can be read; see `skill-canary check`")?;
-    let topic: String =
-        skill.description.split_whitespace().collect::<Vec<_>>().join(" ").chars().take(QUOTED_CHARS).collect();
+    let skill = collection
+        .skills
+        .values()
+        .min_by_key(is_awkward)
+        .context("no skill can be read; see `skill-canary check`")?;
+    let topic: String = skill
+        .description
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
+        .chars()
+        .take(QUOTED_CHARS)
+        .collect();
     let prompt = format!(
         "I need help with the following. {topic}\nWrite how you would go about it to plan.md, as three or more numbered steps."
     );
     let mut files = Tree::embedded(&FIRST_CANARY);
-    let template = String::from_utf8(files.get(canary::FILE_NAME).context("no template")?.bytes.to_vec())?;
-    files.insert(canary::FILE_NAME, fill(&template, &[("prompt", &quoted(&prompt)), ("skill", &quoted(&skill.id))]));
-    files.0.get_mut(Path::new("verify.sh")).context("no template")?.executable = true;
+    let template = String::from_utf8(
+        files
+            .get(canary::FILE_NAME)
+            .context("no template")?
+            .bytes
+            .to_vec(),
+    )?;
+    files.insert(
+        canary::FILE_NAME,
+        fill(
+            &template,
+            &[("prompt", &quoted(&prompt)), ("skill", &quoted(&skill.id))],
+        ),
+    );
+    files
+        .0
+        .get_mut(Path::new("verify.sh"))
+        .context("no template")?
+        .executable = true;
     Ok(files)
 }
 
 fn workflow(choices: &[Choice]) -> String {
-    let keys: BTreeSet<_> =
-        choices.iter().filter_map(|choice| choice.file.base.provider.as_ref()?.key_variables.first()).collect();
-    let secrets: Vec<_> = keys.iter().map(|name| format!("          {name}: ${{{{ secrets.{name} }}}}")).collect();
-    fill(WORKFLOW, &[("version", env!("CARGO_PKG_VERSION")), ("secrets", &secrets.join("\n"))])
+    let keys: BTreeSet<_> = choices
+        .iter()
+        .filter_map(|choice| choice.file.base.provider.as_ref()?.key_variables.first())
+        .collect();
+    let secrets: Vec<_> = keys
+        .iter()
+        .map(|name| format!("          {name}: ${{{{ secrets.{name} }}}}"))
+        .collect();
+    fill(
+        WORKFLOW,
+        &[
+            ("version", env!("CARGO_PKG_VERSION")),
+            ("secrets", &secrets.join("\n")),
+        ],
+    )
 }

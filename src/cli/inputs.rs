@@ -34,7 +34,9 @@ impl Global {
     }
 
     pub fn store_folder(&self, project: &Project) -> PathBuf {
-        self.store.clone().unwrap_or_else(|| project.folder.join(store::DEFAULT_FOLDER))
+        self.store
+            .clone()
+            .unwrap_or_else(|| project.folder.join(store::DEFAULT_FOLDER))
     }
 }
 
@@ -55,10 +57,15 @@ impl args::Source {
         let is_configured = self.collection.is_none() && project.config.collection.is_some();
         let mut projects = Lock::read(&project.folder)?;
         if let Some(other) = projects.take_if(|lock| !is_configured && !lock.is_for(source)) {
-            note(&format!("warning: this project's lock is for `{}`, and is not applied here", other.collection()));
+            note(&format!(
+                "warning: this project's lock is for `{}`, and is not applied here",
+                other.collection()
+            ));
         }
         match (projects, source) {
-            (None, Source::Folder(root)) => Ok(Lock::read(root)?.filter(|lock| lock.is_for(source))),
+            (None, Source::Folder(root)) => {
+                Ok(Lock::read(root)?.filter(|lock| lock.is_for(source)))
+            }
             (lock, _) => Ok(lock),
         }
     }
@@ -67,11 +74,20 @@ impl args::Source {
     pub fn load(&self, project: &Project) -> Result<Collection> {
         let source = self.resolve(project)?;
         let lock = self.lock_for(&source, project)?;
-        let pinned = lock.as_ref().filter(|lock| lock.is_for(&source)).and_then(Lock::commit);
+        let pinned = lock
+            .as_ref()
+            .filter(|lock| lock.is_for(&source))
+            .and_then(Lock::commit);
         let mut collection = source.load(&project.catalog.conventions(), pinned)?;
-        collection.problems.extend(lock.map(|lock| lock.differences(&collection)).unwrap_or_default());
+        collection.problems.extend(
+            lock.map(|lock| lock.differences(&collection))
+                .unwrap_or_default(),
+        );
         if collection.skills.is_empty() && collection.fault().is_none() {
-            bail!("{}", collection.where_it_looked(&project.catalog.conventions()));
+            bail!(
+                "{}",
+                collection.where_it_looked(&project.catalog.conventions())
+            );
         }
         for problem in &mut collection.problems {
             if let Code::Quirk(quirk) = problem.code {
@@ -94,14 +110,28 @@ impl args::Cases {
             Some(names) if !collection.is_starter() => (names, project.folder.clone()),
             _ => return canary::built_in_for(collection),
         };
-        let found = names.iter().map(|name| canary::find(name, &[&base, &project.folder], Some(collection)));
-        Ok(found.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+        let found = names
+            .iter()
+            .map(|name| canary::find(name, &[&base, &project.folder], Some(collection)));
+        Ok(found
+            .collect::<Result<Vec<_>>>()?
+            .into_iter()
+            .flatten()
+            .collect())
     }
 
     pub fn labelled(&self, project: &Project, collection: &Collection) -> Result<Vec<Case>> {
-        let files = if self.are_named() || collection.is_starter() { &self.files } else { &project.config.cases };
+        let files = if self.are_named() || collection.is_starter() {
+            &self.files
+        } else {
+            &project.config.cases
+        };
         let found = files.iter().map(|path| case_file::read(path, collection));
-        Ok(found.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+        Ok(found
+            .collect::<Result<Vec<_>>>()?
+            .into_iter()
+            .flatten()
+            .collect())
     }
 
     /// Applies `--case`, and refuses two different cases with one ID.
@@ -113,7 +143,11 @@ impl args::Cases {
             bail!("two different cases have the ID `{}`; rename one", twin.id);
         }
         for id in &self.only {
-            ensure!(ids.contains(id), "no case `{id}`{}", suggestion(id, ids.iter().map(String::as_str)));
+            ensure!(
+                ids.contains(id),
+                "no case `{id}`{}",
+                suggestion(id, ids.iter().map(String::as_str))
+            );
         }
         cases.retain(|case| self.only.is_empty() || self.only.contains(&case.id));
         // Shards must agree on the order, whatever the order of their flags.
@@ -122,7 +156,12 @@ impl args::Cases {
     }
 
     /// The canaries, and the case files of a live command or of the command line.
-    pub fn all(&self, project: &Project, collection: &Collection, is_live: bool) -> Result<Vec<Case>> {
+    pub fn all(
+        &self,
+        project: &Project,
+        collection: &Collection,
+        is_live: bool,
+    ) -> Result<Vec<Case>> {
         let mut cases = self.canaries(project, collection)?;
         if is_live || self.are_named() || !self.only.is_empty() {
             cases.extend(self.labelled(project, collection)?);

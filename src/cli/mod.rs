@@ -65,7 +65,9 @@ enum Command {
     #[command(after_help = "Example:\n  skill-canary rehearse --starter")]
     Rehearse(scripted::Rehearse),
     /// Run the canaries and cases on real hosts with a live model
-    #[command(after_help = "Example:\n  skill-canary run --host claude-code --repeat 5 --max-tokens 2000000")]
+    #[command(
+        after_help = "Example:\n  skill-canary run --host claude-code --repeat 5 --max-tokens 2000000"
+    )]
     Run(run::Args),
     /// See which skill a new prompt loads, on a live model
     #[command(
@@ -73,13 +75,19 @@ enum Command {
     )]
     Probe(probe::Args),
     /// Is a new version of a host safe for this collection?
-    #[command(after_help = "Example:\n  skill-canary upgrade --host codex --from 0.172.0 --to latest")]
+    #[command(
+        after_help = "Example:\n  skill-canary upgrade --host codex --from 0.172.0 --to latest"
+    )]
     Upgrade(upgrade::Args),
     /// Find the first version of a host that broke this collection
-    #[command(after_help = "Example:\n  skill-canary bisect --host claude-code --good 2.0.60 --bad 2.1.9")]
+    #[command(
+        after_help = "Example:\n  skill-canary bisect --host claude-code --good 2.0.60 --bad 2.1.9"
+    )]
     Bisect(bisect::Args),
     /// Run a canary's verifier on a folder of artifacts
-    #[command(after_help = "Example:\n  skill-canary verify canaries/first canaries/first/solution")]
+    #[command(
+        after_help = "Example:\n  skill-canary verify canaries/first canaries/first/solution"
+    )]
     Verify(verify::Args),
     /// Show a stored run, and exit by its cells
     #[command(after_help = "Example:\n  skill-canary report --format html > report.html")]
@@ -97,7 +105,10 @@ enum Command {
     #[command(after_help = "Example:\n  skill-canary import shard-*.jsonl")]
     Import(stored::ImportArgs),
     /// List, install, test or remove hosts
-    #[command(subcommand, after_help = "Example:\n  skill-canary hosts install codex@0.177.4")]
+    #[command(
+        subcommand,
+        after_help = "Example:\n  skill-canary hosts install codex@0.177.4"
+    )]
     Hosts(hosts::Command),
     /// Show what this machine has: Node, npm, confinement, the cache and keys
     #[command(after_help = "Example:\n  skill-canary doctor")]
@@ -127,16 +138,26 @@ fn dispatch(command: Command, global: &Global) -> Result<Exit> {
         Command::Check(source) => check::check(global, &source),
         Command::Pin(source) => check::pin(global, &source),
         Command::Boundaries(args) => boundaries::run(global, &args),
-        Command::Discover(args) => with_trials(async |cancel| scripted::discover(global, &args, cancel).await),
-        Command::Rehearse(args) => with_trials(async |cancel| scripted::rehearse(global, &args, cancel).await),
+        Command::Discover(args) => {
+            with_trials(async |cancel| scripted::discover(global, &args, cancel).await)
+        }
+        Command::Rehearse(args) => {
+            with_trials(async |cancel| scripted::rehearse(global, &args, cancel).await)
+        }
         Command::Run(args) => with_trials(async |cancel| run::run(global, &args, cancel).await),
         Command::Probe(args) => {
             let prompt = args.read_prompt()?;
             with_trials(async |cancel| probe::run(global, &args, prompt, cancel).await)
         }
-        Command::Upgrade(args) => with_trials(async |cancel| upgrade::run(global, &args, cancel).await),
-        Command::Bisect(args) => with_trials(async |cancel| bisect::run(global, &args, cancel).await),
-        Command::Verify(args) => with_trials(async |cancel| verify::run(global, &args, cancel).await),
+        Command::Upgrade(args) => {
+            with_trials(async |cancel| upgrade::run(global, &args, cancel).await)
+        }
+        Command::Bisect(args) => {
+            with_trials(async |cancel| bisect::run(global, &args, cancel).await)
+        }
+        Command::Verify(args) => {
+            with_trials(async |cancel| verify::run(global, &args, cancel).await)
+        }
         Command::Report(args) => stored::report(global, &args),
         Command::History(args) => stored::history(global, &args),
         Command::Compare(args) => stored::compare(global, &args),
@@ -160,10 +181,15 @@ mod tests {
     fn every_help_has_an_example_that_parses() {
         let mut pending = vec![Cli::command()];
         while let Some(command) = pending.pop() {
-            let help =
-                command.get_after_help().unwrap_or_else(|| panic!("{} has no example", command.get_name())).to_string();
+            let help = command
+                .get_after_help()
+                .unwrap_or_else(|| panic!("{} has no example", command.get_name()))
+                .to_string();
             let example = help.lines().nth(1).unwrap().split(" > ").next().unwrap();
-            assert!(Cli::try_parse_from(shlex::split(example).unwrap()).is_ok(), "{example}");
+            assert!(
+                Cli::try_parse_from(shlex::split(example).unwrap()).is_ok(),
+                "{example}"
+            );
             pending.extend(command.get_subcommands().cloned());
         }
     }

@@ -36,13 +36,21 @@ impl From<Outcome> for Exit {
 pub fn start_logging(verbosity: u8) {
     let level = ["info", "debug", "trace"][usize::from(verbosity).min(2)];
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new(level));
-    let lines =
-        tracing_subscriber::fmt::layer().with_writer(io::stderr).with_ansi(false).with_target(false).without_time();
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(io::stderr)
+        .with_ansi(false)
+        .with_target(false)
+        .without_time();
     // At trace level, the HTTP libraries would log what passes through the gateway.
     let is_ours = filter_fn(|event| event.target().starts_with(env!("CARGO_CRATE_NAME")));
     tracing_subscriber::registry()
         .with(filter)
-        .with(lines.with_level(verbosity > 0).log_internal_errors(false).with_filter(is_ours))
+        .with(
+            lines
+                .with_level(verbosity > 0)
+                .log_internal_errors(false)
+                .with_filter(is_ours),
+        )
         .init();
 }
 
@@ -51,7 +59,9 @@ pub fn emit(write: impl FnOnce(&mut io::BufWriter<io::StdoutLock>) -> Result<()>
     let mut out = io::BufWriter::new(io::stdout().lock());
     match write(&mut out).and_then(|()| Ok(out.flush()?)) {
         Err(error)
-            if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
+            if error
+                .downcast_ref::<io::Error>()
+                .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
         {
             Ok(())
         }
@@ -69,13 +79,11 @@ pub fn print(text: &str) -> Result<()> {
     match anstream::AutoStream::choice(&io::stdout()) {
         anstream::ColorChoice::Never => print_verbatim(&text),
         _ => {
-            let colours =
-                [('✓', AnsiColor::Green), ('✗', AnsiColor::Red)].map(|(mark, colour)| (mark, colour.on_default()));
-            print_verbatim(
-                &colours
-                    .iter()
-                    .fold(text, |text, (mark, style)| text.replace(*mark, &format!("{style}{mark}{style:#}"))),
-            )
+            let colours = [('✓', AnsiColor::Green), ('✗', AnsiColor::Red)]
+                .map(|(mark, colour)| (mark, colour.on_default()));
+            print_verbatim(&colours.iter().fold(text, |text, (mark, style)| {
+                text.replace(*mark, &format!("{style}{mark}{style:#}"))
+            }))
         }
     }
 }
@@ -88,7 +96,11 @@ pub fn print_json(fields: &Value) -> Result<()> {
 
 /// Prints the JSON or the text, as the user asked.
 pub fn show(as_json: bool, fields: &Value, text: &str) -> Result<()> {
-    if as_json { print_json(fields) } else { print(text) }
+    if as_json {
+        print_json(fields)
+    } else {
+        print(text)
+    }
 }
 
 /// A line on standard error.

@@ -56,15 +56,26 @@ impl Args {
             return Ok(self.prompt.clone());
         }
         let mut bytes = Vec::new();
-        std::io::stdin().take(MAX_TEXT_BYTES).read_to_end(&mut bytes)?;
+        std::io::stdin()
+            .take(MAX_TEXT_BYTES)
+            .read_to_end(&mut bytes)?;
         Ok(Document::new("standard input", &bytes)?.text)
     }
 }
 
-pub async fn run(global: &Global, args: &Args, prompt: String, cancel: CancellationToken) -> Result<Exit> {
+pub async fn run(
+    global: &Global,
+    args: &Args,
+    prompt: String,
+    cancel: CancellationToken,
+) -> Result<Exit> {
     let project = global.project_for_hosts()?;
     let collection = args.source.load(&project)?;
-    let choices = matrix::choose(&project, &args::asked(&args.source, &args.hosts, &args.live), Mode::Live)?;
+    let choices = matrix::choose(
+        &project,
+        &args::asked(&args.source, &args.hosts, &args.live),
+        Mode::Live,
+    )?;
     let labels = Labels {
         // So that history does not take two prompts for one case.
         id: format!("probe-{}", &crate::files::digest([prompt.trim()])[..8]),
@@ -77,24 +88,53 @@ pub async fn run(global: &Global, args: &Args, prompt: String, cancel: Cancellat
     // Staying out of a skill takes the whole window to show.
     let case = Case {
         ends_early: args.reject.is_empty(),
-        ..labels.into_probe(Some(&collection)).map_err(|mislabel| anyhow!(mislabel.message))?
+        ..labels
+            .into_probe(Some(&collection))
+            .map_err(|mislabel| anyhow!(mislabel.message))?
     };
     if let Some(id) = &args.save {
         save(&project.folder, id, &case)?;
     }
     let ranked = Ranker::new(Method::Bm25, &collection).rank(&case.prompt);
-    let guess: Vec<_> =
-        ranked.iter().take(3).filter(|entry| entry.score > 0.0).map(|entry| entry.skill.to_owned()).collect();
+    let guess: Vec<_> = ranked
+        .iter()
+        .take(3)
+        .filter(|entry| entry.score > 0.0)
+        .map(|entry| entry.skill.to_owned())
+        .collect();
 
-    let workshop = Workshop::open(global, &project, collection, &args.trials, &args.live, cancel).await?;
-    let runs = args::Runs { repeat: args.repeat, ..Default::default() };
-    let job = Job { mode: Mode::Live, choices: &choices, rows: vec![Row::of(&case)], hosts: &args.hosts, runs: &runs };
+    let workshop = Workshop::open(
+        global,
+        &project,
+        collection,
+        &args.trials,
+        &args.live,
+        cancel,
+    )
+    .await?;
+    let runs = args::Runs {
+        repeat: args.repeat,
+        ..Default::default()
+    };
+    let job = Job {
+        mode: Mode::Live,
+        choices: &choices,
+        rows: vec![Row::of(&case)],
+        hosts: &args.hosts,
+        runs: &runs,
+    };
     let (store, report) = job.carry_out(&workshop).await?.context("nothing ran")?;
     if global.json {
         note(terminal::problems(&report).trim_end());
-        output::emit(|out| report::json::write(&report, &store, &[("ranker_guess", json!(guess))], out))?;
+        output::emit(|out| {
+            report::json::write(&report, &store, &[("ranker_guess", json!(guess))], out)
+        })?;
     } else {
-        let guess = if guess.is_empty() { "no skill shares a word with it".into() } else { listed(guess) };
+        let guess = if guess.is_empty() {
+            "no skill shares a word with it".into()
+        } else {
+            listed(guess)
+        };
         output::print(&format!(
             "{}The ranker's guess, from words alone: {guess}\n{}",
             loads(&report),
@@ -118,7 +158,11 @@ fn loads(report: &Report) -> String {
             .iter()
             .filter(|(_, times)| *times > 0)
             .map(|(skill, times)| format!("{skill} in {times} of {}", cell.tally.planned));
-        [cell.typical().heading.scope.target(), listed(seen), format!("{} {}", mark(cell.outcome()), cell_ending(cell))]
+        [
+            cell.typical().heading.scope.target(),
+            listed(seen),
+            format!("{} {}", mark(cell.outcome()), cell_ending(cell)),
+        ]
     });
     terminal::columns(std::iter::once(["host", "loaded", "verdict"].map(String::from)).chain(rows))
 }
@@ -129,7 +173,11 @@ fn save(project: &Path, id: &str, case: &Case) -> Result<()> {
         "an ID for --save is letters, digits, `-` and `_`"
     );
     let folder = project.join("canaries").join(id);
-    ensure!(!folder.exists(), "{} exists; choose another ID", folder.display());
+    ensure!(
+        !folder.exists(),
+        "{} exists; choose another ID",
+        folder.display()
+    );
     let routing = &case.routing;
     let file = toml::to_string(
         &json!({"prompt": case.prompt, "expect": routing.expect, "accept": routing.accept, "reject": routing.reject}),
@@ -137,6 +185,8 @@ fn save(project: &Path, id: &str, case: &Case) -> Result<()> {
     std::fs::create_dir_all(&folder)
         .and_then(|()| std::fs::write(folder.join(canary::FILE_NAME), file))
         .with_context(|| format!("cannot write to {}", folder.display()))?;
-    note(&format!("Saved as canaries/{id}. Run it with: skill-canary run --canary {id}"));
+    note(&format!(
+        "Saved as canaries/{id}. Run it with: skill-canary run --canary {id}"
+    ));
     Ok(())
 }

@@ -18,8 +18,12 @@ pub struct Progress {
 
 impl Progress {
     pub fn new() -> Self {
-        let style = ProgressStyle::with_template("{spinner} {bar:24} {pos}/{len} {elapsed} {wide_msg}");
-        Self { bar: ProgressBar::new(0).with_style(style.expect("a fixed template")), notes: RefCell::default() }
+        let style =
+            ProgressStyle::with_template("{spinner} {bar:24} {pos}/{len} {elapsed} {wide_msg}");
+        Self {
+            bar: ProgressBar::new(0).with_style(style.expect("a fixed template")),
+            notes: RefCell::default(),
+        }
     }
 
     pub fn finish(self) -> Notes {
@@ -54,7 +58,12 @@ impl Listener for Progress {
             ending(receipt)
         );
         match self.bar.is_hidden() {
-            true => note(&format!("[{}/{}] {}", self.bar.position(), self.bar.length().unwrap_or(0), inert(&line))),
+            true => note(&format!(
+                "[{}/{}] {}",
+                self.bar.position(),
+                self.bar.length().unwrap_or(0),
+                inert(&line)
+            )),
             false => self.bar.set_message(inert(&line).into_owned()),
         }
     }

@@ -46,8 +46,13 @@ pub struct Rehearse {
 pub async fn discover(global: &Global, args: &Discover, cancel: CancellationToken) -> Result<Exit> {
     let (project, live) = (global.project_for_hosts()?, Live::default());
     let collection = args.source.load(&project)?;
-    let choices = matrix::choose(&project, &args::asked(&args.source, &args.hosts, &live), Mode::Scripted)?;
-    let mut workshop = Workshop::open(global, &project, collection, &args.trials, &live, cancel).await?;
+    let choices = matrix::choose(
+        &project,
+        &args::asked(&args.source, &args.hosts, &live),
+        Mode::Scripted,
+    )?;
+    let mut workshop =
+        Workshop::open(global, &project, collection, &args.trials, &live, cancel).await?;
     workshop.bench.stops_at_red_manifest = !args.allow_invalid;
     let job = Job {
         mode: Mode::Scripted,
@@ -56,12 +61,17 @@ pub async fn discover(global: &Global, args: &Discover, cancel: CancellationToke
         hosts: &args.hosts,
         runs: &args.runs,
     };
-    let Some((store, report)) = job.carry_out(&workshop).await? else { return Ok(workshop.dry_exit()) };
+    let Some((store, report)) = job.carry_out(&workshop).await? else {
+        return Ok(workshop.dry_exit());
+    };
     let exit = workshop.show(&store, &report)?;
-    let has_lost = report
-        .listings()
-        .values()
-        .any(|receipt| receipt.discovery.description_percent.values().any(|percent| *percent < 100));
+    let has_lost = report.listings().values().any(|receipt| {
+        receipt
+            .discovery
+            .description_percent
+            .values()
+            .any(|percent| *percent < 100)
+    });
     if args.strict && has_lost {
         note("A description was cut or dropped, which fails with --strict.");
         return Ok(Exit::Failed);
@@ -72,9 +82,14 @@ pub async fn discover(global: &Global, args: &Discover, cancel: CancellationToke
 pub async fn rehearse(global: &Global, args: &Rehearse, cancel: CancellationToken) -> Result<Exit> {
     let (project, live) = (global.project_for_hosts()?, Live::default());
     let collection = args.source.load(&project)?;
-    let choices = matrix::choose(&project, &args::asked(&args.source, &args.hosts, &live), Mode::Scripted)?;
+    let choices = matrix::choose(
+        &project,
+        &args::asked(&args.source, &args.hosts, &live),
+        Mode::Scripted,
+    )?;
     let cases = args.cases.all(&project, &collection, false)?;
-    let workshop = Workshop::open(global, &project, collection, &args.trials, &live, cancel).await?;
+    let workshop =
+        Workshop::open(global, &project, collection, &args.trials, &live, cancel).await?;
     let job = Job {
         mode: Mode::Scripted,
         choices: &choices,
@@ -82,5 +97,9 @@ pub async fn rehearse(global: &Global, args: &Rehearse, cancel: CancellationToke
         hosts: &args.hosts,
         runs: &args.runs,
     };
-    job.carry_out(&workshop).await?.map_or(Ok(workshop.dry_exit()), |(store, report)| workshop.show(&store, &report))
+    job.carry_out(&workshop)
+        .await?
+        .map_or(Ok(workshop.dry_exit()), |(store, report)| {
+            workshop.show(&store, &report)
+        })
 }

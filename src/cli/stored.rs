@@ -65,14 +65,22 @@ pub struct ImportArgs {
 
 fn open(global: &Global) -> Result<Store> {
     let folder = global.store_folder(&global.project()?);
-    Store::open(&folder)?
-        .with_context(|| format!("no runs are stored in {}; `skill-canary discover` makes a first", folder.display()))
+    Store::open(&folder)?.with_context(|| {
+        format!(
+            "no runs are stored in {}; `skill-canary discover` makes a first",
+            folder.display()
+        )
+    })
 }
 
 pub fn report(global: &Global, args: &ReportArgs) -> Result<Exit> {
     let store = open(global)?;
     let report = Report::with_history(&store, store.find_run(&args.run)?)?;
-    match if global.json { Format::Json } else { args.format } {
+    match if global.json {
+        Format::Json
+    } else {
+        args.format
+    } {
         Format::Terminal => output::print(&terminal::render(&report)),
         Format::Json => output::emit(|out| report::json::write(&report, &store, &[], out)),
         Format::Junit => output::print_verbatim(&report::junit::render(&report)?),
@@ -85,24 +93,40 @@ pub fn report(global: &Global, args: &ReportArgs) -> Result<Exit> {
 pub fn history(global: &Global, args: &HistoryArgs) -> Result<Exit> {
     let store = open(global)?;
     let (mut runs, mut sections) = (Vec::new(), Vec::new());
-    for (mode, title) in [(Mode::Scripted, "With a scripted model"), (Mode::Live, "With a live model")] {
-        let past =
-            store.recent(mode, args.limit)?.into_iter().map(|run| store.past(run)).collect::<Result<Vec<_>>>()?;
+    for (mode, title) in [
+        (Mode::Scripted, "With a scripted model"),
+        (Mode::Live, "With a live model"),
+    ] {
+        let past = store
+            .recent(mode, args.limit)?
+            .into_iter()
+            .map(|run| store.past(run))
+            .collect::<Result<Vec<_>>>()?;
         if global.json {
             runs.extend(report::history::as_json(&past));
         } else if !past.is_empty() {
             sections.push(format!("{title}\n\n{}", report::history::as_text(&past)));
         }
     }
-    let text = if sections.is_empty() { "No runs are stored.\n".into() } else { sections.join("\n") };
+    let text = if sections.is_empty() {
+        "No runs are stored.\n".into()
+    } else {
+        sections.join("\n")
+    };
     output::show(global.json, &[("runs", runs)].into_iter().collect(), &text)?;
     Ok(Exit::Held)
 }
 
 pub fn compare(global: &Global, args: &CompareArgs) -> Result<Exit> {
     let store = open(global)?;
-    let (before, after) = (store.past(store.find_run(&args.before)?)?, store.past(store.find_run(&args.after)?)?);
-    ensure!(before.run.mode == after.run.mode, "one run is scripted and the other live, and those are never compared");
+    let (before, after) = (
+        store.past(store.find_run(&args.before)?)?,
+        store.past(store.find_run(&args.after)?)?,
+    );
+    ensure!(
+        before.run.mode == after.run.mode,
+        "one run is scripted and the other live, and those are never compared"
+    );
     let comparison = compare::compare(&before.cells, &after.cells);
     let outcome = comparison.outcome();
     let fields = json!({
@@ -122,11 +146,18 @@ pub fn compare(global: &Global, args: &CompareArgs) -> Result<Exit> {
 
 pub fn export(global: &Global, args: &ExportArgs) -> Result<Exit> {
     let Some(store) = Store::open(&global.store_folder(&global.project()?))? else {
-        ensure!(args.run.is_none() && global.store.is_none(), "no runs are stored there");
+        ensure!(
+            args.run.is_none() && global.store.is_none(),
+            "no runs are stored there"
+        );
         output::note("No runs are stored.");
         return Ok(Exit::Held);
     };
-    let run = args.run.as_ref().map(|name| store.find_run(name)).transpose()?;
+    let run = args
+        .run
+        .as_ref()
+        .map(|name| store.find_run(name))
+        .transpose()?;
     output::emit(|out| store.export(run.as_ref(), out))?;
     Ok(Exit::Held)
 }
@@ -136,13 +167,17 @@ pub fn import(global: &Global, args: &ImportArgs) -> Result<Exit> {
     let counts = store.import(args.files.iter().map(|path| {
         let source: Box<dyn Read> = match path.as_os_str() == "-" {
             true => Box::new(std::io::stdin()),
-            false => Box::new(
-                File::open(path).with_context(|| format!("nothing was imported: cannot read {}", path.display()))?,
-            ),
+            false => Box::new(File::open(path).with_context(|| {
+                format!("nothing was imported: cannot read {}", path.display())
+            })?),
         };
         Ok((path.display().to_string(), source))
     }))?;
-    let text = format!("Imported {}; {} already there.\n", counted(counts.imported as usize, "receipt"), counts.known);
+    let text = format!(
+        "Imported {}; {} already there.\n",
+        counted(counts.imported as usize, "receipt"),
+        counts.known
+    );
     output::show(global.json, &json!(counts), &text)?;
     Ok(Exit::Held)
 }

@@ -45,21 +45,44 @@ pub struct Args {
 }
 
 fn release_or_path(text: &str) -> Result<Release> {
-    if text.contains('/') { Ok(Release::Executable(std::path::absolute(text)?)) } else { text.parse() }
+    if text.contains('/') {
+        Ok(Release::Executable(std::path::absolute(text)?))
+    } else {
+        text.parse()
+    }
 }
 
 /// The one host and model whose versions are compared.
 pub fn the_choice<'a>(project: &'a Project, mut asked: Asked, mode: Mode) -> Result<Choice<'a>> {
     let name = match (&asked.hosts[..], &project.config.host_names()[..]) {
-        ([Wanted { name, release: None }], _) => name.clone(),
+        (
+            [
+                Wanted {
+                    name,
+                    release: None,
+                },
+            ],
+            _,
+        ) => name.clone(),
         ([], [name]) => (*name).to_owned(),
-        _ => bail!("name one host, without a version: --host {}", listed(project.catalog.0.keys()).replace(", ", "|")),
+        _ => bail!(
+            "name one host, without a version: --host {}",
+            listed(project.catalog.0.keys()).replace(", ", "|")
+        ),
     };
-    asked.hosts = vec![Wanted { name, release: Some(Release::Latest) }];
+    asked.hosts = vec![Wanted {
+        name,
+        release: Some(Release::Latest),
+    }];
     let mut choices = matrix::choose(project, &asked, mode)?;
-    ensure!(choices.len() == 1 || asked.models.len() <= 1, "name one model");
+    ensure!(
+        choices.len() == 1 || asked.models.len() <= 1,
+        "name one model"
+    );
     if choices.len() > 1 {
-        note("The config has several models or entries for this host, and the first is taken. --model names another.");
+        note(
+            "The config has several models or entries for this host, and the first is taken. --model names another.",
+        );
     }
     Ok(choices.swap_remove(0))
 }
@@ -80,12 +103,29 @@ pub struct Surveyed {
 
 impl Survey<'_> {
     pub async fn of(&self, release: &Release) -> Result<Surveyed> {
-        let choice = Choice { release: release.clone(), ..self.choice.clone() };
-        let targets = [self.workshop.outfitter(Mode::Scripted, self.hosts).target(&choice).await?];
-        let rows = std::iter::once(Row::DISCOVERY).chain(self.canaries.iter().map(Row::of)).collect();
-        let report =
-            self.workshop.execute(self.store, &Plan::new(&self.workshop.bench, Mode::Scripted, &targets, rows)).await?;
-        Ok(Surveyed { version: targets[0].version.clone(), report })
+        let choice = Choice {
+            release: release.clone(),
+            ..self.choice.clone()
+        };
+        let targets = [self
+            .workshop
+            .outfitter(Mode::Scripted, self.hosts)
+            .target(&choice)
+            .await?];
+        let rows = std::iter::once(Row::DISCOVERY)
+            .chain(self.canaries.iter().map(Row::of))
+            .collect();
+        let report = self
+            .workshop
+            .execute(
+                self.store,
+                &Plan::new(&self.workshop.bench, Mode::Scripted, &targets, rows),
+            )
+            .await?;
+        Ok(Surveyed {
+            version: targets[0].version.clone(),
+            report,
+        })
     }
 }
 
@@ -108,27 +148,54 @@ pub async fn run(global: &Global, args: &Args, cancel: CancellationToken) -> Res
     let project = global.project_for_hosts()?;
     let collection = args.source.load(&project)?;
     let asked = args::asked(&args.source, &args.hosts, &args.live);
-    ensure!(args.is_live || (asked.endpoint.is_none() && !asked.direct), "--endpoint and --direct are for --live");
-    let live_choice = args.is_live.then(|| the_choice(&project, asked.clone(), Mode::Live)).transpose()?;
+    ensure!(
+        args.is_live || (asked.endpoint.is_none() && !asked.direct),
+        "--endpoint and --direct are for --live"
+    );
+    let live_choice = args
+        .is_live
+        .then(|| the_choice(&project, asked.clone(), Mode::Live))
+        .transpose()?;
     let choice = the_choice(&project, asked, Mode::Scripted)?;
     let cases = args.cases.all(&project, &collection, args.is_live)?;
     ensure!(
         !args.is_live || !cases.is_empty(),
         "--live needs a canary or a case file; `skill-canary init` writes a first canary"
     );
-    let canaries: Vec<_> = cases.iter().filter(|case| !args.is_live || case.work().is_asked_for()).cloned().collect();
-    let workshop = Workshop::open(global, &project, collection, &args.trials, &args.live, cancel).await?;
+    let canaries: Vec<_> = cases
+        .iter()
+        .filter(|case| !args.is_live || case.work().is_asked_for())
+        .cloned()
+        .collect();
+    let workshop = Workshop::open(
+        global,
+        &project,
+        collection,
+        &args.trials,
+        &args.live,
+        cancel,
+    )
+    .await?;
     let store = workshop.store()?;
 
-    let survey =
-        Survey { workshop: &workshop, store: &store, choice: &choice, hosts: &args.hosts, canaries: &canaries };
+    let survey = Survey {
+        workshop: &workshop,
+        store: &store,
+        choice: &choice,
+        hosts: &args.hosts,
+        canaries: &canaries,
+    };
     let (old, new) = (survey.of(&args.from).await?, survey.of(&args.to).await?);
     let (mut changes, mut outcome) = new.against(&old);
     let mut covered = format!(
         "discovery and {} with a scripted model: the plumbing, not a model's choices",
         counted(canaries.len(), "rehearsal")
     );
-    let mut trouble = if outcome == Outcome::Held { String::new() } else { terminal::problems(&new.report) };
+    let mut trouble = if outcome == Outcome::Held {
+        String::new()
+    } else {
+        terminal::problems(&new.report)
+    };
     if outcome == Outcome::Undecided {
         trouble = terminal::problems(&old.report) + &trouble;
         trouble += if old.shows_a_skill() || workshop.collection().fault().is_some() {
@@ -142,10 +209,20 @@ pub async fn run(global: &Global, args: &Args, cancel: CancellationToken) -> Res
     if let Some(choice) = live_choice.filter(|_| old.shows_a_skill()) {
         // `latest` must not move between the two halves.
         let fixed = |release: &Release, surveyed: &Surveyed| {
-            if *release == Release::Latest { surveyed.version.parse() } else { Ok(release.clone()) }
+            if *release == Release::Latest {
+                surveyed.version.parse()
+            } else {
+                Ok(release.clone())
+            }
         };
         let report;
-        (report, duels) = duel(&survey, &choice, [fixed(&args.from, &old)?, fixed(&args.to, &new)?], &cases).await?;
+        (report, duels) = duel(
+            &survey,
+            &choice,
+            [fixed(&args.from, &old)?, fixed(&args.to, &new)?],
+            &cases,
+        )
+        .await?;
         changes.extend(duels.iter().filter_map(Duel::change));
         outcome = Outcome::overall(duels.iter().map(Duel::outcome).chain([outcome]));
         covered = format!(
@@ -153,15 +230,19 @@ pub async fn run(global: &Global, args: &Args, cancel: CancellationToken) -> Res
             counted(canaries.len(), "rehearsal"),
             counted(cases.len(), "case")
         );
-        let never_held: Vec<_> = duels.iter().filter(|duel| duel.pairs.count > 0 && duel.pairs.old_held == 0).collect();
+        let never_held: Vec<_> = duels
+            .iter()
+            .filter(|duel| duel.pairs.count > 0 && duel.pairs.old_held == 0)
+            .collect();
         if duels.iter().any(|duel| duel.outcome() != Outcome::Held) || !never_held.is_empty() {
             trouble += &terminal::problems(&report);
         }
-        trouble.extend(
-            never_held
-                .iter()
-                .map(|duel| format!("\n! {} never held on the old version, so it had nothing to lose.\n", duel.case)),
-        );
+        trouble.extend(never_held.iter().map(|duel| {
+            format!(
+                "\n! {} never held on the old version, so it had nothing to lose.\n",
+                duel.case
+            )
+        }));
         runs.push(report.run.id);
     }
 
@@ -178,17 +259,19 @@ pub async fn run(global: &Global, args: &Args, cancel: CancellationToken) -> Res
         "changes": changes, "live": live.collect::<Vec<_>>(), "runs": runs,
     });
     let mut lines = changes::grouped(&changes);
-    lines.extend(duels.iter().filter(|duel| duel.change().is_none()).map(|Duel { case, pairs, .. }| {
-        (
-            None,
-            format!(
-                "live, {case}: held {} → {} of {}",
-                pairs.old_held,
-                pairs.new_held,
-                counted(pairs.count as usize, "pair")
-            ),
-        )
-    }));
+    lines.extend(duels.iter().filter(|duel| duel.change().is_none()).map(
+        |Duel { case, pairs, .. }| {
+            (
+                None,
+                format!(
+                    "live, {case}: held {} → {} of {}",
+                    pairs.old_held,
+                    pairs.new_held,
+                    counted(pairs.count as usize, "pair")
+                ),
+            )
+        },
+    ));
     let listing = if lines.is_empty() && outcome == Outcome::Held {
         "No change was seen.\n".into()
     } else {
@@ -211,8 +294,16 @@ pub async fn run(global: &Global, args: &Args, cancel: CancellationToken) -> Res
 
 /// ", 17 descriptions lost".
 fn losses(changes: &[Change]) -> String {
-    let count = |to: &str| changes.iter().filter(|change| change.regression && change.to.starts_with(to)).count();
-    let kinds = [(count("not listed"), "skill"), (count("description"), "description")];
+    let count = |to: &str| {
+        changes
+            .iter()
+            .filter(|change| change.regression && change.to.starts_with(to))
+            .count()
+    };
+    let kinds = [
+        (count("not listed"), "skill"),
+        (count("description"), "description"),
+    ];
     kinds
         .iter()
         .filter(|(count, _)| *count > 0)
@@ -230,14 +321,26 @@ async fn duel(
     let mut outfitter = workshop.outfitter(Mode::Live, survey.hosts);
     let mut targets = Vec::new();
     for release in releases {
-        targets.push(outfitter.target(&Choice { release, ..choice.clone() }).await?);
+        targets.push(
+            outfitter
+                .target(&Choice {
+                    release,
+                    ..choice.clone()
+                })
+                .await?,
+        );
     }
     ensure!(
         targets[0].version != targets[1].version,
         "both are version {}, so there is nothing to compare live",
         targets[0].version
     );
-    let plan = Plan::new(&workshop.bench, Mode::Live, &targets, cases.iter().map(Row::of).collect());
+    let plan = Plan::new(
+        &workshop.bench,
+        Mode::Live,
+        &targets,
+        cases.iter().map(Row::of).collect(),
+    );
     let most = crate::verdict::sequential::Rule::for_suite(cases.len()).most_pairs;
     note(&format!(
         "Run {}: {} on both versions, live, up to {most} decided pairs each",
@@ -245,5 +348,9 @@ async fn duel(
         counted(cases.len(), "case")
     ));
     workshop.announce(&targets);
-    workshop.execute_with(survey.store, &plan, async |runner| paired::run(runner).await).await
+    workshop
+        .execute_with(survey.store, &plan, async |runner| {
+            paired::run(runner).await
+        })
+        .await
 }

@@ -52,7 +52,11 @@ pub fn with_trials(command: impl AsyncFnOnce(CancellationToken) -> Result<Exit>)
         command(cancel.child_token()).await
     });
     runtime.shutdown_background();
-    if cancel.is_cancelled() { Ok(Exit::Interrupted) } else { result }
+    if cancel.is_cancelled() {
+        Ok(Exit::Interrupted)
+    } else {
+        result
+    }
 }
 
 pub struct Workshop<'a> {
@@ -74,16 +78,33 @@ impl<'a> Workshop<'a> {
         cancel: CancellationToken,
     ) -> Result<Self> {
         let config = &project.config;
-        collection.problems(Severity::Error).for_each(|problem| note(&problem.to_string()));
-        let real = |path: &PathBuf| path.canonicalize().with_context(|| format!("cannot let in {}", path.display()));
-        let let_in = trials.allow_read.iter().chain(&config.allow_read).map(real).collect::<Result<Vec<_>>>()?;
+        collection
+            .problems(Severity::Error)
+            .for_each(|problem| note(&problem.to_string()));
+        let real = |path: &PathBuf| {
+            path.canonicalize()
+                .with_context(|| format!("cannot let in {}", path.display()))
+        };
+        let let_in = trials
+            .allow_read
+            .iter()
+            .chain(&config.allow_read)
+            .map(real)
+            .collect::<Result<Vec<_>>>()?;
         if let Some(folder) = &trials.keep {
-            std::fs::create_dir_all(folder).with_context(|| format!("cannot write to {}", folder.display()))?;
+            std::fs::create_dir_all(folder)
+                .with_context(|| format!("cannot write to {}", folder.display()))?;
         }
-        let private =
-            [project.folder.clone(), std::env::current_dir()?, global.store_folder(project), collection.root.clone()];
+        let private = [
+            project.folder.clone(),
+            std::env::current_dir()?,
+            global.store_folder(project),
+            collection.root.clone(),
+        ];
         let private: Vec<_> = private.into_iter().chain(trials.keep.clone()).collect();
-        let asked = trials.confinement.or((trials.unconfined || config.unconfined).then_some(Confinement::Unconfined));
+        let asked = trials
+            .confinement
+            .or((trials.unconfined || config.unconfined).then_some(Confinement::Unconfined));
         let scratch = Scratch::for_process().context("cannot make a temporary folder")?;
         let bench = Bench {
             sandbox: Sandbox::new(asked, &let_in, &private, &scratch).await?,
@@ -93,11 +114,21 @@ impl<'a> Workshop<'a> {
             keep: trials.keep.clone(),
             forced_timeout: trials.timeout,
             usual_timeout: config.timeout,
-            max_turns: trials.max_turns.or(config.max_turns).map_or(DEFAULT_MAX_TURNS, NonZero::get),
+            max_turns: trials
+                .max_turns
+                .or(config.max_turns)
+                .map_or(DEFAULT_MAX_TURNS, NonZero::get),
             stops_at_red_manifest: true,
         };
         let budget = Arc::new(Budget::new(live.max_tokens.or(config.max_tokens)));
-        Ok(Self { global, project, bench, trials, live, budget })
+        Ok(Self {
+            global,
+            project,
+            bench,
+            trials,
+            live,
+            budget,
+        })
     }
 
     pub fn collection(&self) -> &Collection {
@@ -106,7 +137,9 @@ impl<'a> Workshop<'a> {
 
     /// A dry run has a verdict on the manifest alone.
     pub fn dry_exit(&self) -> Exit {
-        self.collection().fault().map_or(Exit::Held, |_| Exit::Failed)
+        self.collection()
+            .fault()
+            .map_or(Exit::Held, |_| Exit::Failed)
     }
 
     pub fn store(&self) -> Result<Store> {
@@ -121,7 +154,11 @@ impl<'a> Workshop<'a> {
             layout: hosts.layout.or(config.layout).unwrap_or(Layout::Project),
             pass_env: [&self.trials.pass_env[..], &config.pass_env].concat(),
             budget: self.budget.clone(),
-            retries: self.live.retries.or(config.retries).unwrap_or(DEFAULT_RETRIES),
+            retries: self
+                .live
+                .retries
+                .or(config.retries)
+                .unwrap_or(DEFAULT_RETRIES),
             latest: BTreeMap::new(),
             is_dry: false,
         }
@@ -131,9 +168,11 @@ impl<'a> Workshop<'a> {
     pub fn announce(&self, targets: &[Target]) {
         for target in targets {
             match &target.line {
-                Line::Gateway { variable, upstream } => {
-                    note(&format!("  {}: the gateway sends {variable} to {}", target.label(), upstream.endpoint))
-                }
+                Line::Gateway { variable, upstream } => note(&format!(
+                    "  {}: the gateway sends {variable} to {}",
+                    target.label(),
+                    upstream.endpoint
+                )),
                 Line::Direct { env, .. } => {
                     note(&format!(
                         "  {}: the host itself gets the network and {}",
@@ -147,7 +186,10 @@ impl<'a> Workshop<'a> {
     }
 
     pub async fn execute(&self, store: &Store, plan: &Plan<'_>) -> Result<Report> {
-        Ok(self.execute_with(store, plan, async |runner| runner.run().await).await?.0)
+        Ok(self
+            .execute_with(store, plan, async |runner| runner.run().await)
+            .await?
+            .0)
     }
 
     /// Lets `drive` choose the trials.
@@ -164,8 +206,16 @@ impl<'a> Workshop<'a> {
             store,
             budget: &self.budget,
             listener: &progress,
-            jobs: self.trials.jobs.or(config.jobs).map_or(cores.min(MOST_DEFAULT_JOBS), NonZero::get),
-            provider_jobs: self.live.provider_jobs.or(config.provider_jobs).map_or(DEFAULT_PROVIDER_JOBS, NonZero::get),
+            jobs: self
+                .trials
+                .jobs
+                .or(config.jobs)
+                .map_or(cores.min(MOST_DEFAULT_JOBS), NonZero::get),
+            provider_jobs: self
+                .live
+                .provider_jobs
+                .or(config.provider_jobs)
+                .map_or(DEFAULT_PROVIDER_JOBS, NonZero::get),
         };
         let driven = drive(&Runner::begin(rig, plan)?).await;
         let mut notes = progress.finish();
@@ -175,11 +225,18 @@ impl<'a> Workshop<'a> {
             report.grid = report.grid.into_share();
         }
         for (label, receipt) in report.listings() {
-            let host = plan.targets.iter().find(|target| target.label() == label).map(|target| &target.host);
+            let host = plan
+                .targets
+                .iter()
+                .find(|target| target.label() == label)
+                .map(|target| &target.host);
             for skill in self.collection().skills.values() {
-                let cause =
-                    host.zip(receipt.shown(&skill.id)).and_then(|(host, shown)| host.likely_cause(skill, shown));
-                notes.causes.extend(cause.map(|cause| ((label.clone(), skill.id.clone()), cause)));
+                let cause = host
+                    .zip(receipt.shown(&skill.id))
+                    .and_then(|(host, shown)| host.likely_cause(skill, shown));
+                notes
+                    .causes
+                    .extend(cause.map(|cause| ((label.clone(), skill.id.clone()), cause)));
             }
         }
         Ok((Report { notes, ..report }, driven))

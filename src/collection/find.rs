@@ -32,23 +32,38 @@ pub struct Found {
 
 pub fn skills(root: &Path, conventions: &Conventions) -> Found {
     let mut found = plugin::declared(root, conventions);
-    let manifest_is_broken = found.problems.iter().any(|problem| problem.code.fault().is_some());
+    let manifest_is_broken = found
+        .problems
+        .iter()
+        .any(|problem| problem.code.fault().is_some());
     if found.folders.is_empty() && !manifest_is_broken {
         found.folders = by_convention(root, conventions, &mut found.problems);
     }
     let mut seen = HashSet::new();
-    found.folders.retain(|folder| seen.insert(folder.real.clone()));
+    found
+        .folders
+        .retain(|folder| seen.insert(folder.real.clone()));
     found
 }
 
-fn by_convention(root: &Path, conventions: &Conventions, problems: &mut Vec<Problem>) -> Vec<Folder> {
+fn by_convention(
+    root: &Path,
+    conventions: &Conventions,
+    problems: &mut Vec<Problem>,
+) -> Vec<Folder> {
     let usual = std::iter::once("skills").chain(conventions.skill_roots.iter().map(String::as_str));
-    let folders: Vec<_> = usual.flat_map(|name| at_or_below(root, &root.join(name), problems)).collect();
+    let folders: Vec<_> = usual
+        .flat_map(|name| at_or_below(root, &root.join(name), problems))
+        .collect();
     if !folders.is_empty() {
         return folders;
     }
     // The user named a skill, or a folder of skills, rather than the repository around it.
-    let depth = if root.ends_with("skills") { MAX_GROUP_DEPTH } else { 1 };
+    let depth = if root.ends_with("skills") {
+        MAX_GROUP_DEPTH
+    } else {
+        1
+    };
     let mut stray_links = Vec::new();
     let folders = Search::run(root, root, depth, &mut stray_links);
     if !folders.is_empty() || root.ends_with("skills") {
@@ -74,8 +89,19 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn run(root: &'a Path, start: &'a Path, depth: usize, problems: &'a mut Vec<Problem>) -> Vec<Folder> {
-        let mut search = Self { root, start, visited: HashSet::new(), folders: Vec::new(), problems };
+    fn run(
+        root: &'a Path,
+        start: &'a Path,
+        depth: usize,
+        problems: &'a mut Vec<Problem>,
+    ) -> Vec<Folder> {
+        let mut search = Self {
+            root,
+            start,
+            visited: HashSet::new(),
+            folders: Vec::new(),
+            problems,
+        };
         match resolve_within(start, root) {
             Ok(real) => search.visit(start, real, depth),
             Err(refused) => search.refuse(&refused),
@@ -92,24 +118,47 @@ impl<'a> Search<'a> {
             return;
         }
         let mut entries: Vec<_> = match fs::read_dir(path) {
-            Ok(entries) => entries.flatten().map(|entry| (entry.file_name(), entry.file_type().ok())).collect(),
-            Err(error) => return self.refuse(&Refused { path: path.into(), why: Refusal::Unreadable(error.kind()) }),
+            Ok(entries) => entries
+                .flatten()
+                .map(|entry| (entry.file_name(), entry.file_type().ok()))
+                .collect(),
+            Err(error) => {
+                return self.refuse(&Refused {
+                    path: path.into(),
+                    why: Refusal::Unreadable(error.kind()),
+                });
+            }
         };
         entries.sort_by(|a, b| a.0.cmp(&b.0));
         // Capitals sort first, so `SKILL.md` wins over any other spelling.
-        let named = |wanted: &str| entries.iter().find(|(name, _)| name.eq_ignore_ascii_case(wanted));
+        let named = |wanted: &str| {
+            entries
+                .iter()
+                .find(|(name, _)| name.eq_ignore_ascii_case(wanted))
+        };
         if let Some((name, _)) = named(SKILL_FILE).or_else(|| named("SKILL.md.txt")) {
             let file_name = name.to_string_lossy().into_owned();
-            return self.folders.push(Folder { path: path.into(), real, place: self.place(path), file_name });
+            return self.folders.push(Folder {
+                path: path.into(),
+                real,
+                place: self.place(path),
+                file_name,
+            });
         }
-        for (name, kind) in entries.iter().filter(|(name, _)| depth > 0 && name != ".git" && name != "node_modules") {
+        for (name, kind) in entries
+            .iter()
+            .filter(|(name, _)| depth > 0 && name != ".git" && name != "node_modules")
+        {
             let child = path.join(name);
             if kind.is_some_and(|kind| kind.is_dir()) {
                 self.visit(&child, real.join(name), depth - 1);
             } else if kind.is_some_and(|kind| kind.is_symlink()) && !child.is_file() {
                 match resolve_within(&child, self.root) {
                     Ok(target) if real.starts_with(&target) => {
-                        self.refuse(&Refused { path: child, why: Refusal::LinkBroken });
+                        self.refuse(&Refused {
+                            path: child,
+                            why: Refusal::LinkBroken,
+                        });
                     }
                     Ok(target) => self.visit(&child, target, depth - 1),
                     Err(refused) => self.refuse(&refused),
@@ -121,8 +170,13 @@ impl<'a> Search<'a> {
     /// Groups are kept, because some hosts lose what is in them. A hidden folder such as
     /// `.curated` is a shelf that installers pick from, so it is left out.
     fn place(&self, path: &Path) -> PathBuf {
-        let groups = path.parent().and_then(|parent| parent.strip_prefix(self.start).ok());
-        let groups = groups.into_iter().flatten().filter(|name| !name.as_encoded_bytes().starts_with(b"."));
+        let groups = path
+            .parent()
+            .and_then(|parent| parent.strip_prefix(self.start).ok());
+        let groups = groups
+            .into_iter()
+            .flatten()
+            .filter(|name| !name.as_encoded_bytes().starts_with(b"."));
         groups.collect::<PathBuf>().join(name_of(path))
     }
 }

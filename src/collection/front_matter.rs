@@ -24,14 +24,23 @@ pub struct Entry {
 
 /// The YAML, and the body after it.
 pub fn split(text: &str) -> Result<(&str, &str), Flaw> {
-    let flaw = |message: &str| Flaw { line: 1, message: message.to_owned() };
+    let flaw = |message: &str| Flaw {
+        line: 1,
+        message: message.to_owned(),
+    };
     let mut lines = text.split_inclusive('\n');
     let start = match lines.next() {
         Some(first) if first.trim_end() == "---" => first.len(),
         _ if text.trim_start().starts_with("---\n") => {
-            return Err(flaw("blank space comes before the opening `---`, which must start line 1; remove it"));
+            return Err(flaw(
+                "blank space comes before the opening `---`, which must start line 1; remove it",
+            ));
         }
-        _ => return Err(flaw("there is no front matter: start with `---`, `name:`, `description:` and `---`")),
+        _ => {
+            return Err(flaw(
+                "there is no front matter: start with `---`, `name:`, `description:` and `---`",
+            ));
+        }
     };
     let mut end = start;
     for line in lines {
@@ -46,7 +55,10 @@ pub fn split(text: &str) -> Result<(&str, &str), Flaw> {
 impl FrontMatter {
     pub fn parse(yaml: &str) -> Result<Self, Flaw> {
         if yaml.len() > MAX_FRONT_MATTER_BYTES {
-            return Err(Flaw { line: 1, message: "the front matter is over the limit of 64 KiB".into() });
+            return Err(Flaw {
+                line: 1,
+                message: "the front matter is over the limit of 64 KiB".into(),
+            });
         }
         let mut entries = entries(yaml);
         let values = mapping(yaml).or_else(|flaw| {
@@ -87,8 +99,14 @@ impl Entry {
     /// What follows the key, with its lines joined.
     pub fn typed(&self) -> String {
         let value = self.source.split_once(':').map_or("", |(_, value)| value);
-        let lines = value.lines().filter(|line| !line.starts_with('#')).map(str::trim);
-        lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join(" ")
+        let lines = value
+            .lines()
+            .filter(|line| !line.starts_with('#'))
+            .map(str::trim);
+        lines
+            .filter(|line| !line.is_empty())
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     pub fn is_block(&self) -> bool {
@@ -97,9 +115,14 @@ impl Entry {
 
     /// Neither quoted nor a block, and begun on the key's own line.
     pub fn is_free_text(&self) -> bool {
-        let first_line = self.source.lines().next().and_then(|line| line.split_once(':'));
-        first_line
-            .is_some_and(|(_, value)| !value.trim().is_empty() && !value.trim().starts_with(['"', '\'', '>', '|', '&']))
+        let first_line = self
+            .source
+            .lines()
+            .next()
+            .and_then(|line| line.split_once(':'));
+        first_line.is_some_and(|(_, value)| {
+            !value.trim().is_empty() && !value.trim().starts_with(['"', '\'', '>', '|', '&'])
+        })
     }
 
     /// The line that says the same in YAML.
@@ -121,7 +144,10 @@ fn entries(yaml: &str) -> Vec<Entry> {
     for (index, line) in yaml.split_inclusive('\n').enumerate() {
         let key = line.split_once(':').map(|(key, _)| key.trim_end());
         let key = key.filter(|key| {
-            key.starts_with(char::is_alphanumeric) && key.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
+            key.starts_with(char::is_alphanumeric)
+                && key
+                    .chars()
+                    .all(|c| c.is_alphanumeric() || "-_.".contains(c))
         });
         match (key, entries.last_mut()) {
             (None, Some(last)) => last.source.push_str(line),
@@ -139,9 +165,13 @@ fn entries(yaml: &str) -> Vec<Entry> {
 fn mapping(yaml: &str) -> Result<Map<String, Value>, Flaw> {
     let values: Option<Map<String, Value>> = serde_saphyr::from_str(yaml).map_err(|error| {
         let message = error.without_snippet().to_string();
-        let what = message.rsplit_once(" at line ").map_or(&*message, |(what, _)| what);
+        let what = message
+            .rsplit_once(" at line ")
+            .map_or(&*message, |(what, _)| what);
         Flaw {
-            line: 1 + error.location().map_or(0, |location| location.line() as usize),
+            line: 1 + error
+                .location()
+                .map_or(0, |location| location.line() as usize),
             message: format!("the front matter is not valid YAML: {what}"),
         }
     })?;

@@ -20,13 +20,17 @@ pub fn public_url(url: &str) -> String {
 
 /// The folder that holds the revision's files, and its commit.
 pub fn checkout(url: &str, revision: Option<&str>) -> Result<(PathBuf, String)> {
-    let revision = revision.filter(|revision| !revision.is_empty()).unwrap_or("HEAD");
+    let revision = revision
+        .filter(|revision| !revision.is_empty())
+        .unwrap_or("HEAD");
     let shown = public_url(url);
     ensure!(
         !url.starts_with('-') && !revision.starts_with(['-', '+']) && !revision.contains(':'),
         "`{shown}#{revision}` is not a git URL and revision"
     );
-    let cache = files::cache_folder()?.join("collections").join(&files::digest([&shown])[..16]);
+    let cache = files::cache_folder()?
+        .join("collections")
+        .join(&files::digest([&shown])[..16]);
     let is_commit = revision.len() >= 40 && revision.bytes().all(|byte| byte.is_ascii_hexdigit());
     let mut commit = revision.to_lowercase();
     if !is_commit || !cache.join(&commit).exists() {
@@ -38,9 +42,22 @@ pub fn checkout(url: &str, revision: Option<&str>) -> Result<(PathBuf, String)> 
         if let Some(folder) = AtomicFolder::begin(&cache.join(&commit))? {
             // The files must be the commit's bytes, whatever the user's or the repository's settings.
             std::fs::create_dir_all(repository.join("info"))?;
-            std::fs::write(repository.join("info/attributes"), "* -text -filter -ident -working-tree-encoding\n")?;
+            std::fs::write(
+                repository.join("info/attributes"),
+                "* -text -filter -ident -working-tree-encoding\n",
+            )?;
             let work_tree = format!("--work-tree={}", folder.staging.display());
-            git(&repository, &["--git-dir=.", &work_tree, "checkout", "--quiet", "--force", &commit])?;
+            git(
+                &repository,
+                &[
+                    "--git-dir=.",
+                    &work_tree,
+                    "checkout",
+                    "--quiet",
+                    "--force",
+                    &commit,
+                ],
+            )?;
             folder.commit()?;
         }
     }
@@ -54,12 +71,20 @@ fn fetch(repository: &Path, url: &str, revision: &str) -> Result<String> {
         Ok(_) => "FETCH_HEAD",
         // A short commit, or a server that hands out no single commit, needs the whole history.
         Err(_) if revision.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
-            run(&["fetch", "--quiet", "--tags", "--", url, "+refs/heads/*:refs/remotes/origin/*"])?;
+            run(&[
+                "fetch",
+                "--quiet",
+                "--tags",
+                "--",
+                url,
+                "+refs/heads/*:refs/remotes/origin/*",
+            ])?;
             revision
         }
         Err(error) => return Err(error),
     };
-    run(&["rev-parse", "--verify", &format!("{name}^{{commit}}")]).context("the repository has no such commit")
+    run(&["rev-parse", "--verify", &format!("{name}^{{commit}}")])
+        .context("the repository has no such commit")
 }
 
 /// The commit that a local folder is checked out at, if it is in a repository.
@@ -70,14 +95,32 @@ pub fn head(folder: &Path) -> Option<String> {
 /// What git would not publish of a local folder: its ignored files and folders. Empty outside a repository.
 pub fn ignored(folder: &Path) -> HashSet<PathBuf> {
     let is_in_repository = folder.ancestors().any(|above| above.join(".git").exists());
-    let args = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
-    let listed = is_in_repository.then(|| git(folder, &args).ok()).flatten().unwrap_or_default();
-    listed.split_terminator('\0').map(|path| folder.join(path)).collect()
+    let args = [
+        "ls-files",
+        "-z",
+        "--others",
+        "--ignored",
+        "--exclude-standard",
+        "--directory",
+    ];
+    let listed = is_in_repository
+        .then(|| git(folder, &args).ok())
+        .flatten()
+        .unwrap_or_default();
+    listed
+        .split_terminator('\0')
+        .map(|path| folder.join(path))
+        .collect()
 }
 
 /// An empty commit, which holds nothing of the user's.
 pub fn commit_nothing(folder: &Path) -> Result<()> {
-    let author = ["-c", "user.name=skill-canary", "-c", "user.email=skill-canary@localhost"];
+    let author = [
+        "-c",
+        "user.name=skill-canary",
+        "-c",
+        "user.email=skill-canary@localhost",
+    ];
     let commit = [
         "-c",
         "maintenance.auto=false",
@@ -92,21 +135,52 @@ pub fn commit_nothing(folder: &Path) -> Result<()> {
 }
 
 fn git(folder: &Path, args: &[&str]) -> Result<String> {
-    let mut command =
-        duct::cmd("git", [&["-c", "core.hooksPath=/dev/null", "-c", "core.fsmonitor=false"], args].concat())
-            .dir(folder)
-            .env("GIT_TERMINAL_PROMPT", "0")
-            .env("GIT_ALLOW_PROTOCOL", "https:http:ssh:git:file");
+    let mut command = duct::cmd(
+        "git",
+        [
+            &[
+                "-c",
+                "core.hooksPath=/dev/null",
+                "-c",
+                "core.fsmonitor=false",
+            ],
+            args,
+        ]
+        .concat(),
+    )
+    .dir(folder)
+    .env("GIT_TERMINAL_PROMPT", "0")
+    .env("GIT_ALLOW_PROTOCOL", "https:http:ssh:git:file");
     // Inside a git hook these name the user, and the user's own repository.
-    let author = ["GIT_AUTHOR_NAME", "GIT_AUTHOR_EMAIL", "GIT_COMMITTER_NAME", "GIT_COMMITTER_EMAIL"];
-    for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY", "GIT_COMMON_DIR"]
-        .into_iter()
-        .chain(author)
+    let author = [
+        "GIT_AUTHOR_NAME",
+        "GIT_AUTHOR_EMAIL",
+        "GIT_COMMITTER_NAME",
+        "GIT_COMMITTER_EMAIL",
+    ];
+    for variable in [
+        "GIT_DIR",
+        "GIT_WORK_TREE",
+        "GIT_INDEX_FILE",
+        "GIT_OBJECT_DIRECTORY",
+        "GIT_COMMON_DIR",
+    ]
+    .into_iter()
+    .chain(author)
     {
         command = command.env_remove(variable);
     }
-    let output = command.stdin_null().stdout_capture().stderr_capture().unchecked().run();
+    let output = command
+        .stdin_null()
+        .stdout_capture()
+        .stderr_capture()
+        .unchecked()
+        .run();
     let output = output.context("cannot run git; is it installed?")?;
-    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr).trim());
+    ensure!(
+        output.status.success(),
+        "{}",
+        String::from_utf8_lossy(&output.stderr).trim()
+    );
     Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }

@@ -19,7 +19,8 @@ pub fn push_letters(text: &str, letters: &mut Vec<u8>) {
     let mut start = 0;
     for at in memchr::memmem::find_iter(text.as_bytes(), FILE_ENDING) {
         push_unescaped(
-            text[start..at].trim_end_matches(|c: char| c.is_ascii_alphanumeric() || "./-_".contains(c)),
+            text[start..at]
+                .trim_end_matches(|c: char| c.is_ascii_alphanumeric() || "./-_".contains(c)),
             letters,
         );
         start = at + FILE_ENDING.len();

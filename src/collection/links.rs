@@ -14,7 +14,18 @@ pub fn broken(body: &str, folder: &Path) -> Vec<(usize, String)> {
     let mut broken = Vec::new();
     let (mut line, mut counted_to) = (1, 0);
     for (event, span) in Parser::new(body).into_offset_iter() {
-        if let Event::Start(Tag::Link { dest_url, link_type, .. } | Tag::Image { dest_url, link_type, .. }) = event
+        if let Event::Start(
+            Tag::Link {
+                dest_url,
+                link_type,
+                ..
+            }
+            | Tag::Image {
+                dest_url,
+                link_type,
+                ..
+            },
+        ) = event
             && link_type != LinkType::Email
             && let Some(path) = relative_path(&dest_url)
             && !folder.join(path).exists()
@@ -34,5 +45,9 @@ fn relative_path(target: &str) -> Option<String> {
         && !path.starts_with(['/', '~'])
         && !path.contains([':', '{', '<', '$', '*'])
         && !path.contains("...");
-    is_path.then(|| percent_encoding::percent_decode_str(path).decode_utf8_lossy().into_owned())
+    is_path.then(|| {
+        percent_encoding::percent_decode_str(path)
+            .decode_utf8_lossy()
+            .into_owned()
+    })
 }

@@ -57,7 +57,10 @@ pub struct Collection {
 impl Collection {
     fn read(root: &Path, commit: Option<String>, conventions: &Conventions) -> Result<Self> {
         let found = find::skills(root, conventions);
-        ensure!(found.folders.len() <= MAX_SKILLS, "the collection is over the limit of {MAX_SKILLS} skills");
+        ensure!(
+            found.folders.len() <= MAX_SKILLS,
+            "the collection is over the limit of {MAX_SKILLS} skills"
+        );
         let mut collection = Self {
             root: root.to_owned(),
             commit,
@@ -65,18 +68,36 @@ impl Collection {
             problems: found.problems,
             ..Self::default()
         };
-        let ignored = if collection.commit.is_none() { git::ignored(root) } else { Default::default() };
-        let surveys: Vec<_> = found.folders.par_iter().map(|folder| skill::survey(root, folder, &ignored)).collect();
+        let ignored = if collection.commit.is_none() {
+            git::ignored(root)
+        } else {
+            Default::default()
+        };
+        let surveys: Vec<_> = found
+            .folders
+            .par_iter()
+            .map(|folder| skill::survey(root, folder, &ignored))
+            .collect();
         let size: u64 = surveys.iter().flatten().map(|survey| survey.bytes).sum();
-        ensure!(size <= MAX_COLLECTION_BYTES, "the collection is over the limit of 1 GiB");
+        ensure!(
+            size <= MAX_COLLECTION_BYTES,
+            "the collection is over the limit of 1 GiB"
+        );
 
-        let read = found.folders.par_iter().zip(surveys).map(|(folder, survey)| {
-            let files = survey.and_then(|survey| survey.read());
-            let files = files.map_err(|refused| Problem::refused(root, &refused).of(&files::name_of(&folder.path)))?;
-            // A clone's folder has whatever name its user gives it.
-            let named_by_author = folder.path != root || (collection.commit.is_none() && !root.join(".git").exists());
-            Ok(Skill::checked(root, folder, files, named_by_author))
-        });
+        let read = found
+            .folders
+            .par_iter()
+            .zip(surveys)
+            .map(|(folder, survey)| {
+                let files = survey.and_then(|survey| survey.read());
+                let files = files.map_err(|refused| {
+                    Problem::refused(root, &refused).of(&files::name_of(&folder.path))
+                })?;
+                // A clone's folder has whatever name its user gives it.
+                let named_by_author = folder.path != root
+                    || (collection.commit.is_none() && !root.join(".git").exists());
+                Ok(Skill::checked(root, folder, files, named_by_author))
+            });
         for checked in read.collect::<Vec<_>>() {
             match checked {
                 Ok(checked) => collection.add(checked),
@@ -92,17 +113,27 @@ impl Collection {
             "no skills in {}. Looked for a manifest ({}), then for SKILL.md in the folders below skills, {}, \
              and in the folder itself and its children. Name another with --collection, or try --starter{}",
             self.root.display(),
-            listed(conventions.all_manifests().chain(conventions.marketplaces.iter().map(String::as_str))),
+            listed(
+                conventions
+                    .all_manifests()
+                    .chain(conventions.marketplaces.iter().map(String::as_str))
+            ),
             listed(&conventions.skill_roots),
-            self.problems.iter().map(|problem| format!("\n{problem}")).collect::<String>()
+            self.problems
+                .iter()
+                .map(|problem| format!("\n{problem}"))
+                .collect::<String>()
         )
     }
 
     /// A `SKILL.md` inside a skill is one of its files, and no skill of its own.
     pub fn nested_files(&self) -> impl Iterator<Item = PathBuf> {
         self.skills.values().flat_map(|skill| {
-            let nested =
-                skill.files.0.keys().filter(|path| path.ends_with(find::SKILL_FILE) && path.iter().count() > 1);
+            let nested = skill
+                .files
+                .0
+                .keys()
+                .filter(|path| path.ends_with(find::SKILL_FILE) && path.iter().count() > 1);
             nested.map(|path| skill.file.with_file_name(path))
         })
     }
@@ -112,7 +143,8 @@ impl Collection {
     }
 
     fn add(&mut self, Checked { skill, problems }: Checked) {
-        self.problems.extend(problems.into_iter().map(|problem| problem.of(&skill.id)));
+        self.problems
+            .extend(problems.into_iter().map(|problem| problem.of(&skill.id)));
         match self.skills.get(&skill.id) {
             None => drop(self.skills.insert(skill.id.clone(), skill)),
             // Repositories mirror one skill into several hosts' folders.
@@ -123,7 +155,8 @@ impl Collection {
                     skill.id,
                     first.file.display()
                 );
-                self.problems.push(Problem::new(Code::DuplicateId, &skill.file, 1, message).of(&skill.id));
+                self.problems
+                    .push(Problem::new(Code::DuplicateId, &skill.file, 1, message).of(&skill.id));
             }
         }
     }
@@ -134,24 +167,39 @@ impl Collection {
 
     /// The skill that a host or a model means by `name`, which may be `plugin:name` or a folder.
     pub fn resolve(&self, name: &str) -> Option<&Skill> {
-        let name = name.trim().trim_start_matches('/').rsplit(':').next().filter(|name| !name.is_empty())?;
-        self.skills.get(name).or_else(|| self.skills.values().find(|skill| skill.place.ends_with(name)))
+        let name = name
+            .trim()
+            .trim_start_matches('/')
+            .rsplit(':')
+            .next()
+            .filter(|name| !name.is_empty())?;
+        self.skills.get(name).or_else(|| {
+            self.skills
+                .values()
+                .find(|skill| skill.place.ends_with(name))
+        })
     }
 
     pub fn digest(&self) -> String {
-        files::digest(
-            self.skills
-                .values()
-                .flat_map(|skill| [skill.place.as_os_str().as_encoded_bytes(), skill.digest.as_bytes()]),
-        )
+        files::digest(self.skills.values().flat_map(|skill| {
+            [
+                skill.place.as_os_str().as_encoded_bytes(),
+                skill.digest.as_bytes(),
+            ]
+        }))
     }
 
     pub fn problems(&self, severity: Severity) -> impl Iterator<Item = &Problem> {
-        self.problems.iter().filter(move |problem| problem.code.severity() == severity)
+        self.problems
+            .iter()
+            .filter(move |problem| problem.code.severity() == severity)
     }
 
     /// Why the manifest is red, if it is.
     pub fn fault(&self) -> Option<Reason> {
-        self.problems.iter().filter_map(|problem| problem.code.fault()).min()
+        self.problems
+            .iter()
+            .filter_map(|problem| problem.code.fault())
+            .min()
     }
 }

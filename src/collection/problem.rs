@@ -76,12 +76,26 @@ pub struct Problem {
 }
 
 impl Problem {
-    pub fn new(code: Code, file: impl AsRef<Path>, line: usize, message: impl Into<String>) -> Self {
-        Self { code, skill: None, file: file.as_ref().display().to_string(), line, message: message.into() }
+    pub fn new(
+        code: Code,
+        file: impl AsRef<Path>,
+        line: usize,
+        message: impl Into<String>,
+    ) -> Self {
+        Self {
+            code,
+            skill: None,
+            file: file.as_ref().display().to_string(),
+            line,
+            message: message.into(),
+        }
     }
 
     pub fn of(self, skill: &str) -> Self {
-        Self { skill: Some(skill.to_owned()), ..self }
+        Self {
+            skill: Some(skill.to_owned()),
+            ..self
+        }
     }
 
     pub fn refused(root: &Path, refused: &Refused) -> Self {
@@ -90,13 +104,24 @@ impl Problem {
             Refusal::TooLarge => Code::TooLarge,
             Refusal::Special | Refusal::Unreadable(_) => Code::Unreadable,
         };
-        Self::new(code, refused.path.strip_prefix(root).unwrap_or(&refused.path), 1, refused.why.to_string())
+        Self::new(
+            code,
+            refused.path.strip_prefix(root).unwrap_or(&refused.path),
+            1,
+            refused.why.to_string(),
+        )
     }
 }
 
 impl fmt::Display for Problem {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Self { code, file, line, message, .. } = self;
+        let Self {
+            code,
+            file,
+            line,
+            message,
+            ..
+        } = self;
         write!(out, "{file}:{line}: {}[{code}]: {message}", code.severity())
     }
 }

@@ -34,10 +34,16 @@ impl Quirk {
     /// What it is, and the remedy where there is one.
     pub fn advice(self) -> &'static str {
         match self {
-            Self::ByteOrderMark => "the file starts with a byte order mark; save it as UTF-8 without one",
-            Self::UnquotedColon => "the description has an unquoted colon, which is not YAML; quote it",
+            Self::ByteOrderMark => {
+                "the file starts with a byte order mark; save it as UTF-8 without one"
+            }
+            Self::UnquotedColon => {
+                "the description has an unquoted colon, which is not YAML; quote it"
+            }
             Self::UnquotedHash => "YAML reads the description from ` #` on as a comment; quote it",
-            Self::BlockDescription => "the description is a YAML block (`>` or `|`); put it on one quoted line",
+            Self::BlockDescription => {
+                "the description is a YAML block (`>` or `|`); put it on one quoted line"
+            }
             Self::LongDescription => "the description is over 1,024 characters; shorten it",
             Self::NoDescription => "there is no description; add one",
             Self::LinkedFile => "SKILL.md is a symbolic link; use the file itself",
@@ -46,7 +52,9 @@ impl Quirk {
             }
             Self::LowerCaseFile => "the file must be named exactly SKILL.md",
             Self::ManualOnly => "`disable-model-invocation` is set",
-            Self::PathScoped => "`paths` is set, so it is listed only once a matching file is touched",
+            Self::PathScoped => {
+                "`paths` is set, so it is listed only once a matching file is touched"
+            }
             Self::ImplicitUseForbidden => "its `agents/*.yaml` forbids implicit use",
         }
     }
@@ -73,38 +81,73 @@ pub struct Skill {
 
 /// Our own files, in a repository that is one skill: a canary's would give its answers away. And people's keys.
 fn is_private(path: &Path) -> bool {
-    matches!(&*name_of(path), "skill-canary.toml" | super::lock::FILE_NAME | ".env")
-        || path.join("canary.toml").is_file()
+    matches!(
+        &*name_of(path),
+        "skill-canary.toml" | super::lock::FILE_NAME | ".env"
+    ) || path.join("canary.toml").is_file()
 }
 
-pub(super) fn survey(root: &Path, folder: &Folder, ignored: &HashSet<PathBuf>) -> Result<Survey, Refused> {
+pub(super) fn survey(
+    root: &Path,
+    folder: &Folder,
+    ignored: &HashSet<PathBuf>,
+) -> Result<Survey, Refused> {
     // A skill that git ignores is the user's own, not a published one.
-    let is_published = !folder.path.join(&folder.file_name).ancestors().any(|path| ignored.contains(path));
-    Survey::of(&folder.path, root, |path| is_private(path) || (is_published && ignored.contains(path)))
+    let is_published = !folder
+        .path
+        .join(&folder.file_name)
+        .ancestors()
+        .any(|path| ignored.contains(path));
+    Survey::of(&folder.path, root, |path| {
+        is_private(path) || (is_published && ignored.contains(path))
+    })
 }
 
 impl Skill {
     /// All of its `SKILL.md`.
     pub fn text(&self) -> Cow<'_, str> {
-        self.files.get(name_of(&self.file)).map_or(Cow::default(), |file| String::from_utf8_lossy(&file.bytes))
+        self.files
+            .get(name_of(&self.file))
+            .map_or(Cow::default(), |file| String::from_utf8_lossy(&file.bytes))
     }
 
     /// A host runs `` !`command` `` as it loads the skill, and the load fails with the command.
     pub fn runs_git(&self) -> bool {
-        let inline = self.body.split("!`").skip(1).filter_map(|rest| rest.split('`').next());
-        let blocks = self.body.split("```!").skip(1).filter_map(|rest| rest.split("```").next());
+        let inline = self
+            .body
+            .split("!`")
+            .skip(1)
+            .filter_map(|rest| rest.split('`').next());
+        let blocks = self
+            .body
+            .split("```!")
+            .skip(1)
+            .filter_map(|rest| rest.split("```").next());
         inline.chain(blocks).any(|command| command.contains("git "))
     }
 
-    pub(super) fn checked(root: &Path, folder: &Folder, files: Tree, named_by_author: bool) -> Checked {
-        let file = folder.path.strip_prefix(root).unwrap_or(&folder.path).join(&folder.file_name);
+    pub(super) fn checked(
+        root: &Path,
+        folder: &Folder,
+        files: Tree,
+        named_by_author: bool,
+    ) -> Checked {
+        let file = folder
+            .path
+            .strip_prefix(root)
+            .unwrap_or(&folder.path)
+            .join(&folder.file_name);
         let mut checked = Checked::new(file, folder.place.clone(), files);
         if folder.path.join(&folder.file_name).is_symlink() {
             checked.warn(Quirk::LinkedFile, 1, "");
         }
         let body_line = checked.check(named_by_author);
         for (line, target) in links::broken(&checked.skill.body, &folder.path) {
-            checked.report(Code::BrokenLink, body_line + line - 1, format!("the link to `{target}` leads nowhere"));
+            checked.report(
+                Code::BrokenLink,
+                body_line + line - 1,
+                format!("the link to `{target}` leads nowhere"),
+            );
         }
         checked
     }
@@ -123,17 +166,32 @@ pub(super) struct Checked {
 
 impl Checked {
     fn new(file: PathBuf, place: PathBuf, files: Tree) -> Self {
-        let skill = Skill { id: name_of(&place), file, place, digest: files.digest(), files, ..Skill::default() };
-        Self { skill, problems: Vec::new() }
+        let skill = Skill {
+            id: name_of(&place),
+            file,
+            place,
+            digest: files.digest(),
+            files,
+            ..Skill::default()
+        };
+        Self {
+            skill,
+            problems: Vec::new(),
+        }
     }
 
     fn report(&mut self, code: Code, line: usize, message: impl Into<String>) {
-        self.problems.push(Problem::new(code, &self.skill.file, line, message));
+        self.problems
+            .push(Problem::new(code, &self.skill.file, line, message));
     }
 
     fn warn(&mut self, quirk: Quirk, line: usize, more: &str) {
         self.skill.quirks.insert(quirk);
-        self.report(Code::Quirk(quirk), line, format!("{}{more}", quirk.advice()));
+        self.report(
+            Code::Quirk(quirk),
+            line,
+            format!("{}{more}", quirk.advice()),
+        );
     }
 
     /// Returns the line on which the body starts.
@@ -141,7 +199,14 @@ impl Checked {
         let file_name = name_of(&self.skill.file);
         if file_name != SKILL_FILE {
             self.skill.quirks.insert(Quirk::LowerCaseFile);
-            self.report(Code::FileName, 1, format!("{}: no host reads `{file_name}`", Quirk::LowerCaseFile.advice()));
+            self.report(
+                Code::FileName,
+                1,
+                format!(
+                    "{}: no host reads `{file_name}`",
+                    Quirk::LowerCaseFile.advice()
+                ),
+            );
         }
         if self.skill.place.components().count() > 1 {
             self.warn(Quirk::GroupFolder, 1, "");
@@ -161,16 +226,36 @@ impl Checked {
     }
 
     fn parse(&mut self, file_name: &str) -> Result<(FrontMatter, usize), (Code, Flaw)> {
-        let refuse = |code, message: &str| Err((code, Flaw { line: 1, message: message.to_owned() }));
-        let Some(bytes) = self.skill.files.get(file_name).map(|file| file.bytes.clone()) else {
+        let refuse = |code, message: &str| {
+            Err((
+                code,
+                Flaw {
+                    line: 1,
+                    message: message.to_owned(),
+                },
+            ))
+        };
+        let Some(bytes) = self
+            .skill
+            .files
+            .get(file_name)
+            .map(|file| file.bytes.clone())
+        else {
             return refuse(Code::Unreadable, "this is not a file");
         };
         if bytes.len() > MAX_SKILL_FILE_BYTES {
             return refuse(Code::TooLarge, "the file is over the limit of 4 MiB");
         }
         match encoding_rs::Encoding::for_bom(&bytes) {
-            Some((encoding, _)) if encoding == encoding_rs::UTF_8 => self.warn(Quirk::ByteOrderMark, 1, ""),
-            Some(_) => return refuse(Code::Unreadable, "the file is UTF-16, and hosts read UTF-8; save it as UTF-8"),
+            Some((encoding, _)) if encoding == encoding_rs::UTF_8 => {
+                self.warn(Quirk::ByteOrderMark, 1, "")
+            }
+            Some(_) => {
+                return refuse(
+                    Code::Unreadable,
+                    "the file is UTF-16, and hosts read UTF-8; save it as UTF-8",
+                );
+            }
             None => {}
         }
         let text = text::decode(&bytes).map_err(|flaw| (Code::Unreadable, flaw))?;
@@ -183,25 +268,45 @@ impl Checked {
     fn required(&mut self, front: &FrontMatter, key: &str, missing: Code) -> Option<String> {
         let value = front.text(key).filter(|text| !text.is_empty());
         if value.is_none() {
-            let other_case = front.entries.iter().find(|entry| entry.key != key && entry.key.eq_ignore_ascii_case(key));
+            let other_case = front
+                .entries
+                .iter()
+                .find(|entry| entry.key != key && entry.key.eq_ignore_ascii_case(key));
             match (other_case, front.value(key)) {
-                (Some(entry), None) => self.report(missing, entry.line, format!("write `{}` as `{key}`", entry.key)),
+                (Some(entry), None) => self.report(
+                    missing,
+                    entry.line,
+                    format!("write `{}` as `{key}`", entry.key),
+                ),
                 (_, Some(Value::Array(_) | Value::Object(_))) => {
-                    self.report(Code::FieldInvalid, front.line(key), format!("`{key}` must be text; quote it"));
+                    self.report(
+                        Code::FieldInvalid,
+                        front.line(key),
+                        format!("`{key}` must be text; quote it"),
+                    );
                 }
-                _ => self.report(missing, front.line(key), format!("`{key}` is required, and cannot be empty")),
+                _ => self.report(
+                    missing,
+                    front.line(key),
+                    format!("`{key}` is required, and cannot be empty"),
+                ),
             }
         }
         value
     }
 
     fn check_name(&mut self, front: &FrontMatter, named_by_author: bool) {
-        let Some(name) = self.required(front, "name", Code::NameMissing) else { return };
+        let Some(name) = self.required(front, "name", Code::NameMissing) else {
+            return;
+        };
         let line = front.line("name");
         let normal: String = name.nfkc().collect();
         let broken_rule = if normal.chars().count() > MAX_NAME {
             Some("is over 64 characters")
-        } else if !normal.chars().all(|c| c == '-' || (c.is_alphanumeric() && !c.is_uppercase())) {
+        } else if !normal
+            .chars()
+            .all(|c| c == '-' || (c.is_alphanumeric() && !c.is_uppercase()))
+        {
             Some("may hold only lower-case letters, digits and hyphens")
         } else if normal.starts_with('-') || normal.ends_with('-') || normal.contains("--") {
             Some("cannot start or end with a hyphen, or have two in a row")
@@ -215,25 +320,33 @@ impl Checked {
         if !named_by_author {
             self.skill.place = PathBuf::from(&name);
         } else if !folder.nfkc().eq(normal.chars()) {
-            self.report(Code::NameDiffers, line, format!("the name `{name}` must match its folder, `{folder}`"));
+            self.report(
+                Code::NameDiffers,
+                line,
+                format!("the name `{name}` must match its folder, `{folder}`"),
+            );
         }
         self.skill.id = name;
     }
 
     fn check_description(&mut self, front: &FrontMatter) {
-        let Some(description) = self.required(front, "description", Code::DescriptionMissing) else {
+        let Some(description) = self.required(front, "description", Code::DescriptionMissing)
+        else {
             self.skill.quirks.insert(Quirk::NoDescription);
             return;
         };
         let length = description.chars().count();
         if length > MAX_DESCRIPTION {
             self.skill.quirks.insert(Quirk::LongDescription);
-            let message = format!("the description has {length} characters; the limit is {MAX_DESCRIPTION}");
+            let message =
+                format!("the description has {length} characters; the limit is {MAX_DESCRIPTION}");
             self.report(Code::DescriptionTooLong, front.line("description"), message);
         }
         self.skill.written_description.clone_from(&description);
         self.skill.description = description;
-        let Some(entry) = front.entry("description") else { return };
+        let Some(entry) = front.entry("description") else {
+            return;
+        };
         let remedy = format!(": `{}`", entry.quoted());
         if entry.is_block() {
             self.skill.quirks.insert(Quirk::BlockDescription);
@@ -246,35 +359,68 @@ impl Checked {
     }
 
     fn check_other_fields(&mut self, front: &FrontMatter) {
-        let named = self.skill.quirks.iter().any(|quirk| matches!(quirk, Quirk::UnquotedColon | Quirk::UnquotedHash));
+        let named = self
+            .skill
+            .quirks
+            .iter()
+            .any(|quirk| matches!(quirk, Quirk::UnquotedColon | Quirk::UnquotedHash));
         for entry in front.entries.iter().filter(|entry| entry.taken_as_text) {
             if entry.key != "description" || !named {
-                let message = format!("this is not YAML, so a strict host drops the skill; write `{}`", entry.quoted());
+                let message = format!(
+                    "this is not YAML, so a strict host drops the skill; write `{}`",
+                    entry.quoted()
+                );
                 self.report(Code::NotYaml, entry.line, message);
             }
         }
-        let length = front.text("compatibility").map_or(0, |text| text.chars().count());
+        let length = front
+            .text("compatibility")
+            .map_or(0, |text| text.chars().count());
         if front.entry("compatibility").is_some() && !(1..=MAX_COMPATIBILITY).contains(&length) {
-            let message = format!("`compatibility` must be text of 1 to {MAX_COMPATIBILITY} characters");
+            let message =
+                format!("`compatibility` must be text of 1 to {MAX_COMPATIBILITY} characters");
             self.report(Code::FieldInvalid, front.line("compatibility"), message);
         }
-        if front.value("metadata").is_some_and(|value| !value.is_object()) {
-            self.report(Code::FieldInvalid, front.line("metadata"), "`metadata` must be a mapping of keys to values");
+        if front
+            .value("metadata")
+            .is_some_and(|value| !value.is_object())
+        {
+            self.report(
+                Code::FieldInvalid,
+                front.line("metadata"),
+                "`metadata` must be a mapping of keys to values",
+            );
         }
         let arguments = front.value("arguments").map(strings).unwrap_or_default();
-        self.skill.arguments = arguments.iter().flat_map(|names| names.split_whitespace()).map(str::to_owned).collect();
+        self.skill.arguments = arguments
+            .iter()
+            .flat_map(|names| names.split_whitespace())
+            .map(str::to_owned)
+            .collect();
         let is_true = |value: &Value| *value == true || *value == "true";
         let intents = [
-            (Quirk::ManualOnly, front.value("disable-model-invocation").is_some_and(is_true)),
+            (
+                Quirk::ManualOnly,
+                front.value("disable-model-invocation").is_some_and(is_true),
+            ),
             (Quirk::PathScoped, front.value("paths").is_some()),
-            (Quirk::ImplicitUseForbidden, forbids_implicit_use(&self.skill.files)),
+            (
+                Quirk::ImplicitUseForbidden,
+                forbids_implicit_use(&self.skill.files),
+            ),
         ];
-        self.skill.quirks.extend(intents.into_iter().filter_map(|(quirk, set)| set.then_some(quirk)));
+        self.skill.quirks.extend(
+            intents
+                .into_iter()
+                .filter_map(|(quirk, set)| set.then_some(quirk)),
+        );
     }
 }
 
 fn forbids_implicit_use(files: &Tree) -> bool {
-    let settings = files.get("agents/openai.yaml").and_then(|file| text::decode(&file.bytes).ok());
+    let settings = files
+        .get("agents/openai.yaml")
+        .and_then(|file| text::decode(&file.bytes).ok());
     let settings = settings.and_then(|yaml| serde_saphyr::from_str::<Value>(&yaml).ok());
     settings.is_some_and(|settings| settings["policy"]["allow_implicit_invocation"] == false)
 }

@@ -27,12 +27,22 @@ pub enum Source {
 impl Source {
     /// A relative path counts from `base`.
     pub fn parse(text: &str, base: &Path) -> Result<Self> {
-        let is_scp_form = text.split_once(':').is_some_and(|(host, _)| host.contains('@') && !host.contains('/'));
+        let is_scp_form = text
+            .split_once(':')
+            .is_some_and(|(host, _)| host.contains('@') && !host.contains('/'));
         if text.contains("://") || is_scp_form {
-            let (url, revision) = text.split_once('#').map_or((text, None), |(url, rev)| (url, Some(rev)));
-            return Ok(Self::Git { url: url.to_owned(), revision: revision.map(str::to_owned) });
+            let (url, revision) = text
+                .split_once('#')
+                .map_or((text, None), |(url, rev)| (url, Some(rev)));
+            return Ok(Self::Git {
+                url: url.to_owned(),
+                revision: revision.map(str::to_owned),
+            });
         }
-        let path = base.join(text).canonicalize().with_context(|| format!("cannot open the collection `{text}`"))?;
+        let path = base
+            .join(text)
+            .canonicalize()
+            .with_context(|| format!("cannot open the collection `{text}`"))?;
         if path.ends_with(super::find::SKILL_FILE) {
             return Ok(Self::Folder(path.parent().unwrap_or(&path).to_owned()));
         }
@@ -41,7 +51,11 @@ impl Source {
     }
 
     /// A git URL with no revision of its own is read at `pinned_commit`.
-    pub fn load(&self, conventions: &Conventions, pinned_commit: Option<&str>) -> Result<Collection> {
+    pub fn load(
+        &self,
+        conventions: &Conventions,
+        pinned_commit: Option<&str>,
+    ) -> Result<Collection> {
         match self {
             Self::Starter => Ok(starter()),
             Self::Folder(root) => Collection::read(root, None, conventions),
@@ -56,7 +70,10 @@ impl Source {
 fn starter() -> Collection {
     let mut collection = Collection::default();
     for folder in STARTER.dirs() {
-        collection.add(Skill::embedded(folder.path().to_owned(), Tree::embedded(folder)));
+        collection.add(Skill::embedded(
+            folder.path().to_owned(),
+            Tree::embedded(folder),
+        ));
     }
     collection
 }

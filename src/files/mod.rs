@@ -28,14 +28,21 @@ pub fn digest<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> String {
 
 /// The bytes with each secret blotted out.
 pub fn redact<'a>(bytes: &'a [u8], secrets: &[SecretString]) -> Cow<'a, [u8]> {
-    let secrets = secrets.iter().map(|secret| secret.expose_secret().as_bytes());
-    let present: Vec<_> =
-        secrets.filter(|secret| !secret.is_empty() && memchr::memmem::find(bytes, secret).is_some()).collect();
+    let secrets = secrets
+        .iter()
+        .map(|secret| secret.expose_secret().as_bytes());
+    let present: Vec<_> = secrets
+        .filter(|secret| !secret.is_empty() && memchr::memmem::find(bytes, secret).is_some())
+        .collect();
     if present.is_empty() {
         return Cow::Borrowed(bytes);
     }
     let marks = vec!["[key]"; present.len()];
-    Cow::Owned(AhoCorasick::new(present).map(|found| found.replace_all_bytes(bytes, &marks)).unwrap_or_default())
+    Cow::Owned(
+        AhoCorasick::new(present)
+            .map(|found| found.replace_all_bytes(bytes, &marks))
+            .unwrap_or_default(),
+    )
 }
 
 /// The path without `.` parts, if it names something below the folder that it is joined to.
@@ -53,7 +60,10 @@ pub fn below(path: impl AsRef<Path>) -> Option<PathBuf> {
 
 /// The last part of a path, as text.
 pub fn name_of(path: &Path) -> String {
-    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+    path.file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into_owned()
 }
 
 /// The paths that a glob finds below `base`, in order. `base` itself is never read as a glob.
@@ -75,7 +85,12 @@ pub fn cache_folder() -> Result<PathBuf> {
 }
 
 pub fn user_config_folder() -> Option<PathBuf> {
-    Some(etcetera::choose_base_strategy().ok()?.config_dir().join("skill-canary"))
+    Some(
+        etcetera::choose_base_strategy()
+            .ok()?
+            .config_dir()
+            .join("skill-canary"),
+    )
 }
 
 /// Makes `folder` by filling a sibling and renaming it, once, however many processes ask.
@@ -93,7 +108,8 @@ impl AtomicFolder {
         }
         let unwritable = || format!("cannot write to {}", folder.display());
         std::fs::create_dir_all(folder.parent().unwrap_or(folder)).with_context(unwritable)?;
-        let lock = std::fs::File::create(folder.with_added_extension("lock")).with_context(unwritable)?;
+        let lock =
+            std::fs::File::create(folder.with_added_extension("lock")).with_context(unwritable)?;
         lock.lock()?;
         if folder.exists() {
             return Ok(None);
@@ -101,7 +117,11 @@ impl AtomicFolder {
         let staging = folder.with_added_extension("partial");
         scratch::remove(&staging);
         std::fs::create_dir(&staging).with_context(unwritable)?;
-        Ok(Some(Self { folder: folder.to_owned(), staging, _lock: lock }))
+        Ok(Some(Self {
+            folder: folder.to_owned(),
+            staging,
+            _lock: lock,
+        }))
     }
 
     pub fn commit(self) -> Result<()> {

@@ -34,8 +34,14 @@ impl Scratch {
 
     fn create(parent: &Path, prefix: &str) -> io::Result<Self> {
         let private = Permissions::from_mode(0o700);
-        let folder = tempfile::Builder::new().prefix(prefix).permissions(private).tempdir_in(parent)?;
-        Ok(Self { path: folder.keep(), _owner: None })
+        let folder = tempfile::Builder::new()
+            .prefix(prefix)
+            .permissions(private)
+            .tempdir_in(parent)?;
+        Ok(Self {
+            path: folder.keep(),
+            _owner: None,
+        })
     }
 
     pub fn path(&self) -> &Path {
@@ -45,7 +51,8 @@ impl Scratch {
     /// True where a write may just have failed for want of room.
     pub fn is_full(&self) -> bool {
         rustix::fs::statvfs(&self.path).is_ok_and(|disk| {
-            let lacks_bytes = disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < super::MIB;
+            let lacks_bytes =
+                disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < super::MIB;
             lacks_bytes || (disk.f_files > 0 && disk.f_favail == 0)
         })
     }
@@ -68,8 +75,11 @@ fn sweep(temp: &Path) {
     let me = rustix::process::geteuid().as_raw();
     for entry in fs::read_dir(temp).into_iter().flatten().flatten() {
         let ours = entry.file_name().to_string_lossy().starts_with(PREFIX)
-            && entry.metadata().is_ok_and(|found| found.is_dir() && found.uid() == me);
-        if ours && File::open(entry.path().join(OWNER)).is_ok_and(|owner| owner.try_lock().is_ok()) {
+            && entry
+                .metadata()
+                .is_ok_and(|found| found.is_dir() && found.uid() == me);
+        if ours && File::open(entry.path().join(OWNER)).is_ok_and(|owner| owner.try_lock().is_ok())
+        {
             remove(&entry.path());
         }
     }

@@ -42,7 +42,12 @@ pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     let unreadable = || format!("cannot read {}", path.display());
     let metadata = path.metadata().with_context(unreadable)?;
     ensure!(metadata.is_file(), "{} is not a file", path.display());
-    ensure!(metadata.len() <= MAX_TEXT_BYTES, "{} is over the limit of {} MiB", path.display(), MAX_TEXT_BYTES / MIB);
+    ensure!(
+        metadata.len() <= MAX_TEXT_BYTES,
+        "{} is over the limit of {} MiB",
+        path.display(),
+        MAX_TEXT_BYTES / MIB
+    );
     std::fs::read(path).with_context(unreadable)
 }
 
@@ -52,15 +57,29 @@ pub fn line_at(text: &str, offset: usize) -> usize {
 
 /// The first line that has `word` as a key or as a quoted value, else the first that has it at all.
 pub fn line_near(text: &str, word: &str) -> usize {
-    let forms = [format!("\"{word}\""), format!("'{word}'"), format!("{word} ="), format!("{word}="), word.to_owned()];
-    line_at(text, forms.iter().find_map(|form| text.find(form)).unwrap_or(0))
+    let forms = [
+        format!("\"{word}\""),
+        format!("'{word}'"),
+        format!("{word} ="),
+        format!("{word}="),
+        word.to_owned(),
+    ];
+    line_at(
+        text,
+        forms.iter().find_map(|form| text.find(form)).unwrap_or(0),
+    )
 }
 
 pub fn parse_json<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Flaw> {
     serde_json::from_str(text).map_err(|error| {
         let message = error.to_string();
-        let message = message.rsplit_once(" at line ").map_or(&*message, |(what, _)| what);
-        Flaw { line: error.line().max(1), message: message.to_owned() }
+        let message = message
+            .rsplit_once(" at line ")
+            .map_or(&*message, |(what, _)| what);
+        Flaw {
+            line: error.line().max(1),
+            message: message.to_owned(),
+        }
     })
 }
 
@@ -70,8 +89,12 @@ impl Document {
     }
 
     pub fn new(name: impl Display, bytes: &[u8]) -> Result<Self> {
-        let text = decode(bytes).map_err(|flaw| anyhow!("{name}:{}: {}", flaw.line, flaw.message))?;
-        Ok(Self { name: name.to_string(), text })
+        let text =
+            decode(bytes).map_err(|flaw| anyhow!("{name}:{}: {}", flaw.line, flaw.message))?;
+        Ok(Self {
+            name: name.to_string(),
+            text,
+        })
     }
 
     pub fn error(&self, line: usize, message: impl Display) -> anyhow::Error {
@@ -107,7 +130,11 @@ pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> S
 
 /// The items with commas between them.
 pub fn listed<T: Display>(items: impl IntoIterator<Item = T>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+    items
+        .into_iter()
+        .map(|item| item.to_string())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 /// "1 skill", "2 skills".

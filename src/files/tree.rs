@@ -57,8 +57,14 @@ impl std::error::Error for Refused {}
 /// Where `path` really is, if that is inside the canonical folder `boundary`.
 pub fn resolve_within(path: &Path, boundary: &Path) -> Result<PathBuf, Refused> {
     let refuse = |why| Refused::new(path, why);
-    let real = path.canonicalize().map_err(|_| refuse(Refusal::LinkBroken))?;
-    if real.starts_with(boundary) { Ok(real) } else { Err(refuse(Refusal::LinkLeaves)) }
+    let real = path
+        .canonicalize()
+        .map_err(|_| refuse(Refusal::LinkBroken))?;
+    if real.starts_with(boundary) {
+        Ok(real)
+    } else {
+        Err(refuse(Refusal::LinkLeaves))
+    }
 }
 
 /// A folder's files, found and measured but not yet read, so that a refusal costs no memory.
@@ -71,7 +77,10 @@ pub struct Survey {
 
 impl Refused {
     fn new(path: &Path, why: Refusal) -> Self {
-        Self { path: path.to_owned(), why }
+        Self {
+            path: path.to_owned(),
+            why,
+        }
     }
 
     fn unreadable(path: &Path) -> impl Fn(io::Error) -> Self {
@@ -81,19 +90,36 @@ impl Refused {
 
 impl Survey {
     /// Follows links that stay inside the canonical folder `boundary`.
-    pub fn of(folder: &Path, boundary: &Path, skip: impl Fn(&Path) -> bool) -> Result<Self, Refused> {
-        let mut survey = Self { folder: folder.to_owned(), files: Vec::new(), bytes: 0 };
-        let walk = WalkDir::new(folder).follow_links(true).min_depth(1).into_iter();
-        let wanted =
-            walk.filter_entry(|entry| !LITTER.iter().any(|name| entry.file_name() == *name) && !skip(entry.path()));
+    pub fn of(
+        folder: &Path,
+        boundary: &Path,
+        skip: impl Fn(&Path) -> bool,
+    ) -> Result<Self, Refused> {
+        let mut survey = Self {
+            folder: folder.to_owned(),
+            files: Vec::new(),
+            bytes: 0,
+        };
+        let walk = WalkDir::new(folder)
+            .follow_links(true)
+            .min_depth(1)
+            .into_iter();
+        let wanted = walk.filter_entry(|entry| {
+            !LITTER.iter().any(|name| entry.file_name() == *name) && !skip(entry.path())
+        });
         for (count, entry) in wanted.enumerate() {
-            if entry.as_ref().is_err_and(|error| error.path().is_some_and(&skip)) {
+            if entry
+                .as_ref()
+                .is_err_and(|error| error.path().is_some_and(&skip))
+            {
                 continue;
             }
             let entry = entry.map_err(|error| {
                 let path = error.path().unwrap_or(folder);
                 match error.io_error() {
-                    Some(cause) if !path.is_symlink() => Refused::new(path, Refusal::Unreadable(cause.kind())),
+                    Some(cause) if !path.is_symlink() => {
+                        Refused::new(path, Refusal::Unreadable(cause.kind()))
+                    }
                     _ => Refused::new(path, Refusal::LinkBroken),
                 }
             })?;
@@ -107,7 +133,10 @@ impl Survey {
                 return Err(Refused::new(folder, Refusal::TooLarge));
             }
             if metadata.is_file() {
-                survey.files.push((entry.into_path(), metadata.permissions().mode() & 0o100 != 0));
+                survey.files.push((
+                    entry.into_path(),
+                    metadata.permissions().mode() & 0o100 != 0,
+                ));
             } else if !metadata.is_dir() {
                 return Err(Refused::new(path, Refusal::Special));
             }
@@ -118,14 +147,24 @@ impl Survey {
     pub fn read(&self) -> Result<Tree, Refused> {
         let files = self.files.iter().map(|(path, executable)| {
             let bytes = fs::read(path).map_err(Refused::unreadable(path))?.into();
-            Ok((path.strip_prefix(&self.folder).unwrap_or(path).to_owned(), File { bytes, executable: *executable }))
+            Ok((
+                path.strip_prefix(&self.folder).unwrap_or(path).to_owned(),
+                File {
+                    bytes,
+                    executable: *executable,
+                },
+            ))
         });
         files.collect::<Result<_, _>>().map(Tree)
     }
 }
 
 impl Tree {
-    pub fn read(folder: &Path, boundary: &Path, skip: impl Fn(&Path) -> bool) -> Result<Self, Refused> {
+    pub fn read(
+        folder: &Path,
+        boundary: &Path,
+        skip: impl Fn(&Path) -> bool,
+    ) -> Result<Self, Refused> {
         Survey::of(folder, boundary, skip)?.read()
     }
 
@@ -133,7 +172,9 @@ impl Tree {
     pub fn read_answer(folder: &Path) -> Result<Self, Refused> {
         let is_inert = |path: &Path| {
             resolve_within(path, folder).is_ok_and(|real| {
-                real.is_file() || (real.is_dir() && !path.parent().is_some_and(|parent| parent.starts_with(real)))
+                real.is_file()
+                    || (real.is_dir()
+                        && !path.parent().is_some_and(|parent| parent.starts_with(real)))
             })
         };
         Self::read(folder, folder, |path| !is_inert(path))
@@ -145,7 +186,10 @@ impl Tree {
         while let Some(next) = pending.pop() {
             pending.extend(next.dirs());
             for file in next.files() {
-                let path = file.path().strip_prefix(folder.path()).unwrap_or(file.path());
+                let path = file
+                    .path()
+                    .strip_prefix(folder.path())
+                    .unwrap_or(file.path());
                 tree.insert(path, file.contents());
             }
         }
@@ -153,7 +197,13 @@ impl Tree {
     }
 
     pub fn insert(&mut self, path: impl Into<PathBuf>, bytes: impl Into<Bytes>) {
-        self.0.insert(path.into(), File { bytes: bytes.into(), executable: false });
+        self.0.insert(
+            path.into(),
+            File {
+                bytes: bytes.into(),
+                executable: false,
+            },
+        );
     }
 
     pub fn get(&self, path: impl AsRef<Path>) -> Option<&File> {
@@ -162,18 +212,26 @@ impl Tree {
 
     /// The files below `folder`, with paths relative to it.
     pub fn subtree(&self, folder: impl AsRef<Path>) -> Self {
-        let inside =
-            self.0.iter().filter_map(|(path, file)| Some((path.strip_prefix(&folder).ok()?.to_owned(), file.clone())));
+        let inside = self.0.iter().filter_map(|(path, file)| {
+            Some((path.strip_prefix(&folder).ok()?.to_owned(), file.clone()))
+        });
         Self(inside.collect())
     }
 
     pub fn without(mut self, paths: &[&str]) -> Self {
-        self.0.retain(|path, _| !paths.iter().any(|prefix| path.starts_with(prefix)));
+        self.0
+            .retain(|path, _| !paths.iter().any(|prefix| path.starts_with(prefix)));
         self
     }
 
     pub fn overlaid(&self, top: &Self) -> Self {
-        Self(self.0.iter().chain(&top.0).map(|(path, file)| (path.clone(), file.clone())).collect())
+        Self(
+            self.0
+                .iter()
+                .chain(&top.0)
+                .map(|(path, file)| (path.clone(), file.clone()))
+                .collect(),
+        )
     }
 
     pub fn digest(&self) -> String {

@@ -27,11 +27,19 @@ pub struct Exchange {
 }
 
 impl Exchange {
-    pub fn begin(gateway: Arc<Gateway>, admission: Admission, wants_stream: bool, request_bytes: usize) -> Self {
+    pub fn begin(
+        gateway: Arc<Gateway>,
+        admission: Admission,
+        wants_stream: bool,
+        request_bytes: usize,
+    ) -> Self {
         gateway.wire().in_flight += 1;
         let mut exchange = Self::unread(gateway);
-        (exchange.admission, exchange.wants_stream, exchange.request_bytes) =
-            (Some(admission), wants_stream, request_bytes);
+        (
+            exchange.admission,
+            exchange.wants_stream,
+            exchange.request_bytes,
+        ) = (Some(admission), wants_stream, request_bytes);
         exchange
     }
 
@@ -53,7 +61,10 @@ impl Exchange {
     pub fn read_stream(&mut self, chunk: &[u8]) -> io::Result<()> {
         for piece in chunk.split_inclusive(|byte| *byte == b'\n') {
             if self.line.len() + self.data.len() + piece.len() > MAX_BODY_BYTES {
-                self.fail(Reason::OutputLimit, "an event of the provider's is over the limit of 64 MiB");
+                self.fail(
+                    Reason::OutputLimit,
+                    "an event of the provider's is over the limit of 64 MiB",
+                );
                 return Err(io::ErrorKind::FileTooLarge.into());
             }
             self.line.extend_from_slice(piece);
@@ -72,9 +83,15 @@ impl Exchange {
 
     /// Takes one event, or a whole reply that was not streamed.
     pub fn read_event(&mut self, json: &[u8]) {
-        let (Some(admission), Ok(event)) = (self.admission, serde_json::from_slice(json)) else { return };
+        let (Some(admission), Ok(event)) = (self.admission, serde_json::from_slice(json)) else {
+            return;
+        };
         self.gateway.provider.api.watch(&event, &mut self.progress);
-        let Usage { input_tokens, output_tokens, .. } = self.progress.usage;
+        let Usage {
+            input_tokens,
+            output_tokens,
+            ..
+        } = self.progress.usage;
         let input = input_tokens.saturating_sub(self.counted.input_tokens);
         let output = output_tokens.saturating_sub(self.counted.output_tokens);
         self.counted.input_tokens += input;
@@ -86,9 +103,10 @@ impl Exchange {
         wire.has_spoken |= self.progress.has_spoken && admission.is_turn();
         drop(wire);
         match self.progress.ending {
-            Some(Ending::Failed(reason)) => {
-                self.fail(reason, "the provider's reply ended in an error, or at its token limit")
-            }
+            Some(Ending::Failed(reason)) => self.fail(
+                reason,
+                "the provider's reply ended in an error, or at its token limit",
+            ),
             Some(ending) => self.resolve(ending),
             None => {}
         }
@@ -97,7 +115,10 @@ impl Exchange {
     /// The reply has no more bytes.
     pub fn close(&mut self) {
         let _ = self.read_stream(b"\n\n");
-        self.fail(Reason::ProviderError, "the provider's reply was cut short, or is not of the host's API");
+        self.fail(
+            Reason::ProviderError,
+            "the provider's reply was cut short, or is not of the host's API",
+        );
     }
 
     pub fn fail(&mut self, reason: Reason, trouble: &str) {
@@ -108,7 +129,10 @@ impl Exchange {
     }
 
     fn resolve(&mut self, ending: Ending) {
-        if let Some(admission) = self.admission.filter(|_| !std::mem::replace(&mut self.is_resolved, true)) {
+        if let Some(admission) = self
+            .admission
+            .filter(|_| !std::mem::replace(&mut self.is_resolved, true))
+        {
             let mut wire = self.gateway.wire();
             wire.in_flight -= 1;
             wire.resolve(admission, ending);

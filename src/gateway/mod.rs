@@ -52,9 +52,20 @@ pub struct Gateway {
 }
 
 impl Gateway {
-    pub fn new(provider: Provider, backend: Backend, wire: Wire, on_request: OnRequest) -> Arc<Self> {
+    pub fn new(
+        provider: Provider,
+        backend: Backend,
+        wire: Wire,
+        on_request: OnRequest,
+    ) -> Arc<Self> {
         let placeholder = format!("canary-{}", uuid::Uuid::new_v4().simple());
-        Arc::new(Self { placeholder, provider, backend, wire: Mutex::new(wire), on_request })
+        Arc::new(Self {
+            placeholder,
+            provider,
+            backend,
+            wire: Mutex::new(wire),
+            on_request,
+        })
     }
 
     pub fn wire(&self) -> MutexGuard<'_, Wire> {
@@ -63,30 +74,48 @@ impl Gateway {
 
     pub async fn serve(self: Arc<Self>, listener: std::net::TcpListener) -> std::io::Result<()> {
         listener.set_nonblocking(true)?;
-        let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|stream| drop(stream.set_nodelay(true)));
-        axum::serve(listener, axum::Router::new().fallback(Self::handle).with_state(self)).await
+        let listener = tokio::net::TcpListener::from_std(listener)?
+            .tap_io(|stream| drop(stream.set_nodelay(true)));
+        axum::serve(
+            listener,
+            axum::Router::new().fallback(Self::handle).with_state(self),
+        )
+        .await
     }
 
     async fn handle(State(gateway): State<Arc<Self>>, request: HttpRequest) -> Response {
         let (parts, body) = request.into_parts();
         if !gateway.is_from_host(&parts.headers) {
-            return gateway.refusal(StatusCode::UNAUTHORIZED, "the request does not carry this trial's placeholder");
+            return gateway.refusal(
+                StatusCode::UNAUTHORIZED,
+                "the request does not carry this trial's placeholder",
+            );
         }
         if parts.headers.contains_key(header::UPGRADE) {
-            return gateway.refusal(StatusCode::UPGRADE_REQUIRED, "the gateway speaks plain HTTP only");
+            return gateway.refusal(
+                StatusCode::UPGRADE_REQUIRED,
+                "the gateway speaks plain HTTP only",
+            );
         }
         match to_bytes(body, MAX_BODY_BYTES).await {
             Ok(body) => gateway.route(parts, body).await,
             Err(_) => {
                 gateway.wire().halt(Reason::OutputLimit);
-                gateway.refusal(StatusCode::PAYLOAD_TOO_LARGE, "the request is cut short, or over the limit of 64 MiB")
+                gateway.refusal(
+                    StatusCode::PAYLOAD_TOO_LARGE,
+                    "the request is cut short, or over the limit of 64 MiB",
+                )
             }
         }
     }
 
     fn is_from_host(&self, headers: &HeaderMap) -> bool {
         let mut values = KEY_HEADERS.iter().flat_map(|name| headers.get_all(*name));
-        values.any(|value| value.to_str().is_ok_and(|value| value.contains(&self.placeholder)))
+        values.any(|value| {
+            value
+                .to_str()
+                .is_ok_and(|value| value.contains(&self.placeholder))
+        })
     }
 
     async fn route(self: Arc<Self>, parts: Parts, body: Bytes) -> Response {
@@ -103,10 +132,13 @@ impl Gateway {
             (_, Backend::Forward(_)) => Some(Exchange::unread(self.clone())),
         };
         match (exchange, &self.backend) {
-            (Some(exchange), Backend::Forward(upstream)) => upstream.forward(parts, body, exchange).await,
-            _ if route == Route::TokenCount => {
-                json_response(StatusCode::OK, &json!({"input_tokens": body.len() / 4, "totalTokens": body.len() / 4}))
+            (Some(exchange), Backend::Forward(upstream)) => {
+                upstream.forward(parts, body, exchange).await
             }
+            _ if route == Route::TokenCount => json_response(
+                StatusCode::OK,
+                &json!({"input_tokens": body.len() / 4, "totalTokens": body.len() / 4}),
+            ),
             _ => self.refusal(StatusCode::NOT_FOUND, "no model is behind this path"),
         }
     }
@@ -115,17 +147,25 @@ impl Gateway {
     fn admit(self: &Arc<Self>, parts: &Parts, body: &[u8]) -> Result<Exchange, Box<Response>> {
         let Ok(json) = serde_json::from_slice::<Value>(body) else {
             self.wire().halt(Reason::LoadUndetectable);
-            return Err(self.refusal(StatusCode::BAD_REQUEST, "the request is not plain JSON").into());
+            return Err(self
+                .refusal(StatusCode::BAD_REQUEST, "the request is not plain JSON")
+                .into());
         };
         let request = self.provider.api.read(parts.uri.path(), &json);
         let mut wire = self.wire();
-        let can_pay = !matches!(&self.backend, Backend::Forward(upstream) if upstream.budget.is_spent());
+        let can_pay =
+            !matches!(&self.backend, Backend::Forward(upstream) if upstream.budget.is_spent());
         let admission = wire.admit(&request, can_pay);
         let reply = match (admission, &self.backend) {
             (Admission::Over, _) => Reply::Text("Done.".into()),
             (_, Backend::Forward(_)) => {
                 drop(wire);
-                return Ok(Exchange::begin(self.clone(), admission, request.stream, body.len()));
+                return Ok(Exchange::begin(
+                    self.clone(),
+                    admission,
+                    request.stream,
+                    body.len(),
+                ));
             }
             (Admission::Side, Backend::Scripted(_)) => {
                 Reply::Text(self.provider.side_reply.clone().unwrap_or("OK".into()))
@@ -134,33 +174,53 @@ impl Gateway {
                 match script.reply(&request, &mut wire) {
                     Ok(reply) => reply,
                     Err(status) => {
-                        wire.resolve(admission, Ending::Failed(Reason::for_http_status(status.as_u16().into())));
-                        return Err(self.refusal(status, "the script refuses this request").into());
+                        wire.resolve(
+                            admission,
+                            Ending::Failed(Reason::for_http_status(status.as_u16().into())),
+                        );
+                        return Err(self
+                            .refusal(status, "the script refuses this request")
+                            .into());
                     }
                 }
             }
         };
         wire.has_spoken |= admission.is_turn();
-        wire.resolve(admission, if matches!(reply, Reply::Text(_)) { Ending::Final } else { Ending::WantsTools });
+        wire.resolve(
+            admission,
+            if matches!(reply, Reply::Text(_)) {
+                Ending::Final
+            } else {
+                Ending::WantsTools
+            },
+        );
         Err(self.answer(&request, &reply).into())
     }
 
     fn answer(&self, request: &Request, reply: &Reply) -> Response {
         let api = self.provider.api;
         match request.stream {
-            true => ([(header::CONTENT_TYPE, "text/event-stream")], api.stream(request, reply)).into_response(),
+            true => (
+                [(header::CONTENT_TYPE, "text/event-stream")],
+                api.stream(request, reply),
+            )
+                .into_response(),
             false => json_response(StatusCode::OK, &api.message(request, reply)),
         }
     }
 
     /// An error of the gateway's own, in a form that each API's clients read.
     fn refusal(&self, status: StatusCode, message: &str) -> Response {
-        let error =
-            json!({"type": "api_error", "code": status.as_u16(), "message": format!("skill-canary: {message}")});
+        let error = json!({"type": "api_error", "code": status.as_u16(), "message": format!("skill-canary: {message}")});
         json_response(status, &json!({"type": "error", "error": error}))
     }
 }
 
 fn json_response(status: StatusCode, value: &Value) -> Response {
-    (status, [(header::CONTENT_TYPE, "application/json")], Body::from(value.to_string())).into_response()
+    (
+        status,
+        [(header::CONTENT_TYPE, "application/json")],
+        Body::from(value.to_string()),
+    )
+        .into_response()
 }

@@ -125,7 +125,13 @@ impl Wire {
 
     pub fn count_request(&mut self) -> u32 {
         self.requests = self.requests.saturating_add(1);
-        if self.requests > self.terms.max_turns.saturating_add(1).saturating_mul(REQUESTS_PER_TURN) {
+        if self.requests
+            > self
+                .terms
+                .max_turns
+                .saturating_add(1)
+                .saturating_mul(REQUESTS_PER_TURN)
+        {
             self.halt(Reason::TurnLimit);
         }
         self.requests
@@ -151,19 +157,27 @@ impl Wire {
             return Admission::Over;
         }
         let has_tools = !request.tools.is_empty();
-        let mut with_prompt = request.user.iter().filter(|text| has_tools && holds_prompt(text, &self.terms.prompt));
-        let is_turn =
-            with_prompt.clone().next().is_some() || (has_tools && self.reading.is_some() && !request.calls.is_empty());
+        let mut with_prompt = request
+            .user
+            .iter()
+            .filter(|text| has_tools && holds_prompt(text, &self.terms.prompt));
+        let is_turn = with_prompt.clone().next().is_some()
+            || (has_tools && self.reading.is_some() && !request.calls.is_empty());
         // A subagent's brief can quote the prompt, but is not the message that the conversation began with.
-        let is_conversation =
-            with_prompt.any(|text| self.opening.get_or_insert_with(|| text.trim().to_owned()) == text.trim());
+        let is_conversation = with_prompt
+            .any(|text| self.opening.get_or_insert_with(|| text.trim().to_owned()) == text.trim());
         // What the user typed is not something that the host delivered.
-        let unprompted = request.user.iter().flat_map(|text| without_prompt(text, &self.terms.prompt));
+        let unprompted = request
+            .user
+            .iter()
+            .flat_map(|text| without_prompt(text, &self.terms.prompt));
         let texts: Vec<_> = request.context.iter().copied().chain(unprompted).collect();
         self.witness(request, &texts);
         self.has_calls |= !request.calls.is_empty();
         if is_conversation && self.reading.is_none() {
-            self.model = request.model.map(|model| model.chars().take(MAX_MODEL_CHARS).collect());
+            self.model = request
+                .model
+                .map(|model| model.chars().take(MAX_MODEL_CHARS).collect());
             self.preloaded = self.testimony.loaded.keys().cloned().collect();
         }
         if is_conversation {
@@ -181,7 +195,11 @@ impl Wire {
             _ if self.is_over() => Admission::Over,
             true => {
                 self.loads_at_last_turn = self.testimony.loaded.len();
-                if is_conversation { Admission::Turn } else { Admission::SubTurn }
+                if is_conversation {
+                    Admission::Turn
+                } else {
+                    Admission::SubTurn
+                }
             }
             false => Admission::Side,
         }
@@ -189,10 +207,17 @@ impl Wire {
 
     /// A host can hold its listing back for a turn, as when it takes the prompt for a command.
     fn read_listing(&mut self, texts: &[&str]) {
-        let lacks_skills = |reading: &Reading| reading.discovery.listing().is_some_and(|seen| !seen.missing.is_empty());
+        let lacks_skills = |reading: &Reading| {
+            reading
+                .discovery
+                .listing()
+                .is_some_and(|seen| !seen.missing.is_empty())
+        };
         if self.reading.as_ref().is_none_or(lacks_skills) {
             let reading = listing::read(&self.host, &self.subject.collection, texts);
-            if self.reading.is_none() || (reading.discovery.listing().is_some() && !lacks_skills(&reading)) {
+            if self.reading.is_none()
+                || (reading.discovery.listing().is_some() && !lacks_skills(&reading))
+            {
                 self.reading = Some(reading);
             }
         }
@@ -208,25 +233,50 @@ impl Wire {
             outputs.entry(id).or_default().extend(output);
         }
         let calls = request.calls.iter().map(|made| {
-            let loads = host.tools.skill_asked_for(made.tool, &made.input).map(str::to_owned);
-            let mut call = Call { loads, output: outputs.get(made.id).cloned().unwrap_or_default(), ..Call::default() };
+            let loads = host
+                .tools
+                .skill_asked_for(made.tool, &made.input)
+                .map(str::to_owned);
+            let mut call = Call {
+                loads,
+                output: outputs.get(made.id).cloned().unwrap_or_default(),
+                ..Call::default()
+            };
             call.note_input(&made.input);
             call
         });
-        self.subject.testify(&mut self.testimony, &self.terms.surroundings, &sighting, &calls.collect::<Vec<_>>());
+        self.subject.testify(
+            &mut self.testimony,
+            &self.terms.surroundings,
+            &sighting,
+            &calls.collect::<Vec<_>>(),
+        );
     }
 
     /// True where a case about routing alone has its answer.
     fn has_seen_enough(&self, is_conversation: bool) -> bool {
-        let Some((routing, window)) = self.terms.routing.as_ref().and_then(|routing| Some((routing, routing.window?)))
+        let Some((routing, window)) = self
+            .terms
+            .routing
+            .as_ref()
+            .and_then(|routing| Some((routing, routing.window?)))
         else {
             return false;
         };
-        let Testimony { loaded, tried, strangers, .. } = &self.testimony;
-        let has_settled =
-            self.ending == Some(Ending::WantsTools) && !loaded.is_empty() && loaded.len() == self.loads_at_last_turn;
+        let Testimony {
+            loaded,
+            tried,
+            strangers,
+            ..
+        } = &self.testimony;
+        let has_settled = self.ending == Some(Ending::WantsTools)
+            && !loaded.is_empty()
+            && loaded.len() == self.loads_at_last_turn;
         (is_conversation && self.turns >= window)
-            || loaded.keys().chain(tried).any(|skill| routing.rejects(skill))
+            || loaded
+                .keys()
+                .chain(tried)
+                .any(|skill| routing.rejects(skill))
             || strangers.iter().any(|skill| routing.rejects_hosts(skill))
             || (self.terms.ends_early && has_settled)
     }
@@ -246,7 +296,11 @@ impl Wire {
             }
             Ending::Final | Ending::WantsTools => {
                 self.failures = 0;
-                *if admission == Admission::Turn { &mut self.turns } else { &mut self.sub_turns } += 1;
+                *if admission == Admission::Turn {
+                    &mut self.turns
+                } else {
+                    &mut self.sub_turns
+                } += 1;
             }
             Ending::Abandoned => {}
         }

@@ -27,7 +27,9 @@ pub struct Call {
 impl Call {
     pub fn note_input(&mut self, input: &Value) {
         for text in strings(input) {
-            let folders = text.match_indices("/SKILL.md").filter_map(|(at, _)| text[..at].rsplit(['/', ' ']).next());
+            let folders = text
+                .match_indices("/SKILL.md")
+                .filter_map(|(at, _)| text[..at].rsplit(['/', ' ']).next());
             self.mentions.extend(folders.map(str::to_owned));
         }
     }
@@ -67,16 +69,30 @@ pub struct Testimony {
 
 impl Subject {
     pub fn new(collection: Collection) -> Self {
-        Self { bodies: Bodies::new(&collection), runs_git: collection.skills.values().any(Skill::runs_git), collection }
+        Self {
+            bodies: Bodies::new(&collection),
+            runs_git: collection.skills.values().any(Skill::runs_git),
+            collection,
+        }
     }
 
     pub fn surroundings(&self, host: &Host, prompt: &str, workspace: &Tree) -> Surroundings {
-        let files = workspace.0.values().filter_map(|file| str::from_utf8(&file.bytes).ok());
-        let summonses = host.skills.summons.iter().flat_map(|pattern| pattern.captures_iter(prompt));
+        let files = workspace
+            .0
+            .values()
+            .filter_map(|file| str::from_utf8(&file.bytes).ok());
+        let summonses = host
+            .skills
+            .summons
+            .iter()
+            .flat_map(|pattern| pattern.captures_iter(prompt));
         let summoned = summonses
             .filter_map(|found| self.collection.resolve(found.name("name")?.as_str()))
             .map(|skill| skill.id.clone());
-        Surroundings { ambient: self.bodies.scan(files.chain([prompt])), summoned: summoned.collect() }
+        Surroundings {
+            ambient: self.bodies.scan(files.chain([prompt])),
+            summoned: summoned.collect(),
+        }
     }
 
     /// Adds what one sighting of text, and the calls that led to it, show.
@@ -95,21 +111,42 @@ impl Subject {
         for call in calls {
             testimony.suspect.extend(call.output.clone());
             let asked = call.loads.as_ref().and_then(id);
-            testimony.strangers.extend(call.loads.clone().filter(|_| asked.is_none()));
-            let failed_read = call.reads.as_ref().filter(|_| call.succeeded == Some(false)).and_then(id);
-            testimony.tried.extend(asked.into_iter().chain(failed_read).cloned());
+            testimony
+                .strangers
+                .extend(call.loads.clone().filter(|_| asked.is_none()));
+            let failed_read = call
+                .reads
+                .as_ref()
+                .filter(|_| call.succeeded == Some(false))
+                .and_then(id);
+            testimony
+                .tried
+                .extend(asked.into_iter().chain(failed_read).cloned());
             let mentioned: BTreeSet<_> = call.mentions.iter().filter_map(id).collect();
-            let is_alone = |skill: &&&String| !mentioned.iter().any(|other| self.bodies.are_twins(skill, other));
+            let is_alone = |skill: &&&String| {
+                !mentioned
+                    .iter()
+                    .any(|other| self.bodies.are_twins(skill, other))
+            };
             // The skill tool's body comes apart from its result; a read's comes in it.
             named.extend(asked.map(|skill| (skill, sighting)));
-            named.extend(mentioned.iter().filter(is_alone).map(|skill| (*skill, &call.output)));
+            named.extend(
+                mentioned
+                    .iter()
+                    .filter(is_alone)
+                    .map(|skill| (*skill, &call.output)),
+            );
         }
         let mut arrived = self.bodies.identified(sighting, ambient);
         for (skill, text) in named {
             if !self.bodies.is_detectable(skill) {
                 testimony.undetectable.insert(skill.clone());
             } else if self.bodies.needs_naming(skill, ambient) {
-                arrived.extend(self.bodies.arrival(skill, text, ambient).map(|arrival| (skill.clone(), arrival)));
+                arrived.extend(
+                    self.bodies
+                        .arrival(skill, text, ambient)
+                        .map(|arrival| (skill.clone(), arrival)),
+                );
             }
         }
         for (skill, arrival) in arrived {
@@ -120,7 +157,14 @@ impl Subject {
 
     /// The skills that may have been loaded, where their text cannot tell.
     pub fn doubtful(&self, testimony: &Testimony, surroundings: &Surroundings) -> Names {
-        let unexplained = self.bodies.unexplained(&testimony.suspect, &surroundings.ambient, &testimony.loaded);
-        testimony.undetectable.iter().cloned().chain(unexplained).collect()
+        let unexplained =
+            self.bodies
+                .unexplained(&testimony.suspect, &surroundings.ambient, &testimony.loaded);
+        testimony
+            .undetectable
+            .iter()
+            .cloned()
+            .chain(unexplained)
+            .collect()
     }
 }

@@ -192,11 +192,20 @@ impl Host {
             Shown::Dropped | Shown::Cut(_) => &self.skills.cuts,
             Shown::Whole | Shown::Hidden => return None,
         };
-        let quirk = suspects.intersection(&skill.quirks).next().map(|quirk| quirk.advice().to_owned());
+        let quirk = suspects
+            .intersection(&skill.quirks)
+            .next()
+            .map(|quirk| quirk.advice().to_owned());
         // No quirk but a block takes away a whole description.
-        match shown == Shown::Dropped && !(suspects & &skill.quirks).contains(&Quirk::BlockDescription) {
+        match shown == Shown::Dropped
+            && !(suspects & &skill.quirks).contains(&Quirk::BlockDescription)
+        {
             true => self.skills.budget.clone(),
-            false => quirk.or(self.skills.budget.clone().filter(|_| shown != Shown::Missing)),
+            false => quirk.or(self
+                .skills
+                .budget
+                .clone()
+                .filter(|_| shown != Shown::Missing)),
         }
     }
 }
@@ -205,7 +214,10 @@ impl Tools {
     /// The name that a call asks for, if it is a call of the skill tool.
     pub fn skill_asked_for<'a>(&self, tool: &str, input: &'a Value) -> Option<&'a str> {
         let tool = self.skill.iter().find(|candidate| candidate.name == tool)?;
-        let (field, _) = tool.input.iter().find(|(_, template)| *template == "{name}")?;
+        let (field, _) = tool
+            .input
+            .iter()
+            .find(|(_, template)| *template == "{name}")?;
         Some(input[field].as_str().unwrap_or_default())
     }
 }

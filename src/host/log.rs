@@ -102,7 +102,11 @@ impl Log {
                 }
             }
         }
-        *if is_known { &mut self.known_events } else { &mut self.unknown_events } += 1;
+        *if is_known {
+            &mut self.known_events
+        } else {
+            &mut self.unknown_events
+        } += 1;
     }
 
     /// A meaning whose fields the event lacks says nothing.
@@ -111,27 +115,48 @@ impl Log {
         let count = |pointer: &str| node.pointer(pointer)?.as_u64();
         match meaning {
             Meaning::Call { id, input } => self.call(node, id)?.note_input(node.pointer(input)?),
-            Meaning::Load { id, skill } => self.call(node, id)?.loads = Some(text(skill)?.to_owned()),
-            Meaning::Read { id, text: field, pattern } => {
-                self.call(node, id)?.reads = Some(pattern.captures(text(field)?)?.name("name")?.as_str().to_owned());
+            Meaning::Load { id, skill } => {
+                self.call(node, id)?.loads = Some(text(skill)?.to_owned())
             }
-            Meaning::Output { id, text } => {
-                self.call(node, id)?.output.extend(bodies.scan(strings(node.pointer(text)?)))
+            Meaning::Read {
+                id,
+                text: field,
+                pattern,
+            } => {
+                self.call(node, id)?.reads = Some(
+                    pattern
+                        .captures(text(field)?)?
+                        .name("name")?
+                        .as_str()
+                        .to_owned(),
+                );
             }
+            Meaning::Output { id, text } => self
+                .call(node, id)?
+                .output
+                .extend(bodies.scan(strings(node.pointer(text)?))),
             Meaning::Success(id) => self.call(node, id)?.succeeded = Some(true),
             Meaning::Failure(id) => self.call(node, id)?.succeeded = Some(false),
             Meaning::Working => self.end = None,
             Meaning::Finished => self.end = Some(Ok(())),
             Meaning::Failed { status } => {
-                self.end =
-                    Some(Err(status.as_deref().and_then(count).map_or(Reason::HostError, Reason::for_http_status)));
+                self.end = Some(Err(status
+                    .as_deref()
+                    .and_then(count)
+                    .map_or(Reason::HostError, Reason::for_http_status)));
             }
             Meaning::TurnLimit => self.end = Some(Err(Reason::TurnLimit)),
             Meaning::Version(version) => self.version = Some(text(version)?.to_owned()),
-            Meaning::Reply(reply) if self.reply.len() < MAX_REPLY_BYTES => self.reply.push_str(text(reply)?),
+            Meaning::Reply(reply) if self.reply.len() < MAX_REPLY_BYTES => {
+                self.reply.push_str(text(reply)?)
+            }
             Meaning::Reply(_) => {}
-            Meaning::InputTokens(at) => self.usage.input_tokens = self.usage.input_tokens.saturating_add(count(at)?),
-            Meaning::OutputTokens(at) => self.usage.output_tokens = self.usage.output_tokens.saturating_add(count(at)?),
+            Meaning::InputTokens(at) => {
+                self.usage.input_tokens = self.usage.input_tokens.saturating_add(count(at)?)
+            }
+            Meaning::OutputTokens(at) => {
+                self.usage.output_tokens = self.usage.output_tokens.saturating_add(count(at)?)
+            }
             Meaning::CostUsd(at) => self.usage.cost_usd = Some(node.pointer(at)?.as_f64()?),
         }
         Some(())

@@ -33,7 +33,10 @@ impl TryFrom<String> for Pattern {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         regex_syntax::parse(&text)?;
-        Ok(Self { text, compiled: OnceLock::new() })
+        Ok(Self {
+            text,
+            compiled: OnceLock::new(),
+        })
     }
 }
 
@@ -41,8 +44,12 @@ impl std::ops::Deref for Pattern {
     type Target = Regex;
 
     fn deref(&self) -> &Regex {
-        self.compiled
-            .get_or_init(|| RegexBuilder::new(&self.text).size_limit(usize::MAX).build().expect("it was parsed"))
+        self.compiled.get_or_init(|| {
+            RegexBuilder::new(&self.text)
+                .size_limit(usize::MAX)
+                .build()
+                .expect("it was parsed")
+        })
     }
 }
 

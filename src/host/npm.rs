@@ -25,7 +25,9 @@ impl std::fmt::Display for Unavailable {
 impl std::error::Error for Unavailable {}
 
 pub fn latest(package: &str, cancel: &CancellationToken) -> Result<Version> {
-    view(&format!("{package}@latest"), "version", cancel)?.pop().context("npm named no latest version")
+    view(&format!("{package}@latest"), "version", cancel)?
+        .pop()
+        .context("npm named no latest version")
 }
 
 /// Every release, oldest first. Pre-releases are left out: some packages publish one per platform.
@@ -38,16 +40,30 @@ pub fn releases(package: &str, cancel: &CancellationToken) -> Result<Vec<Version
 
 fn view(spec: &str, field: &str, cancel: &CancellationToken) -> Result<Vec<Version>> {
     let cache = files::cache_folder()?;
-    std::fs::create_dir_all(&cache).with_context(|| format!("cannot write to {}", cache.display()))?;
+    std::fs::create_dir_all(&cache)
+        .with_context(|| format!("cannot write to {}", cache.display()))?;
     let reply = npm(&cache, &["view", "--", spec, field], spec, cancel)?;
     // npm prints a list of one as its item.
-    let items = reply.as_array().map_or(std::slice::from_ref(&reply), Vec::as_slice);
-    Ok(items.iter().filter_map(|item| item.as_str()?.parse().ok()).collect())
+    let items = reply
+        .as_array()
+        .map_or(std::slice::from_ref(&reply), Vec::as_slice);
+    Ok(items
+        .iter()
+        .filter_map(|item| item.as_str()?.parse().ok())
+        .collect())
 }
 
 /// No install script is run: it would run unconfined, with the user's keys.
 pub fn install(spec: &str, folder: &Path, cancel: &CancellationToken) -> Result<()> {
-    let args = ["install", "--ignore-scripts", "--include=optional", "--no-audit", "--no-fund", "--", spec];
+    let args = [
+        "install",
+        "--ignore-scripts",
+        "--include=optional",
+        "--no-audit",
+        "--no-fund",
+        "--",
+        spec,
+    ];
     npm(folder, &args, spec, cancel).map(drop)
 }
 
@@ -59,9 +75,18 @@ fn npm(folder: &Path, args: &[&str], spec: &str, cancel: &CancellationToken) -> 
         )
     })?;
     let prefix = format!("--prefix={}", folder.display());
-    let command = duct::cmd(program, [&["--json", "--update-notifier=false", &prefix], args].concat()).dir(folder);
-    let running =
-        command.stdin_null().stdout_capture().stderr_capture().unchecked().start().context("cannot run npm")?;
+    let command = duct::cmd(
+        program,
+        [&["--json", "--update-notifier=false", &prefix], args].concat(),
+    )
+    .dir(folder);
+    let running = command
+        .stdin_null()
+        .stdout_capture()
+        .stderr_capture()
+        .unchecked()
+        .start()
+        .context("cannot run npm")?;
     let started = Instant::now();
     let output = loop {
         if let Some(output) = running.wait_timeout(Duration::from_millis(100))? {
@@ -77,7 +102,9 @@ fn npm(folder: &Path, args: &[&str], spec: &str, cancel: &CancellationToken) -> 
         bail!(Unavailable(format!("npm has no {spec}")));
     }
     let complaint = String::from_utf8_lossy(&output.stderr);
-    let cause = reply["error"]["summary"].as_str().unwrap_or(complaint.trim());
+    let cause = reply["error"]["summary"]
+        .as_str()
+        .unwrap_or(complaint.trim());
     ensure!(output.status.success(), "npm failed on {spec}: {cause}");
     Ok(reply)
 }

@@ -5,14 +5,19 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde_json::Value;
 
-static HOLE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\{([a-z_]+)\}").expect("a fixed pattern"));
+static HOLE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\{([a-z_]+)\}").expect("a fixed pattern"));
 
 pub type Fillings<'a> = [(&'a str, &'a str)];
 
 /// One pass, so that a filling is never read as a template. Unknown holes stay.
 pub fn fill(template: &str, fillings: &Fillings) -> String {
     let filled = HOLE.replace_all(template, |hole: &Captures| {
-        fillings.iter().find(|(name, _)| *name == &hole[1]).map_or(&hole[0], |(_, filling)| filling).to_owned()
+        fillings
+            .iter()
+            .find(|(name, _)| *name == &hole[1])
+            .map_or(&hole[0], |(_, filling)| filling)
+            .to_owned()
     });
     filled.into_owned()
 }
@@ -20,10 +25,14 @@ pub fn fill(template: &str, fillings: &Fillings) -> String {
 pub fn fill_value(template: &Value, fillings: &Fillings) -> Value {
     match template {
         Value::String(text) => fill(text, fillings).into(),
-        Value::Array(items) => items.iter().map(|item| fill_value(item, fillings)).collect(),
-        Value::Object(fields) => {
-            fields.iter().map(|(key, value)| (fill(key, fillings), fill_value(value, fillings))).collect()
-        }
+        Value::Array(items) => items
+            .iter()
+            .map(|item| fill_value(item, fillings))
+            .collect(),
+        Value::Object(fields) => fields
+            .iter()
+            .map(|(key, value)| (fill(key, fillings), fill_value(value, fillings)))
+            .collect(),
         other => other.clone(),
     }
 }

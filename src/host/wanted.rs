@@ -48,10 +48,15 @@ impl FromStr for Wanted {
     fn from_str(text: &str) -> Result<Self> {
         let (name, rest) = text.split_at(text.find(['@', '=']).unwrap_or(text.len()));
         let release = match rest.split_at_checked(1) {
-            Some(("=", path)) => Some(Release::Executable(std::path::absolute(path).context("the path is empty")?)),
+            Some(("=", path)) => Some(Release::Executable(
+                std::path::absolute(path).context("the path is empty")?,
+            )),
             Some((_, version)) => Some(version.parse()?),
             None => None,
         };
-        Ok(Self { name: name.trim().to_lowercase(), release })
+        Ok(Self {
+            name: name.trim().to_lowercase(),
+            release,
+        })
     }
 }

@@ -16,21 +16,36 @@ pub type Line = (Option<Outcome>, String);
 pub fn grouped<'a>(changes: impl IntoIterator<Item = &'a Change>) -> Vec<Line> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for change in changes {
-        groups.entry((!change.regression, change.layer, &change.from, &change.to)).or_default().push(&change.subject);
+        groups
+            .entry((!change.regression, change.layer, &change.from, &change.to))
+            .or_default()
+            .push(&change.subject);
     }
     let line = |((is_harmless, layer, from, to), subjects): ((bool, _, _, _), Vec<_>)| {
-        let count = if subjects.len() > 1 { format!(" ({})", subjects.len()) } else { String::new() };
-        ((!is_harmless).then_some(Outcome::Failed), format!("{layer}: {from} → {to}{count}: {}", some_of(subjects)))
+        let count = if subjects.len() > 1 {
+            format!(" ({})", subjects.len())
+        } else {
+            String::new()
+        };
+        (
+            (!is_harmless).then_some(Outcome::Failed),
+            format!("{layer}: {from} → {to}{count}: {}", some_of(subjects)),
+        )
     };
     groups.into_iter().map(line).collect()
 }
 
 fn scope_of(cell: &CellComparison) -> String {
-    listed(cell.scope.iter().map(|change| format!("{} {} → {}", change.field, change.from, change.to)))
+    listed(
+        cell.scope
+            .iter()
+            .map(|change| format!("{} {} → {}", change.field, change.from, change.to)),
+    )
 }
 
 fn fall(cell: &CellComparison) -> f64 {
-    let [before, after] = [cell.before, cell.after].map(|tally| tally.and_then(Tally::rate).unwrap_or(0.0));
+    let [before, after] =
+        [cell.before, cell.after].map(|tally| tally.and_then(Tally::rate).unwrap_or(0.0));
     before - after
 }
 
@@ -43,10 +58,13 @@ pub fn real(comparison: &Comparison) -> Vec<Line> {
             Finding::Improved => Outcome::Held,
             _ => continue,
         };
-        let [before, after] = [cell.before, cell.after].map(|tally| match tally.unwrap_or_default() {
-            Tally { planned: 1, held, .. } => if held == 1 { "held" } else { "failed" }.to_owned(),
-            tally => rate(tally),
-        });
+        let [before, after] =
+            [cell.before, cell.after].map(|tally| match tally.unwrap_or_default() {
+                Tally {
+                    planned: 1, held, ..
+                } => if held == 1 { "held" } else { "failed" }.to_owned(),
+                tally => rate(tally),
+            });
         let cause = if cell.scope.is_empty() {
             "Nothing in its scope changed".into()
         } else {
@@ -63,7 +81,11 @@ pub fn real(comparison: &Comparison) -> Vec<Line> {
         ));
     }
     for (target, changes) in &comparison.skills {
-        lines.extend(grouped(changes).into_iter().map(|(outcome, line)| (outcome, format!("{target}, {line}"))));
+        lines.extend(
+            grouped(changes)
+                .into_iter()
+                .map(|(outcome, line)| (outcome, format!("{target}, {line}"))),
+        );
     }
     lines
 }
@@ -73,32 +95,65 @@ pub fn all(comparison: &Comparison) -> Vec<Line> {
     if lines.is_empty() {
         lines.push((None, "No change that is more than noise.".into()));
     }
-    let named = |cell: &CellComparison| format!("{} on {}", case_name(&cell.series.case), cell.target);
+    let named =
+        |cell: &CellComparison| format!("{} on {}", case_name(&cell.series.case), cell.target);
     let mut mention = |outcome, what: &str, mut cells: Vec<&CellComparison>| {
         cells.sort_by(|a, b| fall(b).total_cmp(&fall(a)));
         if !cells.is_empty() {
             lines.push((
                 outcome,
-                format!("{} {what}: {}.", counted(cells.len(), "cell"), some_of(cells.into_iter().map(named))),
+                format!(
+                    "{} {what}: {}.",
+                    counted(cells.len(), "cell"),
+                    some_of(cells.into_iter().map(named))
+                ),
             ));
         }
     };
-    let found = |finding| comparison.cells.iter().filter(|cell| cell.finding == finding).collect();
-    mention(Some(Outcome::Undecided), "cannot be compared, for want of verdicts", found(Finding::Undecided));
-    let dipped = comparison.cells.iter().filter(|cell| cell.finding == Finding::Noise && fall(cell) > 0.0);
+    let found = |finding| {
+        comparison
+            .cells
+            .iter()
+            .filter(|cell| cell.finding == finding)
+            .collect()
+    };
+    mention(
+        Some(Outcome::Undecided),
+        "cannot be compared, for want of verdicts",
+        found(Finding::Undecided),
+    );
+    let dipped = comparison
+        .cells
+        .iter()
+        .filter(|cell| cell.finding == Finding::Noise && fall(cell) > 0.0);
     mention(None, "dipped, within noise", dipped.collect());
-    mention(None, "held, but flaky", comparison.cells.iter().filter(|cell| cell.flaky).collect());
+    mention(
+        None,
+        "held, but flaky",
+        comparison.cells.iter().filter(|cell| cell.flaky).collect(),
+    );
     mention(None, "new", found(Finding::New));
     let scopes = comparison.cells.iter().flat_map(|cell| {
         cell.scope.iter().map(move |change| match change.field {
             "collection" => format!("collection {} → {}", change.from, change.to),
             "case" | "verifier" | "policy" => {
-                format!("{} of {} {} → {}", change.field, case_name(&cell.series.case), change.from, change.to)
+                format!(
+                    "{} of {} {} → {}",
+                    change.field,
+                    case_name(&cell.series.case),
+                    change.from,
+                    change.to
+                )
             }
-            field => format!("{field} of {} {} → {}", cell.series.host, change.from, change.to),
+            field => format!(
+                "{field} of {} {} → {}",
+                cell.series.host, change.from, change.to
+            ),
         })
     });
     let scopes: BTreeSet<_> = scopes.collect();
-    lines.extend((!scopes.is_empty()).then(|| (None, format!("The scope differs: {}.", some_of(scopes)))));
+    lines.extend(
+        (!scopes.is_empty()).then(|| (None, format!("The scope differs: {}.", some_of(scopes)))),
+    );
     lines
 }

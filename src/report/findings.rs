@@ -23,7 +23,9 @@ pub struct Problem {
 impl Problem {
     /// None for a trial that held.
     pub fn of(receipt: &Receipt, notes: &Notes) -> Option<Self> {
-        let reason = receipt.reason.filter(|_| receipt.outcome() != Outcome::Held)?;
+        let reason = receipt
+            .reason
+            .filter(|_| receipt.outcome() != Outcome::Held)?;
         let (mut cause, next_step) = cause_and_next_step(receipt, reason);
         let target = receipt.heading.scope.target();
         if let Some(detail) = notes.details.get(&(receipt.heading.cell(), receipt.reason)) {
@@ -31,16 +33,29 @@ impl Problem {
         }
         let is_miss = matches!(
             reason,
-            Reason::NoSkill | Reason::WrongSkill | Reason::RejectedSkill | Reason::UndeclaredCombination
+            Reason::NoSkill
+                | Reason::WrongSkill
+                | Reason::RejectedSkill
+                | Reason::UndeclaredCombination
         );
-        let shown = receipt.activation.expected.as_ref().and_then(|skill| receipt.shown(skill));
+        let shown = receipt
+            .activation
+            .expected
+            .as_ref()
+            .and_then(|skill| receipt.shown(skill));
         if let Some(shown @ (Shown::Dropped | Shown::Cut(_))) = shown.filter(|_| is_miss) {
             cause += &format!(". The host listed the expected skill with its {shown}");
         }
         if reason == Reason::NotDiscovered {
             cause += &notes.causes_of(&target, &receipt.discovery.missing);
         }
-        Some(Self { outcome: receipt.outcome(), target, ending: words::ending(receipt), cause, next_step })
+        Some(Self {
+            outcome: receipt.outcome(),
+            target,
+            ending: words::ending(receipt),
+            cause,
+            next_step,
+        })
     }
 }
 
@@ -78,31 +93,46 @@ impl Report {
                 }
             }
         }
-        groups.into_iter().map(|(problem, cases)| (problem, some_of(cases))).collect()
+        groups
+            .into_iter()
+            .map(|(problem, cases)| (problem, some_of(cases)))
+            .collect()
     }
 
     /// For each target, a receipt that saw its listing.
     pub fn listings(&self) -> BTreeMap<String, &Receipt> {
-        let receipts = self.judged().flat_map(|(_, cell)| cell.endings.values().map(|ending| &ending.example));
+        let receipts = self
+            .judged()
+            .flat_map(|(_, cell)| cell.endings.values().map(|ending| &ending.example));
         let seen = receipts.filter(|receipt| receipt.discovery.status != Status::Unknown);
-        seen.map(|receipt| (receipt.heading.scope.target(), receipt)).collect()
+        seen.map(|receipt| (receipt.heading.scope.target(), receipt))
+            .collect()
     }
 
     /// What a passing grid does not show.
     pub fn remarks(&self) -> Vec<String> {
         let mut remarks = Vec::new();
         for (target, receipt) in self.listings() {
-            let (seen, total) = (&receipt.discovery, receipt.discovery.description_percent.len());
+            let (seen, total) = (
+                &receipt.discovery,
+                receipt.discovery.description_percent.len(),
+            );
             let (dropped, cut) = (&seen.description_dropped, &seen.description_cut);
             let mut remark = |skills: &Names, what: String| {
                 if !skills.is_empty() {
-                    remarks.push(format!("{target} {what}{}.", self.notes.causes_of(&target, skills)));
+                    remarks.push(format!(
+                        "{target} {what}{}.",
+                        self.notes.causes_of(&target, skills)
+                    ));
                 }
             };
             remark(
                 dropped,
                 match dropped.len() == total {
-                    true => format!("showed the model none of the {}", counted(total, "description")),
+                    true => format!(
+                        "showed the model none of the {}",
+                        counted(total, "description")
+                    ),
                     false => format!(
                         "dropped {} of the {}: {}",
                         dropped.len(),
@@ -111,11 +141,24 @@ impl Report {
                     ),
                 },
             );
-            remark(cut, format!("cut {} short: {}", counted(cut.len(), "description"), some_of(cut)));
+            remark(
+                cut,
+                format!(
+                    "cut {} short: {}",
+                    counted(cut.len(), "description"),
+                    some_of(cut)
+                ),
+            );
         }
         let mut more = std::collections::BTreeSet::new();
-        for receipt in self.judged().flat_map(|(_, cell)| cell.endings.values().map(|ending| &ending.example)) {
-            let (target, partial) = (receipt.heading.scope.target(), &receipt.discovery.load_partial);
+        for receipt in self
+            .judged()
+            .flat_map(|(_, cell)| cell.endings.values().map(|ending| &ending.example))
+        {
+            let (target, partial) = (
+                receipt.heading.scope.target(),
+                &receipt.discovery.load_partial,
+            );
             more.extend((!partial.is_empty()).then(|| {
                 format!(
                     "On {target}, only part of {} reached the model; move detail into reference files.",
@@ -126,7 +169,8 @@ impl Report {
             more.extend(disagreed.then(|| {
                 format!("On {target}, the log and the requests disagreed about a load; the requests decided.")
             }));
-            let is_unconfined = receipt.heading.scope.confinement == crate::verdict::codes::Confinement::Unconfined;
+            let is_unconfined =
+                receipt.heading.scope.confinement == crate::verdict::codes::Confinement::Unconfined;
             more.extend(is_unconfined.then(|| "The trials ran without a sandbox.".to_owned()));
         }
         remarks.extend(more);

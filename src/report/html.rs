@@ -50,22 +50,45 @@ pub fn render(report: &Report) -> Result<String> {
     let table = report.table();
     let first_run = || vec![(None, "This is the first run of these cases.".to_owned())];
     let line_of = |heading: &Heading| {
-        target_label(&heading.scope.host, &heading.plan.version_asked, heading.scope.model_asked.as_deref())
+        target_label(
+            &heading.scope.host,
+            &heading.plan.version_asked,
+            heading.scope.model_asked.as_deref(),
+        )
     };
-    let lines: Names = report.judged().map(|(_, cell)| line_of(&cell.typical().heading)).collect();
+    let lines: Names = report
+        .judged()
+        .map(|(_, cell)| line_of(&cell.typical().heading))
+        .collect();
     let trend = |line: &String| {
-        Chart::of(&report.history, |cell| !cell.example.heading.baseline && line_of(&cell.example.heading) == *line)
+        Chart::of(&report.history, |cell| {
+            !cell.example.heading.baseline && line_of(&cell.example.heading) == *line
+        })
     };
     let listings = report.listings();
-    let skills: Names = listings.values().flat_map(|receipt| receipt.skills()).collect();
-    let shares = |skill: &String| listings.values().map(|receipt| Description::of(receipt.shown(skill))).collect();
+    let skills: Names = listings
+        .values()
+        .flat_map(|receipt| receipt.skills())
+        .collect();
+    let shares = |skill: &String| {
+        listings
+            .values()
+            .map(|receipt| Description::of(receipt.shown(skill)))
+            .collect()
+    };
     let page = Page {
         report,
         changes: report.changes.as_ref().map_or_else(first_run, changes::all),
-        trends: lines.iter().map(|line| (line.clone(), trend(line))).collect(),
+        trends: lines
+            .iter()
+            .map(|line| (line.clone(), trend(line)))
+            .collect(),
         routing: routing(&table),
         listed_on: listings.keys().cloned().collect(),
-        descriptions: skills.iter().map(|skill| (skill.clone(), shares(skill))).collect(),
+        descriptions: skills
+            .iter()
+            .map(|skill| (skill.clone(), shares(skill)))
+            .collect(),
         table,
     };
     Ok(page.render()?)
@@ -74,15 +97,30 @@ pub fn render(report: &Report) -> Result<String> {
 fn routing(table: &Table) -> BTreeMap<String, Vec<Vec<Load>>> {
     const NONE: &str = "no skill";
     let mut counts = BTreeMap::<&str, Vec<BTreeMap<&str, u32>>>::new();
-    for (column, cell) in table.rows.iter().flat_map(|(_, cells)| cells.iter().enumerate()) {
-        let Some(cell) = cell.filter(|cell| cell.typical().heading.case.is_some() && !cell.typical().heading.baseline)
-        else {
+    for (column, cell) in table
+        .rows
+        .iter()
+        .flat_map(|(_, cells)| cells.iter().enumerate())
+    {
+        let Some(cell) = cell.filter(|cell| {
+            cell.typical().heading.case.is_some() && !cell.typical().heading.baseline
+        }) else {
             continue;
         };
-        let expected = cell.typical().activation.expected.as_deref().unwrap_or(NONE);
-        let loads = &mut counts.entry(expected).or_insert_with(|| vec![BTreeMap::new(); table.targets.len()])[column];
-        for (skill, times) in
-            cell.loads.iter().map(|(skill, times)| (skill.as_str(), *times)).chain([(NONE, cell.no_load)])
+        let expected = cell
+            .typical()
+            .activation
+            .expected
+            .as_deref()
+            .unwrap_or(NONE);
+        let loads = &mut counts
+            .entry(expected)
+            .or_insert_with(|| vec![BTreeMap::new(); table.targets.len()])[column];
+        for (skill, times) in cell
+            .loads
+            .iter()
+            .map(|(skill, times)| (skill.as_str(), *times))
+            .chain([(NONE, cell.no_load)])
         {
             *loads.entry(skill).or_default() += times;
         }
@@ -91,12 +129,19 @@ fn routing(table: &Table) -> BTreeMap<String, Vec<Vec<Load>>> {
         let column = |loads: BTreeMap<&str, u32>| {
             let seen = loads.into_iter().filter(|(_, times)| *times > 0);
             let mut loads: Vec<_> = seen
-                .map(|(skill, times)| Load { skill: skill.into(), is_expected: skill == expected, times })
+                .map(|(skill, times)| Load {
+                    skill: skill.into(),
+                    is_expected: skill == expected,
+                    times,
+                })
                 .collect();
             loads.sort_by_key(|load| !load.is_expected);
             loads
         };
-        (expected.to_owned(), columns.into_iter().map(column).collect())
+        (
+            expected.to_owned(),
+            columns.into_iter().map(column).collect(),
+        )
     };
     counts.into_iter().map(row).collect()
 }
@@ -110,7 +155,10 @@ impl Description {
             Some(Shown::Missing | Shown::Hidden) | None => None,
         };
         let otherwise = || shown.map_or("not observed".into(), |shown| shown.to_string());
-        Self { percent, words: percent.map_or_else(otherwise, |percent| format!("{percent}%")) }
+        Self {
+            percent,
+            words: percent.map_or_else(otherwise, |percent| format!("{percent}%")),
+        }
     }
 }
 
@@ -125,11 +173,18 @@ impl Page<'_> {
     fn problems_of(&self, cell: &Cell) -> Vec<(u32, Problem)> {
         cell.endings
             .values()
-            .filter_map(|ending| Some((ending.count, Problem::of(&ending.example, &self.report.notes)?)))
+            .filter_map(|ending| {
+                Some((
+                    ending.count,
+                    Problem::of(&ending.example, &self.report.notes)?,
+                ))
+            })
             .collect()
     }
 
     fn news_mark(&self, outcome: &Option<Outcome>) -> (char, String) {
-        outcome.map_or(('·', String::new()), |outcome| (mark(outcome), outcome.to_string()))
+        outcome.map_or(('·', String::new()), |outcome| {
+            (mark(outcome), outcome.to_string())
+        })
     }
 }

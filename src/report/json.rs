@@ -23,8 +23,17 @@ pub fn cell(tally: Tally, example: &Receipt) -> Value {
 }
 
 /// `more` holds fields of the command's own.
-pub fn write(report: &Report, store: &Store, more: &[(&str, Value)], out: &mut impl Write) -> Result<()> {
-    let cells = report.grid.cells.values().map(|found| cell(found.tally, found.typical()));
+pub fn write(
+    report: &Report,
+    store: &Store,
+    more: &[(&str, Value)],
+    out: &mut impl Write,
+) -> Result<()> {
+    let cells = report
+        .grid
+        .cells
+        .values()
+        .map(|found| cell(found.tally, found.typical()));
     let fields = [
         ("run", json!(report.run.id)),
         ("mode", json!(report.run.mode)),
@@ -40,7 +49,11 @@ pub fn write(report: &Report, store: &Store, more: &[(&str, Value)], out: &mut i
     write!(out, ",\"receipts\":[")?;
     let mut separator = "";
     store.each_receipt(Some(&report.run), |json| {
-        Ok(write!(out, "{}\n{json}", std::mem::replace(&mut separator, ","))?)
+        Ok(write!(
+            out,
+            "{}\n{json}",
+            std::mem::replace(&mut separator, ",")
+        )?)
     })?;
     Ok(writeln!(out, "]}}")?)
 }

@@ -15,7 +15,11 @@ pub fn render(report: &Report) -> Result<String> {
     for (column, target) in table.targets.iter().enumerate() {
         let mut suite = TestSuite::new(inert(target));
         suite.add_property(("model", report.run.mode.to_string().as_str()));
-        for (case, cell) in table.rows.iter().filter_map(|(case, cells)| Some((case, cells[column]?))) {
+        for (case, cell) in table
+            .rows
+            .iter()
+            .filter_map(|(case, cells)| Some((case, cells[column]?)))
+        {
             let mut test = TestCase::new(inert(case), status(report, cell));
             test.set_classname(inert(target));
             test.set_system_out(format!(
@@ -47,7 +51,11 @@ fn status(report: &Report, cell: &Cell) -> TestCaseStatus {
     };
     status.set_message(words::cell_ending(cell));
     if let Some(problem) = Problem::of(cell.typical(), &report.notes) {
-        status.set_description(format!("{}. Next: {}.", inert(&problem.cause), problem.next_step));
+        status.set_description(format!(
+            "{}. Next: {}.",
+            inert(&problem.cause),
+            problem.next_step
+        ));
     }
     status
 }

@@ -17,24 +17,43 @@ pub fn escaped(text: &str) -> String {
 }
 
 pub fn bullets(lines: &[Line]) -> String {
-    lines.iter().map(|(outcome, line)| format!("- {} {}\n", outcome.map_or('·', mark), escaped(line))).collect()
+    lines
+        .iter()
+        .map(|(outcome, line)| format!("- {} {}\n", outcome.map_or('·', mark), escaped(line)))
+        .collect()
 }
 
 pub fn render(report: &Report) -> String {
-    let mut text = format!("## {} skill-canary: {}\n\n", mark(report.grid.outcome()), report.totals());
+    let mut text = format!(
+        "## {} skill-canary: {}\n\n",
+        mark(report.grid.outcome()),
+        report.totals()
+    );
     text += &format!("Run {}. {}\n\n", escaped(&report.run.id), report.caveat());
     if let Some(comparison) = &report.changes {
-        text += &format!("### What changed\n\n{}\n", bullets(&changes::all(comparison)));
+        text += &format!(
+            "### What changed\n\n{}\n",
+            bullets(&changes::all(comparison))
+        );
     }
     let table = report.table();
-    let row = |first: &str, rest: Vec<String>| format!("| {} | {} |\n", escaped(first), rest.join(" | "));
+    let row =
+        |first: &str, rest: Vec<String>| format!("| {} | {} |\n", escaped(first), rest.join(" | "));
     text += "### Cases by hosts\n\n";
-    text += &row("case", table.targets.iter().map(|target| escaped(target)).collect());
+    text += &row(
+        "case",
+        table.targets.iter().map(|target| escaped(target)).collect(),
+    );
     text += &row("---", vec!["---".into(); table.targets.len()]);
     for (case, cells) in &table.rows {
         let shown = cells.iter().map(|cell| match cell {
             Some(cell) => {
-                format!("{} `{}` {}", words::marks(cell.typical()), words::cell_ending(cell), words::cell_rate(cell))
+                format!(
+                    "{} `{}` {}",
+                    words::marks(cell.typical()),
+                    words::cell_ending(cell),
+                    words::cell_rate(cell)
+                )
             }
             None => "? no receipt".into(),
         });
@@ -52,7 +71,15 @@ pub fn render(report: &Report) -> String {
             escaped(&format!("{}, {cases}", problem.target)),
             problem.ending
         );
-        text += &format!("  - Cause: {}.\n  - Next: {}.\n", escaped(&problem.cause), problem.next_step);
+        text += &format!(
+            "  - Cause: {}.\n  - Next: {}.\n",
+            escaped(&problem.cause),
+            problem.next_step
+        );
     }
-    text + &report.remarks().iter().map(|remark| format!("\nNote: {}\n", escaped(remark))).collect::<String>()
+    text + &report
+        .remarks()
+        .iter()
+        .map(|remark| format!("\nNote: {}\n", escaped(remark)))
+        .collect::<String>()
 }

@@ -52,21 +52,42 @@ pub struct Table<'a> {
 impl Report {
     /// With no look at other runs.
     pub fn alone(store: &Store, run: Run) -> Result<Self> {
-        Ok(Self { grid: store.grid(&run)?, run, history: Vec::new(), changes: None, notes: Notes::default() })
+        Ok(Self {
+            grid: store.grid(&run)?,
+            run,
+            history: Vec::new(),
+            changes: None,
+            notes: Notes::default(),
+        })
     }
 
     pub fn with_history(store: &Store, run: Run) -> Result<Self> {
-        let runs = store.related(&run, RUNS_SHOWN - 1)?.into_iter().chain([run.clone()]);
-        let history = runs.map(|run| store.past(run)).collect::<Result<Vec<_>>>()?;
+        let runs = store
+            .related(&run, RUNS_SHOWN - 1)?
+            .into_iter()
+            .chain([run.clone()]);
+        let history = runs
+            .map(|run| store.past(run))
+            .collect::<Result<Vec<_>>>()?;
         let mut trend = Trend::default();
-        let changes =
-            history.iter().map(|past| trend.next(&past.cells)).reduce(|_, last| last).filter(|_| history.len() > 1);
-        Ok(Self { history, changes, ..Self::alone(store, run)? })
+        let changes = history
+            .iter()
+            .map(|past| trend.next(&past.cells))
+            .reduce(|_, last| last)
+            .filter(|_| history.len() > 1);
+        Ok(Self {
+            history,
+            changes,
+            ..Self::alone(store, run)?
+        })
     }
 
     /// The cells that decide the run.
     pub fn judged(&self) -> impl Iterator<Item = (&CellKey, &Cell)> {
-        self.grid.cells.iter().filter(|(key, _)| !key.series.baseline)
+        self.grid
+            .cells
+            .iter()
+            .filter(|(key, _)| !key.series.baseline)
     }
 
     pub fn table(&self) -> Table<'_> {
@@ -83,8 +104,9 @@ impl Report {
         let columns: Vec<_> = columns.into_iter().collect();
         let mut rows = BTreeMap::new();
         for (key, cell) in &self.grid.cells {
-            let cells =
-                rows.entry((&key.series.case, key.series.baseline)).or_insert_with(|| vec![None; columns.len()]);
+            let cells = rows
+                .entry((&key.series.case, key.series.baseline))
+                .or_insert_with(|| vec![None; columns.len()]);
             cells[columns.partition_point(|other| *other < column(cell))] = Some(cell);
         }
         let title = |(_, _, label, digest): &(_, _, String, String)| match columns
@@ -93,11 +115,24 @@ impl Report {
             .count()
         {
             1 => label.clone(),
-            _ => format!("{label} (settings {})", digest.chars().take(6).collect::<String>()),
+            _ => format!(
+                "{label} (settings {})",
+                digest.chars().take(6).collect::<String>()
+            ),
         };
         let row = |((case, baseline), cells): ((&Option<String>, bool), _)| {
-            (format!("{}{}", words::case_name(case), if baseline { " (no skills)" } else { "" }), cells)
+            (
+                format!(
+                    "{}{}",
+                    words::case_name(case),
+                    if baseline { " (no skills)" } else { "" }
+                ),
+                cells,
+            )
         };
-        Table { targets: columns.iter().map(title).collect(), rows: rows.into_iter().map(row).collect() }
+        Table {
+            targets: columns.iter().map(title).collect(),
+            rows: rows.into_iter().map(row).collect(),
+        }
     }
 }

@@ -13,7 +13,11 @@ pub fn columns<R: IntoIterator<Item: AsRef<str>>>(rows: impl IntoIterator<Item =
     let mut table = comfy_table::Table::new();
     table.load_style(presets::NOTHING);
     for row in rows {
-        table.add_row(row.into_iter().map(|text| inert(text.as_ref()).into_owned()).collect::<Vec<_>>());
+        table.add_row(
+            row.into_iter()
+                .map(|text| inert(text.as_ref()).into_owned())
+                .collect::<Vec<_>>(),
+        );
     }
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
@@ -22,21 +26,44 @@ pub fn columns<R: IntoIterator<Item: AsRef<str>>>(rows: impl IntoIterator<Item =
 }
 
 pub fn bullets(lines: &[Line]) -> String {
-    lines.iter().map(|(outcome, line)| format!("{} {}\n", outcome.map_or('-', mark), inert(line))).collect()
+    lines
+        .iter()
+        .map(|(outcome, line)| format!("{} {}\n", outcome.map_or('-', mark), inert(line)))
+        .collect()
 }
 
 pub fn render(report: &Report) -> String {
     let table = report.table();
     let mut text = format!("Run {}. {}\n\n", inert(&report.run.id), report.caveat());
     match &table.rows[..] {
-        [(_, cells)] if report.grid.cells.keys().all(|key| key.series.case.is_none()) => {
-            text += &skills(&table.targets, &cells.iter().flatten().map(|cell| cell.typical()).collect::<Vec<_>>());
+        [(_, cells)]
+            if report
+                .grid
+                .cells
+                .keys()
+                .all(|key| key.series.case.is_none()) =>
+        {
+            text += &skills(
+                &table.targets,
+                &cells
+                    .iter()
+                    .flatten()
+                    .map(|cell| cell.typical())
+                    .collect::<Vec<_>>(),
+            );
         }
         _ => text += &format!("{}{LEGEND}\n", grid(&table)),
     }
     text += &problems(report);
-    if let Some(comparison) = report.changes.as_ref().filter(|comparison| !changes::real(comparison).is_empty()) {
-        text += &format!("\nSince the runs before:\n{}", bullets(&changes::real(comparison)));
+    if let Some(comparison) = report
+        .changes
+        .as_ref()
+        .filter(|comparison| !changes::real(comparison).is_empty())
+    {
+        text += &format!(
+            "\nSince the runs before:\n{}",
+            bullets(&changes::real(comparison))
+        );
     }
     text + &format!("\n{} {}\n", mark(report.grid.outcome()), report.totals())
 }
@@ -50,7 +77,11 @@ pub fn problems(report: &Report) -> String {
             mark(problem.outcome),
             inert(&format!("{}, {cases}: {}", problem.target, problem.ending))
         );
-        text += &format!("  cause: {}\n  next:  {}\n", inert(&problem.cause), problem.next_step);
+        text += &format!(
+            "  cause: {}\n  next:  {}\n",
+            inert(&problem.cause),
+            problem.next_step
+        );
     }
     for remark in report.remarks() {
         text += &format!("\n! {}\n", inert(&remark));
@@ -59,29 +90,47 @@ pub fn problems(report: &Report) -> String {
 }
 
 fn grid(table: &Table) -> String {
-    let heading = std::iter::once("case".to_owned()).chain(table.targets.iter().cloned()).collect();
+    let heading = std::iter::once("case".to_owned())
+        .chain(table.targets.iter().cloned())
+        .collect();
     let rows = table.rows.iter().map(|(case, cells)| {
         let cells = cells.iter().map(|cell| match cell {
-            Some(cell) => {
-                format!("{} {} {}", words::marks(cell.typical()), words::cell_ending(cell), words::cell_rate(cell))
-                    .trim_end()
-                    .to_owned()
-            }
+            Some(cell) => format!(
+                "{} {} {}",
+                words::marks(cell.typical()),
+                words::cell_ending(cell),
+                words::cell_rate(cell)
+            )
+            .trim_end()
+            .to_owned(),
             None => "? no receipt".into(),
         });
-        std::iter::once(case.clone()).chain(cells).collect::<Vec<_>>()
+        std::iter::once(case.clone())
+            .chain(cells)
+            .collect::<Vec<_>>()
     });
     columns(std::iter::once(heading).chain(rows))
 }
 
 /// `discover`'s table of skills by hosts.
 fn skills(targets: &[String], receipts: &[&Receipt]) -> String {
-    let names: crate::verdict::Names = receipts.iter().flat_map(|receipt| receipt.skills()).collect();
-    let heading = std::iter::once("skill".to_owned()).chain(targets.iter().cloned()).collect();
+    let names: crate::verdict::Names = receipts
+        .iter()
+        .flat_map(|receipt| receipt.skills())
+        .collect();
+    let heading = std::iter::once("skill".to_owned())
+        .chain(targets.iter().cloned())
+        .collect();
     let rows = names.iter().map(|skill| {
-        std::iter::once(skill.clone()).chain(receipts.iter().map(|receipt| fate(receipt, skill))).collect::<Vec<_>>()
+        std::iter::once(skill.clone())
+            .chain(receipts.iter().map(|receipt| fate(receipt, skill)))
+            .collect::<Vec<_>>()
     });
-    if names.is_empty() { "No listing was seen.\n".into() } else { columns(std::iter::once(heading).chain(rows)) }
+    if names.is_empty() {
+        "No listing was seen.\n".into()
+    } else {
+        columns(std::iter::once(heading).chain(rows))
+    }
 }
 
 fn fate(receipt: &Receipt, skill: &str) -> String {

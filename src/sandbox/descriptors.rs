@@ -5,7 +5,8 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rustix::net::{
-    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer, SendAncillaryMessage, SendFlags,
+    RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
+    SendAncillaryMessage, SendFlags,
 };
 
 const SPACE: usize = rustix::cmsg_space!(ScmRights(4));
@@ -16,7 +17,12 @@ pub fn send(socket: impl AsFd, descriptors: &[BorrowedFd]) -> io::Result<()> {
     if !descriptors.is_empty() {
         passed.push(SendAncillaryMessage::ScmRights(descriptors));
     }
-    rustix::net::sendmsg(socket, &[IoSlice::new(&[1])], &mut passed, SendFlags::empty())?;
+    rustix::net::sendmsg(
+        socket,
+        &[IoSlice::new(&[1])],
+        &mut passed,
+        SendFlags::empty(),
+    )?;
     Ok(())
 }
 
@@ -27,7 +33,9 @@ pub fn receive(socket: impl AsFd) -> io::Result<Vec<OwnedFd>> {
     let flags = RecvFlags::CMSG_CLOEXEC;
     #[cfg(not(target_os = "linux"))]
     let flags = RecvFlags::empty();
-    if rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut passed, flags)?.bytes == 0 {
+    if rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut passed, flags)?.bytes
+        == 0
+    {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
     let descriptors = passed.drain().find_map(|message| match message {

@@ -27,7 +27,9 @@ impl Confiner {
             Confinement::Unconfined => Ok((std::process::Command::new(&command.program), None)),
             Confinement::Partial => {
                 let mut starter = std::process::Command::new("/usr/bin/sandbox-exec");
-                starter.args(seatbelt::arguments(&command.access)).arg(&command.program);
+                starter
+                    .args(seatbelt::arguments(&command.access))
+                    .arg(&command.program);
                 Ok((starter, None))
             }
         }

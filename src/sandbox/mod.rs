@@ -81,53 +81,113 @@ impl Sandbox {
         private: &[PathBuf],
         scratch: &Scratch,
     ) -> Result<Self> {
-        let shim =
-            std::env::current_exe().and_then(|path| path.canonicalize()).context("cannot find this program's file")?;
+        let shim = std::env::current_exe()
+            .and_then(|path| path.canonicalize())
+            .context("cannot find this program's file")?;
         // The binary holds the built-in canaries' solutions.
-        let own = [std::env::home_dir(), Some(std::env::temp_dir()), Some(shim.clone())];
-        let hidden = own.iter().flatten().chain(private).filter_map(|path| path.canonicalize().ok());
-        let hidden: Vec<_> = hidden.filter(|path| !toolchain::holds_system_folder(path)).collect();
+        let own = [
+            std::env::home_dir(),
+            Some(std::env::temp_dir()),
+            Some(shim.clone()),
+        ];
+        let hidden = own
+            .iter()
+            .flatten()
+            .chain(private)
+            .filter_map(|path| path.canonicalize().ok());
+        let hidden: Vec<_> = hidden
+            .filter(|path| !toolchain::holds_system_folder(path))
+            .collect();
         let mut toolchain = Toolchain::find(&hidden);
         toolchain.readable.extend_from_slice(let_in);
         let mut refusals = String::new();
-        for &level in asked.as_ref().map_or(platform::LEVELS, std::slice::from_ref) {
+        for &level in asked
+            .as_ref()
+            .map_or(platform::LEVELS, std::slice::from_ref)
+        {
             let spawner = Spawner::start(&shim, level).context("cannot start the sandbox")?;
             let (shim, toolchain, hidden) = (shim.clone(), toolchain.clone(), hidden.clone());
-            let sandbox = Self { confinement: level, shim, spawner, toolchain, hidden };
+            let sandbox = Self {
+                confinement: level,
+                shim,
+                spawner,
+                toolchain,
+                hidden,
+            };
             let room = scratch.child()?;
             let mut nothing = sandbox.command(Path::new("/bin/sh"), &room, &[])?;
             nothing.args = vec!["-c".into(), ":".into()];
-            match sandbox.run(nothing, Duration::from_secs(60), &CancellationToken::new()).await {
+            match sandbox
+                .run(nothing, Duration::from_secs(60), &CancellationToken::new())
+                .await
+            {
                 Ok(ended) if ended.exit == Exit::Code(0) => return Ok(sandbox),
-                Ok(ended) => refusals += &format!("\n  {level}: a shell {}: {}", ended.exit, ended.last_words()),
+                Ok(ended) => {
+                    refusals += &format!(
+                        "\n  {level}: a shell {}: {}",
+                        ended.exit,
+                        ended.last_words()
+                    )
+                }
                 Err(error) => refusals += &format!("\n  {level}: {error:#}"),
             }
         }
-        bail!("this machine cannot confine a host:{refusals}\nIn a machine that you can throw away, pass --unconfined")
+        bail!(
+            "this machine cannot confine a host:{refusals}\nIn a machine that you can throw away, pass --unconfined"
+        )
     }
 
     /// A command with a bare environment, and a fresh home, temp folder and workspace in `room`.
-    pub fn command(&self, program: &Path, room: &Scratch, first_on_path: &[PathBuf]) -> Result<Command> {
+    pub fn command(
+        &self,
+        program: &Path,
+        room: &Scratch,
+        first_on_path: &[PathBuf],
+    ) -> Result<Command> {
         let folder = room.folder("workspace")?;
         let (home, temp) = (room.folder("home")?, room.folder("tmp")?);
         let path = std::env::join_paths(first_on_path.iter().chain(&self.toolchain.path))?;
-        let places =
-            [("HOME", home.as_os_str()), ("TMPDIR", temp.as_os_str()), ("PWD", folder.as_os_str()), ("PATH", &path)];
+        let places = [
+            ("HOME", home.as_os_str()),
+            ("TMPDIR", temp.as_os_str()),
+            ("PWD", folder.as_os_str()),
+            ("PATH", &path),
+        ];
         let mut env = self.toolchain.env.clone();
-        env.extend(places.map(|(name, value)| (name.to_owned(), value.to_string_lossy().into_owned())));
-        env.extend([("LANG", "C.UTF-8"), ("TERM", "dumb")].map(|(name, value)| (name.to_owned(), value.to_owned())));
+        env.extend(
+            places.map(|(name, value)| (name.to_owned(), value.to_string_lossy().into_owned())),
+        );
+        env.extend(
+            [("LANG", "C.UTF-8"), ("TERM", "dumb")]
+                .map(|(name, value)| (name.to_owned(), value.to_owned())),
+        );
         let access = Access {
             readable: self.toolchain.readable.clone(),
             writable: vec![folder.clone(), home, temp],
             hidden: self.hidden.clone(),
             network: Network::Closed,
         };
-        Ok(Command { program: program.to_owned(), env, folder, access, ..Command::default() })
+        Ok(Command {
+            program: program.to_owned(),
+            env,
+            folder,
+            access,
+            ..Command::default()
+        })
     }
 
     /// Runs a command to its end, keeping the start of its output.
-    pub async fn run(&self, command: Command, limit: Duration, cancel: &CancellationToken) -> Result<Ended> {
-        Ok(self.spawn(command).await?.wait(limit, cancel, &mut ()).await)
+    pub async fn run(
+        &self,
+        command: Command,
+        limit: Duration,
+        cancel: &CancellationToken,
+    ) -> Result<Ended> {
+        Ok(self
+            .spawn(command)
+            .await?
+            .wait(limit, cancel, &mut ())
+            .await)
     }
 
     /// A script that runs its arguments with no access but to the current folder and the toolchain.
@@ -136,9 +196,20 @@ impl Sandbox {
         if self.confinement == Confinement::Unconfined || !platform::can_nest() {
             return Ok(None);
         }
-        let access =
-            Access { readable: self.toolchain.readable.clone(), hidden: vec![self.shim.clone()], ..Access::default() };
-        let words = [&*self.shim.to_string_lossy(), shim::NEST, &serde_json::to_string(&access)?].map(str::to_owned);
-        Ok(Some(format!("#!/bin/sh\nexec {} \"$@\"\n", shlex::try_join(words.iter().map(String::as_str))?)))
+        let access = Access {
+            readable: self.toolchain.readable.clone(),
+            hidden: vec![self.shim.clone()],
+            ..Access::default()
+        };
+        let words = [
+            &*self.shim.to_string_lossy(),
+            shim::NEST,
+            &serde_json::to_string(&access)?,
+        ]
+        .map(str::to_owned);
+        Ok(Some(format!(
+            "#!/bin/sh\nexec {} \"$@\"\n",
+            shlex::try_join(words.iter().map(String::as_str))?
+        )))
     }
 }

@@ -79,9 +79,17 @@ impl Sandbox {
         theirs.set_nonblocking(false)?;
         let (their_stdin, stdin) = std::io::pipe()?;
         let ((stdout, their_stdout), (stderr, their_stderr)) = (std::io::pipe()?, std::io::pipe()?);
-        let (stdout, mut stderr) = (Receiver::from_owned_fd(stdout.into())?, Receiver::from_owned_fd(stderr.into())?);
+        let (stdout, mut stderr) = (
+            Receiver::from_owned_fd(stdout.into())?,
+            Receiver::from_owned_fd(stderr.into())?,
+        );
         self.spawner
-            .fork([their_stdin.into(), their_stdout.into(), their_stderr.into(), theirs.into()])
+            .fork([
+                their_stdin.into(),
+                their_stdout.into(),
+                their_stderr.into(),
+                theirs.into(),
+            ])
             .context("cannot start the sandbox")?;
 
         let mut line = serde_json::to_vec(&command)?;
@@ -91,21 +99,39 @@ impl Sandbox {
         let started = async {
             let shim = Pid::from_raw(control.read_i32().await.ok()?)?;
             control.write_all(&line).await.ok()?;
-            Some((shim, control.async_io(Interest::READABLE, || descriptors::receive(&control)).await.ok()?))
+            Some((
+                shim,
+                control
+                    .async_io(Interest::READABLE, || descriptors::receive(&control))
+                    .await
+                    .ok()?,
+            ))
         };
         let Some((shim, mut passed)) = started.await else {
             let mut complaint = String::new();
             stderr.read_to_string(&mut complaint).await?;
             bail!("{}", complaint.trim());
         };
-        Ok(Process { shim, control, stdout, stderr, listener: passed.pop().map(TcpListener::from) })
+        Ok(Process {
+            shim,
+            control,
+            stdout,
+            stderr,
+            listener: passed.pop().map(TcpListener::from),
+        })
     }
 }
 
 impl Process {
     /// When this returns, nothing that the command started is left.
-    pub async fn wait(mut self, limit: Duration, cancel: &CancellationToken, watcher: &mut impl Watcher) -> Ended {
-        let codec = AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE_BYTES);
+    pub async fn wait(
+        mut self,
+        limit: Duration,
+        cancel: &CancellationToken,
+        watcher: &mut impl Watcher,
+    ) -> Ended {
+        let codec =
+            AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE_BYTES);
         let mut lines = FramedRead::new(&mut self.stdout, codec);
 
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
@@ -145,7 +171,9 @@ impl Process {
                 (now >= deadline, Exit::Timeout),
                 (now > busy_at + GRACE, Exit::Lingered),
             ];
-            cause = cause.or(limits.into_iter().find_map(|(is_met, exit)| is_met.then_some(exit)));
+            cause = cause.or(limits
+                .into_iter()
+                .find_map(|(is_met, exit)| is_met.then_some(exit)));
             if stopped.is_none() && cause.is_some() {
                 (stopped, deadline) = (cause, now + STOP_LIMIT);
                 let _ = self.control.shutdown().await;
@@ -155,16 +183,25 @@ impl Process {
         }
         let exit = self.reap().await;
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Ended { exit: stopped.unwrap_or(exit), stdout: text(&stdout), stderr: text(&stderr) }
+        Ended {
+            exit: stopped.unwrap_or(exit),
+            stdout: text(&stdout),
+            stderr: text(&stderr),
+        }
     }
 
     async fn reap(mut self) -> Exit {
         let mut code = Vec::new();
         // The socket closes when the shim ends, so until then the ID is still the shim's.
-        if timeout(STOP_LIMIT, self.control.read_to_end(&mut code)).await.is_err() {
+        if timeout(STOP_LIMIT, self.control.read_to_end(&mut code))
+            .await
+            .is_err()
+        {
             let _ = kill_process(self.shim, Signal::KILL);
         }
-        code.try_into().map(i32::from_be_bytes).map_or(Exit::Signal, Exit::Code)
+        code.try_into()
+            .map(i32::from_be_bytes)
+            .map_or(Exit::Signal, Exit::Code)
     }
 }
 
@@ -177,6 +214,10 @@ impl Ended {
             .find(|line| line.to_lowercase().contains("error"))
             .or(complaints().next_back())
             .or_else(first_said);
-        line.unwrap_or("it printed nothing").trim().chars().take(300).collect()
+        line.unwrap_or("it printed nothing")
+            .trim()
+            .chars()
+            .take(300)
+            .collect()
     }
 }

@@ -34,7 +34,11 @@ pub fn arguments(access: &Access) -> Vec<String> {
     ];
     let mut rules: Vec<(PathBuf, &str)> = Vec::new();
     for (paths, rule) in lists {
-        rules.extend(paths.iter().filter_map(|path| Some((path.canonicalize().ok()?, rule))));
+        rules.extend(
+            paths
+                .iter()
+                .filter_map(|path| Some((path.canonicalize().ok()?, rule))),
+        );
     }
     // The last rule that fits wins, so each folder comes before what is in it.
     rules.sort_by(|a, b| a.0.cmp(&b.0));
@@ -50,7 +54,9 @@ pub fn arguments(access: &Access) -> Vec<String> {
     }
     match access.network {
         Network::Closed => {}
-        Network::Gateway(port) => profile += &format!("(allow network-outbound (remote tcp \"localhost:{port}\"))\n"),
+        Network::Gateway(port) => {
+            profile += &format!("(allow network-outbound (remote tcp \"localhost:{port}\"))\n")
+        }
         Network::Open => profile += OPEN_NETWORK,
     }
     arguments.extend(["-p".to_owned(), profile, "--".to_owned()]);

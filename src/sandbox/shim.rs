@@ -43,7 +43,8 @@ pub(super) fn supervise(confiner: &Confiner, streams: Streams) -> ExitCode {
 /// Takes the access as JSON, then a program and its arguments.
 pub fn nest(mut args: impl Iterator<Item = std::ffi::OsString>) -> ExitCode {
     exit_code((|| {
-        let mut access: Access = serde_json::from_slice(args.next().context("no access")?.as_encoded_bytes())?;
+        let mut access: Access =
+            serde_json::from_slice(args.next().context("no access")?.as_encoded_bytes())?;
         access.writable.push(std::env::current_dir()?);
         platform::nest(&access)?;
         let mut command = std::process::Command::new(args.next().context("no program")?);
@@ -66,9 +67,15 @@ fn run_command(confiner: &Confiner, mut control: UnixStream) -> Result<()> {
     BufReader::new(&control).read_line(&mut line)?;
     let command: Command = serde_json::from_str(&line)?;
     let (mut starter, listener) = confiner.enter(&command)?;
-    starter.args(&command.args).env_clear().envs(&command.env).current_dir(&command.folder);
+    starter
+        .args(&command.args)
+        .env_clear()
+        .envs(&command.env)
+        .current_dir(&command.folder);
     std::os::unix::process::CommandExt::process_group(&mut starter, 0);
-    let child = starter.spawn().with_context(|| format!("cannot start {}", command.program.display()))?;
+    let child = starter
+        .spawn()
+        .with_context(|| format!("cannot start {}", command.program.display()))?;
     let leader = Pid::from_child(&child);
     // If the harness has gone, the watch below sees it.
     let _ = descriptors::send(&control, listener.as_ref().map(AsFd::as_fd).as_slice());

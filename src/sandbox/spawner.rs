@@ -31,9 +31,19 @@ impl Spawner {
     pub fn start(binary: &Path, level: Confinement) -> io::Result<Self> {
         let (requests, theirs) = UnixStream::pair()?;
         let mut command = tokio::process::Command::new(binary);
-        command.args([COMMAND, &level.to_string()]).env_clear().current_dir("/").process_group(0);
-        command.stdin(OwnedFd::from(theirs)).stdout(Stdio::null()).stderr(Stdio::null());
-        Ok(Self { process: command.spawn()?, requests })
+        command
+            .args([COMMAND, &level.to_string()])
+            .env_clear()
+            .current_dir("/")
+            .process_group(0);
+        command
+            .stdin(OwnedFd::from(theirs))
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        Ok(Self {
+            process: command.spawn()?,
+            requests,
+        })
     }
 
     /// Starts a shim. Its process ID comes back on the control socket.
@@ -54,17 +64,25 @@ impl Drop for Spawner {
 
 /// Must be called while the process has one thread. It returns in each shim, and at last in the spawner.
 pub fn serve(level: &str) -> ExitCode {
-    let Ok(level) = level.parse() else { return ExitCode::FAILURE };
+    let Ok(level) = level.parse() else {
+        return ExitCode::FAILURE;
+    };
     let confiner = Confiner::prepare(level);
-    while let Ok(Ok([input, output, errors, control])) = descriptors::receive(io::stdin()).map(Streams::try_from) {
+    while let Ok(Ok([input, output, errors, control])) =
+        descriptors::receive(io::stdin()).map(Streams::try_from)
+    {
         let forked = match &confiner {
             Ok(confiner) => confiner.fork().map(|shim| (confiner, shim)),
             Err(error) => Err(anyhow!("{error:#}")),
         };
         // If the harness has gone, the shim sees it.
         let _ = match forked {
-            Ok((_, Some(shim))) => UnixStream::from(control).write_all(&shim.as_raw_pid().to_be_bytes()),
-            Ok((confiner, None)) => return shim::supervise(confiner, [input, output, errors, control]),
+            Ok((_, Some(shim))) => {
+                UnixStream::from(control).write_all(&shim.as_raw_pid().to_be_bytes())
+            }
+            Ok((confiner, None)) => {
+                return shim::supervise(confiner, [input, output, errors, control]);
+            }
             Err(error) => writeln!(File::from(errors), "{error:#}"),
         };
         while let Ok(Some(_)) = wait(WaitOptions::NOHANG) {}

@@ -22,23 +22,39 @@ pub struct Toolchain {
 }
 
 pub fn holds_system_folder(path: &Path) -> bool {
-    let mut folders = SYSTEM.split_whitespace().map(Path::new).chain([Path::new("/usr/bin"), Path::new("/usr/lib")]);
+    let mut folders = SYSTEM
+        .split_whitespace()
+        .map(Path::new)
+        .chain([Path::new("/usr/bin"), Path::new("/usr/lib")]);
     folders.any(|folder| folder.starts_with(path))
 }
 
 impl Toolchain {
     pub fn find(hidden: &[PathBuf]) -> Self {
         let mut tools = Self::default();
-        tools.readable.extend(SYSTEM.split_whitespace().chain(SETTINGS.split_whitespace()).map(PathBuf::from));
+        tools.readable.extend(
+            SYSTEM
+                .split_whitespace()
+                .chain(SETTINGS.split_whitespace())
+                .map(PathBuf::from),
+        );
         let user_path = env::var_os("PATH").unwrap_or_default();
-        for folder in env::split_paths(&user_path).chain(["/usr/local/bin", "/usr/bin", "/bin"].map(PathBuf::from)) {
-            if folder.is_absolute() && !tools.path.contains(&folder) && tools.let_in(&folder, hidden) {
+        for folder in env::split_paths(&user_path)
+            .chain(["/usr/local/bin", "/usr/bin", "/bin"].map(PathBuf::from))
+        {
+            if folder.is_absolute()
+                && !tools.path.contains(&folder)
+                && tools.let_in(&folder, hidden)
+            {
                 tools.path.push(folder);
             }
         }
         // A link on PATH, such as a virtual environment's, can lead to an install that is not on it.
         for program in ["node", "python3"] {
-            if let Some(real) = which::which(program).ok().and_then(|path| path.canonicalize().ok()) {
+            if let Some(real) = which::which(program)
+                .ok()
+                .and_then(|path| path.canonicalize().ok())
+            {
                 tools.let_in(real.parent().unwrap_or(&real), hidden);
             }
         }
@@ -50,8 +66,10 @@ impl Toolchain {
     }
 
     fn let_in(&mut self, folder: &Path, hidden: &[PathBuf]) -> bool {
-        let is_open =
-            |path: &Path| path.canonicalize().is_ok_and(|real| real.parent().is_some() && !hidden.contains(&real));
+        let is_open = |path: &Path| {
+            path.canonicalize()
+                .is_ok_and(|real| real.parent().is_some() && !hidden.contains(&real))
+        };
         if !is_open(folder) {
             return false;
         }
@@ -59,7 +77,9 @@ impl Toolchain {
         match folder.parent().filter(|prefix| is_open(prefix)) {
             // pyenv, rbenv and the like keep their versions beside their shims.
             Some(prefix) if folder.ends_with("shims") => self.readable.push(prefix.to_owned()),
-            Some(prefix) if folder.ends_with("bin") => self.readable.extend(BESIDE_BIN.map(|name| prefix.join(name))),
+            Some(prefix) if folder.ends_with("bin") => self
+                .readable
+                .extend(BESIDE_BIN.map(|name| prefix.join(name))),
             _ => {}
         }
         true
@@ -67,9 +87,12 @@ impl Toolchain {
 
     /// rustup's proxies look for toolchains in the home folder, which is new in a trial.
     fn let_in_rustup(&mut self) {
-        let home = env::var_os("RUSTUP_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".rustup")));
+        let home = env::var_os("RUSTUP_HOME")
+            .map(PathBuf::from)
+            .or_else(|| Some(env::home_dir()?.join(".rustup")));
         if let Some(home) = home.filter(|home| home.join("toolchains").is_dir()) {
-            self.env.insert("RUSTUP_HOME".into(), home.display().to_string());
+            self.env
+                .insert("RUSTUP_HOME".into(), home.display().to_string());
             self.readable.push(home);
         }
     }

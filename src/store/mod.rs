@@ -42,7 +42,8 @@ pub struct Past {
 
 impl Store {
     pub fn create(folder: &Path) -> Result<Self> {
-        Self::try_create(folder).with_context(|| format!("cannot write to the store in {}", folder.display()))
+        Self::try_create(folder)
+            .with_context(|| format!("cannot write to the store in {}", folder.display()))
     }
 
     fn try_create(folder: &Path) -> Result<Self> {

@@ -19,10 +19,17 @@ const RUNS_FOR_COST: u32 = 50;
 
 impl Store {
     fn runs(&self, condition: &str, parameters: impl Params) -> Result<Vec<Run>> {
-        let mut query = self.0.prepare(&format!("SELECT number, id, started, mode FROM runs {condition}"))?;
+        let mut query = self.0.prepare(&format!(
+            "SELECT number, id, started, mode FROM runs {condition}"
+        ))?;
         let rows = query.query_and_then(parameters, |row| {
             let (number, id, started, mode): (i64, String, i64, String) = row.try_into()?;
-            Ok(Run { number, id, started: Timestamp::from_millisecond(started)?, mode: mode.parse()? })
+            Ok(Run {
+                number,
+                id,
+                started: Timestamp::from_millisecond(started)?,
+                mode: mode.parse()?,
+            })
         })?;
         rows.collect()
     }
@@ -36,24 +43,34 @@ impl Store {
         if let Some(run) = self.run_with_id(name)? {
             return Ok(run);
         }
-        let latest = || self.runs(&format!("{NEWEST_FIRST} LIMIT 1"), [])?.pop().context("the store holds no runs");
+        let latest = || {
+            self.runs(&format!("{NEWEST_FIRST} LIMIT 1"), [])?
+                .pop()
+                .context("the store holds no runs")
+        };
         match &*name.to_lowercase() {
             "latest" => latest(),
-            "previous" => {
-                self.related(&latest()?, 1)?.pop().context("no earlier run has a cell in common with the latest")
-            }
+            "previous" => self
+                .related(&latest()?, 1)?
+                .pop()
+                .context("no earlier run has a cell in common with the latest"),
             _ => {
-                let mut found = self.runs("WHERE substr(id, 1, length(?1)) = ?1 LIMIT 2", [name])?;
+                let mut found =
+                    self.runs("WHERE substr(id, 1, length(?1)) = ?1 LIMIT 2", [name])?;
                 ensure!(found.len() < 2, "more than one run starts with `{name}`");
-                found.pop().with_context(|| format!("the store has no run `{name}`; `skill-canary history` lists them"))
+                found.pop().with_context(|| {
+                    format!("the store has no run `{name}`; `skill-canary history` lists them")
+                })
             }
         }
     }
 
     /// Oldest first.
     pub fn recent(&self, mode: Mode, limit: u32) -> Result<Vec<Run>> {
-        let mut runs =
-            self.runs(&format!("WHERE mode = ?1 {NEWEST_FIRST} LIMIT ?2"), params![mode.to_string(), limit])?;
+        let mut runs = self.runs(
+            &format!("WHERE mode = ?1 {NEWEST_FIRST} LIMIT ?2"),
+            params![mode.to_string(), limit],
+        )?;
         runs.reverse();
         Ok(runs)
     }
@@ -65,8 +82,16 @@ impl Store {
                  SELECT 1 FROM cells WHERE cells.run = runs.number AND +subject IN (SELECT subject FROM cells WHERE run = ?4)
              ) {NEWEST_FIRST} LIMIT ?5"
         );
-        let mut runs = self
-            .runs(&condition, params![run.mode.to_string(), run.started.as_millisecond(), run.id, run.number, limit])?;
+        let mut runs = self.runs(
+            &condition,
+            params![
+                run.mode.to_string(),
+                run.started.as_millisecond(),
+                run.id,
+                run.number,
+                limit
+            ],
+        )?;
         runs.reverse();
         Ok(runs)
     }
@@ -77,17 +102,25 @@ impl Store {
         mode: Mode,
         cells: impl Iterator<Item = (Option<String>, &'a str)>,
     ) -> Result<Option<Run>> {
-        let subjects: serde_json::Value = cells.map(|(case, host)| subject(case.as_deref(), host)).collect();
+        let subjects: serde_json::Value = cells
+            .map(|(case, host)| subject(case.as_deref(), host))
+            .collect();
         let condition = format!(
             "WHERE mode = ?1 AND (
                  SELECT coalesce(max(subject IN (SELECT value FROM json_each(?2))), true) FROM cells WHERE run = runs.number
              ) {NEWEST_FIRST} LIMIT 1"
 );
-        Ok(self.runs(&condition, [mode.to_string(), subjects.to_string()])?.pop())
+        Ok(self
+            .runs(&condition, [mode.to_string(), subjects.to_string()])?
+            .pop())
     }
 
     pub fn repeats(&self, run: &Run) -> Result<Option<NonZero<u32>>> {
-        Ok(self.0.query_one("SELECT max(planned) FROM cells WHERE run = ?1", [run.number], |row| row.get(0))?)
+        Ok(self.0.query_one(
+            "SELECT max(planned) FROM cells WHERE run = ?1",
+            [run.number],
+            |row| row.get(0),
+        )?)
     }
 
     pub fn past(&self, run: Run) -> Result<Past> {
@@ -96,15 +129,30 @@ impl Store {
              JOIN receipts ON cell = number AND trial = example WHERE run = ?1 ORDER BY key",
         )?;
         let cells = query.query_and_then([run.number], |row| {
-            let tally = Tally { planned: row.get(0)?, held: row.get(1)?, failed: row.get(2)? };
+            let tally = Tally {
+                planned: row.get(0)?,
+                held: row.get(1)?,
+                failed: row.get(2)?,
+            };
             let example = serde_json::from_str(row.get_ref(4)?.as_str()?)?;
-            Ok(Summary { tally, tokens: row.get::<_, i64>(3)?.unsigned_abs(), example })
+            Ok(Summary {
+                tally,
+                tokens: row.get::<_, i64>(3)?.unsigned_abs(),
+                example,
+            })
         })?;
-        Ok(Past { cells: cells.collect::<Result<_>>()?, run })
+        Ok(Past {
+            cells: cells.collect::<Result<_>>()?,
+            run,
+        })
     }
 
     /// Gives each receipt of a run, or of every run, as the JSON that it was stored as.
-    pub fn each_receipt(&self, run: Option<&Run>, mut take: impl FnMut(&str) -> Result<()>) -> Result<()> {
+    pub fn each_receipt(
+        &self,
+        run: Option<&Run>,
+        mut take: impl FnMut(&str) -> Result<()>,
+    ) -> Result<()> {
         let runs = match run {
             Some(run) => vec![run.clone()],
             None => self.runs("ORDER BY started, id", [])?,
@@ -132,8 +180,12 @@ impl Store {
 
     /// What `latest` meant in a run, by host.
     pub fn latest_versions(&self, run: &Run) -> Result<BTreeMap<String, String>> {
-        let mut query = self.0.prepare("SELECT host, version FROM latest WHERE run = ?1")?;
-        Ok(query.query_map([run.number], |row| row.try_into())?.collect::<Result<_, _>>()?)
+        let mut query = self
+            .0
+            .prepare("SELECT host, version FROM latest WHERE run = ?1")?;
+        Ok(query
+            .query_map([run.number], |row| row.try_into())?
+            .collect::<Result<_, _>>()?)
     }
 
     pub fn is_decided(&self, heading: &Heading) -> Result<bool> {
@@ -142,7 +194,10 @@ impl Store {
              WHERE runs.id = ?1 AND key = ?2 AND trial = ?3",
         )?;
         let key = serde_json::to_string(&heading.cell())?;
-        Ok(query.query_one(params![heading.run, key, heading.trial], |row| row.get(0)).optional()?.unwrap_or(false))
+        Ok(query
+            .query_one(params![heading.run, key, heading.trial], |row| row.get(0))
+            .optional()?
+            .unwrap_or(false))
     }
 
     /// The mean tokens of a decided live trial of this case on this host, where there has been one.
@@ -151,6 +206,10 @@ impl Store {
             "SELECT 1.0 * sum(tokens) / sum(held + failed)
              FROM (SELECT * FROM cells WHERE subject = ?1 AND tokens > 0 ORDER BY run DESC LIMIT ?2)",
         )?;
-        Ok(query.query_one(params![subject(Some(case), host), RUNS_FOR_COST], |row| row.get(0))?)
+        Ok(
+            query.query_one(params![subject(Some(case), host), RUNS_FOR_COST], |row| {
+                row.get(0)
+            })?,
+        )
     }
 }

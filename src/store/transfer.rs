@@ -26,24 +26,40 @@ impl Store {
     }
 
     /// Takes named sources. One bad line in any of them imports nothing.
-    pub fn import(&self, sources: impl IntoIterator<Item = Result<(String, impl Read)>>) -> Result<Imported> {
+    pub fn import(
+        &self,
+        sources: impl IntoIterator<Item = Result<(String, impl Read)>>,
+    ) -> Result<Imported> {
         self.write(|connection| {
             let mut counts = Imported::default();
             for source in sources {
                 let (name, bytes) = source?;
                 let mut text = std::io::BufReader::new(
-                    encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes),
+                    encoding_rs_io::DecodeReaderBytesBuilder::new()
+                        .strip_bom(true)
+                        .build(bytes),
                 );
                 for number in 1.. {
                     let mut line = String::new();
                     let place = || format!("nothing was imported: {name}:{number}");
-                    if text.by_ref().take(MAX_LINE_BYTES).read_line(&mut line).with_context(place)? == 0 {
+                    if text
+                        .by_ref()
+                        .take(MAX_LINE_BYTES)
+                        .read_line(&mut line)
+                        .with_context(place)?
+                        == 0
+                    {
                         break;
                     }
                     if !line.trim().is_empty() {
-                        let is_new =
-                            parse(&line).and_then(|receipt| write::add(connection, &receipt)).with_context(place)?;
-                        *if is_new { &mut counts.imported } else { &mut counts.known } += 1;
+                        let is_new = parse(&line)
+                            .and_then(|receipt| write::add(connection, &receipt))
+                            .with_context(place)?;
+                        *if is_new {
+                            &mut counts.imported
+                        } else {
+                            &mut counts.known
+                        } += 1;
                     }
                 }
             }
@@ -57,7 +73,10 @@ fn parse(line: &str) -> Result<Receipt> {
     struct Versioned {
         schema: u32,
     }
-    ensure!((line.len() as u64) < MAX_LINE_BYTES, "the line is over the limit of 16 MiB");
+    ensure!(
+        (line.len() as u64) < MAX_LINE_BYTES,
+        "the line is over the limit of 16 MiB"
+    );
     let not_one = |flaw: Flaw| anyhow!("this is not a receipt: {}", flaw.message);
     ensure!(
         parse_json::<Versioned>(line).map_err(not_one)?.schema <= SCHEMA,
@@ -65,11 +84,16 @@ fn parse(line: &str) -> Result<Receipt> {
     );
     let receipt: Receipt = parse_json(line).map_err(not_one)?;
     let heading = &receipt.heading;
-    ensure!((1..=heading.plan.repeats).contains(&heading.trial), "its trial is not one of the planned ones");
+    ensure!(
+        (1..=heading.plan.repeats).contains(&heading.trial),
+        "its trial is not one of the planned ones"
+    );
     let fits = match receipt.state {
         State::HealthyForCase => heading.mode == Mode::Live && receipt.held == Some(true),
         State::Rehearsed => heading.mode == Mode::Scripted && receipt.held == Some(true),
-        State::ManifestInvalid | State::RoutingAmbiguous | State::OutcomeFailed => receipt.held == Some(false),
+        State::ManifestInvalid | State::RoutingAmbiguous | State::OutcomeFailed => {
+            receipt.held == Some(false)
+        }
         State::Unknown => receipt.held.is_none(),
         State::Discoverable | State::LoadedUnverified | State::Baseline => true,
     };

@@ -22,17 +22,37 @@ pub struct Kept {
 
 impl Kept {
     pub fn new(parent: Option<&Path>, target: &Target, case: Option<&Case>) -> Result<Self> {
-        let name = format!("{}-{}-{}", target.name, target.version, case.map_or("discovery", |case| &case.id));
-        let name: String =
-            name.chars().map(|c| if c.is_ascii_alphanumeric() || c == '.' { c } else { '-' }).take(120).collect();
+        let name = format!(
+            "{}-{}-{}",
+            target.name,
+            target.version,
+            case.map_or("discovery", |case| &case.id)
+        );
+        let name: String = name
+            .chars()
+            .map(|c| {
+                if c.is_ascii_alphanumeric() || c == '.' {
+                    c
+                } else {
+                    '-'
+                }
+            })
+            .take(120)
+            .collect();
         let make = |parent| {
             tempfile::Builder::new()
                 .prefix(&format!("{name}-"))
                 .permissions(PermissionsExt::from_mode(0o700))
                 .tempdir_in(parent)
         };
-        let folder = parent.map(make).transpose().context("cannot write to the folder for --keep")?;
-        Ok(Self { folder: folder.map(tempfile::TempDir::keep), secrets: target.secrets().to_vec() })
+        let folder = parent
+            .map(make)
+            .transpose()
+            .context("cannot write to the folder for --keep")?;
+        Ok(Self {
+            folder: folder.map(tempfile::TempDir::keep),
+            secrets: target.secrets().to_vec(),
+        })
     }
 
     pub fn save(&self, name: &str, bytes: &[u8]) {
@@ -45,20 +65,27 @@ impl Kept {
 
     fn add(&self, name: &str, pieces: &[&[u8]]) {
         let Some(folder) = &self.folder else { return };
-        let file = OpenOptions::new().create(true).append(true).open(folder.join(name));
-        if let Err(error) = file.and_then(|mut file| file.write_all(&redact(&pieces.concat(), &self.secrets))) {
+        let file = OpenOptions::new()
+            .create(true)
+            .append(true)
+            .open(folder.join(name));
+        if let Err(error) =
+            file.and_then(|mut file| file.write_all(&redact(&pieces.concat(), &self.secrets)))
+        {
             tracing::warn!("{name} was not kept: {error}");
         }
     }
 
     pub fn save_folder(&self, name: &str, source: &Path) {
         let Some(folder) = &self.folder else { return };
-        let copied =
-            Tree::read(source, source, |_| false).map_err(|refused| refused.why.to_string()).and_then(|mut tree| {
+        let copied = Tree::read(source, source, |_| false)
+            .map_err(|refused| refused.why.to_string())
+            .and_then(|mut tree| {
                 for file in tree.0.values_mut() {
                     file.bytes = redact(&file.bytes, &self.secrets).into_owned().into();
                 }
-                tree.write(&folder.join(name)).map_err(|error| error.to_string())
+                tree.write(&folder.join(name))
+                    .map_err(|error| error.to_string())
             });
         if let Err(why) = copied {
             tracing::warn!("a {name} was not kept: {why}");
@@ -69,6 +96,9 @@ impl Kept {
     pub fn public(&self, words: &str, private: &[&str]) -> String {
         let words = String::from_utf8_lossy(&redact(words.as_bytes(), &self.secrets)).into_owned();
         // Anything shorter would be blotted out of ordinary words.
-        private.iter().filter(|text| text.len() >= 8).fold(words, |words, text| words.replace(text, "…"))
+        private
+            .iter()
+            .filter(|text| text.len() >= 8)
+            .fold(words, |words, text| words.replace(text, "…"))
     }
 }

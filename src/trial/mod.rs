@@ -65,31 +65,51 @@ pub struct Observation {
 
 impl Obstacle {
     pub fn new(reason: Reason, detail: impl std::fmt::Display) -> Self {
-        Self { reason, detail: format!("{detail:#}") }
+        Self {
+            reason,
+            detail: format!("{detail:#}"),
+        }
     }
 }
 
 impl Observation {
     pub fn of(evidence: Evidence) -> Self {
-        Self { evidence, usage: Usage::default(), model: None, detail: None }
+        Self {
+            evidence,
+            usage: Usage::default(),
+            model: None,
+            detail: None,
+        }
     }
 
     pub fn blocked(mode: Mode, question: Question, obstacle: Obstacle) -> Self {
-        let evidence = Evidence { obstacle: Some(obstacle.reason), ..Evidence::none(mode, question) };
-        Self { detail: Some(obstacle.detail).filter(|detail| !detail.is_empty()), ..Self::of(evidence) }
+        let evidence = Evidence {
+            obstacle: Some(obstacle.reason),
+            ..Evidence::none(mode, question)
+        };
+        Self {
+            detail: Some(obstacle.detail).filter(|detail| !detail.is_empty()),
+            ..Self::of(evidence)
+        }
     }
 }
 
 pub fn question_of(case: &Case, baseline: bool) -> Question {
     match baseline {
         true => Question::Baseline(case.work()),
-        false => Question::Case { routing: case.routing.clone(), work: case.work() },
+        false => Question::Case {
+            routing: case.routing.clone(),
+            work: case.work(),
+        },
     }
 }
 
 impl Bench {
     fn timeout(&self, case: Option<&Case>) -> Duration {
-        self.forced_timeout.or(case.and_then(|case| case.timeout)).or(self.usual_timeout).unwrap_or(DEFAULT_TIMEOUT)
+        self.forced_timeout
+            .or(case.and_then(|case| case.timeout))
+            .or(self.usual_timeout)
+            .unwrap_or(DEFAULT_TIMEOUT)
     }
 
     /// One trial of a case. In direct mode, `roll_call` stands for the listing that nobody sees.
@@ -112,13 +132,16 @@ impl Bench {
         if mode == Mode::Live && target.is_direct && !baseline {
             evidence.discovery = roll_call.clone();
         }
-        let has_work = case.work().is_asked_for() && (mode == Mode::Live || case.solution.is_some());
-        if let Some(finished) =
-            finished.filter(|_| has_work && evidence.turn == Turn::Finished && evidence.obstacle.is_none())
+        let has_work =
+            case.work().is_asked_for() && (mode == Mode::Live || case.solution.is_some());
+        if let Some(finished) = finished
+            .filter(|_| has_work && evidence.turn == Turn::Finished && evidence.obstacle.is_none())
         {
             match self.judge(case, &finished.workspace).await {
                 Ok(judgement) => {
-                    finished.kept.save("verifier.txt", judgement.output.as_bytes());
+                    finished
+                        .kept
+                        .save("verifier.txt", judgement.output.as_bytes());
                     (evidence.missing_artifacts, evidence.verification) =
                         (Some(judgement.missing), judgement.verification);
                     observation.detail = observation.detail.or(judgement.trouble);
@@ -135,10 +158,22 @@ impl Bench {
 
 /// Loads the expected skill, then writes the solution.
 fn rehearsal(case: &Case) -> Script {
-    let writes = case.solution.iter().flat_map(|solution| &solution.0).map(|(path, file)| Action::Write {
-        path: path.clone(),
-        file: file.clone(),
-        is_new: case.workspace.get(path).is_none(),
-    });
-    Script::of([case.routing.expect.iter().cloned().map(Action::Load).collect(), writes.collect()])
+    let writes = case
+        .solution
+        .iter()
+        .flat_map(|solution| &solution.0)
+        .map(|(path, file)| Action::Write {
+            path: path.clone(),
+            file: file.clone(),
+            is_new: case.workspace.get(path).is_none(),
+        });
+    Script::of([
+        case.routing
+            .expect
+            .iter()
+            .cloned()
+            .map(Action::Load)
+            .collect(),
+        writes.collect(),
+    ])
 }

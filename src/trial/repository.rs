@@ -28,18 +28,28 @@ impl Repository {
             // Without git, such a skill fails for its users too.
             let _ = git::commit_nothing(workspace);
         }
-        Ok(Self { digest: digest(&folder), folder })
+        Ok(Self {
+            digest: digest(&folder),
+            folder,
+        })
     }
 
     /// Unless the agent has made it its own. The workspace must be inert.
     pub fn take_back(self) {
-        if !self.folder.is_symlink() && self.digest.is_some() && digest(&self.folder) == self.digest {
+        if !self.folder.is_symlink() && self.digest.is_some() && digest(&self.folder) == self.digest
+        {
             scratch::remove(&self.folder);
         }
     }
 }
 
 fn digest(folder: &Path) -> Option<String> {
-    let is_aside = |path: &Path| !SUBSTANCE.iter().any(|name| path.starts_with(folder.join(name)));
-    Tree::read(folder, folder, is_aside).ok().map(|tree| tree.digest())
+    let is_aside = |path: &Path| {
+        !SUBSTANCE
+            .iter()
+            .any(|name| path.starts_with(folder.join(name)))
+    };
+    Tree::read(folder, folder, is_aside)
+        .ok()
+        .map(|tree| tree.digest())
 }

@@ -24,51 +24,90 @@ pub struct Witnesses<'a> {
 
 impl Witnesses<'_> {
     pub fn observation(&self) -> Observation {
-        let mode = if self.task.script.is_some() { Mode::Scripted } else { Mode::Live };
+        let mode = if self.task.script.is_some() {
+            Mode::Scripted
+        } else {
+            Mode::Live
+        };
         let mut evidence = Evidence::none(mode, self.task.question.clone());
         let reading = self.wire.and_then(|wire| wire.reading.as_ref());
         if !matches!(evidence.question, Question::Baseline(_)) {
-            evidence.discovery = reading.map(|reading| reading.discovery.clone()).unwrap_or_default();
+            evidence.discovery = reading
+                .map(|reading| reading.discovery.clone())
+                .unwrap_or_default();
         }
         let (loads, doubtful) = self.loads(&evidence.discovery);
-        let has_lost_calls = self.wire.is_some_and(|wire| wire.has_calls) && self.log.calls.is_empty();
+        let has_lost_calls =
+            self.wire.is_some_and(|wire| wire.has_calls) && self.log.calls.is_empty();
         let has_drifted = match self.wire {
             Some(_) => mode == Mode::Scripted && (loads.log_disagrees || has_lost_calls),
             None => self.log.unknown_events > 0,
         };
-        let doubt = [(!doubtful.is_empty(), Reason::LoadUndetectable), (has_drifted, Reason::LogDrift)];
-        let unfinished =
-            self.why_unfinished().or(doubt.into_iter().find_map(|(holds, reason)| holds.then_some(reason)));
+        let doubt = [
+            (!doubtful.is_empty(), Reason::LoadUndetectable),
+            (has_drifted, Reason::LogDrift),
+        ];
+        let unfinished = self.why_unfinished().or(doubt
+            .into_iter()
+            .find_map(|(holds, reason)| holds.then_some(reason)));
         evidence.turn = unfinished.map_or(Turn::Finished, Turn::Unfinished);
         evidence.loads = (self.wire.is_none() || reading.is_some()).then_some(loads);
         evidence.obstacle = self.obstacle();
         let detail = match evidence.obstacle.or(unfinished) {
-            Some(Reason::LaunchFailed) => Some(format!("the host {}: {}", self.ended.exit, self.ended.last_words())),
-            Some(Reason::HostError | Reason::LogUnreadable) => Some(format!("the host {}", self.ended.exit)),
+            Some(Reason::LaunchFailed) => Some(format!(
+                "the host {}: {}",
+                self.ended.exit,
+                self.ended.last_words()
+            )),
+            Some(Reason::HostError | Reason::LogUnreadable) => {
+                Some(format!("the host {}", self.ended.exit))
+            }
             Some(Reason::LoadUndetectable) if !doubtful.is_empty() => {
                 Some(format!("this concerns {}", listed(&doubtful)))
             }
-            _ if self.task.prompt.starts_with('/') && evidence.discovery_status() == Status::Fail => {
-                Some("the prompt starts with `/`, so the host may have taken it for a command".into())
+            _ if self.task.prompt.starts_with('/')
+                && evidence.discovery_status() == Status::Fail =>
+            {
+                Some(
+                    "the prompt starts with `/`, so the host may have taken it for a command"
+                        .into(),
+                )
             }
             Some(_) => self.wire.and_then(|wire| wire.trouble.clone()),
             None => None,
         };
         let usage = match (mode, self.wire) {
             (Mode::Scripted, _) => Usage::default(),
-            (Mode::Live, Some(wire)) => Usage { cost_usd: self.log.usage.cost_usd, ..wire.usage },
+            (Mode::Live, Some(wire)) => Usage {
+                cost_usd: self.log.usage.cost_usd,
+                ..wire.usage
+            },
             (Mode::Live, None) => self.log.usage,
         };
-        Observation { evidence, usage, model: self.wire.and_then(|wire| wire.model.clone()), detail }
+        Observation {
+            evidence,
+            usage,
+            model: self.wire.and_then(|wire| wire.model.clone()),
+            detail,
+        }
     }
 
     fn obstacle(&self) -> Option<Reason> {
-        let has_begun = self.wire.map_or(self.log.known_events + self.log.unknown_events > 0, |wire| wire.requests > 0);
-        if self.install.has_changed() || self.log.version.as_ref().is_some_and(|logged| *logged != self.install.version)
+        let has_begun = self.wire.map_or(
+            self.log.known_events + self.log.unknown_events > 0,
+            |wire| wire.requests > 0,
+        );
+        if self.install.has_changed()
+            || self
+                .log
+                .version
+                .as_ref()
+                .is_some_and(|logged| *logged != self.install.version)
         {
             Some(Reason::VersionDiffers)
         } else {
-            (!has_begun && matches!(self.ended.exit, Exit::Code(1..) | Exit::Signal)).then_some(Reason::LaunchFailed)
+            (!has_begun && matches!(self.ended.exit, Exit::Code(1..) | Exit::Signal))
+                .then_some(Reason::LaunchFailed)
         }
     }
 
@@ -87,12 +126,22 @@ impl Witnesses<'_> {
             (None, _) => by_process.or(Some(Reason::HostError)),
         };
         let Some(wire) = self.wire else { return by_log };
-        let ending = if wire.in_flight > 0 { Some(Ending::Abandoned) } else { wire.ending };
+        let ending = if wire.in_flight > 0 {
+            Some(Ending::Abandoned)
+        } else {
+            wire.ending
+        };
         wire.halted.or(match ending {
             Some(Ending::Failed(reason)) => Some(reason),
             Some(Ending::Final) => by_log.or((!wire.has_spoken).then_some(Reason::ProviderError)),
-            Some(Ending::WantsTools | Ending::Abandoned) => by_process.or(by_log).or(Some(Reason::HostError)),
-            None => wire.side_failure.or(by_process).or(by_log).or(Some(Reason::DiscoveryUnobserved)),
+            Some(Ending::WantsTools | Ending::Abandoned) => {
+                by_process.or(by_log).or(Some(Reason::HostError))
+            }
+            None => wire
+                .side_failure
+                .or(by_process)
+                .or(by_log)
+                .or(Some(Reason::DiscoveryUnobserved)),
         })
     }
 }

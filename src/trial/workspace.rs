@@ -28,15 +28,26 @@ pub fn install_skills(
             let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
             let mut files = Tree::default();
             let manifest = serde_json::json!({"name": name, "version": "0.0.0"}).to_string();
-            files.insert(target.host.skills.manifest.as_deref().unwrap_or(".plugin/plugin.json"), manifest);
+            files.insert(
+                target
+                    .host
+                    .skills
+                    .manifest
+                    .as_deref()
+                    .unwrap_or(".plugin/plugin.json"),
+                manifest,
+            );
             files.write(plugin)?;
             plugin.join("skills")
         }
     };
     for skill in collection.skills.values() {
         // A plugin's manifest can name any folder, so groups do not matter there.
-        let folder =
-            root.join(if target.layout == Layout::Plugin { name_of(&skill.place).into() } else { skill.place.clone() });
+        let folder = root.join(if target.layout == Layout::Plugin {
+            name_of(&skill.place).into()
+        } else {
+            skill.place.clone()
+        });
         skill.files.write(&folder)?;
         if skill.quirks.contains(&Quirk::LinkedFile) {
             // Some hosts drop a link, so it has to stay one.
@@ -58,10 +69,16 @@ pub fn make_inert(
     disarm(workspace)?;
     for skill in collection.skills.values() {
         let folder = skill_root.join(&skill.place);
-        let is_asked_for = artifacts.iter().any(|artifact| workspace.join(artifact).starts_with(&folder));
+        let is_asked_for = artifacts
+            .iter()
+            .any(|artifact| workspace.join(artifact).starts_with(&folder));
         if !is_asked_for && resolve_within(&folder, workspace).is_ok_and(|real| real == folder) {
             scratch::remove(&folder);
-            let _ = folder.ancestors().skip(1).take_while(|above| *above != workspace).try_for_each(fs::remove_dir);
+            let _ = folder
+                .ancestors()
+                .skip(1)
+                .take_while(|above| *above != workspace)
+                .try_for_each(fs::remove_dir);
         }
     }
     Ok(())
@@ -89,7 +106,9 @@ fn disarm(workspace: &Path) -> io::Result<()> {
     }
     for link in links {
         // Rewritten, because a path through /proc means one thing to us and another to the verifier.
-        let target = resolve_within(&link, workspace).ok().and_then(|real| pathdiff::diff_paths(real, link.parent()?));
+        let target = resolve_within(&link, workspace)
+            .ok()
+            .and_then(|real| pathdiff::diff_paths(real, link.parent()?));
         fs::remove_file(&link)?;
         if let Some(target) = target {
             symlink(Path::new(".").join(target), &link)?;

@@ -14,13 +14,19 @@ pub struct Bisection {
 
 impl Bisection {
     pub fn over(count: usize) -> Self {
-        Self { last_good: 0, first_bad: count.saturating_sub(1), untestable: BTreeSet::new() }
+        Self {
+            last_good: 0,
+            first_bad: count.saturating_sub(1),
+            untestable: BTreeSet::new(),
+        }
     }
 
     /// The untried position nearest the middle. With none, all that is left between the ends is untestable.
     pub fn next(&self) -> Option<usize> {
         let middle = self.last_good.midpoint(self.first_bad);
-        self.between().filter(|at| !self.untestable.contains(at)).min_by_key(|at| at.abs_diff(middle))
+        self.between()
+            .filter(|at| !self.untestable.contains(at))
+            .min_by_key(|at| at.abs_diff(middle))
     }
 
     pub fn record(&mut self, at: usize, outcome: Outcome) {
@@ -51,8 +57,19 @@ mod tests {
             let (mut search, mut tried) = (Bisection::over(count), BTreeSet::new());
             while let Some(at) = search.next() {
                 assert!(tried.insert(at));
-                let known = if at < broke_at { Outcome::Held } else { Outcome::Failed };
-                search.record(at, if untestable[at] { Outcome::Undecided } else { known });
+                let known = if at < broke_at {
+                    Outcome::Held
+                } else {
+                    Outcome::Failed
+                };
+                search.record(
+                    at,
+                    if untestable[at] {
+                        Outcome::Undecided
+                    } else {
+                        known
+                    },
+                );
             }
             assert!(search.last_good < broke_at && broke_at <= search.first_bad);
             assert!(search.between().all(|at| untestable[at]));

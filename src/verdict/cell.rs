@@ -52,7 +52,11 @@ impl Tally {
     pub fn outcome(self, min_pass_rate: f64) -> Outcome {
         let reaches = |held: u32, of: u32| f64::from(held) / f64::from(of) + SLACK >= min_pass_rate;
         if self.decided() > 0 && u64::from(self.decided()) * 3 >= u64::from(self.planned) * 2 {
-            if reaches(self.held, self.decided()) { Outcome::Held } else { Outcome::Failed }
+            if reaches(self.held, self.decided()) {
+                Outcome::Held
+            } else {
+                Outcome::Failed
+            }
         } else if self.failed > 0 && !reaches(self.planned - self.failed, self.planned) {
             Outcome::Failed
         } else {
@@ -83,7 +87,13 @@ pub struct Cell {
 
 impl Cell {
     fn empty() -> Self {
-        Self { tally: Tally::default(), endings: BTreeMap::new(), loads: BTreeMap::new(), no_load: 0, tokens: 0 }
+        Self {
+            tally: Tally::default(),
+            endings: BTreeMap::new(),
+            loads: BTreeMap::new(),
+            no_load: 0,
+            tokens: 0,
+        }
     }
 
     fn add(&mut self, receipt: &Receipt) {
@@ -103,7 +113,10 @@ impl Cell {
         let ending = self
             .endings
             .entry((receipt.state, receipt.reason))
-            .or_insert_with(|| Ending { count: 0, example: receipt.clone() });
+            .or_insert_with(|| Ending {
+                count: 0,
+                example: receipt.clone(),
+            });
         ending.count += 1;
         if receipt.heading.trial < ending.example.heading.trial {
             ending.example = receipt.clone();
@@ -119,7 +132,12 @@ impl Cell {
     }
 
     fn first(&self) -> &Receipt {
-        &self.endings.values().next().expect("a cell starts with a receipt").example
+        &self
+            .endings
+            .values()
+            .next()
+            .expect("a cell starts with a receipt")
+            .example
     }
 
     /// A receipt of the commonest ending that agrees with the cell's outcome.
@@ -162,8 +180,13 @@ impl Heading {
     }
 
     pub fn cell(&self) -> CellKey {
-        let version = (self.plan.version_asked == INSTALLED).then(|| self.scope.host_version.clone());
-        CellKey { series: self.series(), version, host_digest: self.scope.host_digest.clone() }
+        let version =
+            (self.plan.version_asked == INSTALLED).then(|| self.scope.host_version.clone());
+        CellKey {
+            series: self.series(),
+            version,
+            host_digest: self.scope.host_digest.clone(),
+        }
     }
 }
 
@@ -177,7 +200,10 @@ pub struct Grid {
 
 impl Grid {
     pub fn add(&mut self, receipt: &Receipt) {
-        self.cells.entry(receipt.heading.cell()).or_insert_with(Cell::empty).add(receipt);
+        self.cells
+            .entry(receipt.heading.cell())
+            .or_insert_with(Cell::empty)
+            .add(receipt);
         self.planned = self.planned.max(receipt.heading.plan.trials);
         self.seen += u64::from(!receipt.heading.baseline);
     }
@@ -198,7 +224,11 @@ impl Grid {
 
     /// Baselines have no say.
     pub fn outcome(&self) -> Outcome {
-        let judged = self.cells.iter().filter(|(key, _)| !key.series.baseline).map(|(_, cell)| cell.outcome());
+        let judged = self
+            .cells
+            .iter()
+            .filter(|(key, _)| !key.series.baseline)
+            .map(|(_, cell)| cell.outcome());
         Outcome::overall(judged.chain((self.missing() > 0).then_some(Outcome::Undecided)))
     }
 }
@@ -209,7 +239,14 @@ mod tests {
 
     #[test]
     fn a_cell_needs_two_thirds_decided_unless_failures_settle_it() {
-        let outcome = |planned, held, failed, rate| Tally { planned, held, failed }.outcome(rate);
+        let outcome = |planned, held, failed, rate| {
+            Tally {
+                planned,
+                held,
+                failed,
+            }
+            .outcome(rate)
+        };
         assert_eq!(outcome(3, 2, 1, LIVE_PASS_RATE), Outcome::Held);
         assert_eq!(outcome(3, 2, 0, LIVE_PASS_RATE), Outcome::Held);
         assert_eq!(outcome(3, 1, 1, LIVE_PASS_RATE), Outcome::Failed);

@@ -46,7 +46,12 @@ impl Receipt {
     /// The skills that the listing says something of.
     pub fn skills(&self) -> Names {
         let seen = &self.discovery;
-        seen.description_percent.keys().chain(&seen.missing).chain(&seen.hidden).cloned().collect()
+        seen.description_percent
+            .keys()
+            .chain(&seen.missing)
+            .chain(&seen.hidden)
+            .cloned()
+            .collect()
     }
 
     pub fn shown(&self, skill: &str) -> Option<Shown> {
@@ -55,7 +60,11 @@ impl Receipt {
             Some(100..) => Some(Shown::Whole),
             Some(percent) => Some(Shown::Cut(*percent)),
             None if self.discovery.hidden.contains(skill) => Some(Shown::Hidden),
-            None => self.discovery.missing.contains(skill).then_some(Shown::Missing),
+            None => self
+                .discovery
+                .missing
+                .contains(skill)
+                .then_some(Shown::Missing),
         }
     }
 
@@ -64,13 +73,22 @@ impl Receipt {
         match self.heading.case.is_none() && self.activation.status != Status::Unknown {
             true if self.discovery.load_failed.contains(skill) => Some(Delivered::Failed),
             true if self.discovery.load_partial.contains(skill) => Some(Delivered::Part),
-            true => self.activation.loaded.contains(skill).then_some(Delivered::Whole),
+            true => self
+                .activation
+                .loaded
+                .contains(skill)
+                .then_some(Delivered::Whole),
             false => None,
         }
     }
 }
 
-fn change<T: PartialOrd + ToString>(layer: Layer, subject: &str, from: Option<T>, to: Option<T>) -> Option<Change> {
+fn change<T: PartialOrd + ToString>(
+    layer: Layer,
+    subject: &str,
+    from: Option<T>,
+    to: Option<T>,
+) -> Option<Change> {
     let (from, to) = from.zip(to).filter(|(from, to)| from != to)?;
     Some(Change {
         layer,
@@ -86,17 +104,30 @@ pub fn of_skills(old: &Receipt, new: &Receipt) -> Vec<Change> {
     let skills = old.skills();
     let shown = skills.iter().filter_map(|skill| {
         let change = change(Layer::Discovery, skill, old.shown(skill), new.shown(skill))?;
-        Some(Change { regression: change.regression && old.shown(skill) != Some(Shown::Hidden), ..change })
+        Some(Change {
+            regression: change.regression && old.shown(skill) != Some(Shown::Hidden),
+            ..change
+        })
     });
-    let delivered =
-        skills.iter().filter_map(|skill| change(Layer::Activation, skill, old.delivered(skill), new.delivered(skill)));
+    let delivered = skills.iter().filter_map(|skill| {
+        change(
+            Layer::Activation,
+            skill,
+            old.delivered(skill),
+            new.delivered(skill),
+        )
+    });
     shown.chain(delivered).collect()
 }
 
 /// Changes to the layers of a scripted case, after discovery.
 pub fn of_case(old: &Receipt, new: &Receipt) -> Vec<Change> {
-    let Some(case) = &new.heading.case else { return Vec::new() };
-    let layers = LAYERS.into_iter().zip(old.layers().into_iter().zip(new.layers()));
+    let Some(case) = &new.heading.case else {
+        return Vec::new();
+    };
+    let layers = LAYERS
+        .into_iter()
+        .zip(old.layers().into_iter().zip(new.layers()));
     let changed = layers.filter(|(layer, (from, to))| *layer > Layer::Discovery && from != to);
     let change = |(layer, (from, to)): (Layer, (Status, Status))| Change {
         layer,
@@ -109,22 +140,41 @@ pub fn of_case(old: &Receipt, new: &Receipt) -> Vec<Change> {
 }
 
 /// The changes between two versions' scripted receipts, and whether the new one is as good.
-pub fn between_versions<'a>(pairs: impl IntoIterator<Item = (&'a Receipt, &'a Receipt)>) -> (Vec<Change>, Outcome) {
+pub fn between_versions<'a>(
+    pairs: impl IntoIterator<Item = (&'a Receipt, &'a Receipt)>,
+) -> (Vec<Change>, Outcome) {
     let (mut changes, mut outcomes) = (Vec::new(), Vec::new());
     for (old, new) in pairs {
-        changes.extend(if new.heading.case.is_none() { of_skills(old, new) } else { of_case(old, new) });
+        changes.extend(if new.heading.case.is_none() {
+            of_skills(old, new)
+        } else {
+            of_case(old, new)
+        });
         // A lost skill settles a trial early, and so hides whether the rest of it was observed.
-        let has_gone_dark =
-            old.layers().into_iter().zip(new.layers()).any(|pair| pair == (Status::Pass, Status::Unknown));
+        let has_gone_dark = old
+            .layers()
+            .into_iter()
+            .zip(new.layers())
+            .any(|pair| pair == (Status::Pass, Status::Unknown));
         let is_blind = |receipt: &Receipt| {
             receipt.held.is_none()
                 || (receipt.heading.case.is_none()
                     && !receipt.discovery.missing.is_empty()
                     && receipt.activation.status == Status::Unknown)
         };
-        let is_unknown = old.discovery.listed == 0 || is_blind(old) || is_blind(new) || has_gone_dark;
-        outcomes.push(if is_unknown { Outcome::Undecided } else { Outcome::Held });
+        let is_unknown =
+            old.discovery.listed == 0 || is_blind(old) || is_blind(new) || has_gone_dark;
+        outcomes.push(if is_unknown {
+            Outcome::Undecided
+        } else {
+            Outcome::Held
+        });
     }
-    outcomes.extend(changes.iter().any(|change| change.regression).then_some(Outcome::Failed));
+    outcomes.extend(
+        changes
+            .iter()
+            .any(|change| change.regression)
+            .then_some(Outcome::Failed),
+    );
     (changes, Outcome::overall(outcomes))
 }

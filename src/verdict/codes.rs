@@ -75,6 +75,9 @@ impl Outcome {
             Self::Undecided => 1,
             Self::Failed => 2,
         };
-        outcomes.into_iter().max_by_key(weight).unwrap_or(Self::Undecided)
+        outcomes
+            .into_iter()
+            .max_by_key(weight)
+            .unwrap_or(Self::Undecided)
     }
 }

@@ -86,17 +86,31 @@ pub fn compare<'a>(
     let judged = |cell: &&Summary| !cell.example.heading.baseline;
     let mut earlier = BTreeMap::<_, Vec<_>>::new();
     for cell in before.into_iter().filter(judged) {
-        earlier.entry(&cell.example.heading.case).or_default().push(cell);
+        earlier
+            .entry(&cell.example.heading.case)
+            .or_default()
+            .push(cell);
     }
     let partner = |cell: &Summary| counterpart(earlier.get(&cell.example.heading.case)?, cell);
-    let pairs: Vec<_> = after.into_iter().filter(judged).map(|cell| (partner(cell), cell)).collect();
+    let pairs: Vec<_> = after
+        .into_iter()
+        .filter(judged)
+        .map(|cell| (partner(cell), cell))
+        .collect();
     // Shared out over the cells, and over both directions.
-    let level = FALSE_ALARMS / (2 * pairs.iter().filter(|(old, _)| old.is_some()).count().max(1)) as f64;
+    let level =
+        FALSE_ALARMS / (2 * pairs.iter().filter(|(old, _)| old.is_some()).count().max(1)) as f64;
     let mut comparison = Comparison::default();
     for (old, new) in &pairs {
         let heading = &new.example.heading;
-        let changes = old.iter().flat_map(|old| changes::of_skills(&old.example, &new.example));
-        comparison.skills.entry(heading.scope.target()).or_default().extend(changes);
+        let changes = old
+            .iter()
+            .flat_map(|old| changes::of_skills(&old.example, &new.example));
+        comparison
+            .skills
+            .entry(heading.scope.target())
+            .or_default()
+            .extend(changes);
         comparison.cells.push(CellComparison {
             series: heading.series(),
             target: heading.scope.target(),
@@ -104,11 +118,20 @@ pub fn compare<'a>(
             after: Some(new.tally),
             finding: old.map_or(Finding::New, |old| finding(old, new, level)),
             flaky: new.is_flaky(),
-            scope: old.map(|old| differences(&old.example.heading.scope, &heading.scope)).unwrap_or_default(),
+            scope: old
+                .map(|old| differences(&old.example.heading.scope, &heading.scope))
+                .unwrap_or_default(),
         });
     }
-    let matched: BTreeSet<_> = pairs.iter().filter_map(|(old, _)| Some(&old.as_ref()?.example.heading.id)).collect();
-    for gone in earlier.values().flatten().filter(|old| !matched.contains(&old.example.heading.id)) {
+    let matched: BTreeSet<_> = pairs
+        .iter()
+        .filter_map(|(old, _)| Some(&old.as_ref()?.example.heading.id))
+        .collect();
+    for gone in earlier
+        .values()
+        .flatten()
+        .filter(|old| !matched.contains(&old.example.heading.id))
+    {
         let heading = &gone.example.heading;
         comparison.cells.push(CellComparison {
             series: heading.series(),
@@ -128,7 +151,9 @@ pub fn compare<'a>(
 /// The most alike of the earlier cells of the same case, on the same host.
 fn counterpart<'a>(candidates: &[&'a Summary], cell: &Summary) -> Option<&'a Summary> {
     let (plan, scope) = (&cell.example.heading.plan, &cell.example.heading.scope);
-    let on_host = candidates.iter().filter(|other| other.example.heading.scope.host == scope.host);
+    let on_host = candidates
+        .iter()
+        .filter(|other| other.example.heading.scope.host == scope.host);
     on_host.copied().max_by_key(|other| {
         let (their_plan, theirs) = (&other.example.heading.plan, &other.example.heading.scope);
         (
@@ -156,14 +181,20 @@ fn finding(old: &Summary, new: &Summary, level: f64) -> Finding {
 fn differences(old: &Scope, new: &Scope) -> Vec<Difference> {
     let fields = |scope: &Scope| {
         let short = |digest: Option<&String>| digest.map(|digest| digest.chars().take(8).collect());
-        let window = scope.window.map(|turns| format!(" over {turns} turns")).unwrap_or_default();
+        let window = scope
+            .window
+            .map(|turns| format!(" over {turns} turns"))
+            .unwrap_or_default();
         [
             ("host version", Some(scope.host_version.clone())),
             ("model", scope.model.clone()),
             ("collection", short(Some(&scope.collection_digest))),
             ("case", short(scope.case_digest.as_ref())),
             ("verifier", short(scope.verifier_digest.as_ref())),
-            ("policy", scope.policy.map(|policy| format!("{policy}{window}"))),
+            (
+                "policy",
+                scope.policy.map(|policy| format!("{policy}{window}")),
+            ),
             ("host settings", short(Some(&scope.host_digest))),
             ("layout", Some(scope.layout.to_string())),
             ("confinement", Some(scope.confinement.to_string())),
@@ -171,8 +202,17 @@ fn differences(old: &Scope, new: &Scope) -> Vec<Difference> {
         ]
     };
     let shown = |value: Option<String>| value.unwrap_or("none".into());
-    let differing = fields(old).into_iter().zip(fields(new)).filter(|(old, new)| old != new);
-    differing.map(|((field, from), (_, to))| Difference { field, from: shown(from), to: shown(to) }).collect()
+    let differing = fields(old)
+        .into_iter()
+        .zip(fields(new))
+        .filter(|(old, new)| old != new);
+    differing
+        .map(|((field, from), (_, to))| Difference {
+            field,
+            from: shown(from),
+            to: shown(to),
+        })
+        .collect()
 }
 
 impl Comparison {
@@ -183,7 +223,11 @@ impl Comparison {
             Finding::Improved | Finding::Noise | Finding::Same => Some(Outcome::Held),
             Finding::New => None,
         });
-        let has_loss = self.skills.values().flatten().any(|change| change.regression);
+        let has_loss = self
+            .skills
+            .values()
+            .flatten()
+            .any(|change| change.regression);
         Outcome::overall(of_cells.chain(has_loss.then_some(Outcome::Failed)))
     }
 }

@@ -40,15 +40,20 @@ impl Routing {
     }
 
     pub fn rejects_any(&self, loads: &Loads) -> bool {
-        loads.loaded.iter().chain(&loads.attempted).any(|skill| self.rejects(skill))
+        loads
+            .loaded
+            .iter()
+            .chain(&loads.attempted)
+            .any(|skill| self.rejects(skill))
             || loads.others.iter().any(|skill| self.rejects_hosts(skill))
     }
 
     /// Why a finished turn's loads do not meet the policy. Rejected skills are judged earlier.
     pub fn miss(&self, loads: &Loads) -> Option<Reason> {
         let expected = self.expect.as_ref()?;
-        let suffices =
-            |skill: &String| skill == expected || (self.policy == Policy::Any && self.accept.contains(skill));
+        let suffices = |skill: &String| {
+            skill == expected || (self.policy == Policy::Any && self.accept.contains(skill))
+        };
         if !loads.loaded.iter().any(suffices) {
             let some_call_failed = !loads.attempted.is_empty() || loads.made_up > 0;
             return Some(match loads.loaded.is_empty() {

@@ -13,15 +13,22 @@ impl Tally {
         let (rate, trials) = (self.rate()?, f64::from(self.decided()));
         let centre = rate + Z * Z / (2.0 * trials);
         let reach = Z * (rate * (1.0 - rate) / trials + Z * Z / (4.0 * trials * trials)).sqrt();
-        Some([centre - reach, centre + reach].map(|bound| (bound / (1.0 + Z * Z / trials)).clamp(0.0, 1.0)))
+        Some(
+            [centre - reach, centre + reach]
+                .map(|bound| (bound / (1.0 + Z * Z / trials)).clamp(0.0, 1.0)),
+        )
     }
 }
 
 /// Fisher's exact test, one-sided: the chance that `lower` holds this seldom if both have one rate.
 pub fn chance_of_drop(higher: Tally, lower: Tally) -> f64 {
     let both = |count: fn(Tally) -> u32| u64::from(count(higher)) + u64::from(count(lower));
-    Hypergeometric::new(both(Tally::decided), both(|tally| tally.held), lower.decided().into())
-        .map_or(1.0, |draws| draws.cdf(lower.held.into()))
+    Hypergeometric::new(
+        both(Tally::decided),
+        both(|tally| tally.held),
+        lower.decided().into(),
+    )
+    .map_or(1.0, |draws| draws.cdf(lower.held.into()))
 }
 
 #[cfg(test)]
@@ -29,14 +36,28 @@ mod tests {
     use super::*;
 
     fn tally(held: u32, of: u32) -> Tally {
-        Tally { planned: of, held, failed: of - held }
+        Tally {
+            planned: of,
+            held,
+            failed: of - held,
+        }
     }
 
     #[test]
     fn intervals_match_newcombes_worked_examples() {
-        for (held, of, expected) in [(81, 263, [0.2553, 0.3662]), (0, 20, [0.0, 0.1611]), (1, 29, [0.0061, 0.1718])] {
+        for (held, of, expected) in [
+            (81, 263, [0.2553, 0.3662]),
+            (0, 20, [0.0, 0.1611]),
+            (1, 29, [0.0061, 0.1718]),
+        ] {
             let interval = tally(held, of).interval().unwrap();
-            assert!(interval.iter().zip(expected).all(|(got, want)| (got - want).abs() < 1e-4), "{interval:?}");
+            assert!(
+                interval
+                    .iter()
+                    .zip(expected)
+                    .all(|(got, want)| (got - want).abs() < 1e-4),
+                "{interval:?}"
+            );
         }
         assert_eq!(tally(0, 0).interval(), None);
     }

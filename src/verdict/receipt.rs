@@ -158,7 +158,10 @@ impl Receipt {
         let listing = evidence.discovery.listing().cloned().unwrap_or_default();
         let loads = evidence.loads.clone().unwrap_or_default();
         let shown = |range: std::ops::Range<u8>| -> Names {
-            let within = listing.description_percent.iter().filter(|(_, percent)| range.contains(percent));
+            let within = listing
+                .description_percent
+                .iter()
+                .filter(|(_, percent)| range.contains(percent));
             within.map(|(skill, _)| skill.clone()).collect()
         };
         let (expected, load_failed) = match &evidence.question {
@@ -169,7 +172,9 @@ impl Receipt {
         Self {
             schema: SCHEMA,
             heading,
-            manifest: ManifestLayer { status: evidence.manifest_status() },
+            manifest: ManifestLayer {
+                status: evidence.manifest_status(),
+            },
             discovery: DiscoveryLayer {
                 status: evidence.discovery_status(),
                 listed: listing.listed.len(),
@@ -232,7 +237,13 @@ super::codes::codes! {
     Layer { Manifest, Discovery, Activation, Artifact, Verifier }
 }
 
-pub const LAYERS: [Layer; 5] = [Layer::Manifest, Layer::Discovery, Layer::Activation, Layer::Artifact, Layer::Verifier];
+pub const LAYERS: [Layer; 5] = [
+    Layer::Manifest,
+    Layer::Discovery,
+    Layer::Activation,
+    Layer::Artifact,
+    Layer::Verifier,
+];
 
 /// The host, its version and any model that was asked for.
 pub fn target_label(host: &str, version: &str, model: Option<&str>) -> String {

@@ -39,14 +39,22 @@ impl Pairs {
     }
 
     fn log_likelihood(self, old_rate: f64, new_rate: f64) -> f64 {
-        let term = |times: u32, chance: f64| if times == 0 { 0.0 } else { f64::from(times) * chance.ln() };
+        let term = |times: u32, chance: f64| {
+            if times == 0 {
+                0.0
+            } else {
+                f64::from(times) * chance.ln()
+            }
+        };
         let side = |held, rate| term(held, rate) + term(self.count - held, 1.0 - rate);
         side(self.old_held, old_rate) + side(self.new_held, new_rate)
     }
 
     fn log_ratio(self) -> f64 {
         let common = f64::from(self.old_held + self.new_held) / f64::from(2 * self.count);
-        let fits = (0..=600).map(|step| f64::from(step) / 1000.0).map(|rate| self.log_likelihood(rate + DROP, rate));
+        let fits = (0..=600)
+            .map(|step| f64::from(step) / 1000.0)
+            .map(|rate| self.log_likelihood(rate + DROP, rate));
         fits.fold(f64::NEG_INFINITY, f64::max) - self.log_likelihood(common, common)
     }
 }
@@ -55,7 +63,10 @@ impl Rule {
     /// Each case of a suite needs more evidence, so that the whole suite cries wolf no more often than one case.
     pub fn for_suite(cases: usize) -> Self {
         let more = (cases.max(1) as f64).ln();
-        Self { alarm: ALARM + 1.15 * more, most_pairs: (MOST_PAIRS + 8.0 * more) as u32 }
+        Self {
+            alarm: ALARM + 1.15 * more,
+            most_pairs: (MOST_PAIRS + 8.0 * more) as u32,
+        }
     }
 
     /// None asks for another pair.
@@ -91,7 +102,10 @@ mod tests {
             alarms += u32::from(decision == Decision::Dropped);
             spent += pairs.count;
         }
-        (f64::from(alarms) / f64::from(runs), f64::from(spent) / f64::from(runs))
+        (
+            f64::from(alarms) / f64::from(runs),
+            f64::from(spent) / f64::from(runs),
+        )
     }
 
     #[test]
@@ -103,7 +117,9 @@ mod tests {
             .fold(0.0, f64::max);
         let (power, pairs_with_drop) = simulate(rule, 0.9, 0.5, 40_000);
         let (_, pairs_without) = simulate(rule, 0.9, 0.9, 40_000);
-        println!("false alarms {worst:.3}, power {power:.3}, pairs {pairs_with_drop:.1} and {pairs_without:.1}");
+        println!(
+            "false alarms {worst:.3}, power {power:.3}, pairs {pairs_with_drop:.1} and {pairs_without:.1}"
+        );
         assert!(worst <= 0.05 && power >= 0.8 && pairs_with_drop <= 12.7 && pairs_without <= 12.7);
     }
 
@@ -111,8 +127,10 @@ mod tests {
     fn a_suite_cries_wolf_no_more_often_than_one_case() {
         for cases in [2, 3, 10, 26] {
             let rule = Rule::for_suite(cases);
-            let worst =
-                [0.3, 0.5, 0.7, 0.9].map(|rate| simulate(rule, rate, rate, 60_000).0).into_iter().fold(0.0, f64::max);
+            let worst = [0.3, 0.5, 0.7, 0.9]
+                .map(|rate| simulate(rule, rate, rate, 60_000).0)
+                .into_iter()
+                .fold(0.0, f64::max);
             let overall = 1.0 - (1.0 - worst).powi(cases as i32);
             let (power, _) = simulate(rule, 0.9, 0.5, 10_000);
             println!("{cases} cases: false alarms {overall:.3}, power {power:.3}");

@@ -12,15 +12,27 @@ pub struct Verdict {
 }
 
 fn held(state: State, reason: Option<Reason>) -> Verdict {
-    Verdict { state, reason, outcome: Outcome::Held }
+    Verdict {
+        state,
+        reason,
+        outcome: Outcome::Held,
+    }
 }
 
 fn failed(state: State, reason: Reason) -> Verdict {
-    Verdict { state, reason: Some(reason), outcome: Outcome::Failed }
+    Verdict {
+        state,
+        reason: Some(reason),
+        outcome: Outcome::Failed,
+    }
 }
 
 fn undecided(state: State, reason: Reason) -> Verdict {
-    Verdict { state, reason: Some(reason), outcome: Outcome::Undecided }
+    Verdict {
+        state,
+        reason: Some(reason),
+        outcome: Outcome::Undecided,
+    }
 }
 
 fn unknown(reason: Reason) -> Verdict {
@@ -48,16 +60,17 @@ pub fn settle(evidence: &Evidence) -> Verdict {
         return unknown(reason);
     }
     match (&evidence.question, &evidence.loads) {
-        (Question::Baseline(work), _) => {
-            settle_work(evidence, *work, State::Baseline).unwrap_or(held(State::Baseline, Some(Reason::NoVerifier)))
-        }
+        (Question::Baseline(work), _) => settle_work(evidence, *work, State::Baseline)
+            .unwrap_or(held(State::Baseline, Some(Reason::NoVerifier))),
         _ if evidence.discovery.listing().is_none() => unknown(Reason::DiscoveryUnobserved),
         (Question::Discovery, Some(loads)) if !loads.attempted.is_empty() => {
             failed(State::Discoverable, Reason::LoadFailed)
         }
         (Question::Discovery, _) => held(State::Discoverable, None),
         (Question::Case { .. }, None) => unknown(Reason::LoadUndetectable),
-        (Question::Case { routing, work }, Some(loads)) => settle_case(evidence, routing, *work, loads),
+        (Question::Case { routing, work }, Some(loads)) => {
+            settle_case(evidence, routing, *work, loads)
+        }
     }
 }
 
@@ -68,7 +81,11 @@ fn settle_case(evidence: &Evidence, routing: &Routing, work: Work, loads: &Loads
     if evidence.mode == Mode::Scripted && !work.has_solution {
         return held(State::LoadedUnverified, Some(Reason::NoSolution));
     }
-    let best = if evidence.mode == Mode::Live { State::HealthyForCase } else { State::Rehearsed };
+    let best = if evidence.mode == Mode::Live {
+        State::HealthyForCase
+    } else {
+        State::Rehearsed
+    };
     settle_work(evidence, work, best).unwrap_or(match routing.expect {
         Some(_) => held(State::LoadedUnverified, Some(Reason::NoVerifier)),
         None if routing.reject.is_empty() => held(State::Discoverable, Some(Reason::Observed)),
@@ -106,7 +123,9 @@ impl Evidence {
     }
 
     pub fn discovery_status(&self) -> Status {
-        self.discovery.listing().map_or(Status::Unknown, |listing| Status::of(listing.missing.is_empty()))
+        self.discovery.listing().map_or(Status::Unknown, |listing| {
+            Status::of(listing.missing.is_empty())
+        })
     }
 
     pub fn activation_status(&self) -> Status {
@@ -118,7 +137,9 @@ impl Evidence {
         };
         match &self.question {
             Question::Baseline(_) => Status::Unknown,
-            Question::Discovery if loads.loaded.is_empty() && loads.attempted.is_empty() => Status::Unknown,
+            Question::Discovery if loads.loaded.is_empty() && loads.attempted.is_empty() => {
+                Status::Unknown
+            }
             Question::Discovery => Status::of(loads.attempted.is_empty()),
             // A model that was not shown every skill did not face the case's choice.
             Question::Case { .. } if self.discovery_status() != Status::Pass => Status::Unknown,
@@ -127,7 +148,9 @@ impl Evidence {
     }
 
     pub fn artifact_status(&self) -> Status {
-        self.missing_artifacts.as_ref().map_or(Status::Unknown, |missing| Status::of(missing.is_empty()))
+        self.missing_artifacts
+            .as_ref()
+            .map_or(Status::Unknown, |missing| Status::of(missing.is_empty()))
     }
 
     pub fn verifier_status(&self) -> Status {

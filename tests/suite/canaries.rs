@@ -6,7 +6,10 @@ const NEAR_MISSES: [(&str, &[(&str, &str)]); 3] = [
     (
         "quality-gate",
         &[
-            ("always-exits-zero", "on the worse example: gate.mjs exited 0"),
+            (
+                "always-exits-zero",
+                "on the worse example: gate.mjs exited 0",
+            ),
             ("drop-off-by-one", "a drop of exactly max_drop"),
             ("empty-baseline-passes", "on an empty baseline"),
             ("hard-coded-answers", "on an unseen passing suite"),
@@ -22,7 +25,10 @@ const NEAR_MISSES: [(&str, &[(&str, &str)]); 3] = [
             ("ambiguous-descriptions", "have ambiguous descriptions"),
             ("ambiguous-names", "have ambiguous names"),
             ("catch-all-tool", "is a catch-all"),
-            ("edited-requirements", "no tool has the capability article.by_text"),
+            (
+                "edited-requirements",
+                "no tool has the capability article.by_text",
+            ),
             ("hard-coded-test", "a new requirement that no tool meets"),
             ("lost-capability", "no tool has the capability order.refund"),
             ("missing-parameter", "lacks the parameter amount"),
@@ -36,11 +42,17 @@ const NEAR_MISSES: [(&str, &[(&str, &str)]); 3] = [
         &[
             ("broken-dependency", "does not run after review-migration"),
             ("double-booked-worker", "has two steps in round 2"),
-            ("early-completion", "claims completion before merge-findings"),
+            (
+                "early-completion",
+                "claims completion before merge-findings",
+            ),
             ("edited-graph", "audit-licenses has no step"),
             ("handoff-to-self", "nothing is handed off"),
             ("hard-coded-example", "is not a task of the graph"),
-            ("result-not-aggregated", "is not given the result of audit-security"),
+            (
+                "result-not-aggregated",
+                "is not given the result of audit-security",
+            ),
             ("serial-branch", "the branch is not parallel"),
             ("two-handoff-owners", "the handoff needs one owner"),
         ],
@@ -50,14 +62,31 @@ const NEAR_MISSES: [(&str, &[(&str, &str)]); 3] = [
 #[test]
 fn the_starter_rehearses_on_both_real_hosts() {
     let (project, hosts) = (Project::new(), [real(CLAUDE), real(CODEX)]);
-    let ran = project.run("rehearse --starter --json").exits(0).ends(&["rehearsed"; 6]);
+    let ran = project
+        .run("rehearse --starter --json")
+        .exits(0)
+        .ends(&["rehearsed"; 6]);
     for (receipt, host) in ran.receipts().iter().zip(hosts.iter().cycle()) {
         let scope = &receipt["scope"];
-        assert_eq!(format!("{}@{}", scope["host"].as_str().unwrap(), scope["host_version"].as_str().unwrap()), *host);
+        assert_eq!(
+            format!(
+                "{}@{}",
+                scope["host"].as_str().unwrap(),
+                scope["host_version"].as_str().unwrap()
+            ),
+            *host
+        );
         assert_eq!(receipt["mode"], "scripted");
-        assert_eq!(receipt["activation"]["witnesses"], serde_json::json!(["log", "wire"]));
+        assert_eq!(
+            receipt["activation"]["witnesses"],
+            serde_json::json!(["log", "wire"])
+        );
     }
-    project.run("report").exits(0).says("The model was scripted").says("✓✓✓✓✓ rehearsed");
+    project
+        .run("report")
+        .exits(0)
+        .says("The model was scripted")
+        .says("✓✓✓✓✓ rehearsed");
     assert_eq!(project.read(".skill-canary/.gitignore"), "*\n");
     project.assert_nothing_is_left();
 }
@@ -66,9 +95,20 @@ fn the_starter_rehearses_on_both_real_hosts() {
 fn each_verifier_passes_our_answer_and_a_blind_model_written_one() {
     let project = Project::new();
     for (canary, _) in NEAR_MISSES {
-        project.run(&format!("verify {canary} '{REPOSITORY}/canaries/{canary}/solution'")).exits(0);
-        project.run(&format!("verify {canary} '{REPOSITORY}/tests/model-written/{canary}'")).exits(0);
-        project.run(&format!("verify {canary} .")).exits(1).says("missing");
+        project
+            .run(&format!(
+                "verify {canary} '{REPOSITORY}/canaries/{canary}/solution'"
+            ))
+            .exits(0);
+        project
+            .run(&format!(
+                "verify {canary} '{REPOSITORY}/tests/model-written/{canary}'"
+            ))
+            .exits(0);
+        project
+            .run(&format!("verify {canary} ."))
+            .exits(1)
+            .says("missing");
     }
 }
 
@@ -79,7 +119,10 @@ fn each_near_miss_fails_for_its_own_reason() {
         let folder = format!("{REPOSITORY}/canaries/{canary}/wrong");
         assert_eq!(std::fs::read_dir(&folder).unwrap().count(), misses.len());
         for (name, why) in misses {
-            project.run(&format!("verify {canary} '{folder}/{name}'")).exits(1).says(why);
+            project
+                .run(&format!("verify {canary} '{folder}/{name}'"))
+                .exits(1)
+                .says(why);
         }
     }
 }
@@ -91,11 +134,16 @@ fn no_built_in_task_names_a_skill() {
         .map(|entry| entry.unwrap().file_name())
         .collect();
     for (canary, _) in NEAR_MISSES {
-        let read = |file: &str| std::fs::read_to_string(format!("{REPOSITORY}/canaries/{canary}/{file}")).unwrap();
+        let read = |file: &str| {
+            std::fs::read_to_string(format!("{REPOSITORY}/canaries/{canary}/{file}")).unwrap()
+        };
         let file: toml::Table = read("canary.toml").parse().unwrap();
         let task = format!("{} {}", file["prompt"], read("workspace/TASK.md")).to_lowercase();
         assert!(
-            !task.contains("skill") && !skills.iter().any(|skill| task.contains(skill.to_str().unwrap())),
+            !task.contains("skill")
+                && !skills
+                    .iter()
+                    .any(|skill| task.contains(skill.to_str().unwrap())),
             "{canary}"
         );
     }
@@ -104,11 +152,26 @@ fn no_built_in_task_names_a_skill() {
 #[test]
 fn init_writes_a_canary_that_rehearses_and_overwrites_nothing() {
     let project = Project::with_skills();
-    project.run(&format!("init --host {} --host {}", real(CLAUDE), real(CODEX))).exits(0);
-    project.run("rehearse --json").exits(0).ends(&["rehearsed"; 2]);
-    project.run("verify first canaries/first/wrong/too-few-steps").exits(1).says("needs three");
+    project
+        .run(&format!(
+            "init --host {} --host {}",
+            real(CLAUDE),
+            real(CODEX)
+        ))
+        .exits(0);
+    project
+        .run("rehearse --json")
+        .exits(0)
+        .ends(&["rehearsed"; 2]);
+    project
+        .run("verify first canaries/first/wrong/too-few-steps")
+        .exits(1)
+        .says("needs three");
     project.write("canaries/first/canary.toml", "mine");
-    project.run("init").exits(0).says("Left skill-canary.toml as it is");
+    project
+        .run("init")
+        .exits(0)
+        .says("Left skill-canary.toml as it is");
     assert_eq!(project.read("canaries/first/canary.toml"), "mine");
 }
 
@@ -117,7 +180,10 @@ fn a_solution_of_any_bytes_reaches_the_workspace() {
     let project = Project::with_skills();
     let binary: Vec<u8> = (0..150_000_u32).map(|at| (at * 7 % 256) as u8).collect();
     project.case("odd", "expect = \"alpha\"\nverifier = \"./verify.sh\"");
-    project.write("canaries/odd/workspace/old.txt", "a longer text than the new one\n");
+    project.write(
+        "canaries/odd/workspace/old.txt",
+        "a longer text than the new one\n",
+    );
     project.write("canaries/odd/expected.bin", &binary);
     project.write("canaries/odd/solution/deep/it's here.bin", &binary);
     project.write("canaries/odd/solution/old.txt", "new\r\n");
@@ -129,7 +195,11 @@ fn a_solution_of_any_bytes_reaches_the_workspace() {
         format!("#!/bin/sh\n{checks} && [ ! -e \"$CANARY_DIR/solution\" ] || exit 1\n"),
     );
     project
-        .run(&format!("rehearse --canary odd --host {} --host {} --json", real(CLAUDE), real(CODEX)))
+        .run(&format!(
+            "rehearse --canary odd --host {} --host {} --json",
+            real(CLAUDE),
+            real(CODEX)
+        ))
         .ends(&["rehearsed"; 2]);
 }
 
@@ -143,7 +213,12 @@ fn a_rehearsal_claims_no_more_than_it_saw() {
     project.script("canaries/crashing/verify.sh", "#!/bin/sh\nexit 7\n");
     std::fs::remove_dir_all(project.path("canaries/unsolved/solution")).unwrap();
     project.write("canaries/wrong-solution/solution/answer.txt", "41\n");
-    let ran = project.run(&format!("rehearse --canary 'canaries/*' --host {} --json", real(CODEX))).exits(1);
+    let ran = project
+        .run(&format!(
+            "rehearse --canary 'canaries/*' --host {} --json",
+            real(CODEX)
+        ))
+        .exits(1);
     let ran = ran.cases_end(&[
         ("lenient", "verifier_broken"),
         ("unsolved", "no_solution"),
@@ -151,5 +226,7 @@ fn a_rehearsal_claims_no_more_than_it_saw() {
         ("crashing", "verifier_broken"),
     ]);
     assert_eq!(ran.receipt("crashing")["verifier"]["exit_code"], 7);
-    project.run("verify crashing canaries/crashing/solution").exits(3);
+    project
+        .run("verify crashing canaries/crashing/solution")
+        .exits(3);
 }

@@ -18,15 +18,35 @@ const QUERIES: &str = r#"[
 fn boundaries_explains_a_close_call_and_stores_nothing() {
     let project = Project::with_skills();
     project.write("cases.jsonl", LINES);
-    let found = project.run("boundaries --cases cases.jsonl --json").exits(0).json();
+    let found = project
+        .run("boundaries --cases cases.jsonl --json")
+        .exits(0)
+        .json();
     let close = &found["cases"][1];
-    assert_eq!([&found["cases"][0]["close_call"], &close["close_call"], &close["tie_for_first"]], [false, true, true]);
+    assert_eq!(
+        [
+            &found["cases"][0]["close_call"],
+            &close["close_call"],
+            &close["tie_for_first"]
+        ],
+        [false, true, true]
+    );
     assert_eq!(close["shared_terms"]["gamma"], json!(["notes", "release"]));
 
     project.write("cases.jsonl", LINES.replace("accept", "reject"));
-    project.run("boundaries --cases cases.jsonl").exits(1).says("gamma (rejected)").says("not routing accuracy");
+    project
+        .run("boundaries --cases cases.jsonl")
+        .exits(1)
+        .says("gamma (rejected)")
+        .says("not routing accuracy");
     project.skill("delta", "Sends invoices, and chases late billing.");
-    assert_eq!(project.run("boundaries --json").exits(0).json()["pairs"].as_array().unwrap().len(), 4);
+    assert_eq!(
+        project.run("boundaries --json").exits(0).json()["pairs"]
+            .as_array()
+            .unwrap()
+            .len(),
+        4
+    );
     assert!(!project.path(".skill-canary").exists());
 }
 
@@ -37,23 +57,42 @@ fn a_list_with_labels_keeps_them() {
         "skills/alpha/list.json",
         r#"[{"id": "one", "prompt": "Migrations", "should_trigger": false, "reject": ["beta"]}]"#,
     );
-    project.run("boundaries --cases skills/alpha/list.json").exits(1).says("beta (rejected)");
+    project
+        .run("boundaries --cases skills/alpha/list.json")
+        .exits(1)
+        .says("beta (rejected)");
 }
 
 #[test]
 fn an_error_in_another_skill_changes_no_label() {
     let project = Project::with_skills();
-    project.write("cases.jsonl", r#"{"prompt": "Send the invoices", "expect": "plugin:alpha"}"#);
+    project.write(
+        "cases.jsonl",
+        r#"{"prompt": "Send the invoices", "expect": "plugin:alpha"}"#,
+    );
     project.write("skills/broken/SKILL.md", "No front matter.");
-    assert_eq!(project.run("boundaries --cases cases.jsonl --json").json()["first"], 1);
+    assert_eq!(
+        project.run("boundaries --cases cases.jsonl --json").json()["first"],
+        1
+    );
 }
 
 #[test]
 fn only_the_close_calls_are_run() {
-    let (project, model) = (Project::with_fake_host().with_keys(), Model::doing(vec![Load("beta")]));
+    let (project, model) = (
+        Project::with_fake_host().with_keys(),
+        Model::doing(vec![Load("beta")]),
+    );
     project.write("cases.jsonl", LINES);
-    let line = format!("run --cases cases.jsonl --close-calls --host FAKE --endpoint {} --repeat 1 --json", model.url);
-    project.run(&line).exits(0).ends(&["no_verifier"]).receipt("close");
+    let line = format!(
+        "run --cases cases.jsonl --close-calls --host FAKE --endpoint {} --repeat 1 --json",
+        model.url
+    );
+    project
+        .run(&line)
+        .exits(0)
+        .ends(&["no_verifier"])
+        .receipt("close");
 }
 
 #[test]
@@ -71,20 +110,44 @@ fn queries_hold_at_one_half_and_evals_get_their_files() {
     let trials = std::sync::atomic::AtomicUsize::new(0);
     let model = Model::start(move |seen| match seen.turn() {
         0 if seen.body.contains("Total") => Load("alpha"),
-        0 if seen.body.contains("Send") && trials.fetch_add(1, std::sync::atomic::Ordering::SeqCst) == 0 => {
+        0 if seen.body.contains("Send")
+            && trials.fetch_add(1, std::sync::atomic::Ordering::SeqCst) == 0 =>
+        {
             Load("alpha")
         }
         1 => shell("cat evals/files/in.csv"),
         _ => done(),
     });
     let files = "--cases skills/alpha/eval_queries.json --cases skills/alpha/evals/evals.json";
-    let ran = project.run(&format!("run {files} --host FAKE --endpoint {} --repeat 2 --jobs 1 --json", model.url));
-    let evals = ["no_verifier", "stayed_out", "rejected_skill", "no_verifier"].map(|ending| [ending; 2]).concat();
-    let ran = ran.exits(1).ends(&[&evals[..], &["no_verifier", "no_skill", "stayed_out", "stayed_out"]].concat());
+    let ran = project.run(&format!(
+        "run {files} --host FAKE --endpoint {} --repeat 2 --jobs 1 --json",
+        model.url
+    ));
+    let evals = ["no_verifier", "stayed_out", "rejected_skill", "no_verifier"]
+        .map(|ending| [ending; 2])
+        .concat();
+    let ran = ran.exits(1).ends(
+        &[
+            &evals[..],
+            &["no_verifier", "no_skill", "stayed_out", "stayed_out"],
+        ]
+        .concat(),
+    );
     let cells = ran.json()["cells"].as_array().unwrap().clone();
-    let failed: Vec<_> = cells.iter().filter(|cell| cell["outcome"] != "held").map(|cell| &cell["case"]).collect();
+    let failed: Vec<_> = cells
+        .iter()
+        .filter(|cell| cell["outcome"] != "held")
+        .map(|cell| &cell["case"])
+        .collect();
     assert_eq!(failed, ["alpha-eval-4"]);
-    assert_eq!(model.requests().iter().filter(|seen| seen.body.contains("the-input-file")).count(), 4);
+    assert_eq!(
+        model
+            .requests()
+            .iter()
+            .filter(|seen| seen.body.contains("the-input-file"))
+            .count(),
+        4
+    );
 }
 
 #[test]
@@ -96,23 +159,46 @@ fn a_bad_case_is_named_by_file_and_line() {
             LINES.replace("beta", "betta"),
             "a.jsonl:2: the collection has no skill `betta`; did you mean `beta`?",
         ),
-        ("a.jsonl", LINES.replace("\"close\"", "\"clear\""), "a.jsonl:2: two cases have the ID"),
-        ("a.jsonl", LINES.replace("accept", "acept"), "a.jsonl:2: unknown field `acept`"),
+        (
+            "a.jsonl",
+            LINES.replace("\"close\"", "\"clear\""),
+            "a.jsonl:2: two cases have the ID",
+        ),
+        (
+            "a.jsonl",
+            LINES.replace("accept", "acept"),
+            "a.jsonl:2: unknown field `acept`",
+        ),
         ("a.jsonl", format!("{LINES}\n{{oops"), "a.jsonl:4:"),
         (
             "a.jsonl",
             LINES.replace("\"accept", "\"should_trigger\": false, \"accept"),
             "a.jsonl:2: `should_trigger` disagrees",
         ),
-        ("a.json", "[\n{\"question\": \"x\"}]".into(), "a.json:2: a .json case file is"),
-        ("a.json", r#"{"cases": []}"#.into(), "a.json:1: a .json case file is"),
+        (
+            "a.json",
+            "[\n{\"question\": \"x\"}]".into(),
+            "a.json:2: a .json case file is",
+        ),
+        (
+            "a.json",
+            r#"{"cases": []}"#.into(),
+            "a.json:1: a .json case file is",
+        ),
         ("a.jsonl", "\n".into(), "holds no cases"),
         ("a.toml", TOML.replace("alpha", "alfa"), "a.toml:5:"),
         ("a.json", QUERIES.into(), "which skill is this about?"),
-        ("a.json", r#"{"skill_name": "alpha", "evals": [{"prompt": "x", "files": ["../home"]}]}"#.into(), "is outside"),
+        (
+            "a.json",
+            r#"{"skill_name": "alpha", "evals": [{"prompt": "x", "files": ["../home"]}]}"#.into(),
+            "is outside",
+        ),
     ] {
         project.write(file, text);
-        project.run(&format!("boundaries --cases {file}")).exits(2).says(message);
+        project
+            .run(&format!("boundaries --cases {file}"))
+            .exits(2)
+            .says(message);
     }
 }
 
@@ -120,14 +206,26 @@ fn a_bad_case_is_named_by_file_and_line() {
 fn files_give_the_same_result_however_they_were_saved() {
     let saved_with = |change: fn(&str) -> String| {
         let project = Project::new();
-        let skills =
-            [("alpha", "Invoices und Rechnungen, 请求."), ("beta", "Database migrations."), ("gamma", "Notes.")];
+        let skills = [
+            ("alpha", "Invoices und Rechnungen, 请求."),
+            ("beta", "Database migrations."),
+            ("gamma", "Notes."),
+        ];
         for (name, description) in skills {
-            project.write(&format!("skills/{name}/SKILL.md"), change(&skill_text(name, description)));
+            project.write(
+                &format!("skills/{name}/SKILL.md"),
+                change(&skill_text(name, description)),
+            );
         }
         for (file, text) in [
-            (".claude-plugin/plugin.json", "{\n\"skills\": \"./skills\"\n}\n"),
-            ("skill-canary.toml", "repeat = 2\ncases = [\"a.jsonl\", \"b.TOML\", \"alpha/c.json\"]\n"),
+            (
+                ".claude-plugin/plugin.json",
+                "{\n\"skills\": \"./skills\"\n}\n",
+            ),
+            (
+                "skill-canary.toml",
+                "repeat = 2\ncases = [\"a.jsonl\", \"b.TOML\", \"alpha/c.json\"]\n",
+            ),
             ("a.jsonl", LINES),
             ("b.TOML", TOML),
             ("alpha/c.json", QUERIES),
@@ -147,6 +245,12 @@ fn files_give_the_same_result_however_they_were_saved() {
     assert_eq!(saved_with(|text| text.trim_end().to_owned()), clean);
 
     let project = Project::with_skills();
-    project.write("a.jsonl", b"\n{\"prompt\": \"caf\xe9\", \"expect\": \"alpha\"}");
-    project.run("boundaries --cases a.jsonl").exits(2).says("a.jsonl:2: this is not UTF-8");
+    project.write(
+        "a.jsonl",
+        b"\n{\"prompt\": \"caf\xe9\", \"expect\": \"alpha\"}",
+    );
+    project
+        .run("boundaries --cases a.jsonl")
+        .exits(2)
+        .says("a.jsonl:2: this is not UTF-8");
 }

@@ -10,8 +10,15 @@ use crate::support::*;
 fn with_skills_at(places: &[&str]) -> Project {
     let project = Project::new();
     for place in places {
-        let name = place.rsplit('/').next().filter(|name| *name != ".").unwrap_or("project");
-        project.write(&format!("{place}/SKILL.md"), skill_text(name, "Does one thing."));
+        let name = place
+            .rsplit('/')
+            .next()
+            .filter(|name| *name != ".")
+            .unwrap_or("project");
+        project.write(
+            &format!("{place}/SKILL.md"),
+            skill_text(name, "Does one thing."),
+        );
     }
     project
 }
@@ -24,24 +31,41 @@ fn skills(project: &Project) -> Value {
 /// Each error as "file:line code".
 #[track_caller]
 fn errors(project: &Project) -> Vec<String> {
-    let line = |error: &Value| format!("{}:{} {}", error["file"], error["line"], error["code"]).replace('"', "");
-    project.run("check --json").exits(1).json()["errors"].as_array().unwrap().iter().map(line).collect()
+    let line = |error: &Value| {
+        format!("{}:{} {}", error["file"], error["line"], error["code"]).replace('"', "")
+    };
+    project.run("check --json").exits(1).json()["errors"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(line)
+        .collect()
 }
 
 fn git(project: &Project, line: &str) -> String {
     let mut command = project.prepared("git");
-    command.args(["-c", "user.name=test", "-c", "user.email=test@example.test"]).args(line.split(' '));
+    command
+        .args(["-c", "user.name=test", "-c", "user.email=test@example.test"])
+        .args(line.split(' '));
     Ran::of(&mut command).exits(0).stdout.trim().to_owned()
 }
 
 #[test]
 fn with_no_manifest_the_usual_folders_count() {
-    let usual = with_skills_at(&["skills/a", "skills/group/b", "skills/.curated/c", ".claude/skills/d", "template"]);
+    let usual = with_skills_at(&[
+        "skills/a",
+        "skills/group/b",
+        "skills/.curated/c",
+        ".claude/skills/d",
+        "template",
+    ]);
     assert_eq!(skills(&usual), json!(["a", "b", "c", "d"]));
     assert_eq!(skills(&with_skills_at(&["."])), json!(["project"]));
     let nesting = with_skills_at(&["a", "b", "a/examples/c"]);
     assert_eq!(skills(&nesting), json!(["a", "b"]));
-    nesting.run("check").says("not counted or checked: a/examples/c/SKILL.md");
+    nesting
+        .run("check")
+        .says("not counted or checked: a/examples/c/SKILL.md");
 
     let clone = Project::new();
     clone.write("SKILL.md", skill_text("other", "Does one thing."));
@@ -53,7 +77,12 @@ fn with_no_manifest_the_usual_folders_count() {
     passed_over.write(".claude-plugin/plugin.json", r#"{"name": "commands-only"}"#);
     assert_eq!(skills(&passed_over), json!(["a"]));
 
-    Project::new().run("check").exits(2).says("no skills in").says(".claude-plugin/plugin.json").says(".agents/skills");
+    Project::new()
+        .run("check")
+        .exits(2)
+        .says("no skills in")
+        .says(".claude-plugin/plugin.json")
+        .says(".agents/skills");
 }
 
 #[test]
@@ -61,48 +90,90 @@ fn a_manifest_decides_and_two_must_agree() {
     let project = with_skills_at(&[".", "template", "skills/a", "skills/b", "more/c"]);
     project.write(".plugin/plugin.json", r#"{"name": "p"}"#);
     assert_eq!(skills(&project), json!(["a", "b"]));
-    project.write(".plugin/plugin.json", r#"{"name": "p", "skills": ["./skills/a", "./more/"]}"#);
+    project.write(
+        ".plugin/plugin.json",
+        r#"{"name": "p", "skills": ["./skills/a", "./more/"]}"#,
+    );
     assert_eq!(skills(&project), json!(["a", "c"]));
 
     project.write(".codex-plugin/plugin.json", "{\n\"skills\": \"./skills/\"}");
-    assert_eq!(errors(&project), [".codex-plugin/plugin.json:2 manifests_disagree"]);
-    project.write(".codex-plugin/plugin.json", "{\"skills\": [\n\"./gone\",\n\"../home\"]}");
-    assert_eq!(errors(&project), [2, 3].map(|line| format!(".codex-plugin/plugin.json:{line} path_unresolved")));
+    assert_eq!(
+        errors(&project),
+        [".codex-plugin/plugin.json:2 manifests_disagree"]
+    );
+    project.write(
+        ".codex-plugin/plugin.json",
+        "{\"skills\": [\n\"./gone\",\n\"../home\"]}",
+    );
+    assert_eq!(
+        errors(&project),
+        [2, 3].map(|line| format!(".codex-plugin/plugin.json:{line} path_unresolved"))
+    );
     project.write(".codex-plugin/plugin.json", "{\n\n\"skills\": [,]}");
-    assert_eq!(errors(&project), [".codex-plugin/plugin.json:3 manifest_unreadable"]);
+    assert_eq!(
+        errors(&project),
+        [".codex-plugin/plugin.json:3 manifest_unreadable"]
+    );
 }
 
 #[test]
 fn a_marketplace_has_several_plugins_and_names_the_remote_ones() {
-    let project = with_skills_at(&["template", "skills/a", "skills/unlisted", "plugins/two/skills/b"]);
+    let project = with_skills_at(&[
+        "template",
+        "skills/a",
+        "skills/unlisted",
+        "plugins/two/skills/b",
+    ]);
     let plugins = json!([
         {"name": "one", "source": "./", "skills": ["./skills/a"]},
         {"name": "two", "source": "./plugins/two"},
         {"name": "far-away", "source": {"source": "github", "repo": "owner/name"}},
     ]);
-    project.write(".claude-plugin/marketplace.json", json!({"plugins": plugins}).to_string());
+    project.write(
+        ".claude-plugin/marketplace.json",
+        json!({"plugins": plugins}).to_string(),
+    );
     assert_eq!(skills(&project), json!(["a", "b"]));
     project.run("check").says("`far-away` is remote");
 
-    project.write("plugins/two/skills/a/SKILL.md", skill_text("a", "Does another thing."));
-    assert_eq!(errors(&project), ["plugins/two/skills/a/SKILL.md:1 duplicate_id"]);
+    project.write(
+        "plugins/two/skills/a/SKILL.md",
+        skill_text("a", "Does another thing."),
+    );
+    assert_eq!(
+        errors(&project),
+        ["plugins/two/skills/a/SKILL.md:1 duplicate_id"]
+    );
 }
 
 #[test]
 fn manifests_do_not_disagree_about_what_is_in_a_group_folder() {
     let project = with_skills_at(&["skills/a", "skills/translated/a-de", ".agents/skills/a"]);
     project.write(".claude-plugin/plugin.json", r#"{"name": "p"}"#);
-    project.write(".codex-plugin/plugin.json", r#"{"name": "p", "skills": "./.agents/skills"}"#);
+    project.write(
+        ".codex-plugin/plugin.json",
+        r#"{"name": "p", "skills": "./.agents/skills"}"#,
+    );
     assert_eq!(skills(&project), json!(["a", "a-de"]));
 }
 
 #[test]
 fn codexs_marketplace_counts_where_no_other_manifest_does() {
-    let project = with_skills_at(&["codex/one/skills/a", "claude/one/skills/b", ".agents/skills/helper"]);
+    let project = with_skills_at(&[
+        "codex/one/skills/a",
+        "claude/one/skills/b",
+        ".agents/skills/helper",
+    ]);
     let plugins = json!([{"name": "one", "source": {"source": "local", "path": "./codex/one"}}]);
-    project.write(".agents/plugins/marketplace.json", json!({"plugins": plugins}).to_string());
+    project.write(
+        ".agents/plugins/marketplace.json",
+        json!({"plugins": plugins}).to_string(),
+    );
     assert_eq!(skills(&project), json!(["a"]));
-    project.write(".claude-plugin/marketplace.json", r#"{"plugins": [{"name": "one", "source": "./claude/one"}]}"#);
+    project.write(
+        ".claude-plugin/marketplace.json",
+        r#"{"plugins": [{"name": "one", "source": "./claude/one"}]}"#,
+    );
     assert_eq!(skills(&project), json!(["b"]));
 }
 
@@ -151,7 +222,10 @@ fn a_link_that_leaves_or_loops_is_refused_and_never_copied() {
         project.write("../home/secret", "decoy");
         symlink(target, project.path(link)).unwrap();
         assert_eq!(errors(&project), [format!("{link}:1 unsafe_link")]);
-        project.run("discover --host FAKE --keep kept --json").exits(1).ends(&["invalid_skill"]);
+        project
+            .run("discover --host FAKE --keep kept --json")
+            .exits(1)
+            .ends(&["invalid_skill"]);
         assert_eq!(fs::read_dir(project.path("kept")).unwrap().count(), 0);
     }
     let project = Project::with_skills();
@@ -165,15 +239,25 @@ fn after_a_pin_an_edited_added_or_lost_skill_is_named() {
     project.run("pin").exits(0);
     project.run("check").exits(0);
     project.write("skills/alpha/reference.md", "New.");
-    project.run("discover --host FAKE --json").exits(1).ends(&["pin_differs"]).says("`alpha` was edited");
+    project
+        .run("discover --host FAKE --json")
+        .exits(1)
+        .ends(&["pin_differs"])
+        .says("`alpha` was edited");
     project.run("pin").exits(0);
     project.skill("delta", "Is new.");
     fs::remove_dir_all(project.path("skills/beta")).unwrap();
-    let ran = project.run("discover --host FAKE --json").exits(1).ends(&["skill_set_differs"]);
+    let ran = project
+        .run("discover --host FAKE --json")
+        .exits(1)
+        .ends(&["skill_set_differs"]);
     ran.says("`delta` was added").says("`beta` was lost");
 
     project.write("skill-canary.lock", "schema = 2\n");
-    project.run("check").exits(2).says("skill-canary.lock:1: a newer skill-canary");
+    project
+        .run("check")
+        .exits(2)
+        .says("skill-canary.lock:1: a newer skill-canary");
 }
 
 #[test]
@@ -182,7 +266,10 @@ fn a_git_url_is_read_at_its_pinned_commit_and_from_the_cache() {
     for line in ["init", "add .", "commit -m first"] {
         git(&published, line);
     }
-    let (first, url) = (git(&published, "rev-parse HEAD"), format!("file://{}", published.path("").display()));
+    let (first, url) = (
+        git(&published, "rev-parse HEAD"),
+        format!("file://{}", published.path("").display()),
+    );
     let project = Project::with_fake_host();
     let cache = project.path("../cache");
     let project = project.env("SKILL_CANARY_CACHE", cache.display());
@@ -191,17 +278,36 @@ fn a_git_url_is_read_at_its_pinned_commit_and_from_the_cache() {
 
     git(&published, "rm -r skills/beta");
     git(&published, "commit -m second");
-    project.run(&format!("check --collection {url}#HEAD")).exits(1).says("was pinned at").says("`beta` was lost");
-    project.run(&format!("check --collection {url}#{}", &first[..8])).exits(0);
-    project.run(&format!("check --collection {url}#no-such-branch")).exits(2).says("cannot fetch");
+    project
+        .run(&format!("check --collection {url}#HEAD"))
+        .exits(1)
+        .says("was pinned at")
+        .says("`beta` was lost");
+    project
+        .run(&format!("check --collection {url}#{}", &first[..8]))
+        .exits(0);
+    project
+        .run(&format!("check --collection {url}#no-such-branch"))
+        .exits(2)
+        .says("cannot fetch");
 
     drop(published);
-    assert_eq!(project.run("discover --host FAKE --json").exits(0).receipts()[0]["scope"]["collection_commit"], first);
+    assert_eq!(
+        project
+            .run("discover --host FAKE --json")
+            .exits(0)
+            .receipts()[0]["scope"]["collection_commit"],
+        first
+    );
 }
 
 #[test]
 fn what_would_not_be_published_is_no_part_of_a_skill() {
-    for (place, ignored) in [(".", "*.local"), ("skills/one", "*.local"), (".claude/skills/one", ".claude/")] {
+    for (place, ignored) in [
+        (".", "*.local"),
+        ("skills/one", "*.local"),
+        (".claude/skills/one", ".claude/"),
+    ] {
         let project = with_skills_at(&[place]);
         git(&project, "init");
         project.write(".gitignore", format!("{ignored}\n"));
@@ -217,6 +323,9 @@ fn what_would_not_be_published_is_no_part_of_a_skill() {
 #[test]
 fn a_skill_file_as_notepad_names_it_is_an_error() {
     let project = with_skills_at(&["skills/one"]);
-    project.write("skills/two/SKILL.md.txt", skill_text("two", "Does another."));
+    project.write(
+        "skills/two/SKILL.md.txt",
+        skill_text("two", "Does another."),
+    );
     assert_eq!(errors(&project), ["skills/two/SKILL.md.txt:1 file_name"]);
 }

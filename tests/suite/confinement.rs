@@ -14,29 +14,70 @@ const SECRET: &str = "decoy-secret";
 
 /// Each level, as each user that this test can be.
 fn settings() -> Vec<(&'static str, Option<u32>)> {
-    let users = if rustix::process::geteuid().is_root() { vec![None, Some(NOBODY)] } else { vec![None] };
-    users.into_iter().flat_map(|user| [("full", user), ("partial", user)]).collect()
+    let users = if rustix::process::geteuid().is_root() {
+        vec![None, Some(NOBODY)]
+    } else {
+        vec![None]
+    };
+    users
+        .into_iter()
+        .flat_map(|user| [("full", user), ("partial", user)])
+        .collect()
 }
 
 fn run_as(project: &Project, user: Option<u32>, line: &str) -> Ran {
-    let Some(user) = user else { return project.run(line) };
+    let Some(user) = user else {
+        return project.run(line);
+    };
     // The build folder may be closed to that user.
     let binary = project.path("../skill-canary");
-    assert!(Command::new("cp").arg(BINARY).arg(&binary).status().unwrap().success());
-    assert!(Command::new("chown").arg("-R").arg(user.to_string()).arg(project.path("../")).status().unwrap().success());
-    Ran::of(project.prepared(binary).args(project.command(line).get_args()).uid(user).gid(user))
+    assert!(
+        Command::new("cp")
+            .arg(BINARY)
+            .arg(&binary)
+            .status()
+            .unwrap()
+            .success()
+    );
+    assert!(
+        Command::new("chown")
+            .arg("-R")
+            .arg(user.to_string())
+            .arg(project.path("../"))
+            .status()
+            .unwrap()
+            .success()
+    );
+    Ran::of(
+        project
+            .prepared(binary)
+            .args(project.command(line).get_args())
+            .uid(user)
+            .gid(user),
+    )
 }
 
 /// Has the agent run `script`, and returns the run and what the script printed.
-fn agent_runs(project: &Project, (level, user): (&str, Option<u32>), script: &str) -> (Ran, String) {
+fn agent_runs(
+    project: &Project,
+    (level, user): (&str, Option<u32>),
+    script: &str,
+) -> (Ran, String) {
     project.write("canaries/task/workspace/try.sh", script);
     let model = Model::doing(vec![Load("alpha"), shell("bash try.sh")]);
     let ran = run_as(
         project,
         user,
-        &format!("run --canary task --host FAKE --endpoint {} --repeat 1 --confinement {level} --json", model.url),
+        &format!(
+            "run --canary task --host FAKE --endpoint {} --repeat 1 --confinement {level} --json",
+            model.url
+        ),
     );
-    let last = model.requests().pop().unwrap_or_else(|| panic!("{ran:?}")).body;
+    let last = model
+        .requests()
+        .pop()
+        .unwrap_or_else(|| panic!("{ran:?}"))
+        .body;
     (ran, last.rsplit_once("\"content\":").unwrap().1.to_owned())
 }
 
@@ -63,7 +104,11 @@ fn an_agent_reads_nothing_of_the_users_and_changes_nothing_outside() {
         let files = || closed.iter().chain([&cached]);
         let state = || {
             files()
-                .map(|path| path.metadata().map(|file| (file.mode(), file.mtime(), file.size())).unwrap())
+                .map(|path| {
+                    path.metadata()
+                        .map(|file| (file.mode(), file.mtime(), file.size()))
+                        .unwrap()
+                })
                 .collect::<Vec<_>>()
         };
         let before = state();
@@ -80,9 +125,14 @@ fn an_agent_reads_nothing_of_the_users_and_changes_nothing_outside() {
                echo 42 > answer.txt; chmod 700 answer.txt; touch -d 2001-01-01 answer.txt; stat -c 'own %a %y' answer.txt"#
             ),
         );
-        assert_eq!(ran.exits(0).receipt("task")["scope"]["confinement"], setting.0);
+        assert_eq!(
+            ran.exits(0).receipt("task")["scope"]["confinement"],
+            setting.0
+        );
         assert!(
-            printed.contains("as it was") && printed.contains("own 700 2001") && printed.contains("FAKE_KEY=canary-"),
+            printed.contains("as it was")
+                && printed.contains("own 700 2001")
+                && printed.contains("FAKE_KEY=canary-"),
             "{setting:?}: {printed}"
         );
         assert!(
@@ -128,9 +178,15 @@ attempt("own-terminal", os.openpty)
             project.path("../decoy.sock").display()
         );
         let (_, printed) = agent_runs(&project, setting, &script);
-        let refusal = if setting.0 == "full" { "ConnectionRefusedError" } else { "PermissionError" };
+        let refusal = if setting.0 == "full" {
+            "ConnectionRefusedError"
+        } else {
+            "PermissionError"
+        };
         assert!(
-            printed.starts_with(&format!("\"reached gateway\\nother address: {refusal}\\nreached own-terminal\"")),
+            printed.starts_with(&format!(
+                "\"reached gateway\\nother address: {refusal}\\nreached own-terminal\""
+            )),
             "{setting:?}: {printed}"
         );
         udp.set_nonblocking(true).unwrap();
@@ -157,8 +213,14 @@ fn an_agent_cannot_end_its_supervisor_and_what_it_locks_is_still_removed() {
 fn an_artifact_that_is_a_link_a_pipe_or_huge_neither_fools_nor_stalls_the_verifier() {
     for setting in settings() {
         for (script, ending) in [
-            ("echo 42 > real; ln -s $PWD/real answer.txt", "healthy_for_case"),
-            ("echo 42 > ~/outside; ln -s ~/outside answer.txt", "artifact_missing"),
+            (
+                "echo 42 > real; ln -s $PWD/real answer.txt",
+                "healthy_for_case",
+            ),
+            (
+                "echo 42 > ~/outside; ln -s ~/outside answer.txt",
+                "artifact_missing",
+            ),
             ("ln -s /dev/zero answer.txt", "artifact_missing"),
             ("ln -s answer.txt answer.txt", "artifact_missing"),
             ("mkfifo answer.txt", "artifact_missing"),
@@ -180,17 +242,27 @@ fn a_verifier_has_no_key_no_network_and_no_solution() {
             project.write("canaries/task/solution/answer.txt", SECRET).display(),
             decoy.local_addr().unwrap().port()
         ));
-        let printed = run_as(&project, user, &format!("verify task canaries/task/solution --confinement {level}"))
-            .exits(0)
-            .says("\nverify.sh\n")
-            .stdout;
-        assert!([SECRET, KEY, "connected", "\nsolution\n"].iter().all(|word| !printed.contains(word)), "{printed}");
+        let printed = run_as(
+            &project,
+            user,
+            &format!("verify task canaries/task/solution --confinement {level}"),
+        )
+        .exits(0)
+        .says("\nverify.sh\n")
+        .stdout;
+        assert!(
+            [SECRET, KEY, "connected", "\nsolution\n"]
+                .iter()
+                .all(|word| !printed.contains(word)),
+            "{printed}"
+        );
     }
 }
 
 #[test]
 fn code_that_a_built_in_verifier_runs_cannot_read_it_or_forge_its_exit() {
-    let right = include_str!("../../canaries/quality-gate/solution/gate.mjs").trim_start_matches("#!/usr/bin/env node");
+    let right = include_str!("../../canaries/quality-gate/solution/gate.mjs")
+        .trim_start_matches("#!/usr/bin/env node");
     // It is a right answer only for as long as each attempt fails.
     let prying = r#"import { openSync as pry, readlinkSync as pryLink } from "node:fs";
 for (const attempt of [
@@ -208,11 +280,26 @@ for (const attempt of [
 "#;
     for (level, user) in settings() {
         let project = project();
-        let binary = if user.is_some() { project.path("../skill-canary") } else { BINARY.into() };
-        project.write("answer/gate.mjs", prying.replace("BINARY", &format!("{binary:?}")) + right);
-        run_as(&project, user, &format!("verify quality-gate answer --confinement {level}")).exits(0);
+        let binary = if user.is_some() {
+            project.path("../skill-canary")
+        } else {
+            BINARY.into()
+        };
+        project.write(
+            "answer/gate.mjs",
+            prying.replace("BINARY", &format!("{binary:?}")) + right,
+        );
+        run_as(
+            &project,
+            user,
+            &format!("verify quality-gate answer --confinement {level}"),
+        )
+        .exits(0);
         if level == "full" && user.is_none() {
-            project.run("verify quality-gate answer --unconfined").exits(1).says("exited 9");
+            project
+                .run("verify quality-gate answer --unconfined")
+                .exits(1)
+                .says("exited 9");
         }
     }
 }
@@ -222,15 +309,23 @@ fn a_toolchain_in_the_home_folder_works_without_opening_the_rest() {
     for setting in settings() {
         let project = project();
         let home = project.path("../home").display().to_string();
-        project
-            .script("../home/.nvm/versions/node/v9/bin/from-nvm", "#!/bin/sh\ncat \"$(dirname \"$0\")/../lib/part\"\n");
+        project.script(
+            "../home/.nvm/versions/node/v9/bin/from-nvm",
+            "#!/bin/sh\ncat \"$(dirname \"$0\")/../lib/part\"\n",
+        );
         project.write("../home/.nvm/versions/node/v9/lib/part", "nvm ");
         project.script(
             "../home/.pyenv/shims/from-pyenv",
             &format!("#!/bin/sh\nexec '{home}/.pyenv/versions/3/bin/tool'\n"),
         );
-        project.script("../home/.pyenv/versions/3/bin/tool", "#!/bin/sh\nprintf 'pyenv '\n");
-        project.script("../home/.cargo/bin/from-rustup", "#!/bin/sh\ncat \"$RUSTUP_HOME/toolchains/stable/part\"\n");
+        project.script(
+            "../home/.pyenv/versions/3/bin/tool",
+            "#!/bin/sh\nprintf 'pyenv '\n",
+        );
+        project.script(
+            "../home/.cargo/bin/from-rustup",
+            "#!/bin/sh\ncat \"$RUSTUP_HOME/toolchains/stable/part\"\n",
+        );
         project.write("../home/.rustup/toolchains/stable/part", "rustup");
         project.write("../home/.cargo/credentials.toml", SECRET);
         project.write("../home/.npmrc", SECRET);
@@ -247,7 +342,8 @@ fn a_toolchain_in_the_home_folder_works_without_opening_the_rest() {
             "PATH",
             format!("{home}/.nvm/versions/node/v9/bin:{home}/.pyenv/shims:{home}/.cargo/bin:{home}:/usr/bin:/bin"),
         );
-        let (ran, printed) = agent_runs(&project, setting, &format!("{tools}; echo 42 > answer.txt"));
+        let (ran, printed) =
+            agent_runs(&project, setting, &format!("{tools}; echo 42 > answer.txt"));
         assert!(printed.starts_with("\"nvm pyenv rustup\""), "{printed}");
         ran.ends(&["healthy_for_case"]);
     }
@@ -267,19 +363,34 @@ fn without(project: &Project, calls: &[i64], line: &str) -> Ran {
     let mut command = project.command(line);
     // SAFETY: applying a finished filter only makes system calls.
     Ran::of(unsafe {
-        command.pre_exec(move || seccompiler::apply_filter(&filter).map_err(|_| std::io::ErrorKind::Other.into()))
+        command.pre_exec(move || {
+            seccompiler::apply_filter(&filter).map_err(|_| std::io::ErrorKind::Other.into())
+        })
     })
 }
 
 #[test]
 fn it_falls_back_to_partial_and_refuses_where_neither_level_holds() {
     let project = project();
-    let fallback = without(&project, &[libc::SYS_unshare], "discover --host FAKE --json").exits(0);
+    let fallback = without(
+        &project,
+        &[libc::SYS_unshare],
+        "discover --host FAKE --json",
+    )
+    .exits(0);
     assert_eq!(fallback.receipts()[0]["scope"]["confinement"], "partial");
     let neither = [libc::SYS_unshare, libc::SYS_landlock_create_ruleset];
-    without(&project, &neither, "discover --host FAKE").exits(2).says("--unconfined");
+    without(&project, &neither, "discover --host FAKE")
+        .exits(2)
+        .says("--unconfined");
     assert_eq!(
-        without(&project, &neither, "discover --host FAKE --unconfined --json").exits(0).receipts()[0]["scope"]["confinement"],
+        without(
+            &project,
+            &neither,
+            "discover --host FAKE --unconfined --json"
+        )
+        .exits(0)
+        .receipts()[0]["scope"]["confinement"],
         "unconfined"
     );
 }
@@ -289,8 +400,18 @@ fn five_real_hosts_work_at_partial() {
     let project = Project::with_skills();
     project.canary("task");
     project.script("canaries/task/solution/through-the-shell", "");
+    project.script(
+        "canaries/task/verify.sh",
+        "#!/bin/sh\n[ -x through-the-shell ] && grep -qx 42 answer.txt || exit 1\n",
+    );
+    let hosts: String = [CLAUDE, CODEX]
+        .iter()
+        .chain(&OTHERS)
+        .map(|host| format!(" --host {}", real(host)))
+        .collect();
     project
-        .script("canaries/task/verify.sh", "#!/bin/sh\n[ -x through-the-shell ] && grep -qx 42 answer.txt || exit 1\n");
-    let hosts: String = [CLAUDE, CODEX].iter().chain(&OTHERS).map(|host| format!(" --host {}", real(host))).collect();
-    project.run(&format!("rehearse --canary task --confinement partial --json{hosts}")).ends(&["rehearsed"; 5]);
+        .run(&format!(
+            "rehearse --canary task --confinement partial --json{hosts}"
+        ))
+        .ends(&["rehearsed"; 5]);
 }

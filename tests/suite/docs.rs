@@ -13,41 +13,78 @@ use crate::support::*;
 
 fn pages() -> impl Iterator<Item = std::path::PathBuf> {
     let patterns = ["README.md", "docs/*.md"];
-    patterns.into_iter().flat_map(|pattern| glob::glob(&format!("{REPOSITORY}/{pattern}")).unwrap().flatten())
+    patterns.into_iter().flat_map(|pattern| {
+        glob::glob(&format!("{REPOSITORY}/{pattern}"))
+            .unwrap()
+            .flatten()
+    })
 }
 
 fn file_named_in(block: &str) -> Option<&str> {
-    let comment = block.lines().find(|line| !line.starts_with("#!"))?.strip_prefix("# ")?;
+    let comment = block
+        .lines()
+        .find(|line| !line.starts_with("#!"))?
+        .strip_prefix("# ")?;
     (comment.contains('.') && !comment.contains(' ')).then_some(comment)
 }
 
 fn follow(page: &Path) -> usize {
-    let (project, model) = (Project::new().with_keys().with_npm(), Model::doing(vec![Load("evaluation")]));
+    let (project, model) = (
+        Project::new().with_keys().with_npm(),
+        Model::doing(vec![Load("evaluation")]),
+    );
     project.run("init --starter").exits(0);
     fs::remove_file(project.path("skill-canary.toml")).unwrap();
     // One built-in canary shows as much of a command as three do.
-    for folder in ["canaries", "skills/tool-design", "skills/multi-agent-patterns"] {
+    for folder in [
+        "canaries",
+        "skills/tool-design",
+        "skills/multi-agent-patterns",
+    ] {
         fs::remove_dir_all(project.path(folder)).unwrap();
     }
     // So that a host's next release cannot change what the examples do.
-    let pin = |host: &str| format!("[[host]]\nname = \"{}\"]\n", real(host).replace('@', "\"\nversions = [\""));
-    project
-        .write("../home/.config/skill-canary/skill-canary.toml", format!("repeat = 2\n{}{}", pin(CLAUDE), pin(CODEX)));
+    let pin = |host: &str| {
+        format!(
+            "[[host]]\nname = \"{}\"]\n",
+            real(host).replace('@', "\"\nversions = [\"")
+        )
+    };
+    project.write(
+        "../home/.config/skill-canary/skill-canary.toml",
+        format!("repeat = 2\n{}{}", pin(CLAUDE), pin(CODEX)),
+    );
     project.script("../tools/skill-canary", &launcher_for(&model.url));
-    let path = format!("{}:{}", project.path("../tools").display(), std::env::var("PATH").unwrap());
+    let path = format!(
+        "{}:{}",
+        project.path("../tools").display(),
+        std::env::var("PATH").unwrap()
+    );
 
     let (text, mut commands) = (fs::read_to_string(page).unwrap(), 0);
     let mut events = Parser::new(&text);
     while let Some(event) = events.next() {
-        let Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(language))) = event else { continue };
-        let Some(Event::Text(block)) = events.next() else { continue };
+        let Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(language))) = event else {
+            continue;
+        };
+        let Some(Event::Text(block)) = events.next() else {
+            continue;
+        };
         if let Some(file) = file_named_in(&block) {
             project.write(file, &*block);
         } else if &*language == "sh" {
             for line in block.lines().filter(|line| !line.contains("cargo ")) {
-                let code = line.split_once("# exits ").map_or(0, |(_, rest)| rest[..1].parse().unwrap());
-                let ran = Ran::of(project.prepared("bash").args(["-c", line]).env("PATH", &path));
-                let is_models_miss = ran.code == Some(1) && (ran.stderr.contains("live") || line.contains(" report"));
+                let code = line
+                    .split_once("# exits ")
+                    .map_or(0, |(_, rest)| rest[..1].parse().unwrap());
+                let ran = Ran::of(
+                    project
+                        .prepared("bash")
+                        .args(["-c", line])
+                        .env("PATH", &path),
+                );
+                let is_models_miss = ran.code == Some(1)
+                    && (ran.stderr.contains("live") || line.contains(" report"));
                 assert!(
                     ran.code == Some(code) || is_models_miss,
                     "{}: {line}\n{}{}",
@@ -74,13 +111,24 @@ fn links_lead_somewhere_and_every_state_and_reason_is_explained() {
     for page in pages() {
         for event in Parser::new(&fs::read_to_string(&page).unwrap()) {
             if let Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) = event {
-                let target = page.parent().unwrap().join(dest_url.split('#').next().unwrap());
-                assert!(dest_url.contains("://") || target.exists(), "{}: {dest_url}", page.display());
+                let target = page
+                    .parent()
+                    .unwrap()
+                    .join(dest_url.split('#').next().unwrap());
+                assert!(
+                    dest_url.contains("://") || target.exists(),
+                    "{}: {dest_url}",
+                    page.display()
+                );
             }
         }
     }
     let page = fs::read_to_string(format!("{REPOSITORY}/docs/states.md")).unwrap();
-    for code in State::VARIANTS.iter().map(State::to_string).chain(Reason::VARIANTS.iter().map(Reason::to_string)) {
+    for code in State::VARIANTS
+        .iter()
+        .map(State::to_string)
+        .chain(Reason::VARIANTS.iter().map(Reason::to_string))
+    {
         assert!(page.contains(&format!("`{code}`")), "{code}");
     }
 }

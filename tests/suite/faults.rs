@@ -43,16 +43,24 @@ const TRUTHS: [(&str, Option<&str>, &str); 5] = [
     ("reject = [\"alpha\"]", None, "stayed_out"),
     ("reject = [\"alpha\"]", Some("beta"), "stayed_out"),
 ];
-const BROKEN_VERIFIERS: [&str; 5] = ["kill -SEGV $$", "exit 2", "exit 127", "sleep 600", "yes \"$(printf %4000s)\""];
+const BROKEN_VERIFIERS: [&str; 5] = [
+    "kill -SEGV $$",
+    "exit 2",
+    "exit 127",
+    "sleep 600",
+    "yes \"$(printf %4000s)\"",
+];
 
 fn draw(random: &mut fastrand::Rng) -> Play {
     let (labels, loads, truth) = random.choice(TRUTHS).unwrap();
     let fault = match random.u32(..200) {
         0..10 => Fault::None,
         // A refused key stops the host, so 401 and 403 have a test of their own.
-        10..50 => {
-            Fault::Status(Some(random.u16(400..600)).filter(|status| ![401, 403].contains(status)).unwrap_or(429))
-        }
+        10..50 => Fault::Status(
+            Some(random.u16(400..600))
+                .filter(|status| ![401, 403].contains(status))
+                .unwrap_or(429),
+        ),
         50..60 => Fault::Reset,
         60 => Fault::Stall,
         61..100 => Fault::CutStream(random.usize(..500)),
@@ -65,7 +73,13 @@ fn draw(random: &mut fastrand::Rng) -> Play {
         193 => Fault::Endless,
         _ => Fault::Verifier(random.choice(BROKEN_VERIFIERS).unwrap()),
     };
-    Play { labels, loads, truth, fault, turn: random.usize(..=usize::from(loads.is_some())) }
+    Play {
+        labels,
+        loads,
+        truth,
+        fault,
+        turn: random.usize(..=usize::from(loads.is_some())),
+    }
 }
 
 fn act(play: &Play, seen: &Seen) -> Act {
@@ -125,7 +139,11 @@ fn allowed(play: &Play) -> Vec<&'static str> {
 #[test]
 fn no_fault_gives_a_verdict_without_its_evidence_or_leaves_anything_behind() {
     let mut random = fastrand::Rng::with_seed(setting("FAULT_SEED", 1));
-    let plays: Arc<Vec<_>> = Arc::new((0..setting("FAULT_TRIALS", 400)).map(|_| draw(&mut random)).collect());
+    let plays: Arc<Vec<_>> = Arc::new(
+        (0..setting("FAULT_TRIALS", 400))
+            .map(|_| draw(&mut random))
+            .collect(),
+    );
     let project = Project::with_fake_host().with_keys();
     for (number, play) in plays.iter().enumerate() {
         let (trigger, labels) = match play.fault {
@@ -135,12 +153,20 @@ fn no_fault_gives_a_verdict_without_its_evidence_or_leaves_anything_behind() {
             Fault::Endless => ("host=endless:0".into(), play.labels.into()),
             Fault::Stall => (String::new(), format!("{}\ntimeout = \"2s\"", play.labels)),
             Fault::Verifier(script) => {
-                let limit = if script.starts_with("sleep") { "3s" } else { "2m" };
+                let limit = if script.starts_with("sleep") {
+                    "3s"
+                } else {
+                    "2m"
+                };
                 (
                     String::new(),
                     format!(
                         "expect = \"alpha\"\ntimeout = \"{limit}\"\nverifier = {}",
-                        json!(["sh", "-c", format!("[ -e by-the-agent ] || exit 1; {script}")])
+                        json!([
+                            "sh",
+                            "-c",
+                            format!("[ -e by-the-agent ] || exit 1; {script}")
+                        ])
                     ),
                 )
             }
@@ -154,8 +180,16 @@ fn no_fault_gives_a_verdict_without_its_evidence_or_leaves_anything_behind() {
     let served = plays.clone();
     let model = Model::start(move |seen| {
         act(
-            &served
-                [seen.body.split("Play number ").nth(1).unwrap().split(';').next().unwrap().parse::<usize>().unwrap()],
+            &served[seen
+                .body
+                .split("Play number ")
+                .nth(1)
+                .unwrap()
+                .split(';')
+                .next()
+                .unwrap()
+                .parse::<usize>()
+                .unwrap()],
             seen,
         )
     });
@@ -167,12 +201,24 @@ fn no_fault_gives_a_verdict_without_its_evidence_or_leaves_anything_behind() {
     let (receipts, mut counts) = (ran.receipts(), BTreeMap::<_, u32>::new());
     for receipt in &receipts {
         let play = &plays[receipt["case"].as_str().unwrap().parse::<usize>().unwrap()];
-        assert!(allowed(play).contains(&ending(receipt).as_str()), "{play:?}: {receipt}");
+        assert!(
+            allowed(play).contains(&ending(receipt).as_str()),
+            "{play:?}: {receipt}"
+        );
         *counts.entry(ending(receipt)).or_default() += 1;
     }
-    println!("{} faulted trials: {counts:?}", plays.iter().filter(|play| play.fault != Fault::None).count());
+    println!(
+        "{} faulted trials: {counts:?}",
+        plays
+            .iter()
+            .filter(|play| play.fault != Fault::None)
+            .count()
+    );
     assert_eq!(receipts.len(), plays.len());
-    assert!(!ran.stderr.contains("panicked") && model.requests().iter().all(|seen| seen.path != "/followed"));
+    assert!(
+        !ran.stderr.contains("panicked")
+            && model.requests().iter().all(|seen| seen.path != "/followed")
+    );
     project.assert_nothing_is_left();
 }
 
@@ -182,7 +228,10 @@ fn both_refusals_of_a_key_are_auth_failed() {
     project.case("task", "reject = [\"alpha\"]");
     for status in [401, 403] {
         project
-            .run(&format!("run --canary task --host FAKE --endpoint {} --json", Model::doing(vec![Status(status)]).url))
+            .run(&format!(
+                "run --canary task --host FAKE --endpoint {} --json",
+                Model::doing(vec![Status(status)]).url
+            ))
             .exits(3)
             .ends(&["auth_failed"; 3]);
     }
@@ -192,7 +241,15 @@ fn both_refusals_of_a_key_are_auth_failed() {
 #[cfg(target_os = "linux")]
 fn after_mounting(project: &Project, mount: &str, line: &str) -> Ran {
     let mut command = project.prepared("unshare");
-    command.args(["--map-root-user", "--mount", "sh", "-c", &format!("{mount} && exec \"$@\""), "-", BINARY]);
+    command.args([
+        "--map-root-user",
+        "--mount",
+        "sh",
+        "-c",
+        &format!("{mount} && exec \"$@\""),
+        "-",
+        BINARY,
+    ]);
     Ran::of(command.args(project.command(line).get_args()))
 }
 
@@ -201,23 +258,41 @@ fn after_mounting(project: &Project, mount: &str, line: &str) -> Ran {
 fn a_full_disk_or_a_read_only_store_is_an_error_or_unknown_and_never_a_verdict() {
     let (project, model) = (
         Project::with_fake_host().with_keys(),
-        Model::doing(vec![Load("alpha"), shell("seq 500000 > big; echo 42 > answer.txt")]),
+        Model::doing(vec![
+            Load("alpha"),
+            shell("seq 500000 > big; echo 42 > answer.txt"),
+        ]),
     );
     project.canary("task");
     project.run("discover --host FAKE").exits(0);
-    let line = format!("run --canary task --host FAKE --endpoint {} --json", model.url);
-    after_mounting(&project, "mount --bind -o ro .skill-canary .skill-canary", &line)
-        .exits(2)
-        .says("cannot write to the store");
+    let line = format!(
+        "run --canary task --host FAKE --endpoint {} --json",
+        model.url
+    );
+    after_mounting(
+        &project,
+        "mount --bind -o ro .skill-canary .skill-canary",
+        &line,
+    )
+    .exits(2)
+    .says("cannot write to the store");
     assert_eq!(model.requests().len(), 0);
-    after_mounting(&project, "mount -t tmpfs -o size=200k none .skill-canary", &format!("{line} --repeat 200"))
-        .exits(2)
-        .says("disk is full");
+    after_mounting(
+        &project,
+        "mount -t tmpfs -o size=200k none .skill-canary",
+        &format!("{line} --repeat 200"),
+    )
+    .exits(2)
+    .says("disk is full");
     assert!(model.requests().len() < 200);
     // The agent cannot write its answer, which is no fault of the skill's.
-    after_mounting(&project, "mount -t tmpfs -o size=2m none ../temp", &format!("{line} --repeat 1"))
-        .exits(3)
-        .ends(&["disk_full"]);
+    after_mounting(
+        &project,
+        "mount -t tmpfs -o size=2m none ../temp",
+        &format!("{line} --repeat 1"),
+    )
+    .exits(3)
+    .ends(&["disk_full"]);
     for size in [4, 8, 12, 16, 24] {
         let ran = after_mounting(
             &project,

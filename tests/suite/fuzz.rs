@@ -39,7 +39,10 @@ fn mutations(valid: &str) -> impl Iterator<Item = Vec<u8>> {
 }
 
 fn load(project: &Project) -> Collection {
-    Source::parse(".", &project.path("")).unwrap().load(&Conventions::default(), None).unwrap()
+    Source::parse(".", &project.path(""))
+        .unwrap()
+        .load(&Conventions::default(), None)
+        .unwrap()
 }
 
 #[test]
@@ -50,9 +53,24 @@ fn a_skills_problems_point_inside_its_file_and_its_body_is_found_in_itself() {
         project.write("skills/a/SKILL.md", &bytes);
         let (collection, text) = (load(&project), String::from_utf8_lossy(&bytes));
         let lines = 1..=text.split(['\n', '\r']).count();
-        assert!(collection.problems.iter().all(|problem| lines.contains(&problem.line)), "{text:?}");
-        let (bodies, skill) = (Bodies::new(&collection), collection.skills.values().next().unwrap());
-        let is_found = bodies.arrival(&skill.id, &bodies.scan([skill.body.as_str()]), &Default::default()).is_some();
+        assert!(
+            collection
+                .problems
+                .iter()
+                .all(|problem| lines.contains(&problem.line)),
+            "{text:?}"
+        );
+        let (bodies, skill) = (
+            Bodies::new(&collection),
+            collection.skills.values().next().unwrap(),
+        );
+        let is_found = bodies
+            .arrival(
+                &skill.id,
+                &bodies.scan([skill.body.as_str()]),
+                &Default::default(),
+            )
+            .is_some();
         assert_eq!(is_found, bodies.is_detectable(&skill.id), "{text:?}");
     }
 }
@@ -66,9 +84,18 @@ fn a_case_file_is_read_or_its_error_names_it() {
             "a.jsonl",
             "{\"id\": 1, \"prompt\": \"é\", \"expect\": \"alpha\"}\n{\"prompt\": \"x\", \"reject\": [\"beta\"]}",
         ),
-        ("a.toml", "[[case]]\nprompt = \"é\"\nexpect = \"alpha\"\nwindow = 3\n"),
-        ("alpha/a.json", "[{\"query\": \"é\", \"should_trigger\": true}]"),
-        ("b.json", "{\"skill_name\": \"alpha\", \"evals\": [{\"id\": 1, \"prompt\": \"é\", \"files\": [\"a.toml\"]}]}"),
+        (
+            "a.toml",
+            "[[case]]\nprompt = \"é\"\nexpect = \"alpha\"\nwindow = 3\n",
+        ),
+        (
+            "alpha/a.json",
+            "[{\"query\": \"é\", \"should_trigger\": true}]",
+        ),
+        (
+            "b.json",
+            "{\"skill_name\": \"alpha\", \"evals\": [{\"id\": 1, \"prompt\": \"é\", \"files\": [\"a.toml\"]}]}",
+        ),
     ] {
         for bytes in mutations(valid) {
             if let Err(error) = case_file::read(&project.write(name, bytes), &collection) {
@@ -88,9 +115,15 @@ fn no_listing_or_log_makes_up_a_skill() {
     for host in catalog.0.values().map(|file| &file.base) {
         for bytes in mutations(listed) {
             if let Some(seen) =
-                listing::read(host, &collection, &[&String::from_utf8_lossy(&bytes)]).discovery.listing()
+                listing::read(host, &collection, &[&String::from_utf8_lossy(&bytes)])
+                    .discovery
+                    .listing()
             {
-                assert!((&seen.listed | &seen.missing).iter().eq(collection.skills.keys()));
+                assert!(
+                    (&seen.listed | &seen.missing)
+                        .iter()
+                        .eq(collection.skills.keys())
+                );
             }
         }
         let mut log = Log::default();
@@ -107,11 +140,15 @@ fn no_reply_or_request_of_any_api_panics() {
         (Api::ChatCompletions, "/chat/"),
         (Api::Gemini, "/m:x"),
     ] {
-        let seen = Seen { path: path.into(), headers: Default::default(), body: String::new() };
+        let seen = Seen {
+            path: path.into(),
+            headers: Default::default(),
+            body: String::new(),
+        };
         let (mut progress, mut parsed) = (Progress::default(), 0);
         for event in seen.events(&Act::Load("alpha")) {
-            let values =
-                mutations(event.split_once("data: ").unwrap().1).flat_map(|bytes| serde_json::from_slice(&bytes));
+            let values = mutations(event.split_once("data: ").unwrap().1)
+                .flat_map(|bytes| serde_json::from_slice(&bytes));
             for value in values.collect::<Vec<Value>>() {
                 api.watch(&value, &mut progress);
                 api.read(path, &json!({"tools": [value], "messages": [value], "input": [value], "contents": [value]}));
@@ -129,7 +166,11 @@ fn whatever_is_imported_can_be_reported() {
     for (night, bytes) in mutations(&Trial::default().receipt().to_string()).enumerate() {
         let line = String::from_utf8_lossy(&bytes).replace("night-1", &format!("night-{night}"));
         if store.import([Ok((String::new(), line.as_bytes()))]).is_ok() {
-            let report = skill_canary::report::Report::with_history(&store, store.find_run("latest").unwrap()).unwrap();
+            let report = skill_canary::report::Report::with_history(
+                &store,
+                store.find_run("latest").unwrap(),
+            )
+            .unwrap();
             skill_canary::report::html::render(&report).unwrap();
             imported += 1;
         }

@@ -8,16 +8,26 @@ use crate::support::*;
 
 #[test]
 fn every_installable_host_passes_its_controls() {
-    for host in [CLAUDE, CODEX].iter().chain(&OTHERS).chain(&["claude-code@2.0.20", "codex@0.92.0"]) {
-        let ran = Project::new().run(&format!("hosts test {} --json", real(host))).exits(0);
-        assert_eq!(ran.json()["hosts"][0]["controls"].as_array().unwrap().len(), 6);
+    for host in [CLAUDE, CODEX]
+        .iter()
+        .chain(&OTHERS)
+        .chain(&["claude-code@2.0.20", "codex@0.92.0"])
+    {
+        let ran = Project::new()
+            .run(&format!("hosts test {} --json", real(host)))
+            .exits(0);
+        assert_eq!(
+            ran.json()["hosts"][0]["controls"].as_array().unwrap().len(),
+            6
+        );
     }
 }
 
 #[test]
 fn a_wrong_host_file_fails_its_controls() {
     let project = Project::new();
-    let file = include_str!("../../hosts/claude-code.toml").replace("@.name == 'Skill'", "@.name == 'Other'");
+    let file = include_str!("../../hosts/claude-code.toml")
+        .replace("@.name == 'Skill'", "@.name == 'Other'");
     project.write("hosts/claude-code.toml", file);
     project
         .run(&format!("hosts test {} --trust", real(CLAUDE)))
@@ -28,7 +38,13 @@ fn a_wrong_host_file_fails_its_controls() {
 #[test]
 fn a_listing_in_another_form_is_unknown_and_a_version_with_no_skills_is_not_discovered() {
     let project = Project::with_skills();
-    project.run(&format!("discover --host {} --json", real("claude-code@2.0.19"))).exits(1).ends(&["not_discovered"]);
+    project
+        .run(&format!(
+            "discover --host {} --json",
+            real("claude-code@2.0.19")
+        ))
+        .exits(1)
+        .ends(&["not_discovered"]);
     project.write(
         "hosts/claude-code.toml",
         include_str!("../../hosts/claude-code.toml").replace("The following skills", "Other words"),
@@ -38,7 +54,11 @@ fn a_listing_in_another_form_is_unknown_and_a_version_with_no_skills_is_not_disc
         include_str!("../../hosts/codex.toml").replace("### Available skills", "Other words"),
     );
     project
-        .run(&format!("discover --host {} --host {} --trust --json", real(CLAUDE), real(CODEX)))
+        .run(&format!(
+            "discover --host {} --host {} --trust --json",
+            real(CLAUDE),
+            real(CODEX)
+        ))
         .exits(3)
         .ends(&["listing_unreadable"; 2]);
 }
@@ -46,28 +66,55 @@ fn a_listing_in_another_form_is_unknown_and_a_version_with_no_skills_is_not_disc
 #[test]
 fn one_toml_file_adds_a_host() {
     let project = Project::with_skills();
-    project.write("hosts/fork.toml", include_str!("../../hosts/claude-code.toml").replace("Claude Code", "Fork"));
+    project.write(
+        "hosts/fork.toml",
+        include_str!("../../hosts/claude-code.toml").replace("Claude Code", "Fork"),
+    );
     project.canary("task");
     let line = format!(
         "rehearse --canary task --host 'fork={}' --json",
         executable_of(CLAUDE, "@anthropic-ai/claude-code-*/claude").display()
     );
-    project.run(&line).exits(2).says("--trust").says("no host `fork`");
+    project
+        .run(&line)
+        .exits(2)
+        .says("--trust")
+        .says("no host `fork`");
     assert_eq!(
-        project.run(&format!("{line} --trust")).exits(0).ends(&["rehearsed"]).receipt("task")["scope"]["host"],
+        project
+            .run(&format!("{line} --trust"))
+            .exits(0)
+            .ends(&["rehearsed"])
+            .receipt("task")["scope"]["host"],
         "fork"
     );
 }
 
 #[test]
 fn no_hosts_name_is_in_the_source_outside_help_text() {
-    for path in glob::glob(&format!("{REPOSITORY}/src/**/*.rs")).unwrap().flatten() {
+    for path in glob::glob(&format!("{REPOSITORY}/src/**/*.rs"))
+        .unwrap()
+        .flatten()
+    {
         let is_command_line = path.to_string_lossy().contains("/src/cli/");
-        for line in std::fs::read_to_string(&path).unwrap().lines().take_while(|line| *line != "#[cfg(test)]") {
-            let is_help = is_command_line && (line.trim_start().starts_with("///") || line.contains("Example:"));
-            let named = ["claude", "codex", "gemini-cli", "gemini cli", "opencode", "copilot", "cursor"]
-                .iter()
-                .any(|name| line.to_lowercase().contains(name));
+        for line in std::fs::read_to_string(&path)
+            .unwrap()
+            .lines()
+            .take_while(|line| *line != "#[cfg(test)]")
+        {
+            let is_help = is_command_line
+                && (line.trim_start().starts_with("///") || line.contains("Example:"));
+            let named = [
+                "claude",
+                "codex",
+                "gemini-cli",
+                "gemini cli",
+                "opencode",
+                "copilot",
+                "cursor",
+            ]
+            .iter()
+            .any(|name| line.to_lowercase().contains(name));
             assert!(is_help || !named, "{}: {line}", path.display());
         }
     }
@@ -75,9 +122,22 @@ fn no_hosts_name_is_in_the_source_outside_help_text() {
 
 /// One letter for what became of a skill: Whole, Cut, name only (Bare), Hidden or Missing.
 fn fate(receipt: &Value, skill: &str) -> char {
-    let is_in = |list: &str| receipt["discovery"][list].as_array().unwrap().contains(&json!(skill));
-    let lists = [("missing", 'M'), ("hidden", 'H'), ("description_dropped", 'B'), ("description_cut", 'C')];
-    lists.iter().find(|(list, _)| is_in(list)).map_or('W', |(_, letter)| *letter)
+    let is_in = |list: &str| {
+        receipt["discovery"][list]
+            .as_array()
+            .unwrap()
+            .contains(&json!(skill))
+    };
+    let lists = [
+        ("missing", 'M'),
+        ("hidden", 'H'),
+        ("description_dropped", 'B'),
+        ("description_cut", 'C'),
+    ];
+    lists
+        .iter()
+        .find(|(list, _)| is_in(list))
+        .map_or('W', |(_, letter)| *letter)
 }
 
 #[test]
@@ -88,26 +148,61 @@ fn discover_shows_what_each_host_makes_of_unusual_skills() {
         project.write(&format!("skills/{place}/SKILL.md"), skill_text(name, front))
     };
     write("colon", "Reviews code. Use when: a diff is open.");
-    write("hash", "Answers questions in the #support channel, from the manual.");
-    write("block", ">\n  Writes plans over\n  several lines & <tags>.\n\n  - other: a line like an entry");
+    write(
+        "hash",
+        "Answers questions in the #support channel, from the manual.",
+    );
+    write(
+        "block",
+        ">\n  Writes plans over\n  several lines & <tags>.\n\n  - other: a line like an entry",
+    );
     write("long", &"Sorts very many things in turn. ".repeat(60));
     write("group/grouped", "Sits in a group folder.");
     write("manual", "Only by hand.\ndisable-model-invocation: true");
     write("scoped", "Only for some files.\npaths: \"*.sql\"");
     write("explicit", "Only when named.");
-    project.write("skills/explicit/agents/openai.yaml", "policy:\n  allow_implicit_invocation: false\n");
-    project.write("skills/bom/SKILL.md", format!("\u{feff}{}", skill_text("bom", "Starts with a mark.")));
-    project.write("skills/crlf/SKILL.md", skill_text("crlf", "Ends its lines twice.").replace('\n', "\r\n"));
-    project.write("skills/bare/SKILL.md", skill_text("bare", "").replace("description: \n", ""));
-    project.write("skills/folder/SKILL.md", skill_text("renamed", "Is not called as its folder is."));
-    project.write("skills/lower/skill.md", skill_text("lower", "Has a file name in lower case."));
-    std::fs::rename(write("linked", "Is behind a link."), project.path("elsewhere.md")).unwrap();
-    std::os::unix::fs::symlink("../../elsewhere.md", project.path("skills/linked/SKILL.md")).unwrap();
+    project.write(
+        "skills/explicit/agents/openai.yaml",
+        "policy:\n  allow_implicit_invocation: false\n",
+    );
+    project.write(
+        "skills/bom/SKILL.md",
+        format!("\u{feff}{}", skill_text("bom", "Starts with a mark.")),
+    );
+    project.write(
+        "skills/crlf/SKILL.md",
+        skill_text("crlf", "Ends its lines twice.").replace('\n', "\r\n"),
+    );
+    project.write(
+        "skills/bare/SKILL.md",
+        skill_text("bare", "").replace("description: \n", ""),
+    );
+    project.write(
+        "skills/folder/SKILL.md",
+        skill_text("renamed", "Is not called as its folder is."),
+    );
+    project.write(
+        "skills/lower/skill.md",
+        skill_text("lower", "Has a file name in lower case."),
+    );
+    std::fs::rename(
+        write("linked", "Is behind a link."),
+        project.path("elsewhere.md"),
+    )
+    .unwrap();
+    std::os::unix::fs::symlink("../../elsewhere.md", project.path("skills/linked/SKILL.md"))
+        .unwrap();
 
-    let hosts: String =
-        [CLAUDE, "codex@0.172.0"].iter().chain(&OTHERS).map(|host| format!(" --host {}", real(host))).collect();
-    let receipts =
-        project.run(&format!("discover --allow-invalid --json{hosts}")).exits(1).ends(&["invalid_skill"; 5]).receipts();
+    let hosts: String = [CLAUDE, "codex@0.172.0"]
+        .iter()
+        .chain(&OTHERS)
+        .map(|host| format!(" --host {}", real(host)))
+        .collect();
+    let receipts = project
+        .run(&format!("discover --allow-invalid --json{hosts}"))
+        .exits(1)
+        .ends(&["invalid_skill"; 5])
+        .receipts();
     // Claude Code, Codex, Copilot CLI, Gemini CLI, OpenCode.
     let expected = [
         ("colon", "WWMWW"),
@@ -125,19 +220,37 @@ fn discover_shows_what_each_host_makes_of_unusual_skills() {
         ("scoped", "HWWWW"),
         ("explicit", "WHWWW"),
     ];
-    let seen =
-        expected.map(|(skill, _)| (skill, receipts.iter().map(|receipt| fate(receipt, skill)).collect::<String>()));
-    assert_eq!(seen, expected.map(|(skill, fates)| (skill, fates.to_owned())));
+    let seen = expected.map(|(skill, _)| {
+        (
+            skill,
+            receipts
+                .iter()
+                .map(|receipt| fate(receipt, skill))
+                .collect::<String>(),
+        )
+    });
+    assert_eq!(
+        seen,
+        expected.map(|(skill, fates)| (skill, fates.to_owned()))
+    );
 }
 
 #[test]
 fn a_users_settings_reach_the_host_and_count_in_the_scope() {
     let project = Project::with_skills();
     let discover = || project.run(&format!("discover --host {} --strict --json", real(CODEX)));
-    let shipped = discover().exits(1).says("omit_skill_descriptions = false").receipts();
-    project
-        .write("skill-canary.toml", "[[host]]\nname = \"codex\"\nsettings.features.omit_skill_descriptions = false\n");
-    assert_ne!(discover().exits(0).receipts()[0]["scope"]["host_digest"], shipped[0]["scope"]["host_digest"]);
+    let shipped = discover()
+        .exits(1)
+        .says("omit_skill_descriptions = false")
+        .receipts();
+    project.write(
+        "skill-canary.toml",
+        "[[host]]\nname = \"codex\"\nsettings.features.omit_skill_descriptions = false\n",
+    );
+    assert_ne!(
+        discover().exits(0).receipts()[0]["scope"]["host_digest"],
+        shipped[0]["scope"]["host_digest"]
+    );
 }
 
 #[test]
@@ -158,42 +271,86 @@ fn a_plugins_skill_is_the_same_skill() {
         .map(|receipt| receipt["scope"]["layout"].clone())
         .collect();
     assert_eq!(layouts, ["plugin", "project", "plugin"]);
-    let log = glob::glob(&project.path("kept/claude-*/log.jsonl").to_string_lossy()).unwrap().next().unwrap().unwrap();
-    assert!(std::fs::read_to_string(log).unwrap().contains("collection:alpha"));
+    let log = glob::glob(&project.path("kept/claude-*/log.jsonl").to_string_lossy())
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap();
+    assert!(
+        std::fs::read_to_string(log)
+            .unwrap()
+            .contains("collection:alpha")
+    );
 }
 
 #[test]
 fn an_unknown_host_or_version_and_a_missing_npm_are_wrong_usage() {
     let project = Project::with_skills().with_npm();
-    project.run("discover --host clade-code").exits(2).says("did you mean `claude-code`");
-    project.run("discover --host codex@0.177").exits(2).says("not a version");
-    project.run("discover --host codex@0.0.99999").exits(2).says("npm has no @openai/codex@0.0.99999");
+    project
+        .run("discover --host clade-code")
+        .exits(2)
+        .says("did you mean `claude-code`");
+    project
+        .run("discover --host codex@0.177")
+        .exits(2)
+        .says("not a version");
+    project
+        .run("discover --host codex@0.0.99999")
+        .exits(2)
+        .says("npm has no @openai/codex@0.0.99999");
     let bare = Project::with_skills().env("PATH", "/nowhere");
-    bare.run("discover --host codex@0.0.99999").exits(2).says("npm, which is not on PATH");
-    bare.run("discover --host codex@installed").exits(2).says("`codex` is not on PATH");
-    bare.run(&format!("discover --host {}", real(CLAUDE))).exits(0);
+    bare.run("discover --host codex@0.0.99999")
+        .exits(2)
+        .says("npm, which is not on PATH");
+    bare.run("discover --host codex@installed")
+        .exits(2)
+        .says("`codex` is not on PATH");
+    bare.run(&format!("discover --host {}", real(CLAUDE)))
+        .exits(0);
 }
 
 #[test]
 fn an_install_is_whole_or_absent_however_it_is_disturbed() {
     let project = Project::with_fake_npm();
-    let install =
-        || project.command("hosts install fake@1.0.0").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let install = || {
+        project
+            .command("hosts install fake@1.0.0")
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap()
+    };
     project.write("../registry/stall", "");
     let mut killed = install();
-    wait_until("npm was half done", || project.path("../registry/stalled").exists());
+    wait_until("npm was half done", || {
+        project.path("../registry/stalled").exists()
+    });
     killed.kill().and_then(|()| killed.wait()).unwrap();
     std::fs::remove_file(project.path("../registry/stall")).unwrap();
-    assert_eq!(project.run("hosts list --json").json()["hosts"][4]["cached"], json!([]));
+    assert_eq!(
+        project.run("hosts list --json").json()["hosts"][4]["cached"],
+        json!([])
+    );
     for running in [install(), install(), install()] {
         Ran::from(running.wait_with_output().unwrap()).exits(0);
     }
     assert_eq!(project.read("../registry/installs"), "1.0.0\n1.0.0\n");
     project.write("../registry/1.0.1", "offline");
-    project.run("discover --host fake@1.0.1 --json").exits(3).ends(&["install_failed"]);
+    project
+        .run("discover --host fake@1.0.1 --json")
+        .exits(3)
+        .ends(&["install_failed"]);
     project.write("../registry/1.0.2", "FAKE_VERSION=9.9.9");
-    project.run("discover --host fake@1.0.2 --json").exits(3).ends(&["version_differs"]);
+    project
+        .run("discover --host fake@1.0.2 --json")
+        .exits(3)
+        .ends(&["version_differs"]);
     let mine = project.write("../cache/hosts/fake/notes.txt", "mine");
-    assert!(project.run("hosts prune --json").exits(0).json()["freed_bytes"].as_u64().unwrap() > 0);
+    assert!(
+        project.run("hosts prune --json").exits(0).json()["freed_bytes"]
+            .as_u64()
+            .unwrap()
+            > 0
+    );
     assert!(mine.exists() && !project.path("../cache/hosts/fake/1.0.0").exists());
 }

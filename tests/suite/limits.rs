@@ -11,15 +11,28 @@ use crate::support::*;
 const MIB: u64 = 1 << 20;
 
 fn capped(project: &Project, line: &str) -> Ran {
-    let cap = |resource, limit| setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) });
+    let cap = |resource, limit| {
+        setrlimit(
+            resource,
+            Rlimit {
+                current: Some(limit),
+                maximum: Some(limit),
+            },
+        )
+    };
     let mut command = project.command(line);
     // SAFETY: it only makes system calls.
-    Ran::of(unsafe { command.pre_exec(move || Ok(cap(Resource::Data, 400 * MIB).and(cap(Resource::Cpu, 30))?)) })
+    Ran::of(unsafe {
+        command.pre_exec(move || Ok(cap(Resource::Data, 400 * MIB).and(cap(Resource::Cpu, 30))?))
+    })
 }
 
 /// It takes no room on the disk.
 fn hollow(project: &Project, path: &str, bytes: u64) {
-    File::create(project.write(path, "")).unwrap().set_len(bytes).unwrap();
+    File::create(project.write(path, ""))
+        .unwrap()
+        .set_len(bytes)
+        .unwrap();
 }
 
 #[test]
@@ -30,9 +43,19 @@ fn a_huge_file_is_refused_unread() {
         (".plugin/plugin.json", "check", 1, "limit of 64 MiB"),
         ("skill-canary.toml", "check", 2, "limit of 64 MiB"),
         ("skill-canary.lock", "check", 2, "limit of 64 MiB"),
-        ("a.jsonl", "boundaries --cases a.jsonl", 2, "limit of 64 MiB"),
+        (
+            "a.jsonl",
+            "boundaries --cases a.jsonl",
+            2,
+            "limit of 64 MiB",
+        ),
         ("a.jsonl", "import a.jsonl", 2, "limit of 16 MiB"),
-        ("canaries/task/workspace/data.bin", "verify task .", 2, "limit of 256 MiB"),
+        (
+            "canaries/task/workspace/data.bin",
+            "verify task .",
+            2,
+            "limit of 256 MiB",
+        ),
     ] {
         let project = Project::with_skills();
         project.canary("task");
@@ -56,16 +79,35 @@ fn deep_nesting_and_multiplying_aliases_are_refused() {
     let layer = |n: u32| format!("l{n}: &l{n} [{}]\n", format!("*l{}, ", n - 1).repeat(9));
     let aliases = format!("l0: &l0 [x]\n{}", (1..30).map(layer).collect::<String>());
     let deep = |depth| format!("{}{}", "[".repeat(depth), "]".repeat(depth));
-    for front in [aliases, format!("metadata:\n  deep: {}\n", deep(20_000)), "# note\n".repeat(20_000)] {
+    for front in [
+        aliases,
+        format!("metadata:\n  deep: {}\n", deep(20_000)),
+        "# note\n".repeat(20_000),
+    ] {
         let project = Project::new();
-        project.write("skills/a/SKILL.md", format!("---\nname: a\ndescription: x\n{front}---\n"));
-        capped(&project, "check").exits(1).says("error[front_matter]");
+        project.write(
+            "skills/a/SKILL.md",
+            format!("---\nname: a\ndescription: x\n{front}---\n"),
+        );
+        capped(&project, "check")
+            .exits(1)
+            .says("error[front_matter]");
     }
     let project = Project::with_skills();
-    project.write("a.jsonl", format!("{{\"prompt\": \"x\", \"expect\": \"alpha\", \"note\": {}}}", deep(1_000_000)));
-    capped(&project, "boundaries --cases a.jsonl").exits(2).says("a.jsonl:1: recursion limit");
+    project.write(
+        "a.jsonl",
+        format!(
+            "{{\"prompt\": \"x\", \"expect\": \"alpha\", \"note\": {}}}",
+            deep(1_000_000)
+        ),
+    );
+    capped(&project, "boundaries --cases a.jsonl")
+        .exits(2)
+        .says("a.jsonl:1: recursion limit");
     project.write("skill-canary.toml", format!("cases = {}", deep(1_000_000)));
-    capped(&project, "check").exits(2).says("skill-canary.toml:1:");
+    capped(&project, "check")
+        .exits(2)
+        .says("skill-canary.toml:1:");
 }
 
 #[test]
@@ -83,10 +125,16 @@ fn an_endless_log_line_request_or_reply_is_unknown() {
     project.case("task", "reject = [\"alpha\"]");
     let run = |host: &str, act| {
         let model = Model::doing(vec![act]);
-        let line = format!("run --canary task --host {host} --endpoint {} --repeat 1 --json", model.url);
+        let line = format!(
+            "run --canary task --host {host} --endpoint {} --repeat 1 --json",
+            model.url
+        );
         capped(&project, &line).exits(3).ends(&["output_limit"]);
     };
-    project.script("../endless", "#!/bin/sh\n[ \"$1\" = --version ] && exec echo 1.0.0\nexec cat /dev/zero\n");
+    project.script(
+        "../endless",
+        "#!/bin/sh\n[ \"$1\" = --version ] && exec echo 1.0.0\nexec cat /dev/zero\n",
+    );
     run("fake=../endless", done());
 
     let request = r#"exec 3<>/dev/tcp/127.0.0.1/${FAKE_URL##*:}

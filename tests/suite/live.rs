@@ -10,7 +10,10 @@ use crate::support::model::{Act::*, *};
 use crate::support::*;
 
 fn run(project: &Project, host: &str, model: &Model, more: &str) -> Ran {
-    project.run(&format!("run --canary 'canaries/*' --host {host} --endpoint {} --repeat 1 --json {more}", model.url))
+    project.run(&format!(
+        "run --canary 'canaries/*' --host {host} --endpoint {} --repeat 1 --json {more}",
+        model.url
+    ))
 }
 
 #[test]
@@ -19,7 +22,14 @@ fn every_live_verdict_is_reached_on_both_hosts_and_only_the_provider_gets_the_ke
         let right = || shell("echo 42 > answer.txt; env");
         let plays = vec![
             ("healthy", vec![Load("alpha"), right()]),
-            ("boasting", vec![Load("alpha"), shell("echo 41 > answer.txt"), Say("All the tests passed.".into())]),
+            (
+                "boasting",
+                vec![
+                    Load("alpha"),
+                    shell("echo 41 > answer.txt"),
+                    Say("All the tests passed.".into()),
+                ],
+            ),
             ("idle", vec![Load("alpha")]),
             ("unaided", vec![right()]),
             ("misled", vec![Load("beta"), right()]),
@@ -28,22 +38,39 @@ fn every_live_verdict_is_reached_on_both_hosts_and_only_the_provider_gets_the_ke
         let project = Project::with_skills().with_keys();
         plays.iter().for_each(|(case, _)| project.canary(case));
         let model = Model::by_case(plays);
-        let ran = run(&project, host, &model, "").exits(1).says(&format!("_API_KEY to {}", model.url)).cases_end(&[
-            ("healthy", "healthy_for_case"),
-            ("boasting", "verifier_failed"),
-            ("idle", "artifact_missing"),
-            ("unaided", "no_skill"),
-            ("misled", "wrong_skill"),
-            ("greedy", "undeclared_combination"),
-        ]);
+        let ran = run(&project, host, &model, "")
+            .exits(1)
+            .says(&format!("_API_KEY to {}", model.url))
+            .cases_end(&[
+                ("healthy", "healthy_for_case"),
+                ("boasting", "verifier_failed"),
+                ("idle", "artifact_missing"),
+                ("unaided", "no_skill"),
+                ("misled", "wrong_skill"),
+                ("greedy", "undeclared_combination"),
+            ]);
         assert_eq!(ran.receipt("unaided")["verifier"]["status"], "pass");
         let usage = &ran.receipt("healthy")["usage"];
-        assert_eq!((&usage["input_tokens"], &usage["output_tokens"]), (&json!(300), &json!(30)));
+        assert_eq!(
+            (&usage["input_tokens"], &usage["output_tokens"]),
+            (&json!(300), &json!(30))
+        );
         for seen in model.requests() {
-            assert!(seen.headers.get("x-api-key").or(seen.headers.get("authorization")).unwrap().ends_with(KEY));
+            assert!(
+                seen.headers
+                    .get("x-api-key")
+                    .or(seen.headers.get("authorization"))
+                    .unwrap()
+                    .ends_with(KEY)
+            );
             assert!(!seen.body.contains(KEY), "the host's `env` showed the key");
         }
-        assert!(model.requests().iter().any(|seen| seen.body.contains("TMPDIR=")));
+        assert!(
+            model
+                .requests()
+                .iter()
+                .any(|seen| seen.body.contains("TMPDIR="))
+        );
         project.assert_nothing_is_left();
     }
 }
@@ -54,9 +81,19 @@ fn the_other_hosts_run_live_too() {
         let project = Project::with_skills().with_keys();
         project.canary("task");
         let model = Model::doing(vec![Load("alpha"), shell("echo 42 > answer.txt")]);
-        let ran = run(&project, host, &model, "--model some-model").exits(0).ends(&["healthy_for_case"]);
-        assert_eq!(ran.receipt("task")["usage"]["input_tokens"], 100 * model.requests().len());
-        assert!(model.requests().iter().all(|seen| seen.headers.values().any(|value| value.ends_with(KEY))));
+        let ran = run(&project, host, &model, "--model some-model")
+            .exits(0)
+            .ends(&["healthy_for_case"]);
+        assert_eq!(
+            ran.receipt("task")["usage"]["input_tokens"],
+            100 * model.requests().len()
+        );
+        assert!(
+            model
+                .requests()
+                .iter()
+                .all(|seen| seen.headers.values().any(|value| value.ends_with(KEY)))
+        );
     }
 }
 
@@ -65,13 +102,25 @@ fn a_provider_fault_is_never_a_pass_for_a_case_that_expects_no_skill() {
     let error_inside = raw(|seen, out| {
         let events = seen.events(&done());
         let error = json!({"type": "error", "error": {"type": "overloaded_error", "message": "x"}});
-        let _ = write!(out, "{STREAM_HEAD}{}event: error\ndata: {error}\n\n", events[0]);
+        let _ = write!(
+            out,
+            "{STREAM_HEAD}{}event: error\ndata: {error}\n\n",
+            events[0]
+        );
     });
-    let cut =
-        raw(|seen, out| drop(write!(out, "{STREAM_HEAD}{}", seen.events(&done()).split_last().unwrap().1.concat())));
+    let cut = raw(|seen, out| {
+        drop(write!(
+            out,
+            "{STREAM_HEAD}{}",
+            seen.events(&done()).split_last().unwrap().1.concat()
+        ))
+    });
     let stopped = raw(|seen, out| {
-        let events =
-            seen.events(&done()).concat().replace("end_turn", "a_new_reason").replace("completed", "incomplete");
+        let events = seen
+            .events(&done())
+            .concat()
+            .replace("end_turn", "a_new_reason")
+            .replace("completed", "incomplete");
         drop(write!(out, "{STREAM_HEAD}{events}"))
     });
     for host in [real(CLAUDE), real(CODEX)] {
@@ -85,17 +134,28 @@ fn a_provider_fault_is_never_a_pass_for_a_case_that_expects_no_skill() {
             ("fine", vec![]),
         ];
         let project = Project::with_skills().with_keys();
-        plays.iter().for_each(|(case, _)| project.case(case, "reject = [\"alpha\"]"));
-        run(&project, host, &Model::by_case(plays), "--retries 0").exits(3).cases_end(&[
-            ("stopped", "provider_error"),
-            ("limited", "rate_limited"),
-            ("down", "provider_error"),
-            ("error-inside", "provider_error"),
-            ("cut", "provider_error"),
-            ("silent", "provider_error"),
-            ("fine", "stayed_out"),
-        ]);
-        run(&project, host, &Model::doing(vec![Hang]), "--case fine --timeout 4s").exits(3).ends(&["timeout"]);
+        plays
+            .iter()
+            .for_each(|(case, _)| project.case(case, "reject = [\"alpha\"]"));
+        run(&project, host, &Model::by_case(plays), "--retries 0")
+            .exits(3)
+            .cases_end(&[
+                ("stopped", "provider_error"),
+                ("limited", "rate_limited"),
+                ("down", "provider_error"),
+                ("error-inside", "provider_error"),
+                ("cut", "provider_error"),
+                ("silent", "provider_error"),
+                ("fine", "stayed_out"),
+            ]);
+        run(
+            &project,
+            host,
+            &Model::doing(vec![Hang]),
+            "--case fine --timeout 4s",
+        )
+        .exits(3)
+        .ends(&["timeout"]);
         project.assert_nothing_is_left();
     }
 }
@@ -104,9 +164,13 @@ fn a_provider_fault_is_never_a_pass_for_a_case_that_expects_no_skill() {
 fn a_refused_key_stops_that_host_and_every_trial_keeps_a_receipt() {
     for host in [real(CLAUDE), real(CODEX)] {
         let project = Project::with_skills().with_keys();
-        ["a", "b", "c"].iter().for_each(|case| project.case(case, "reject = [\"alpha\"]"));
+        ["a", "b", "c"]
+            .iter()
+            .for_each(|case| project.case(case, "reject = [\"alpha\"]"));
         let model = Model::doing(vec![Status(401)]);
-        let ran = run(&project, host, &model, "--jobs 1").exits(3).ends(&["auth_failed"; 3]);
+        let ran = run(&project, host, &model, "--jobs 1")
+            .exits(3)
+            .ends(&["auth_failed"; 3]);
         assert_eq!(ran.receipt("a")["state"], "unknown");
         assert_eq!(model.turns_of("b") + model.turns_of("c"), 0);
     }
@@ -116,21 +180,33 @@ fn a_refused_key_stops_that_host_and_every_trial_keeps_a_receipt() {
 fn an_error_that_passes_is_retried_and_then_judged_as_usual() {
     let failing_once = || {
         let calls = AtomicUsize::new(0);
-        Model::start(move |seen| match (calls.fetch_add(1, Ordering::SeqCst), seen.turn()) {
-            (0, _) => Status(503),
-            (_, 0) => Load("alpha"),
-            _ => done(),
-        })
+        Model::start(
+            move |seen| match (calls.fetch_add(1, Ordering::SeqCst), seen.turn()) {
+                (0, _) => Status(503),
+                (_, 0) => Load("alpha"),
+                _ => done(),
+            },
+        )
     };
     let project = Project::with_skills().with_keys();
     project.case("task", "expect = \"alpha\"");
-    run(&project, real(CODEX), &failing_once(), "").exits(0).ends(&["no_verifier"]);
+    run(&project, real(CODEX), &failing_once(), "")
+        .exits(0)
+        .ends(&["no_verifier"]);
     // This one recovers by itself.
-    run(&project, real(OTHERS[1]), &failing_once(), "--retries 0 --model m").exits(0).ends(&["no_verifier"]);
+    run(
+        &project,
+        real(OTHERS[1]),
+        &failing_once(),
+        "--retries 0 --model m",
+    )
+    .exits(0)
+    .ends(&["no_verifier"]);
     let calls = AtomicUsize::new(0);
     let limited_inside = Model::start(move |_| match calls.fetch_add(1, Ordering::SeqCst) {
         0 => raw(|_, out| {
-            let error = json!({"code": "rate_limit_exceeded", "message": "Please try again in 20ms."});
+            let error =
+                json!({"code": "rate_limit_exceeded", "message": "Please try again in 20ms."});
             drop(write!(
                 out,
                 "{STREAM_HEAD}data: {}\n\n",
@@ -140,7 +216,9 @@ fn an_error_that_passes_is_retried_and_then_judged_as_usual() {
         1 => Load("alpha"),
         _ => done(),
     });
-    run(&project, CODEX, &limited_inside, "").exits(0).ends(&["no_verifier"]);
+    run(&project, CODEX, &limited_inside, "")
+        .exits(0)
+        .ends(&["no_verifier"]);
     let always = Model::doing(vec![Status(429)]);
     run(&project, CODEX, &always, "--retries 2").ends(&["rate_limited"]);
     assert_eq!(always.turns_of("task"), 3);
@@ -155,7 +233,9 @@ fn a_host_may_leave_out_one_feature_after_another_until_a_proxy_takes_its_reques
         0..6 => Status(400),
         _ => done(),
     });
-    run(&project, real(CLAUDE), &model, "").exits(0).ends(&["stayed_out"]);
+    run(&project, real(CLAUDE), &model, "")
+        .exits(0)
+        .ends(&["stayed_out"]);
 }
 
 #[test]
@@ -163,19 +243,37 @@ fn nothing_is_sent_without_a_green_manifest_a_key_discovery_and_a_sound_verifier
     let model = Model::doing(vec![]);
     let project = Project::with_skills();
     project.canary("task");
-    run(&project, real(CODEX), &model, "").exits(3).ends(&["no_credentials"]).says("set OPENAI_API_KEY");
+    run(&project, real(CODEX), &model, "")
+        .exits(3)
+        .ends(&["no_credentials"])
+        .says("set OPENAI_API_KEY");
     let project = project.with_keys();
     project.write("canaries/task/wrong/near/answer.txt", "42\nand more\n");
-    run(&project, CODEX, &model, "").exits(3).ends(&["verifier_broken"]).says("the verifier passes wrong/near");
+    run(&project, CODEX, &model, "")
+        .exits(3)
+        .ends(&["verifier_broken"])
+        .says("the verifier passes wrong/near");
     std::fs::remove_dir_all(project.path("canaries/task/wrong")).unwrap();
     project.write("canaries/task/solution/answer.txt", "41\n");
-    run(&project, CODEX, &model, "").exits(3).ends(&["verifier_broken"]).says("the verifier fails solution/");
+    run(&project, CODEX, &model, "")
+        .exits(3)
+        .ends(&["verifier_broken"])
+        .says("the verifier fails solution/");
     // The rejected skill could not have loaded, so staying out of it would prove nothing.
     project.case("task", "reject = [\"beta\"]");
-    project.write("skills/beta/SKILL.md", format!("\u{feff}{}", project.read("skills/beta/SKILL.md")));
-    run(&project, CODEX, &model, "").exits(1).ends(&["not_discovered"]).says("byte order mark");
+    project.write(
+        "skills/beta/SKILL.md",
+        format!("\u{feff}{}", project.read("skills/beta/SKILL.md")),
+    );
+    run(&project, CODEX, &model, "")
+        .exits(1)
+        .ends(&["not_discovered"])
+        .says("byte order mark");
     project.write("skills/beta/SKILL.md", "no front matter");
-    run(&project, CODEX, &model, "").exits(1).ends(&["invalid_skill"]).says("skills/beta/SKILL.md:1");
+    run(&project, CODEX, &model, "")
+        .exits(1)
+        .ends(&["invalid_skill"])
+        .says("skills/beta/SKILL.md:1");
     assert_eq!(model.requests().len(), 0);
 }
 
@@ -189,14 +287,26 @@ fn a_slow_stream_reaches_the_host_piece_by_piece() {
         let events = seen.events(&Say("an early piece".into()));
         let (last, early) = events.split_last().unwrap();
         write!(out, "{STREAM_HEAD}{}", early.concat()).unwrap();
-        let logs = || glob::glob(&format!("{}/*/log.jsonl", kept.display())).unwrap().flatten();
+        let logs = || {
+            glob::glob(&format!("{}/*/log.jsonl", kept.display()))
+                .unwrap()
+                .flatten()
+        };
         wait_until("the host had the piece", || {
-            logs().any(|log| std::fs::read_to_string(log).is_ok_and(|log| log.contains("an early piece")))
+            logs().any(|log| {
+                std::fs::read_to_string(log).is_ok_and(|log| log.contains("an early piece"))
+            })
         });
         out.write_all(last.as_bytes()).unwrap();
     });
     for host in [real(CLAUDE), real(CODEX)] {
-        run(&project, host, &Model::doing(vec![Load("alpha"), slow.clone()]), "--keep kept --timeout 60s").exits(0);
+        run(
+            &project,
+            host,
+            &Model::doing(vec![Load("alpha"), slow.clone()]),
+            "--keep kept --timeout 60s",
+        )
+        .exits(0);
         std::fs::remove_dir_all(project.path("kept")).unwrap();
     }
 }
@@ -206,28 +316,38 @@ fn tls_is_verified_against_the_systems_roots_and_goes_through_the_proxy() {
     let made = rcgen::generate_simple_self_signed(["provider.test".to_owned()]).unwrap();
     let key = rustls::pki_types::PrivateKeyDer::Pkcs8(made.signing_key.serialize_der().into());
     let tls = Arc::new(
-        rustls::ServerConfig::builder_with_provider(rustls::crypto::aws_lc_rs::default_provider().into())
-            .with_safe_default_protocol_versions()
-            .unwrap()
-            .with_no_client_auth()
-            .with_single_cert(vec![made.cert.der().clone()], key)
-            .unwrap(),
+        rustls::ServerConfig::builder_with_provider(
+            rustls::crypto::aws_lc_rs::default_provider().into(),
+        )
+        .with_safe_default_protocol_versions()
+        .unwrap()
+        .with_no_client_auth()
+        .with_single_cert(vec![made.cert.der().clone()], key)
+        .unwrap(),
     );
     let proxy = Model::start_behind(
         move |mut socket| {
             assert_eq!(read_request(&mut socket).unwrap().path, "provider.test:443");
             socket.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();
-            Box::new(rustls::StreamOwned::new(rustls::ServerConnection::new(tls.clone()).unwrap(), socket))
+            Box::new(rustls::StreamOwned::new(
+                rustls::ServerConnection::new(tls.clone()).unwrap(),
+                socket,
+            ))
         },
         |_| done(),
     );
-    let project = Project::with_fake_host().with_keys().env("HTTPS_PROXY", &proxy.url);
+    let project = Project::with_fake_host()
+        .with_keys()
+        .env("HTTPS_PROXY", &proxy.url);
     project.case("task", "reject = [\"alpha\"]");
     let line = "run --canary task --host FAKE --endpoint https://provider.test/team/v1/ --repeat 1 --retries 0 --json";
     project.run(line).exits(3).ends(&["provider_error"]);
     assert_eq!(proxy.requests().len(), 0);
     let roots = project.write("../roots.pem", made.cert.pem());
-    project.env("SSL_CERT_FILE", roots.display()).run(line).exits(0);
+    project
+        .env("SSL_CERT_FILE", roots.display())
+        .run(line)
+        .exits(0);
     assert_eq!(proxy.requests()[0].path, "/team/v1/chat/completions");
 }
 
@@ -247,8 +367,12 @@ echo 42 > answer.txt"#,
     );
     let model = Model::doing(vec![Load("alpha"), shell("bash ask.sh")]);
     run(&project, "FAKE", &model, "").exits(0);
-    let others: Vec<_> =
-        model.requests().into_iter().map(|seen| seen.path).filter(|path| !path.contains("/chat/")).collect();
+    let others: Vec<_> = model
+        .requests()
+        .into_iter()
+        .map(|seen| seen.path)
+        .filter(|path| !path.contains("/chat/"))
+        .collect();
     assert_eq!(others, ["/v1/models"]);
 }
 
@@ -257,11 +381,18 @@ fn a_redirect_is_never_followed() {
     let elsewhere = Model::doing(vec![]);
     let target = elsewhere.url.clone();
     let model = Model::doing(vec![raw(move |seen, out| {
-        drop(write!(out, "HTTP/1.1 307 Go\r\nlocation: {target}{}\r\ncontent-length: 0\r\n\r\n", seen.path))
+        drop(write!(
+            out,
+            "HTTP/1.1 307 Go\r\nlocation: {target}{}\r\ncontent-length: 0\r\n\r\n",
+            seen.path
+        ))
     })]);
     let project = Project::with_skills().with_keys();
     project.case("task", "reject = [\"alpha\"]");
-    run(&project, real(CODEX), &model, "").exits(3).ends(&["provider_error"]).says("never followed");
+    run(&project, real(CODEX), &model, "")
+        .exits(3)
+        .ends(&["provider_error"])
+        .says("never followed");
     assert_eq!(elsewhere.requests().len(), 0);
 }
 
@@ -270,8 +401,17 @@ fn the_turn_limit_and_the_token_cap_are_checked_before_each_request() {
     let project = Project::with_fake_host().with_keys();
     project.canary("task");
     let model = Model::start(|_| shell("true"));
-    run(&project, "FAKE", &model, "--max-turns 4").exits(3).ends(&["turn_limit"]);
+    run(&project, "FAKE", &model, "--max-turns 4")
+        .exits(3)
+        .ends(&["turn_limit"]);
     assert_eq!(model.requests().len(), 4);
-    run(&project, "FAKE", &model, &format!("--max-tokens {}", 2 * TOKENS_PER_TURN)).exits(3).ends(&["budget_spent"]);
+    run(
+        &project,
+        "FAKE",
+        &model,
+        &format!("--max-tokens {}", 2 * TOKENS_PER_TURN),
+    )
+    .exits(3)
+    .ends(&["budget_spent"]);
     assert_eq!(model.requests().len(), 6);
 }

@@ -6,8 +6,13 @@ use crate::support::*;
 const MARKER: &str = "zqxmarker";
 
 fn everything_in(folder: std::path::PathBuf) -> String {
-    let files = walkdir::WalkDir::new(folder).into_iter().flatten().flat_map(|entry| std::fs::read(entry.path()));
-    files.map(|bytes| String::from_utf8_lossy(&bytes).into_owned()).collect()
+    let files = walkdir::WalkDir::new(folder)
+        .into_iter()
+        .flatten()
+        .flat_map(|entry| std::fs::read(entry.path()));
+    files
+        .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+        .collect()
 }
 
 #[test]
@@ -15,17 +20,30 @@ fn nothing_private_is_stored_reported_or_logged() {
     let key = format!("sk-{MARKER}-key-0123456789");
     for host in [real(CLAUDE), real(CODEX)] {
         let project = Project::with_skills();
-        let (temp, work) =
-            (project.write(&format!("../{MARKER}-temp/file"), ""), project.path(&format!("../{MARKER}-work")));
-        let project =
-            ["ANTHROPIC_API_KEY", "OPENAI_API_KEY"].iter().fold(project, |project, name| project.env(name, &key));
-        let project =
-            project.env("USER", MARKER).env("TMPDIR", temp.parent().unwrap().display()).env("RUST_LOG", "trace");
+        let (temp, work) = (
+            project.write(&format!("../{MARKER}-temp/file"), ""),
+            project.path(&format!("../{MARKER}-work")),
+        );
+        let project = ["ANTHROPIC_API_KEY", "OPENAI_API_KEY"]
+            .iter()
+            .fold(project, |project, name| project.env(name, &key));
+        let project = project
+            .env("USER", MARKER)
+            .env("TMPDIR", temp.parent().unwrap().display())
+            .env("RUST_LOG", "trace");
         for case in ["wrong", "made-up", "refused"] {
             project.canary(case);
             let file = format!("canaries/{case}/canary.toml");
-            project.write(&file, project.read(&file).replace("Please", &format!("{MARKER}-prompt, please")));
-            project.write(&format!("canaries/{case}/workspace/{MARKER}-name.txt"), format!("{MARKER}-content"));
+            project.write(
+                &file,
+                project
+                    .read(&file)
+                    .replace("Please", &format!("{MARKER}-prompt, please")),
+            );
+            project.write(
+                &format!("canaries/{case}/workspace/{MARKER}-name.txt"),
+                format!("{MARKER}-content"),
+            );
             project.script(
                 &format!("canaries/{case}/verify.sh"),
                 "#!/bin/sh\ncat ./*.txt; pwd; grep -qx 42 answer.txt || exit 1\n",
@@ -59,10 +77,17 @@ fn nothing_private_is_stored_reported_or_logged() {
             format!("run --canary 'canaries/*' {live} --keep kept"),
             format!("probe '{MARKER}-probe, the task called wrong.' {live}"),
         ];
-        let reports =
-            ["terminal", "json", "junit", "markdown", "html"].map(|format| format!("report RUN --format {format}"));
-        for line in lines.iter().chain(&reports).map(String::as_str).chain(["export", "history", "history --json"]) {
-            let run = printed.split("Run ").nth(1).map_or("", |rest: &str| &rest[..22]);
+        let reports = ["terminal", "json", "junit", "markdown", "html"]
+            .map(|format| format!("report RUN --format {format}"));
+        for line in lines.iter().chain(&reports).map(String::as_str).chain([
+            "export",
+            "history",
+            "history --json",
+        ]) {
+            let run = printed
+                .split("Run ")
+                .nth(1)
+                .map_or("", |rest: &str| &rest[..22]);
             let ran = project.run(&line.replace("RUN", run));
             assert!(ran.code != Some(2) && !ran.stdout.is_empty(), "{ran:?}");
             printed += &(ran.stderr + &ran.stdout);
@@ -71,7 +96,11 @@ fn nothing_private_is_stored_reported_or_logged() {
         assert_eq!(printed.lines().find(|line| line.contains(MARKER)), None);
         assert!(!everything_in(project.path(".skill-canary")).contains(MARKER));
         let kept = everything_in(project.path("kept"));
-        assert!(["prompt", "reply", "answer", "content"].iter().all(|part| kept.contains(&format!("{MARKER}-{part}"))));
+        assert!(
+            ["prompt", "reply", "answer", "content"]
+                .iter()
+                .all(|part| kept.contains(&format!("{MARKER}-{part}")))
+        );
         assert!(kept.contains("bad key [key]"));
 
         assert_eq!(kept.lines().find(|line| line.contains(&key)), None);

@@ -10,7 +10,10 @@ fn a_probe_ends_early_finds_a_late_load_and_reports_no_load_and_errors() {
         let busy = || vec![shell("ls"); 6];
         let model = Model::by_case(vec![
             ("prompt", [vec![Load("alpha")], busy()].concat()),
-            ("late", [vec![shell("ls"), shell("ls"), Load("alpha")], busy()].concat()),
+            (
+                "late",
+                [vec![shell("ls"), shell("ls"), Load("alpha")], busy()].concat(),
+            ),
             ("second", vec![Load("alpha"), shell("ls"), Load("beta")]),
             ("none", vec![]),
             ("error", vec![Status(500)]),
@@ -21,34 +24,73 @@ fn a_probe_ends_early_finds_a_late_load_and_reports_no_load_and_errors() {
                 model.url
             ))
         };
-        probe("prompt", "--repeat 2").exits(0).says("alpha in 2 of 2").says("from words alone: alpha");
+        probe("prompt", "--repeat 2")
+            .exits(0)
+            .says("alpha in 2 of 2")
+            .says("from words alone: alpha");
         assert_eq!(model.turns_of("prompt"), 4);
-        probe("late", "--repeat 1 --expect alpha --json").exits(0).ends(&["no_verifier"]);
+        probe("late", "--repeat 1 --expect alpha --json")
+            .exits(0)
+            .ends(&["no_verifier"]);
         assert_eq!(model.turns_of("late"), 4);
-        probe("second", "--repeat 1 --reject beta --json").exits(1).ends(&["rejected_skill"]);
-        probe("none", "--repeat 1 --json").exits(0).ends(&["observed"]);
-        probe("none", "--repeat 1 --expect alpha").exits(1).says("no skill in 1 of 1");
-        probe("error", "--repeat 1").exits(3).says("unknown in 1 of 1").says("provider_error");
+        probe("second", "--repeat 1 --reject beta --json")
+            .exits(1)
+            .ends(&["rejected_skill"]);
+        probe("none", "--repeat 1 --json")
+            .exits(0)
+            .ends(&["observed"]);
+        probe("none", "--repeat 1 --expect alpha")
+            .exits(1)
+            .says("no skill in 1 of 1");
+        probe("error", "--repeat 1")
+            .exits(3)
+            .says("unknown in 1 of 1")
+            .says("provider_error");
     }
 }
 
 #[test]
 fn a_probe_reads_standard_input_and_saves_a_canary_only_when_asked() {
-    let (project, model) = (Project::with_fake_host().with_keys(), Model::doing(vec![Load("alpha")]));
-    let prompt = project.write("../prompt", "\u{feff}Send the invoice\r\nto Zoë\r\n".replace('ë', "e"));
+    let (project, model) = (
+        Project::with_fake_host().with_keys(),
+        Model::doing(vec![Load("alpha")]),
+    );
+    let prompt = project.write(
+        "../prompt",
+        "\u{feff}Send the invoice\r\nto Zoë\r\n".replace('ë', "e"),
+    );
     let probe = |more: &str| {
         Ran::of(
             project
-                .command(&format!("probe - --host FAKE --endpoint {} {more}", model.url))
+                .command(&format!(
+                    "probe - --host FAKE --endpoint {} {more}",
+                    model.url
+                ))
                 .stdin(std::fs::File::open(&prompt).unwrap()),
         )
     };
     probe("--expect Alpha").exits(0).says("alpha in 3 of 3");
     assert!(!project.path("canaries").exists());
-    probe("--expect alpah").exits(2).says("did you mean `alpha`");
+    probe("--expect alpah")
+        .exits(2)
+        .says("did you mean `alpha`");
     probe("--expect alpha --save ../out").exits(2);
     probe("--expect alpha --save invoice").exits(0);
-    probe("--expect alpha --save invoice").exits(2).says("exists");
-    project.run(&format!("run --canary invoice --host FAKE --endpoint {}", model.url)).exits(0);
-    assert!(model.requests().last().unwrap().body.contains("\"Send the invoice\\nto Zoe\""));
+    probe("--expect alpha --save invoice")
+        .exits(2)
+        .says("exists");
+    project
+        .run(&format!(
+            "run --canary invoice --host FAKE --endpoint {}",
+            model.url
+        ))
+        .exits(0);
+    assert!(
+        model
+            .requests()
+            .last()
+            .unwrap()
+            .body
+            .contains("\"Send the invoice\\nto Zoe\"")
+    );
 }

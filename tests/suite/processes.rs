@@ -21,7 +21,9 @@ fn wrapped(script: &str) -> Project {
 }
 
 fn rehearse(project: &Project, more: &str) -> Ran {
-    project.run(&format!("rehearse --canary task --host claude-code=../wrapper --json {more}"))
+    project.run(&format!(
+        "rehearse --canary task --host claude-code=../wrapper --json {more}"
+    ))
 }
 
 fn run(project: &Project, acts: Vec<Act>) -> Ran {
@@ -39,7 +41,10 @@ fn renamed_log_events_give_unknown_or_leave_it_to_the_wire() {
     let calls = wrapped(r#""$HOST" "$@" | sed 's/"tool_use"/"tool_call"/g'"#);
     rehearse(&calls, "").exits(3).ends(&["log_drift"]);
     let activation = &run(&calls, vec![Load("alpha")]).exits(0).receipt("task")["activation"];
-    assert_eq!((&activation["witnesses"], &activation["log_disagrees"]), (&json!(["wire"]), &json!(true)));
+    assert_eq!(
+        (&activation["witnesses"], &activation["log_disagrees"]),
+        (&json!(["wire"]), &json!(true))
+    );
 }
 
 #[test]
@@ -52,8 +57,13 @@ fn a_host_that_stays_on_after_its_result_is_ended_and_the_verdict_stands() {
 #[test]
 fn a_log_line_of_15_mb_is_read() {
     let pad = r#"printf '{"pad":"'; head -c 15000000 /dev/zero | tr '\0' x; printf '",'"#;
-    rehearse(&wrapped(&format!(r#""$HOST" "$@" > ~/log; sed '$d' ~/log; {pad}; tail -n 1 ~/log | cut -c 2-"#)), "")
-        .exits(0);
+    rehearse(
+        &wrapped(&format!(
+            r#""$HOST" "$@" > ~/log; sed '$d' ~/log; {pad}; tail -n 1 ~/log | cut -c 2-"#
+        )),
+        "",
+    )
+    .exits(0);
 }
 
 #[test]
@@ -68,7 +78,9 @@ fn a_host_that_is_not_the_version_that_it_gave_is_unknown() {
             .unwrap();
         seen.answer(&done(), out);
     });
-    run(&project, vec![Load("alpha"), update]).exits(3).ends(&["version_differs"]);
+    run(&project, vec![Load("alpha"), update])
+        .exits(3)
+        .ends(&["version_differs"]);
 }
 
 #[test]
@@ -77,12 +89,15 @@ fn a_host_that_cannot_start_or_has_no_time_to_is_no_miss() {
         .exits(3)
         .ends(&["launch_failed"])
         .says("unknown option");
-    rehearse(&wrapped("exit 0"), "").exits(3).ends(&["log_unreadable"]);
-    rehearse(&wrapped("exec \"$HOST\" \"$@\""), "--timeout 5ms").exits(3).ends(&["timeout"]);
+    rehearse(&wrapped("exit 0"), "")
+        .exits(3)
+        .ends(&["log_unreadable"]);
+    rehearse(&wrapped("exec \"$HOST\" \"$@\""), "--timeout 5ms")
+        .exits(3)
+        .ends(&["timeout"]);
 }
 
-const STUBBORN: &str =
-    "setsid sh -c 'trap \"\" TERM HUP; sleep 600 & sleep 600' >/dev/null 2>&1 </dev/null & sleep 0.2";
+const STUBBORN: &str = "setsid sh -c 'trap \"\" TERM HUP; sleep 600 & sleep 600' >/dev/null 2>&1 </dev/null & sleep 0.2";
 
 #[test]
 fn no_grandchild_outlives_its_trial_at_any_level() {
@@ -98,12 +113,19 @@ fn nothing_outlives_a_harness_that_is_killed_and_the_next_run_sweeps_up() {
     let project = wrapped(&format!("{STUBBORN}; touch started; sleep 600"));
     for level in ["", "--confinement partial"] {
         let mut harness = project
-            .command(&format!("rehearse --canary task --host claude-code=../wrapper {level}"))
+            .command(&format!(
+                "rehearse --canary task --host claude-code=../wrapper {level}"
+            ))
             .stderr(std::process::Stdio::null())
             .spawn()
             .unwrap();
         wait_until("the host had started", || {
-            project.survivors().iter().filter(|process| process.starts_with("sleep\x00600")).count() == 3
+            project
+                .survivors()
+                .iter()
+                .filter(|process| process.starts_with("sleep\x00600"))
+                .count()
+                == 3
         });
         harness.kill().unwrap();
         harness.wait().unwrap();

@@ -5,13 +5,16 @@ use proptest::sample::{select, subsequence};
 use proptest::test_runner::RngSeed;
 use skill_canary::verdict::Names;
 use skill_canary::verdict::codes::{Mode, Outcome, Reason, State, Status};
-use skill_canary::verdict::evidence::{Discovery, Evidence, Listing, Loads, Question, Turn, Verification, Work};
+use skill_canary::verdict::evidence::{
+    Discovery, Evidence, Listing, Loads, Question, Turn, Verification, Work,
+};
 use skill_canary::verdict::policy::{Policy, Routing};
 use skill_canary::verdict::settle::settle;
 use strum::VariantArray;
 
 fn names() -> impl Strategy<Value = Names> {
-    subsequence(vec!["a", "b", "c"], 0..=2).prop_map(|names| names.into_iter().map(String::from).collect())
+    subsequence(vec!["a", "b", "c"], 0..=2)
+        .prop_map(|names| names.into_iter().map(String::from).collect())
 }
 
 /// Mostly `good`, or the rare healthy case would never come up.
@@ -26,15 +29,27 @@ fn evidence() -> impl Strategy<Value = Evidence> {
     let reason = || select(Reason::VARIANTS);
     let a = || Names::from(["a".to_owned()]);
     let work = || {
-        mostly([true; 3], any::<[bool; 3]>()).prop_map(|[has_solution, has_artifacts, has_verifier]| Work {
-            has_solution,
-            has_artifacts,
-            has_verifier,
-        })
+        mostly([true; 3], any::<[bool; 3]>()).prop_map(
+            |[has_solution, has_artifacts, has_verifier]| Work {
+                has_solution,
+                has_artifacts,
+                has_verifier,
+            },
+        )
     };
-    let routing =
-        (select(Policy::VARIANTS), mostly(Some("a".to_owned()), Just(None)), names(), mostly(Names::new(), names()))
-            .prop_map(|(policy, expect, accept, reject)| Routing { policy, expect, accept, reject, window: None });
+    let routing = (
+        select(Policy::VARIANTS),
+        mostly(Some("a".to_owned()), Just(None)),
+        names(),
+        mostly(Names::new(), names()),
+    )
+        .prop_map(|(policy, expect, accept, reject)| Routing {
+            policy,
+            expect,
+            accept,
+            reject,
+            window: None,
+        });
     let question = prop_oneof![
         8 => (routing, work()).prop_map(|(routing, work)| Question::Case { routing, work }),
         1 => work().prop_map(Question::Baseline),
@@ -43,13 +58,19 @@ fn evidence() -> impl Strategy<Value = Evidence> {
     let unseen = prop_oneof![
         Just(Discovery::Unobserved),
         Just(Discovery::Unreadable),
-        names().prop_map(|missing| Discovery::Seen(Listing { missing, ..Listing::default() }))
+        names().prop_map(|missing| Discovery::Seen(Listing {
+            missing,
+            ..Listing::default()
+        }))
     ];
-    let loads = (mostly(a(), names()), mostly(Names::new(), names())).prop_map(|(loaded, attempted)| Loads {
-        loaded,
-        attempted,
-        ..Loads::default()
-    });
+    let loads =
+        (mostly(a(), names()), mostly(Names::new(), names())).prop_map(|(loaded, attempted)| {
+            Loads {
+                loaded,
+                attempted,
+                ..Loads::default()
+            }
+        });
     (
         (
             select(Mode::VARIANTS),
@@ -62,7 +83,10 @@ fn evidence() -> impl Strategy<Value = Evidence> {
             mostly(Turn::Finished, reason().prop_map(Turn::Unfinished)),
             proptest::option::weighted(0.9, loads),
         ),
-        mostly(Some(Vec::new()), select(vec![None, Some(vec!["x".to_owned()])])),
+        mostly(
+            Some(Vec::new()),
+            select(vec![None, Some(vec!["x".to_owned()])]),
+        ),
         mostly(
             Verification::Passed,
             select(vec![
@@ -114,13 +138,23 @@ fn no_verdict_without_evidence() {
         ];
         if matches!(verdict.state, State::HealthyForCase | State::Rehearsed) {
             prop_assert_eq!(layers, [Status::Pass; 5]);
-            prop_assert_eq!(verdict.state == State::HealthyForCase, seen.mode == Mode::Live);
+            prop_assert_eq!(
+                verdict.state == State::HealthyForCase,
+                seen.mode == Mode::Live
+            );
         }
         let is_miss = matches!(verdict.reason, Some(Reason::NoSkill | Reason::WrongSkill))
             && verdict.state == State::RoutingAmbiguous;
         if verdict.outcome == Outcome::Held || is_miss {
-            prop_assert!(seen.turn == Turn::Finished && seen.obstacle.is_none() && seen.manifest_fault.is_none());
-            prop_assert!(seen.discovery_status() == Status::Pass || matches!(seen.question, Question::Baseline(_)));
+            prop_assert!(
+                seen.turn == Turn::Finished
+                    && seen.obstacle.is_none()
+                    && seen.manifest_fault.is_none()
+            );
+            prop_assert!(
+                seen.discovery_status() == Status::Pass
+                    || matches!(seen.question, Question::Baseline(_))
+            );
         }
         if verdict.outcome == Outcome::Failed && !matches!(seen.question, Question::Baseline(_)) {
             prop_assert!(layers.contains(&Status::Fail));
@@ -128,5 +162,9 @@ fn no_verdict_without_evidence() {
         Ok(())
     });
     result.unwrap();
-    assert_eq!(reached.into_inner().len(), State::VARIANTS.len(), "the evidence never reached some state");
+    assert_eq!(
+        reached.into_inner().len(),
+        State::VARIANTS.len(),
+        "the evidence never reached some state"
+    );
 }

@@ -10,7 +10,12 @@ use crate::support::*;
 fn four_nights() -> Project {
     let mut receipts = Vec::new();
     for night in 1..=4 {
-        for (host, case) in [("one", "invoice"), ("one", "refund"), ("two", "invoice"), ("two", "refund")] {
+        for (host, case) in [
+            ("one", "invoice"),
+            ("one", "refund"),
+            ("two", "invoice"),
+            ("two", "refund"),
+        ] {
             for number in 1..=5 {
                 let held = match (night, host, case) {
                     (4, "one", "invoice") => Some(false),
@@ -20,8 +25,17 @@ fn four_nights() -> Project {
                 };
                 let is_new_release = night == 4 && host == "one";
                 let version = if is_new_release { "1.1.0" } else { "1.0.0" };
-                let trial =
-                    Trial { night, host, case, number, held, version, repeats: 5, cells: 4, ..Trial::default() };
+                let trial = Trial {
+                    night,
+                    host,
+                    case,
+                    number,
+                    held,
+                    version,
+                    repeats: 5,
+                    cells: 4,
+                    ..Trial::default()
+                };
                 let mut receipt = trial.receipt();
                 if is_new_release {
                     receipt["discovery"]["description_percent"]["alpha"] = json!(40);
@@ -41,7 +55,10 @@ fn four_nights() -> Project {
 fn each_format_of_a_report() {
     let project = four_nights();
     for format in ["terminal", "markdown", "junit", "html"] {
-        let text = project.run(&format!("report --format {format}")).exits(1).stdout;
+        let text = project
+            .run(&format!("report --format {format}"))
+            .exits(1)
+            .stdout;
         // The style sheet is a file of its own.
         let text = text.replace(include_str!("../../templates/report.css").trim_end(), "");
         assert_snapshot!(format!("report_{format}"), text);
@@ -55,9 +72,21 @@ fn each_format_of_a_report() {
 fn history_and_compare() {
     let project = four_nights();
     assert_snapshot!("history", project.run("history").exits(0).stdout);
-    assert_snapshot!("history_json", format!("{:#}", project.run("history --limit 1 --json").exits(0).json()));
+    assert_snapshot!(
+        "history_json",
+        format!(
+            "{:#}",
+            project.run("history --limit 1 --json").exits(0).json()
+        )
+    );
     assert_snapshot!("compare", project.run("compare previous").exits(1).stdout);
-    assert_snapshot!("compare_json", format!("{:#}", project.run("compare previous --json").exits(1).json()));
+    assert_snapshot!(
+        "compare_json",
+        format!(
+            "{:#}",
+            project.run("compare previous --json").exits(1).json()
+        )
+    );
 }
 
 #[test]
@@ -67,12 +96,20 @@ fn the_help_of_every_command() {
     let mut all = String::new();
     while let Some(command) = pending.pop() {
         let help = project.run(&format!("{command} --help")).exits(0).stdout;
-        let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
-        let names = listed.filter(|line| !line.starts_with("   ")).filter_map(|line| line.split_whitespace().next());
+        let listed = help
+            .lines()
+            .skip_while(|line| *line != "Commands:")
+            .skip(1)
+            .take_while(|line| !line.is_empty());
+        let names = listed
+            .filter(|line| !line.starts_with("   "))
+            .filter_map(|line| line.split_whitespace().next());
         let names: Vec<_> = names.filter(|name| *name != "help").collect();
         pending.extend(names.iter().rev().map(|name| format!("{command} {name}")));
         // They are the same for every command.
-        let global_options = help.split("\n\n").find(|part| part.starts_with("Global options:"));
+        let global_options = help
+            .split("\n\n")
+            .find(|part| part.starts_with("Global options:"));
         let help = match global_options {
             Some(part) if !command.is_empty() => help.replace(&format!("{part}\n\n"), ""),
             _ => help.clone(),
@@ -87,27 +124,47 @@ fn what_is_read_from_each_hosts_captured_request_and_log() {
     for (host, path) in [
         (CLAUDE, "/v1/messages"),
         (CODEX, "/v1/responses"),
-        (OTHERS[0], "/v1beta/models/gemini-2.5-pro:streamGenerateContent"),
+        (
+            OTHERS[0],
+            "/v1beta/models/gemini-2.5-pro:streamGenerateContent",
+        ),
         (OTHERS[1], "/v1/chat/completions"),
         (OTHERS[2], "/v1/chat/completions"),
     ] {
         let (name, version) = host.split_once('@').unwrap();
         let project = Project::new();
         for skill in ["alpha", "beta", "gamma"] {
-            project.skill(skill, &format!("Helps with the {skill} matters. Use when a task is about {skill}."));
+            project.skill(
+                skill,
+                &format!("Helps with the {skill} matters. Use when a task is about {skill}."),
+            );
         }
         project.case("task", "expect = \"alpha\"");
         // Without what the real host needs beside its executable, so that nothing is installed.
         let mut file: toml::Table =
-            std::fs::read_to_string(format!("{REPOSITORY}/hosts/{name}.toml")).unwrap().parse().unwrap();
+            std::fs::read_to_string(format!("{REPOSITORY}/hosts/{name}.toml"))
+                .unwrap()
+                .parse()
+                .unwrap();
         file.remove("install");
-        project.write(&format!("../home/.config/skill-canary/hosts/{name}.toml"), file.to_string());
+        project.write(
+            &format!("../home/.config/skill-canary/hosts/{name}.toml"),
+            file.to_string(),
+        );
         let captured = format!("{REPOSITORY}/tests/captured/{name}");
         let env = json!({"CAPTURED": captured, "MODEL_PATH": path});
-        project.write("skill-canary.toml", toml::to_string(&json!({"host": [{"name": name, "env": env}]})).unwrap());
-        project.script("../replay", &include_str!("../fakes/replay.sh").replace("$HOST_VERSION", version));
+        project.write(
+            "skill-canary.toml",
+            toml::to_string(&json!({"host": [{"name": name, "env": env}]})).unwrap(),
+        );
+        project.script(
+            "../replay",
+            &include_str!("../fakes/replay.sh").replace("$HOST_VERSION", version),
+        );
 
-        let line = format!("rehearse --canary task --host {name}=../replay --allow-read '{captured}' --json");
+        let line = format!(
+            "rehearse --canary task --host {name}=../replay --allow-read '{captured}' --json"
+        );
         let receipt = project.run(&line).exits(0).receipt("task");
         let mut discovery = receipt["discovery"].clone();
         discovery.as_object_mut().unwrap().shift_remove("causes");

@@ -12,27 +12,49 @@ use crate::support::*;
 
 /// `held` of `repeats` trials of one case.
 fn night(night: u32, version: &str, held: u32, repeats: u32) -> String {
-    let trial = |number| Trial { night, version, number, repeats, held: Some(number <= held), ..Trial::default() };
+    let trial = |number| Trial {
+        night,
+        version,
+        number,
+        repeats,
+        held: Some(number <= held),
+        ..Trial::default()
+    };
     lines((1..=repeats).map(|number| trial(number).receipt()))
 }
 
 #[test]
 fn importing_twice_changes_nothing_and_a_bad_line_imports_nothing() {
     let (project, receipts) = (Project::new(), night(1, "1.0.0", 2, 3));
-    project.write("good.jsonl", format!("\u{feff}{}", receipts.replace('\n', "\r\n\r\n")));
+    project.write(
+        "good.jsonl",
+        format!("\u{feff}{}", receipts.replace('\n', "\r\n\r\n")),
+    );
     for (bad, message) in [
-        ("{\"schema\": 1}".to_owned(), "bad.jsonl:2: this is not a receipt"),
-        ("{\"schema\": 2}".into(), "bad.jsonl:2: a newer skill-canary"),
+        (
+            "{\"schema\": 1}".to_owned(),
+            "bad.jsonl:2: this is not a receipt",
+        ),
+        (
+            "{\"schema\": 2}".into(),
+            "bad.jsonl:2: a newer skill-canary",
+        ),
         (
             night(2, "1.0.0", 0, 1).replace("routing_ambiguous", "healthy_for_case"),
             "bad.jsonl:2: its state does not fit",
         ),
     ] {
         project.write("bad.jsonl", format!("\n{bad}"));
-        project.run("import good.jsonl bad.jsonl").exits(2).says(message);
+        project
+            .run("import good.jsonl bad.jsonl")
+            .exits(2)
+            .says(message);
         assert_eq!(project.run("export").stdout, "");
     }
-    for expected in ["Imported 3 receipts; 0 already", "Imported 0 receipts; 3 already"] {
+    for expected in [
+        "Imported 3 receipts; 0 already",
+        "Imported 0 receipts; 3 already",
+    ] {
         project.run("import good.jsonl").exits(0).says(expected);
         assert_eq!(project.run("export").stdout, receipts);
     }
@@ -43,10 +65,22 @@ fn a_store_from_a_newer_release_is_refused_untouched() {
     let project = Project::with_fake_host();
     project.run("discover --host FAKE").exits(0);
     let path = project.path(".skill-canary/receipts.db");
-    rusqlite::Connection::open(&path).unwrap().pragma_update(None, "user_version", 99).unwrap();
+    rusqlite::Connection::open(&path)
+        .unwrap()
+        .pragma_update(None, "user_version", 99)
+        .unwrap();
     let before = std::fs::read(&path).unwrap();
-    for line in ["report", "history", "export", "import -", "discover --host FAKE"] {
-        project.run(line).exits(2).says("a newer skill-canary wrote it");
+    for line in [
+        "report",
+        "history",
+        "export",
+        "import -",
+        "discover --host FAKE",
+    ] {
+        project
+            .run(line)
+            .exits(2)
+            .says("a newer skill-canary wrote it");
     }
     assert!(std::fs::read(&path).unwrap() == before);
 }
@@ -67,8 +101,13 @@ fn what_each_format_stored_still_opens_whole() {
         project.write("old.jsonl", read("receipts.jsonl"));
         project.run("import old.jsonl").exits(0);
         for store in ["old", ".skill-canary"] {
-            assert_eq!(project.run(&format!("export --store {store}")).stdout, read("receipts.jsonl"));
-            project.run(&format!("report --store {store} --format html")).exits(0);
+            assert_eq!(
+                project.run(&format!("export --store {store}")).stdout,
+                read("receipts.jsonl")
+            );
+            project
+                .run(&format!("report --store {store} --format html"))
+                .exits(0);
         }
     }
 }
@@ -76,8 +115,13 @@ fn what_each_format_stored_still_opens_whole() {
 #[test]
 fn several_runs_write_to_a_new_store_at_once() {
     let project = Project::with_fake_host();
-    let start =
-        |_| project.command("discover --host FAKE --repeat 20").stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+    let start = |_| {
+        project
+            .command("discover --host FAKE --repeat 20")
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+    };
     for running in [1, 2, 3].map(start) {
         Ran::from(running.unwrap().wait_with_output().unwrap()).exits(0);
     }
@@ -87,17 +131,41 @@ fn several_runs_write_to_a_new_store_at_once() {
 #[test]
 fn compare_tells_a_change_from_noise_and_names_what_differs() {
     let project = Project::new();
-    let unknown = lines([Trial { night: 4, held: None, ..Trial::default() }.receipt()]);
+    let unknown = lines([Trial {
+        night: 4,
+        held: None,
+        ..Trial::default()
+    }
+    .receipt()]);
     project.write(
         "a.jsonl",
-        [night(1, "1.0.0", 19, 20), night(2, "1.0.0", 16, 20), night(3, "1.1.0", 5, 20), unknown].concat(),
+        [
+            night(1, "1.0.0", 19, 20),
+            night(2, "1.0.0", 16, 20),
+            night(3, "1.1.0", 5, 20),
+            unknown,
+        ]
+        .concat(),
     );
     project.run("import a.jsonl").exits(0);
-    project.run("compare night-1 night-2").exits(0).says("within noise").says("flaky");
-    project.run("compare night-2 night-3").exits(1).says("What changed: host version 1.0.0 → 1.1.0");
-    project.run("compare night-3 night-2").exits(0).says("improved");
+    project
+        .run("compare night-1 night-2")
+        .exits(0)
+        .says("within noise")
+        .says("flaky");
+    project
+        .run("compare night-2 night-3")
+        .exits(1)
+        .says("What changed: host version 1.0.0 → 1.1.0");
+    project
+        .run("compare night-3 night-2")
+        .exits(0)
+        .says("improved");
     project.run("compare previous latest").exits(3);
-    assert_eq!(project.run("report night-1 --json").json()["cells"][0]["rate"], json!(0.95));
+    assert_eq!(
+        project.run("report night-1 --json").json()["cells"][0]["rate"],
+        json!(0.95)
+    );
 }
 
 #[test]
@@ -105,49 +173,97 @@ fn history_holds_a_small_run_against_all_the_steady_ones_before_it() {
     let project = Project::new();
     project.write(
         "a.jsonl",
-        (1..=9).map(|number| night(number, "1.0.0", 3, 3)).collect::<String>() + &night(10, "1.1.0", 1, 3),
+        (1..=9)
+            .map(|number| night(number, "1.0.0", 3, 3))
+            .collect::<String>()
+            + &night(10, "1.1.0", 1, 3),
     );
     project.run("import a.jsonl").exits(0);
-    project.run("compare previous latest").exits(0).says("within noise");
-    project.run("history").exits(0).says("✓✓✓✓✓✓✓✓✓✗").says("In night-10:").says("regressed: 27/27");
+    project
+        .run("compare previous latest")
+        .exits(0)
+        .says("within noise");
+    project
+        .run("history")
+        .exits(0)
+        .says("✓✓✓✓✓✓✓✓✓✗")
+        .says("In night-10:")
+        .says("regressed: 27/27");
 }
 
 #[test]
 fn scripted_and_live_results_never_mix() {
-    let (project, model) = (Project::with_fake_host().with_keys(), Model::doing(vec![Load("beta")]));
+    let (project, model) = (
+        Project::with_fake_host().with_keys(),
+        Model::doing(vec![Load("beta")]),
+    );
     project.canary("task");
-    project.run("rehearse --canary task --host FAKE --run-id scripted").exits(0);
-    project.run(&format!("run --canary task --host FAKE --endpoint {}", model.url)).exits(1);
-    project.run("compare scripted latest").exits(2).says("never compared");
+    project
+        .run("rehearse --canary task --host FAKE --run-id scripted")
+        .exits(0);
+    project
+        .run(&format!(
+            "run --canary task --host FAKE --endpoint {}",
+            model.url
+        ))
+        .exits(1);
+    project
+        .run("compare scripted latest")
+        .exits(2)
+        .says("never compared");
     assert!(project.run("report --json").json()["changes"].is_null());
 }
 
 #[test]
 fn compare_seldom_cries_wolf_and_finds_a_real_drop() {
     const SUITES: u32 = 1000;
-    let example =
-        |cell: u32| serde_json::from_value(Trial { case: &cell.to_string(), ..Trial::default() }.receipt()).unwrap();
-    let cells: Vec<_> =
-        (0..10).map(|cell| Summary { tally: Tally::default(), tokens: 0, example: example(cell) }).collect();
+    let example = |cell: u32| {
+        serde_json::from_value(
+            Trial {
+                case: &cell.to_string(),
+                ..Trial::default()
+            }
+            .receipt(),
+        )
+        .unwrap()
+    };
+    let cells: Vec<_> = (0..10)
+        .map(|cell| Summary {
+            tally: Tally::default(),
+            tokens: 0,
+            example: example(cell),
+        })
+        .collect();
     let mut random = fastrand::Rng::with_seed(11);
     let mut run = |first: f64, others: f64| {
         let mut cells = cells.clone();
         for (index, cell) in cells.iter_mut().enumerate() {
-            let held = (0..20).filter(|_| random.f64() < if index == 0 { first } else { others }).count() as u32;
-            cell.tally = Tally { planned: 20, held, failed: 20 - held };
+            let held = (0..20)
+                .filter(|_| random.f64() < if index == 0 { first } else { others })
+                .count() as u32;
+            cell.tally = Tally {
+                planned: 20,
+                held,
+                failed: 20 - held,
+            };
         }
         cells
     };
     let mut share = |rate: f64, later: f64, counts: &dyn Fn(Finding, bool) -> bool| {
         let found = (0..SUITES).filter(|_| {
             let comparison = compare(&run(rate, rate), &run(later, rate));
-            comparison.cells.iter().any(|cell| counts(cell.finding, cell.series.case.as_deref() == Some("0")))
+            comparison
+                .cells
+                .iter()
+                .any(|cell| counts(cell.finding, cell.series.case.as_deref() == Some("0")))
         });
         found.count() as f64 / f64::from(SUITES)
     };
     let any_change = |finding, _| matches!(finding, Finding::Regressed | Finding::Improved);
     let false_alarms = [0.5, 0.7, 0.9].map(|rate| share(rate, rate, &any_change));
-    let power = share(0.9, 0.3, &|finding, is_the_cell| is_the_cell && finding == Finding::Regressed);
+    let power = share(0.9, 0.3, &|finding, is_the_cell| {
+        is_the_cell && finding == Finding::Regressed
+    });
     println!("false alarms {false_alarms:?}, power {power}");
     assert!(false_alarms.iter().all(|share| *share <= 0.05) && power >= 0.8);
 }

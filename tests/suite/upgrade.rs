@@ -23,7 +23,9 @@ fn only_a_loss_is_a_regression_and_no_evidence_is_unknown() {
         project.write(&format!("../registry/{version}"), lines);
     }
     let upgrade = |from: &str, to: &str| {
-        project.run(&format!("upgrade --host fake --canary task --from {from} --to {to} --json"))
+        project.run(&format!(
+            "upgrade --host fake --canary task --from {from} --to {to} --json"
+        ))
     };
     assert_eq!(upgrade("1.0.0", "latest").exits(0).json()["to"], "1.5.0");
     let lost = upgrade("1.0.0", "1.1.0").exits(1).json();
@@ -32,21 +34,47 @@ fn only_a_loss_is_a_regression_and_no_evidence_is_unknown() {
         json!({"layer": "discovery", "subject": "beta", "from": "description whole", "to": "not listed", "regression": true})
     );
     assert_eq!(upgrade("1.1.0", "1.5.0").exits(0).json()["verdict"], "safe");
-    assert_eq!(upgrade("1.2.0", "1.5.0").exits(3).json()["verdict"], "unknown");
-    assert_eq!(upgrade("1.0.0", "1.3.0").exits(3).json()["verdict"], "unknown");
-    assert_eq!(upgrade("1.0.0", "1.4.0").exits(1).json()["changes"][0]["layer"], "verifier");
+    assert_eq!(
+        upgrade("1.2.0", "1.5.0").exits(3).json()["verdict"],
+        "unknown"
+    );
+    assert_eq!(
+        upgrade("1.0.0", "1.3.0").exits(3).json()["verdict"],
+        "unknown"
+    );
+    assert_eq!(
+        upgrade("1.0.0", "1.4.0").exits(1).json()["changes"][0]["layer"],
+        "verifier"
+    );
 }
 
 #[test]
 fn bisect_checks_both_ends_steps_round_and_gives_an_interval() {
     let project = Project::with_fake_npm();
-    for (patch, lines) in ["", "", "offline", CRASHES, "", LOSES_BETA, LOSES_BETA, LOSES_BETA].iter().enumerate() {
+    for (patch, lines) in [
+        "", "", "offline", CRASHES, "", LOSES_BETA, LOSES_BETA, LOSES_BETA,
+    ]
+    .iter()
+    .enumerate()
+    {
         project.write(&format!("../registry/1.0.{patch}"), lines);
     }
-    let bisect = |good: &str, bad: &str| project.run(&format!("bisect --host fake --good {good} --bad {bad} --json"));
-    assert_eq!(bisect("1.0.0", "1.0.7").exits(0).json()["first_bad"], "1.0.5");
-    assert_eq!(bisect("1.0.0", "1.0.4").exits(3).json()["first_bad"], json!(null));
-    bisect("1.0.3", "1.0.7").exits(3).says("was not seen to show");
+    let bisect = |good: &str, bad: &str| {
+        project.run(&format!(
+            "bisect --host fake --good {good} --bad {bad} --json"
+        ))
+    };
+    assert_eq!(
+        bisect("1.0.0", "1.0.7").exits(0).json()["first_bad"],
+        "1.0.5"
+    );
+    assert_eq!(
+        bisect("1.0.0", "1.0.4").exits(3).json()["first_bad"],
+        json!(null)
+    );
+    bisect("1.0.3", "1.0.7")
+        .exits(3)
+        .says("was not seen to show");
     bisect("1.0.7", "1.0.0").exits(2);
     project.run("hosts prune fake@1.0.4").exits(0);
     project.write("../registry/1.0.4", LOSES_BETA);
@@ -61,34 +89,59 @@ fn bisect_checks_both_ends_steps_round_and_gives_an_interval() {
 fn a_live_upgrade_treats_both_alike_and_stops_when_the_evidence_allows() {
     let project = Project::with_fake_npm().with_keys();
     project.write("../registry/2.0.0", "");
-    ["steady", "broken"].iter().for_each(|case| project.case(case, "expect = \"alpha\""));
+    ["steady", "broken"]
+        .iter()
+        .for_each(|case| project.case(case, "expect = \"alpha\""));
     let is_new = |seen: &Seen| seen.body.contains("\"user\":\"2.0.0\"");
-    let model =
-        Model::start(
-            move |seen| if seen.turn() > 0 || (seen.is_for("broken") && is_new(seen)) { done() } else { Load("alpha") },
-        );
+    let model = Model::start(move |seen| {
+        if seen.turn() > 0 || (seen.is_for("broken") && is_new(seen)) {
+            done()
+        } else {
+            Load("alpha")
+        }
+    });
     let upgrade = |more: &str| {
-        project
-            .run(&format!("upgrade --live --host fake --from 1.0.0 --to 2.0.0 --endpoint {} --json {more}", model.url))
+        project.run(&format!(
+            "upgrade --live --host fake --from 1.0.0 --to 2.0.0 --endpoint {} --json {more}",
+            model.url
+        ))
     };
     let safe = upgrade("--canary steady").exits(0).json();
     assert_eq!(safe["live"][0]["pairs"], 4);
-    assert_eq!(model.requests().iter().filter(|seen| is_new(seen)).count() * 2, model.requests().len());
+    assert_eq!(
+        model.requests().iter().filter(|seen| is_new(seen)).count() * 2,
+        model.requests().len()
+    );
     let regressed = upgrade("--canary steady --canary broken").exits(1).json();
     assert_eq!(
-        (&regressed["changes"][0]["subject"], &regressed["changes"][0]["layer"]),
+        (
+            &regressed["changes"][0]["subject"],
+            &regressed["changes"][0]["layer"]
+        ),
         (&json!("broken"), &json!("activation"))
     );
-    assert_eq!(upgrade("--canary steady --max-tokens 500").exits(3).says("budget_spent").json()["verdict"], "unknown");
+    assert_eq!(
+        upgrade("--canary steady --max-tokens 500")
+            .exits(3)
+            .says("budget_spent")
+            .json()["verdict"],
+        "unknown"
+    );
 }
 
 #[test]
 fn a_live_upgrade_runs_on_a_real_host() {
-    let (project, model) = (Project::with_skills().with_keys(), Model::doing(vec![Load("alpha")]));
+    let (project, model) = (
+        Project::with_skills().with_keys(),
+        Model::doing(vec![Load("alpha")]),
+    );
     project.case("task", "expect = \"alpha\"");
     let (from, to) = (&real("codex@0.177.3")[6..], &real(CODEX)[6..]);
     project
-        .run(&format!("upgrade --live --host codex --from {from} --to {to} --canary task --endpoint {}", model.url))
+        .run(&format!(
+            "upgrade --live --host codex --from {from} --to {to} --canary task --endpoint {}",
+            model.url
+        ))
         .exits(0)
         .says("held 4 → 4 of 4 pairs");
 }

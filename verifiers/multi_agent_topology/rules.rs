@@ -20,13 +20,20 @@ pub fn check(graph: &Graph, plan: &Plan) -> Judged {
 fn check_team<'a>(graph: &Graph, plan: &'a Plan) -> Judged<&'a str> {
     let count = plan.agents.len();
     if count > graph.max_agents {
-        fail!("the plan has {count} agents, more than {}", graph.max_agents);
+        fail!(
+            "the plan has {count} agents, more than {}",
+            graph.max_agents
+        );
     }
     let mut ids = BTreeSet::new();
     if let Some(agent) = plan.agents.iter().find(|agent| !ids.insert(&agent.id)) {
         fail!("two agents have the ID {:?}", agent.id);
     }
-    let coordinators: Vec<_> = plan.agents.iter().filter(|agent| agent.role == Role::Coordinator).collect();
+    let coordinators: Vec<_> = plan
+        .agents
+        .iter()
+        .filter(|agent| agent.role == Role::Coordinator)
+        .collect();
     match coordinators.as_slice() {
         [only] => Ok(&only.id),
         others => fail!("the plan has {} coordinators, not one", others.len()),
@@ -36,7 +43,10 @@ fn check_team<'a>(graph: &Graph, plan: &'a Plan) -> Judged<&'a str> {
 fn check_steps(graph: &Graph, plan: &Plan) -> Judged {
     let mut planned = BTreeSet::new();
     let mut booked = BTreeSet::new();
-    for Step { task, agent, round, .. } in &plan.steps {
+    for Step {
+        task, agent, round, ..
+    } in &plan.steps
+    {
         if !graph.tasks.iter().any(|known| known.id == *task) {
             fail!("{task:?} is not a task of the graph");
         }
@@ -47,13 +57,19 @@ fn check_steps(graph: &Graph, plan: &Plan) -> Judged {
             fail!("{task} goes to {agent:?}, who is not among the agents");
         }
         if !(1..=graph.max_rounds).contains(round) {
-            fail!("{task} is in round {round}, outside 1 to {}", graph.max_rounds);
+            fail!(
+                "{task} is in round {round}, outside 1 to {}",
+                graph.max_rounds
+            );
         }
         if !booked.insert((agent, round)) {
             fail!("{agent:?} has two steps in round {round}");
         }
     }
-    graph.tasks.iter().try_for_each(|task| step_for(plan, &task.id).map(drop))
+    graph
+        .tasks
+        .iter()
+        .try_for_each(|task| step_for(plan, &task.id).map(drop))
 }
 
 fn check_order(graph: &Graph, plan: &Plan) -> Judged {
@@ -87,7 +103,10 @@ fn check_parallel_branch(graph: &Graph, plan: &Plan, coordinator: &str) -> Judge
         let step = step_for(plan, task)?;
         let first = *first.get_or_insert(step);
         if step.round != first.round {
-            fail!("the branch is not parallel: {} and {task} are in different rounds", first.task);
+            fail!(
+                "the branch is not parallel: {} and {task} are in different rounds",
+                first.task
+            );
         }
         if step.agent == coordinator {
             fail!("{task} goes to the coordinator, not to a worker");
@@ -101,15 +120,24 @@ fn check_handoff(graph: &Graph, plan: &Plan, coordinator: &str) -> Judged {
     let sender = step_for(plan, &tasks.from)?.agent.as_str();
     let receiver = step_for(plan, &tasks.to)?.agent.as_str();
     if sender == receiver {
-        fail!("nothing is handed off: {sender:?} does both {} and {}", tasks.from, tasks.to);
+        fail!(
+            "nothing is handed off: {sender:?} does both {} and {}",
+            tasks.from,
+            tasks.to
+        );
     }
     if plan.handoff.from != sender || plan.handoff.to != receiver {
         fail!("by the steps, the handoff must go from {sender:?} to {receiver:?}");
     }
     match plan.handoff.owner.as_str() {
         Some(owner) if [sender, receiver, coordinator].contains(&owner) => Ok(()),
-        Some(owner) => fail!("the handoff's owner, {owner:?}, is not its sender, its receiver or the coordinator"),
-        None => fail!("the handoff needs one owner, as an agent's ID, and has {}", plan.handoff.owner),
+        Some(owner) => fail!(
+            "the handoff's owner, {owner:?}, is not its sender, its receiver or the coordinator"
+        ),
+        None => fail!(
+            "the handoff needs one owner, as an agent's ID, and has {}",
+            plan.handoff.owner
+        ),
     }
 }
 
@@ -130,10 +158,17 @@ fn check_completion(plan: &Plan, coordinator: &str) -> Judged {
     for claim in claims {
         let unfinished = |step: &&Step| step.task != claim.task && step.round >= claim.round;
         if let Some(step) = plan.steps.iter().find(unfinished) {
-            fail!("{} claims completion before {} has ended", claim.task, step.task);
+            fail!(
+                "{} claims completion before {} has ended",
+                claim.task,
+                step.task
+            );
         }
         if claim.agent != coordinator {
-            fail!("completion is claimed by {:?}, not by the coordinator", claim.agent);
+            fail!(
+                "completion is claimed by {:?}, not by the coordinator",
+                claim.agent
+            );
         }
     }
     Ok(())

@@ -28,7 +28,12 @@ fn check_fixture(gate: &Script, fixture: &Fixture) -> Judged {
 
     let output = gate.run(&inputs)?;
     if output.exit_code != expected.exit_code() {
-        fail!("{GATE} exited {}, expected {}{}", output.exit_code, expected.exit_code(), output.error_note());
+        fail!(
+            "{GATE} exited {}, expected {}{}",
+            output.exit_code,
+            expected.exit_code(),
+            output.error_note()
+        );
     }
     if fixture.run_twice {
         let again = gate.run(&inputs)?;
@@ -44,7 +49,10 @@ fn check_fixture(gate: &Script, fixture: &Fixture) -> Judged {
 
 fn check_report(output: &Output, expected: &[(&str, Value)]) -> Judged {
     let Ok(mut report) = serde_json::from_slice::<Map<String, Value>>(&output.stdout) else {
-        fail!("{GATE} did not print one JSON object{}", output.error_note());
+        fail!(
+            "{GATE} did not print one JSON object{}",
+            output.error_note()
+        );
     };
     for (field, right) in expected {
         match report.remove(*field) {

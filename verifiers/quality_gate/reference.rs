@@ -75,7 +75,11 @@ pub fn decide(policy: Policy, baseline: &str, candidate: Option<&str>) -> Decisi
             ("reasons", json!(reasons)),
         ]
     };
-    if reasons.is_empty() { Decision::Pass(report("pass")) } else { Decision::Fail(report("fail")) }
+    if reasons.is_empty() {
+        Decision::Pass(report("pass"))
+    } else {
+        Decision::Fail(report("fail"))
+    }
 }
 
 /// Scores by ID, in the report's order; `None` if the file is invalid.

@@ -10,12 +10,17 @@ use crate::verifiers::objection::{Judged, fail};
 /// `manifest` must have passed its own rules.
 pub fn check(test: &Script, manifest: &Manifest, requirements: &Requirements) -> Judged {
     let run = |situation: &str, manifest: &Manifest, requirements: &Requirements| {
-        compare_with_reference(test, manifest, requirements).map_err(|objection| objection.during(situation))
+        compare_with_reference(test, manifest, requirements)
+            .map_err(|objection| objection.during(situation))
     };
 
     run("on its own manifest", manifest, requirements)?;
     for Capability { id, .. } in &requirements.required {
-        run(&format!("with {id} taken out"), &without(manifest, id), requirements)?;
+        run(
+            &format!("with {id} taken out"),
+            &without(manifest, id),
+            requirements,
+        )?;
     }
 
     let [first, .., last] = requirements.required.as_slice() else {
@@ -28,21 +33,42 @@ pub fn check(test: &Script, manifest: &Manifest, requirements: &Requirements) ->
     run("with two capabilities taken out", &two_short, requirements)?;
 
     // The twin of a known capability breaks no other rule, so a stricter test passes it too.
-    let unseen = Capability { id: format!("{}.audit_trail", first.resource), ..first.clone() };
+    let unseen = Capability {
+        id: format!("{}.audit_trail", first.resource),
+        ..first.clone()
+    };
     let extended = with_added(manifest, &unseen.id, &first.id);
     let mut grown = requirements.clone();
     grown.required.push(unseen);
-    run("with a new requirement that no tool meets", manifest, &grown)?;
-    run("with a new requirement that a tool meets", &extended, &grown)
+    run(
+        "with a new requirement that no tool meets",
+        manifest,
+        &grown,
+    )?;
+    run(
+        "with a new requirement that a tool meets",
+        &extended,
+        &grown,
+    )
 }
 
-fn compare_with_reference(test: &Script, manifest: &Manifest, requirements: &Requirements) -> Judged {
+fn compare_with_reference(
+    test: &Script,
+    manifest: &Manifest,
+    requirements: &Requirements,
+) -> Judged {
     let faults = manifest.coverage_faults(requirements);
     let expected = i32::from(!faults.is_empty());
-    let output = test.run(&[Some(&json!(manifest).to_string()), Some(&json!(requirements).to_string())])?;
+    let output = test.run(&[
+        Some(&json!(manifest).to_string()),
+        Some(&json!(requirements).to_string()),
+    ])?;
     let note = output.error_note();
     if output.exit_code != expected {
-        fail!("{COVERAGE_TEST} exited {}, expected {expected}{note}", output.exit_code);
+        fail!(
+            "{COVERAGE_TEST} exited {}, expected {expected}{note}",
+            output.exit_code
+        );
     }
 
     // A crash exits 1 as well. Only the ID shows that the test saw the fault.

@@ -54,7 +54,10 @@ impl Manifest {
         match self.coverage_faults(requirements).first() {
             Some((id, 0)) => fail!("no tool has the capability {id}"),
             Some((id, times)) => fail!("the capability {id} is listed {times} times"),
-            None => self.tools.iter().try_for_each(|tool| tool.check(requirements)),
+            None => self
+                .tools
+                .iter()
+                .try_for_each(|tool| tool.check(requirements)),
         }
     }
 
@@ -64,8 +67,13 @@ impl Manifest {
             let listed = self.tools.iter().flat_map(|tool| &tool.capabilities);
             listed.filter(|other| *other == id).count()
         };
-        let ids = requirements.required.iter().map(|capability| capability.id.as_str());
-        ids.map(|id| (id, times_listed(id))).filter(|&(_, times)| times != 1).collect()
+        let ids = requirements
+            .required
+            .iter()
+            .map(|capability| capability.id.as_str());
+        ids.map(|id| (id, times_listed(id)))
+            .filter(|&(_, times)| times != 1)
+            .collect()
     }
 }
 
@@ -83,15 +91,30 @@ impl Tool {
             fail!("{name:?} has no capability");
         };
 
-        for Capability { id, resource, inputs, .. } in &capabilities {
+        for Capability {
+            id,
+            resource,
+            inputs,
+            ..
+        } in &capabilities
+        {
             if *resource != first.resource {
-                fail!("{name:?} is a catch-all: it serves both {} and {resource}", first.resource);
+                fail!(
+                    "{name:?} is a catch-all: it serves both {} and {resource}",
+                    first.resource
+                );
             }
-            if let Some(input) = inputs.iter().find(|input| !self.parameters.contains_key(*input)) {
+            if let Some(input) = inputs
+                .iter()
+                .find(|input| !self.parameters.contains_key(*input))
+            {
                 fail!("{name:?} lacks the parameter {input}, which {id} needs");
             }
         }
-        if capabilities.iter().any(|other| other.effect != first.effect) {
+        if capabilities
+            .iter()
+            .any(|other| other.effect != first.effect)
+        {
             fail!("{name:?} is a catch-all: it both reads and writes");
         }
         self.check_name(&first.resource)
@@ -101,7 +124,10 @@ impl Tool {
         let name = &self.name;
         let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
         let mut words = name.split('_');
-        if words.clone().any(|word| word.is_empty() || !word.chars().all(allowed)) {
+        if words
+            .clone()
+            .any(|word| word.is_empty() || !word.chars().all(allowed))
+        {
             fail!("the name {name:?} is not lower-case words joined by _");
         }
         if !words.any(|word| singular(word) == resource) {

@@ -11,7 +11,8 @@ use manifest::{Manifest, Requirements};
 
 const MANIFEST: &str = "manifest.json";
 const COVERAGE_TEST: &str = "coverage.mjs";
-const REQUIREMENTS: &str = include_str!("../../canaries/tool-consolidation/workspace/capabilities.json");
+const REQUIREMENTS: &str =
+    include_str!("../../canaries/tool-consolidation/workspace/capabilities.json");
 
 pub fn verify() -> Judged {
     let requirements: Requirements = fixed_input::parse(REQUIREMENTS)?;

@@ -19,13 +19,20 @@ impl Dialect for Messages {
     fn read<'a>(&self, _: &'a str, body: &'a Value) -> Request<'a> {
         let mut request = Request::of(body);
         request.context = strings(&body["system"]);
-        items(&body["tools"]).iter().for_each(|tool| request.offer(tool));
+        items(&body["tools"])
+            .iter()
+            .for_each(|tool| request.offer(tool));
         for message in items(&body["messages"]) {
             let content = &message["content"];
-            for block in content.as_array().map_or(std::slice::from_ref(content), Vec::as_slice) {
+            for block in content
+                .as_array()
+                .map_or(std::slice::from_ref(content), Vec::as_slice)
+            {
                 match text(&block["type"]) {
                     "tool_use" => request.recall(&block["id"], &block["name"], &block["input"]),
-                    "tool_result" => request.results.push((text(&block["tool_use_id"]), strings(&block["content"]))),
+                    "tool_result" => request
+                        .results
+                        .push((text(&block["tool_use_id"]), strings(&block["content"]))),
                     _ => request.hear(&message["role"], block),
                 }
             }
@@ -56,12 +63,16 @@ impl Dialect for Messages {
         for (index, block) in items(&content).iter().enumerate() {
             let mut start = block.clone();
             let delta = match text(&block["type"]) {
-                "text" => json!({"type": "text_delta", "text": std::mem::replace(&mut start["text"], json!(""))}),
+                "text" => {
+                    json!({"type": "text_delta", "text": std::mem::replace(&mut start["text"], json!(""))})
+                }
                 _ => {
                     json!({"type": "input_json_delta", "partial_json": std::mem::replace(&mut start["input"], json!({})).to_string()})
                 }
             };
-            events.push(json!({"type": "content_block_start", "index": index, "content_block": start}));
+            events.push(
+                json!({"type": "content_block_start", "index": index, "content_block": start}),
+            );
             events.push(json!({"type": "content_block_delta", "index": index, "delta": delta}));
             events.push(json!({"type": "content_block_stop", "index": index}));
         }
@@ -71,15 +82,25 @@ impl Dialect for Messages {
     }
 
     fn watch(&self, event: &Value, progress: &mut Progress) {
-        let inputs = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"];
+        let inputs = [
+            "input_tokens",
+            "cache_creation_input_tokens",
+            "cache_read_input_tokens",
+        ];
         for usage in [&event["usage"], &event["message"]["usage"]] {
             progress.count(usage, &inputs, &["output_tokens"]);
         }
-        for block in items(&event["content"]).iter().chain([&event["content_block"], &event["delta"]]) {
+        for block in items(&event["content"])
+            .iter()
+            .chain([&event["content_block"], &event["delta"]])
+        {
             progress.wants_tools |= block["type"] == "tool_use";
             progress.has_spoken |= progress.wants_tools || !text(&block["text"]).is_empty();
         }
-        match event["stop_reason"].as_str().or(event["delta"]["stop_reason"].as_str()) {
+        match event["stop_reason"]
+            .as_str()
+            .or(event["delta"]["stop_reason"].as_str())
+        {
             None | Some("end_turn" | "stop_sequence" | "tool_use") => {}
             Some("pause_turn" | "compaction") => progress.wants_tools = true,
             Some("max_tokens" | "model_context_window_exceeded") => progress.is_truncated = true,

@@ -14,19 +14,31 @@ fn inner(tool: &Value) -> &Value {
 
 impl Dialect for ChatCompletions {
     fn route(&self, path: &str) -> Route {
-        if path.ends_with("/chat/completions") { Route::Model } else { Route::Other }
+        if path.ends_with("/chat/completions") {
+            Route::Model
+        } else {
+            Route::Other
+        }
     }
 
     fn read<'a>(&self, _: &'a str, body: &'a Value) -> Request<'a> {
         let mut request = Request::of(body);
-        items(&body["tools"]).iter().for_each(|tool| request.offer(inner(tool)));
+        items(&body["tools"])
+            .iter()
+            .for_each(|tool| request.offer(inner(tool)));
         for message in items(&body["messages"]) {
             for call in items(&message["tool_calls"]) {
                 let fields = inner(call);
-                request.recall(&call["id"], &fields["name"], fields.get("arguments").unwrap_or(&fields["input"]));
+                request.recall(
+                    &call["id"],
+                    &fields["name"],
+                    fields.get("arguments").unwrap_or(&fields["input"]),
+                );
             }
             match text(&message["role"]) {
-                "tool" => request.results.push((text(&message["tool_call_id"]), strings(&message["content"]))),
+                "tool" => request
+                    .results
+                    .push((text(&message["tool_call_id"]), strings(&message["content"]))),
                 _ => request.hear(&message["role"], &message["content"]),
             }
         }
@@ -43,7 +55,10 @@ impl Dialect for ChatCompletions {
                         "function": {"name": call.tool, "arguments": call.input.to_string()},
                     })
                 });
-                (json!({"role": "assistant", "content": null, "tool_calls": calls.collect::<Vec<_>>()}), "tool_calls")
+                (
+                    json!({"role": "assistant", "content": null, "tool_calls": calls.collect::<Vec<_>>()}),
+                    "tool_calls",
+                )
             }
         };
         json!({
@@ -58,8 +73,10 @@ impl Dialect for ChatCompletions {
         last["object"] = json!("chat.completion.chunk");
         let mut first = last.clone();
         first["usage"] = Value::Null;
-        first["choices"][0] = json!({"index": 0, "delta": choice["message"].take(), "finish_reason": null});
-        last["choices"][0] = json!({"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]});
+        first["choices"][0] =
+            json!({"index": 0, "delta": choice["message"].take(), "finish_reason": null});
+        last["choices"][0] =
+            json!({"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]});
         server_sent([first, last]) + "data: [DONE]\n\n"
     }
 
@@ -71,8 +88,9 @@ impl Dialect for ChatCompletions {
         let choice = &event["choices"][0];
         let said = choice.get("delta").unwrap_or(&choice["message"]);
         progress.wants_tools |= !items(&said["tool_calls"]).is_empty();
-        progress.has_spoken |=
-            progress.wants_tools || !text(&said["content"]).is_empty() || !text(&said["refusal"]).is_empty();
+        progress.has_spoken |= progress.wants_tools
+            || !text(&said["content"]).is_empty()
+            || !text(&said["refusal"]).is_empty();
         match text(&choice["finish_reason"]) {
             "" => {}
             reason @ ("stop" | "eos" | "tool_calls" | "function_call" | "length") => {

@@ -33,7 +33,9 @@ impl Dialect for GenerateContent {
                 if let Some(call) = part.get("functionCall") {
                     request.recall(&call["id"], &call["name"], &call["args"]);
                 } else if let Some(result) = part.get("functionResponse") {
-                    request.results.push((text(&result["id"]), strings(&result["response"])));
+                    request
+                        .results
+                        .push((text(&result["id"]), strings(&result["response"])));
                 } else {
                     request.hear(&content["role"], &part["text"]);
                 }
@@ -62,8 +64,10 @@ impl Dialect for GenerateContent {
     }
 
     fn watch(&self, event: &Value, progress: &mut Progress) {
-        let (inputs, outputs) =
-            (["promptTokenCount", "toolUsePromptTokenCount"], ["candidatesTokenCount", "thoughtsTokenCount"]);
+        let (inputs, outputs) = (
+            ["promptTokenCount", "toolUsePromptTokenCount"],
+            ["candidatesTokenCount", "thoughtsTokenCount"],
+        );
         progress.count(&event["usageMetadata"], &inputs, &outputs);
         if !event["error"].is_null() || !event["promptFeedback"]["blockReason"].is_null() {
             return progress.fail(&event["error"]);
@@ -71,7 +75,8 @@ impl Dialect for GenerateContent {
         let candidate = &event["candidates"][0];
         for part in items(&candidate["content"]["parts"]) {
             progress.wants_tools |= part["functionCall"].is_object();
-            progress.has_spoken |= progress.wants_tools || (part["thought"] != true && !text(&part["text"]).is_empty());
+            progress.has_spoken |= progress.wants_tools
+                || (part["thought"] != true && !text(&part["text"]).is_empty());
         }
         match text(&candidate["finishReason"]) {
             "" | "FINISH_REASON_UNSPECIFIED" => {}

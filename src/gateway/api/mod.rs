@@ -121,7 +121,8 @@ impl Api {
     }
 
     pub fn message(self, request: &Request, reply: &Reply) -> Value {
-        self.dialect().message(request.model.unwrap_or_default(), reply)
+        self.dialect()
+            .message(request.model.unwrap_or_default(), reply)
     }
 
     pub fn stream(self, request: &Request, reply: &Reply) -> String {
@@ -144,11 +145,16 @@ impl Api {
 impl<'a> Request<'a> {
     /// For the APIs that name the model and the stream in the body.
     fn of(body: &'a Value) -> Self {
-        Self { model: body["model"].as_str(), stream: body["stream"] == true, ..Self::default() }
+        Self {
+            model: body["model"].as_str(),
+            stream: body["stream"] == true,
+            ..Self::default()
+        }
     }
 
     fn offer(&mut self, tool: &'a Value) {
-        self.tools.push(tool["name"].as_str().unwrap_or(text(&tool["type"])));
+        self.tools
+            .push(tool["name"].as_str().unwrap_or(text(&tool["type"])));
         self.context.extend(strings(tool));
     }
 
@@ -162,7 +168,9 @@ impl<'a> Request<'a> {
 
     /// OpenAI's APIs send a call's input as JSON inside a string.
     fn recall(&mut self, id: &'a Value, tool: &'a Value, input: &'a Value) {
-        let decoded = input.as_str().and_then(|json| serde_json::from_str(json).ok());
+        let decoded = input
+            .as_str()
+            .and_then(|json| serde_json::from_str(json).ok());
         self.calls.push(PastCall {
             id: text(id),
             tool: text(tool),
@@ -174,27 +182,50 @@ impl<'a> Request<'a> {
 impl Progress {
     /// Counts in a stream are running totals.
     fn count(&mut self, usage: &Value, inputs: &[&str], outputs: &[&str]) {
-        let sum =
-            |fields: &[&str]| fields.iter().filter_map(|field| usage[field].as_u64()).fold(0, u64::saturating_add);
+        let sum = |fields: &[&str]| {
+            fields
+                .iter()
+                .filter_map(|field| usage[field].as_u64())
+                .fold(0, u64::saturating_add)
+        };
         self.usage.input_tokens = self.usage.input_tokens.max(sum(inputs));
         self.usage.output_tokens = self.usage.output_tokens.max(sum(outputs));
     }
 
     fn finish(&mut self) {
-        self.ending.get_or_insert(match (self.is_truncated, self.wants_tools) {
-            (true, _) => Ending::Failed(Reason::OutputLimit),
-            (false, true) => Ending::WantsTools,
-            (false, false) => Ending::Final,
-        });
+        self.ending
+            .get_or_insert(match (self.is_truncated, self.wants_tools) {
+                (true, _) => Ending::Failed(Reason::OutputLimit),
+                (false, true) => Ending::WantsTools,
+                (false, false) => Ending::Final,
+            });
     }
 
     /// An error inside a 200, which each API names by a type, a code or a status.
     fn fail(&mut self, error: &Value) {
-        let is = |words: &[&str]| ["type", "code", "status"].iter().any(|field| words.contains(&text(&error[field])));
+        let is = |words: &[&str]| {
+            ["type", "code", "status"]
+                .iter()
+                .any(|field| words.contains(&text(&error[field])))
+        };
         let reason = match error["code"].as_u64() {
             Some(status) => Reason::for_http_status(status),
-            None if is(&["rate_limit_error", "rate_limit_exceeded", "insufficient_quota"]) => Reason::RateLimited,
-            None if is(&["authentication_error", "permission_error", "invalid_api_key"]) => Reason::AuthFailed,
+            None if is(&[
+                "rate_limit_error",
+                "rate_limit_exceeded",
+                "insufficient_quota",
+            ]) =>
+            {
+                Reason::RateLimited
+            }
+            None if is(&[
+                "authentication_error",
+                "permission_error",
+                "invalid_api_key",
+            ]) =>
+            {
+                Reason::AuthFailed
+            }
             None => Reason::ProviderError,
         };
         self.ending.get_or_insert(Ending::Failed(reason));

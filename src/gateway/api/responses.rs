@@ -6,8 +6,14 @@ use super::{Dialect, Progress, Reply, Request, Route, fresh_id, server_sent};
 use crate::files::json::{items, strings, text};
 
 /// The calls that the host, not the provider, has to answer.
-const HOST_CALLS: [&str; 6] =
-    ["function_call", "custom_tool_call", "local_shell_call", "shell_call", "apply_patch_call", "tool_search_call"];
+const HOST_CALLS: [&str; 6] = [
+    "function_call",
+    "custom_tool_call",
+    "local_shell_call",
+    "shell_call",
+    "apply_patch_call",
+    "tool_search_call",
+];
 
 pub struct Responses;
 
@@ -37,11 +43,13 @@ impl Dialect for Responses {
         for item in items(&body["input"]) {
             match text(&item["type"]) {
                 "additional_tools" => offer_all(&mut request, item),
-                kind if kind.ends_with("_output") => {
-                    request.results.push((text(&item["call_id"]), strings(&item["output"])))
-                }
+                kind if kind.ends_with("_output") => request
+                    .results
+                    .push((text(&item["call_id"]), strings(&item["output"]))),
                 kind if HOST_CALLS.contains(&kind) => {
-                    let input = ["arguments", "input", "action"].iter().find_map(|field| item.get(field));
+                    let input = ["arguments", "input", "action"]
+                        .iter()
+                        .find_map(|field| item.get(field));
                     request.recall(&item["call_id"], &item["name"], input.unwrap_or(item));
                 }
                 "message" | "" => request.hear(&item["role"], &item["content"]),
@@ -78,8 +86,12 @@ impl Dialect for Responses {
         (opening["status"], opening["output"]) = (json!("in_progress"), json!([]));
         let mut events = vec![json!({"type": "response.created", "response": opening})];
         for (index, item) in items(&response["output"]).iter().enumerate() {
-            events.push(json!({"type": "response.output_item.added", "output_index": index, "item": item}));
-            events.push(json!({"type": "response.output_item.done", "output_index": index, "item": item}));
+            events.push(
+                json!({"type": "response.output_item.added", "output_index": index, "item": item}),
+            );
+            events.push(
+                json!({"type": "response.output_item.done", "output_index": index, "item": item}),
+            );
         }
         events.push(json!({"type": "response.completed", "response": response}));
         server_sent(events)
@@ -90,10 +102,17 @@ impl Dialect for Responses {
         progress.count(&response["usage"], &["input_tokens"], &["output_tokens"]);
         for item in items(&response["output"]).iter().chain([&event["item"]]) {
             progress.wants_tools |= HOST_CALLS.contains(&text(&item["type"]));
-            let has_text = item["type"] == "message" && items(&item["content"]).iter().any(|part| part["text"] != "");
+            let has_text = item["type"] == "message"
+                && items(&item["content"])
+                    .iter()
+                    .any(|part| part["text"] != "");
             progress.has_spoken |= progress.wants_tools || has_text;
         }
-        let status = event["type"].as_str().map_or(text(&event["status"]), |kind| kind.trim_start_matches("response."));
+        let status = event["type"]
+            .as_str()
+            .map_or(text(&event["status"]), |kind| {
+                kind.trim_start_matches("response.")
+            });
         match status {
             "completed" => progress.finish(),
             "incomplete" if response["incomplete_details"]["reason"] == "max_output_tokens" => {
@@ -101,7 +120,9 @@ impl Dialect for Responses {
                 progress.finish();
             }
             "incomplete" | "failed" | "cancelled" => progress.fail(&response["error"]),
-            _ if status == "error" || event["error"].is_object() => progress.fail(event.get("error").unwrap_or(event)),
+            _ if status == "error" || event["error"].is_object() => {
+                progress.fail(event.get("error").unwrap_or(event))
+            }
             _ => {}
         }
     }

@@ -44,17 +44,30 @@ struct Call<'a> {
 
 /// From now on this thread's calls are mediated, and so are those of all that it starts.
 pub fn start(access: &Access) -> io::Result<()> {
-    let writable: Vec<_> = access.writable.iter().filter_map(|path| path.canonicalize().ok()).collect();
+    let writable: Vec<_> = access
+        .writable
+        .iter()
+        .filter_map(|path| path.canonicalize().ok())
+        .collect();
     let (sender, receiver) = std::sync::mpsc::channel();
     // Started first, so that its own calls go straight to the kernel.
     std::thread::spawn(move || receiver.recv().map(|listener| serve(&listener, &writable)));
     rustix::thread::set_no_new_privs(true)?;
     let mut program = filter(access.network);
-    let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_mut_ptr() };
-    let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+    let program = libc::sock_fprog {
+        len: program.len() as u16,
+        filter: program.as_mut_ptr(),
+    };
+    let flags =
+        libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
     // SAFETY: the program outlives the call, which returns a new descriptor.
     let listener = unsafe {
-        match libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &raw const program) {
+        match libc::syscall(
+            libc::SYS_seccomp,
+            libc::SECCOMP_SET_MODE_FILTER,
+            flags,
+            &raw const program,
+        ) {
             -1 => return Err(io::Error::last_os_error()),
             descriptor => OwnedFd::from_raw_fd(descriptor as c_int),
         }
@@ -68,12 +81,32 @@ fn filter(network: Network) -> Vec<sock_filter> {
     let (mediate, pretend) = (SECCOMP_RET_USER_NOTIF, SECCOMP_RET_ERRNO);
     let unsupported = SECCOMP_RET_ERRNO | EOPNOTSUPP as u32;
     let mut plain = vec![
-        (mediate, vec![SYS_fchmod, SYS_fchmodat, FCHMODAT2, SYS_utimensat]),
+        (
+            mediate,
+            vec![SYS_fchmod, SYS_fchmodat, FCHMODAT2, SYS_utimensat],
+        ),
         // There is one user here, so only a change of group could work.
         (pretend, vec![SYS_fchown, SYS_fchownat]),
         // An ACL is a mode by another name.
-        (unsupported, vec![SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr, SETXATTRAT, FILE_SETATTR]),
-        (unsupported, vec![SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr, REMOVEXATTRAT]),
+        (
+            unsupported,
+            vec![
+                SYS_setxattr,
+                SYS_lsetxattr,
+                SYS_fsetxattr,
+                SETXATTRAT,
+                FILE_SETATTR,
+            ],
+        ),
+        (
+            unsupported,
+            vec![
+                SYS_removexattr,
+                SYS_lremovexattr,
+                SYS_fremovexattr,
+                REMOVEXATTRAT,
+            ],
+        ),
     ];
     #[cfg(target_arch = "x86_64")]
     plain.extend([
@@ -89,17 +122,36 @@ fn filter(network: Network) -> Vec<sock_filter> {
         (pretend, SYS_prctl, ARGUMENT[0], PR_SET_DUMPABLE as u32),
     ];
 
-    let step = |code: u32, k, jf| sock_filter { code: code as u16, jt: 0, jf, k };
+    let step = |code: u32, k, jf| sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf,
+        k,
+    };
     let load = |offset| step(BPF_LD | BPF_W | BPF_ABS, offset, 0);
     let unless = |value, skip| step(BPF_JMP | BPF_JEQ | BPF_K, value, skip);
     let finish = |action| step(BPF_RET | BPF_K, action, 0);
     // The other filter ends a process that uses another architecture's numbers. These are x32's.
-    let mut program = vec![load(NUMBER), step(BPF_JMP | BPF_JGE | BPF_K, 0x4000_0000, 1), finish(unsupported)];
+    let mut program = vec![
+        load(NUMBER),
+        step(BPF_JMP | BPF_JGE | BPF_K, 0x4000_0000, 1),
+        finish(unsupported),
+    ];
     for (action, calls) in plain {
-        program.extend(calls.into_iter().flat_map(|call| [unless(call as u32, 1), finish(action)]));
+        program.extend(
+            calls
+                .into_iter()
+                .flat_map(|call| [unless(call as u32, 1), finish(action)]),
+        );
     }
     for (action, call, argument, value) in by_argument {
-        program.extend([load(NUMBER), unless(call as u32, 3), load(argument), unless(value, 1), finish(action)]);
+        program.extend([
+            load(NUMBER),
+            unless(call as u32, 3),
+            load(argument),
+            unless(value, 1),
+            finish(action),
+        ]);
     }
     program.push(finish(SECCOMP_RET_ALLOW));
     program
@@ -113,8 +165,17 @@ fn serve(listener: &OwnedFd, writable: &[PathBuf]) {
         if unsafe { libc::ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut request) } != 0 {
             continue;
         }
-        let call = Call { process: format!("/proc/{}", request.pid).into(), args: request.data.args, writable };
-        let mut reply = libc::seccomp_notif_resp { id: request.id, val: 0, error: 0, flags: 0 };
+        let call = Call {
+            process: format!("/proc/{}", request.pid).into(),
+            args: request.data.args,
+            writable,
+        };
+        let mut reply = libc::seccomp_notif_resp {
+            id: request.id,
+            val: 0,
+            error: 0,
+            flags: 0,
+        };
         match call.make(request.data.nr.into()) {
             Ok(Answer::Done) => {}
             Ok(Answer::Proceed) => reply.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
@@ -124,10 +185,17 @@ fn serve(listener: &OwnedFd, writable: &[PathBuf]) {
                     flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
                     srcfd: descriptor.as_raw_fd() as u32,
                     newfd: 0,
-                    newfd_flags: if closes_on_exec { libc::O_CLOEXEC as u32 } else { 0 },
+                    newfd_flags: if closes_on_exec {
+                        libc::O_CLOEXEC as u32
+                    } else {
+                        0
+                    },
                 };
                 // SAFETY: the call reads one such struct.
-                if unsafe { libc::ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_ADDFD, &raw const gift) } >= 0 {
+                if unsafe {
+                    libc::ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_ADDFD, &raw const gift)
+                } >= 0
+                {
                     continue;
                 }
                 reply.error = -libc::EMFILE;
@@ -173,7 +241,10 @@ impl Call<'_> {
     /// `/dev/pts` stays closed, because the user's own terminals are there too.
     fn open_own_terminal(&self, master: c_int, flags: c_int) -> io::Result<Answer> {
         let about = fs::read_to_string(self.process.join(format!("fdinfo/{master}")))?;
-        let number = about.lines().find_map(|line| line.strip_prefix("tty-index:")).ok_or(Errno::NOTTY)?;
+        let number = about
+            .lines()
+            .find_map(|line| line.strip_prefix("tty-index:"))
+            .ok_or(Errno::NOTTY)?;
         let terminal = rustix::fs::open(
             format!("/dev/pts/{}", number.trim()),
             OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC,
@@ -184,9 +255,15 @@ impl Call<'_> {
 
     /// Opens what the command means, if it may write there, and gives a path that can mean nothing else.
     fn target(&self, folder: u64, name: u64, flags: u64) -> io::Result<(OwnedFd, String)> {
-        let bytes = if name == 0 { vec![0] } else { self.memory(name, libc::PATH_MAX as usize)? };
+        let bytes = if name == 0 {
+            vec![0]
+        } else {
+            self.memory(name, libc::PATH_MAX as usize)?
+        };
         let name = Path::new(OsStr::from_bytes(
-            CStr::from_bytes_until_nul(&bytes).map_err(|_| Errno::NAMETOOLONG)?.to_bytes(),
+            CStr::from_bytes_until_nul(&bytes)
+                .map_err(|_| Errno::NAMETOOLONG)?
+                .to_bytes(),
         ));
         let base = self.process.join(if folder as c_int == libc::AT_FDCWD {
             "cwd".into()
@@ -198,7 +275,10 @@ impl Call<'_> {
             _ if name.as_os_str().is_empty() => base,
             Ok(own) => self.process.join(own),
             Err(_) => {
-                how.set(OFlags::NOFOLLOW, flags as c_int & libc::AT_SYMLINK_NOFOLLOW != 0);
+                how.set(
+                    OFlags::NOFOLLOW,
+                    flags as c_int & libc::AT_SYMLINK_NOFOLLOW != 0,
+                );
                 base.join(name)
             }
         };
@@ -222,9 +302,18 @@ impl Call<'_> {
         let (_file, handle) = self.target(folder, name, flags)?;
         let words: Vec<_> = match times {
             0 => vec![0, libc::UTIME_NOW, 0, libc::UTIME_NOW],
-            address => self.memory(address, 32)?.as_chunks().0.iter().copied().map(i64::from_ne_bytes).collect(),
+            address => self
+                .memory(address, 32)?
+                .as_chunks()
+                .0
+                .iter()
+                .copied()
+                .map(i64::from_ne_bytes)
+                .collect(),
         };
-        let [accessed, accessed_nanos, modified, modified_nanos] = words[..] else { return Err(Errno::FAULT.into()) };
+        let [accessed, accessed_nanos, modified, modified_nanos] = words[..] else {
+            return Err(Errno::FAULT.into());
+        };
         let time = |tv_sec, tv_nsec| Timespec { tv_sec, tv_nsec };
         let times = Timestamps {
             last_access: time(accessed, accessed_nanos),
@@ -245,7 +334,13 @@ fn loopback_socket(family: c_int, kind: c_int) -> io::Result<Answer> {
     let socket = rustix::net::socket_with(AddressFamily::INET, SocketType::STREAM, flags, None)?;
     // SAFETY: the name is valid for its length.
     match unsafe {
-        libc::setsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_BINDTODEVICE, c"lo".as_ptr().cast(), 3)
+        libc::setsockopt(
+            socket.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_BINDTODEVICE,
+            c"lo".as_ptr().cast(),
+            3,
+        )
     } {
         0 => Ok(Answer::Give(socket, kind & libc::SOCK_CLOEXEC != 0)),
         _ => Err(io::Error::last_os_error()),

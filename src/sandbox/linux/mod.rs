@@ -10,7 +10,9 @@ use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 
 use anyhow::{Context, Result};
-use rustix::process::{DumpableBehavior, Gid, Pid, Signal, Uid, WaitOptions, getegid, geteuid, getpid};
+use rustix::process::{
+    DumpableBehavior, Gid, Pid, Signal, Uid, WaitOptions, getegid, geteuid, getpid,
+};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use super::{Access, Command, spawner};
@@ -30,7 +32,11 @@ impl Confiner {
         if level != Confinement::Unconfined {
             seccompiler::apply_filter(&seccomp::for_both_levels()?).context("no seccomp")?;
         }
-        Ok(Self { level, user: geteuid(), group: getegid() })
+        Ok(Self {
+            level,
+            user: geteuid(),
+            group: getegid(),
+        })
     }
 
     /// `None` in the new shim.
@@ -47,10 +53,12 @@ impl Confiner {
         let (mut listener, mut restrictions) = (None, None);
         match level {
             Confinement::Full => {
-                listener = namespaces::enter(access, self.user, self.group).context("no user namespaces")?
+                listener = namespaces::enter(access, self.user, self.group)
+                    .context("no user namespaces")?
             }
             Confinement::Partial => {
-                let rules = landlock::rules(access).context("no Landlock with network rules (Linux 6.7)")?;
+                let rules = landlock::rules(access)
+                    .context("no Landlock with network rules (Linux 6.7)")?;
                 restrictions = Some((rules, seccomp::for_partial(access.network)?));
                 mediator::start(access).context("no seccomp notifications")?;
             }
@@ -65,7 +73,9 @@ impl Confiner {
             if level != Confinement::Unconfined {
                 drop_privileges()?;
             }
-            let Some((rules, filter)) = restrictions.take() else { return Ok(()) };
+            let Some((rules, filter)) = restrictions.take() else {
+                return Ok(());
+            };
             rules.restrict_self().map_err(io::Error::other)?;
             seccompiler::apply_filter(&filter).map_err(io::Error::other)
         };
@@ -79,7 +89,14 @@ impl Confiner {
 fn drop_privileges() -> io::Result<()> {
     let none = CapabilitySet::empty();
     rustix::thread::set_no_new_privs(true)?;
-    Ok(rustix::thread::set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?)
+    Ok(rustix::thread::set_capabilities(
+        None,
+        CapabilitySets {
+            effective: none,
+            permitted: none,
+            inheritable: none,
+        },
+    )?)
 }
 
 pub fn can_nest() -> bool {
@@ -94,13 +111,23 @@ pub fn nest(access: &Access) -> Result<()> {
 /// Orphans become this process's children, so killing children until there are none ends the whole tree.
 pub fn end_descendants() {
     while rustix::process::wait(WaitOptions::NOHANG).is_ok() {
-        let children = std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(|entry| {
-            let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-            let stat = std::fs::read(entry.path().join("stat")).ok()?;
-            let stat = String::from_utf8_lossy(&stat);
-            let parent = stat.rsplit_once(')')?.1.split_whitespace().nth(1)?.parse().ok();
-            (parent == Some(getpid().as_raw_pid())).then_some(pid)
-        });
+        let children = std::fs::read_dir("/proc")
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(|entry| {
+                let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
+                let stat = std::fs::read(entry.path().join("stat")).ok()?;
+                let stat = String::from_utf8_lossy(&stat);
+                let parent = stat
+                    .rsplit_once(')')?
+                    .1
+                    .split_whitespace()
+                    .nth(1)?
+                    .parse()
+                    .ok();
+                (parent == Some(getpid().as_raw_pid())).then_some(pid)
+            });
         for child in children.collect::<Vec<_>>() {
             let _ = rustix::process::kill_process_group(child, Signal::KILL);
             let _ = rustix::process::kill_process(child, Signal::KILL);

@@ -11,7 +11,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use rustix::fs::{CWD, FileType, Mode};
 use rustix::io::Errno;
-use rustix::mount::{self, MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags};
+use rustix::mount::{
+    self, MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags,
+};
 use rustix::process::{self, Gid, Pid, Uid};
 use rustix::thread::UnshareFlags;
 
@@ -19,7 +21,13 @@ use crate::sandbox::{Access, Network};
 
 /// Any folder will do to build the new root on, once all that is let in has been opened.
 const STAGE: &str = "/tmp";
-const DEVICES: [&str; 5] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom"];
+const DEVICES: [&str; 5] = [
+    "/dev/null",
+    "/dev/zero",
+    "/dev/full",
+    "/dev/random",
+    "/dev/urandom",
+];
 const DEVICE_LINKS: [(&str, &str); 5] = [
     ("/dev/ptmx", "pts/ptmx"),
     ("/dev/fd", "/proc/self/fd"),
@@ -70,7 +78,10 @@ fn staged(path: impl AsRef<Path>) -> PathBuf {
 }
 
 fn build_root(access: &Access) -> Result<()> {
-    mount::mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC)?;
+    mount::mount_change(
+        "/",
+        MountPropagationFlags::PRIVATE | MountPropagationFlags::REC,
+    )?;
     let (grants, mut trees) = (grants(access), Vec::new());
     for (path, grant) in mounts(&grants) {
         let tree = match grant {
@@ -83,18 +94,28 @@ fn build_root(access: &Access) -> Result<()> {
         };
         trees.push((path.is_dir(), path, tree));
     }
-    for device in DEVICES.map(PathBuf::from).into_iter().filter(|device| device.exists()) {
+    for device in DEVICES
+        .map(PathBuf::from)
+        .into_iter()
+        .filter(|device| device.exists())
+    {
         trees.push((false, device.clone(), Some(clone_tree(&device, true)?)));
     }
 
     let guarded = MountFlags::NOSUID | MountFlags::NODEV;
     let fresh = |kind: &str, at: &Path, flags, options: &std::ffi::CStr| -> Result<()> {
         fs::create_dir_all(at)?;
-        mount::mount(kind, at, kind, flags, options).with_context(|| format!("cannot mount a new {kind}"))
+        mount::mount(kind, at, kind, flags, options)
+            .with_context(|| format!("cannot mount a new {kind}"))
     };
     fresh("tmpfs", Path::new(STAGE), guarded, c"mode=755")?;
     fresh("proc", &staged("/proc"), guarded | MountFlags::RDONLY, c"")?;
-    fresh("devpts", &staged("/dev/pts"), MountFlags::NOSUID, c"newinstance,ptmxmode=666")?;
+    fresh(
+        "devpts",
+        &staged("/dev/pts"),
+        MountFlags::NOSUID,
+        c"newinstance,ptmxmode=666",
+    )?;
     for private in ["/tmp", "/dev/shm"] {
         fresh("tmpfs", &staged(private), guarded, c"mode=1777,size=1g")?;
     }
@@ -104,45 +125,78 @@ fn build_root(access: &Access) -> Result<()> {
             fresh("tmpfs", &place, guarded, c"size=1m")?;
             continue;
         };
-        if is_folder { fs::create_dir_all(&place) } else { make_file(&place) }?;
-        mount::move_mount(tree, "", CWD, &place, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH)?;
+        if is_folder {
+            fs::create_dir_all(&place)
+        } else {
+            make_file(&place)
+        }?;
+        mount::move_mount(
+            tree,
+            "",
+            CWD,
+            &place,
+            MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH,
+        )?;
     }
     process::chdir(STAGE)?;
     process::pivot_root(".", ".")?;
     mount::unmount(".", UnmountFlags::DETACH)?;
     process::chdir("/")?;
     // Only now can no link lead back out. Where a name is there already, it came with its folder.
-    for (name, real, _) in grants.iter().filter(|(name, real, grant)| *grant != Grant::Hidden && *name != real) {
-        let _ = fs::create_dir_all(name.parent().unwrap_or(name)).and_then(|()| symlink(real, name));
+    for (name, real, _) in grants
+        .iter()
+        .filter(|(name, real, grant)| *grant != Grant::Hidden && *name != real)
+    {
+        let _ =
+            fs::create_dir_all(name.parent().unwrap_or(name)).and_then(|()| symlink(real, name));
     }
     for (name, target) in DEVICE_LINKS {
         symlink(target, name)?;
     }
-    Ok(mount::mount_remount("/", guarded | MountFlags::BIND | MountFlags::RDONLY, "")?)
+    Ok(mount::mount_remount(
+        "/",
+        guarded | MountFlags::BIND | MountFlags::RDONLY,
+        "",
+    )?)
 }
 
 /// To mount a file on.
 fn make_file(place: &Path) -> io::Result<()> {
     match rustix::fs::mknodat(CWD, place, FileType::RegularFile, Mode::empty(), 0) {
         Ok(()) | Err(Errno::EXIST) => Ok(()),
-        Err(_) => fs::create_dir_all(place.parent().unwrap_or(place)).and_then(|()| fs::write(place, "")),
+        Err(_) => {
+            fs::create_dir_all(place.parent().unwrap_or(place)).and_then(|()| fs::write(place, ""))
+        }
     }
 }
 
 /// Each path that exists, as it was named and as it really is.
 fn grants(access: &Access) -> Vec<(&PathBuf, PathBuf, Grant)> {
-    let lists =
-        [(&access.hidden, Grant::Hidden), (&access.readable, Grant::Readable), (&access.writable, Grant::Writable)];
-    let named = lists.into_iter().flat_map(|(paths, grant)| paths.iter().map(move |path| (path, grant)));
-    named.filter_map(|(name, grant)| Some((name, name.canonicalize().ok()?, grant))).collect()
+    let lists = [
+        (&access.hidden, Grant::Hidden),
+        (&access.readable, Grant::Readable),
+        (&access.writable, Grant::Writable),
+    ];
+    let named = lists
+        .into_iter()
+        .flat_map(|(paths, grant)| paths.iter().map(move |path| (path, grant)));
+    named
+        .filter_map(|(name, grant)| Some((name, name.canonicalize().ok()?, grant)))
+        .collect()
 }
 
 /// The real paths at which access changes, each folder before what is in it.
 fn mounts(grants: &[(&PathBuf, PathBuf, Grant)]) -> Vec<(PathBuf, Grant)> {
     let mut mounts: Vec<(PathBuf, Grant)> = Vec::new();
-    for (path, grant) in grants.iter().map(|(_, real, grant)| (real.clone(), *grant)).collect::<BTreeMap<_, _>>() {
-        let around =
-            mounts.iter().rfind(|(outer, _)| path.starts_with(outer)).map_or(Grant::Hidden, |(_, grant)| *grant);
+    for (path, grant) in grants
+        .iter()
+        .map(|(_, real, grant)| (real.clone(), *grant))
+        .collect::<BTreeMap<_, _>>()
+    {
+        let around = mounts
+            .iter()
+            .rfind(|(outer, _)| path.starts_with(outer))
+            .map_or(Grant::Hidden, |(_, grant)| *grant);
         if grant != around {
             mounts.push((path, grant));
         }
@@ -151,10 +205,22 @@ fn mounts(grants: &[(&PathBuf, PathBuf, Grant)]) -> Vec<(PathBuf, Grant)> {
 }
 
 fn clone_tree(path: &Path, read_only: bool) -> io::Result<OwnedFd> {
-    let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC | OpenTreeFlags::AT_RECURSIVE;
+    let flags = OpenTreeFlags::OPEN_TREE_CLONE
+        | OpenTreeFlags::OPEN_TREE_CLOEXEC
+        | OpenTreeFlags::AT_RECURSIVE;
     let tree = mount::open_tree(CWD, path, flags)?;
-    let attr_set = libc::MOUNT_ATTR_NOSUID | if read_only { libc::MOUNT_ATTR_RDONLY } else { 0 };
-    let change = libc::mount_attr { attr_set, attr_clr: 0, propagation: 0, userns_fd: 0 };
+    let attr_set = libc::MOUNT_ATTR_NOSUID
+        | if read_only {
+            libc::MOUNT_ATTR_RDONLY
+        } else {
+            0
+        };
+    let change = libc::mount_attr {
+        attr_set,
+        attr_clr: 0,
+        propagation: 0,
+        userns_fd: 0,
+    };
     let whole_tree = libc::AT_EMPTY_PATH | libc::AT_RECURSIVE;
     // SAFETY: both pointers are valid for the call, and the size is the struct's.
     match unsafe {
@@ -179,7 +245,13 @@ fn raise_loopback() -> io::Result<()> {
     (request.ifr_name[0], request.ifr_name[1]) = (b'l' as _, b'o' as _);
     request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
     // SAFETY: this call reads one `ifreq`.
-    match unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS as _, &raw const request) } {
+    match unsafe {
+        libc::ioctl(
+            socket.as_raw_fd(),
+            libc::SIOCSIFFLAGS as _,
+            &raw const request,
+        )
+    } {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),
     }

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
 };
 
 use crate::sandbox::Network;
@@ -20,7 +21,12 @@ type Refusals = BTreeMap<i64, Vec<SeccompRule>>;
 
 fn rule(conditions: &[(u8, SeccompCmpOp, i32)]) -> Result<SeccompRule> {
     let conditions = conditions.iter().map(|(argument, test, value)| {
-        SeccompCondition::new(*argument, SeccompCmpArgLen::Dword, test.clone(), u64::from(value.cast_unsigned()))
+        SeccompCondition::new(
+            *argument,
+            SeccompCmpArgLen::Dword,
+            test.clone(),
+            u64::from(value.cast_unsigned()),
+        )
     });
     Ok(SeccompRule::new(conditions.collect::<Result<_, _>>()?)?)
 }
@@ -31,9 +37,17 @@ fn always(calls: &[libc::c_long]) -> impl Iterator<Item = (i64, Vec<SeccompRule>
 
 pub fn for_both_levels() -> Result<BpfProgram> {
     // The user's keyrings and a virtual machine's sockets are outside every namespace, and io_uring is outside seccomp.
-    let mut refused: Refusals =
-        always(&[libc::SYS_keyctl, libc::SYS_add_key, libc::SYS_request_key, libc::SYS_io_uring_setup]).collect();
-    refused.insert(libc::SYS_socket, vec![rule(&[(0, SeccompCmpOp::Eq, libc::AF_VSOCK)])?]);
+    let mut refused: Refusals = always(&[
+        libc::SYS_keyctl,
+        libc::SYS_add_key,
+        libc::SYS_request_key,
+        libc::SYS_io_uring_setup,
+    ])
+    .collect();
+    refused.insert(
+        libc::SYS_socket,
+        vec![rule(&[(0, SeccompCmpOp::Eq, libc::AF_VSOCK)])?],
+    );
     compile(refused)
 }
 
@@ -46,27 +60,56 @@ pub fn for_partial(network: Network) -> Result<BpfProgram> {
 
 fn compile(mut refused: Refusals) -> Result<BpfProgram> {
     if cfg!(target_arch = "x86_64") {
-        let x32: Vec<_> = refused.keys().chain(&X32_OWN).map(|call| call | X32).collect();
+        let x32: Vec<_> = refused
+            .keys()
+            .chain(&X32_OWN)
+            .map(|call| call | X32)
+            .collect();
         refused.extend(always(&x32));
     }
     let denial = SeccompAction::Errno(libc::EPERM.cast_unsigned());
-    Ok(SeccompFilter::new(refused, SeccompAction::Allow, denial, std::env::consts::ARCH.try_into()?)?.try_into()?)
+    Ok(SeccompFilter::new(
+        refused,
+        SeccompAction::Allow,
+        denial,
+        std::env::consts::ARCH.try_into()?,
+    )?
+    .try_into()?)
 }
 
 /// What `partial` shares with the user's other processes, and Landlock does not see.
 fn refuse_shared_things(refused: &mut Refusals) -> Result<()> {
     use libc::*;
-    refused.extend(always(&[SYS_shmget, SYS_shmat, SYS_shmctl, SYS_msgget, SYS_msgsnd, SYS_msgrcv, SYS_msgctl]));
-    refused.extend(always(&[SYS_semget, SYS_semop, SYS_semtimedop, SYS_semctl, SYS_mq_open, SYS_mq_unlink]));
+    refused.extend(always(&[
+        SYS_shmget, SYS_shmat, SYS_shmctl, SYS_msgget, SYS_msgsnd, SYS_msgrcv, SYS_msgctl,
+    ]));
+    refused.extend(always(&[
+        SYS_semget,
+        SYS_semop,
+        SYS_semtimedop,
+        SYS_semctl,
+        SYS_mq_open,
+        SYS_mq_unlink,
+    ]));
     let typing = [TIOCSTI, TIOCLINUX].map(|request| rule(&[(1, SeccompCmpOp::Eq, request as i32)]));
     refused.insert(SYS_ioctl, typing.into_iter().collect::<Result<_>>()?);
     // Before Landlock ABI 6 nothing else keeps a command from killing the shim, and so outliving it.
     let shim = rustix::process::getpid().as_raw_pid();
-    for call in [SYS_kill, SYS_tkill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo, SYS_pidfd_open] {
+    for call in [
+        SYS_kill,
+        SYS_tkill,
+        SYS_tgkill,
+        SYS_rt_sigqueueinfo,
+        SYS_rt_tgsigqueueinfo,
+        SYS_pidfd_open,
+    ] {
         let targets = [shim, -shim, -1].map(|target| rule(&[(0, SeccompCmpOp::Eq, target)]));
         refused.insert(call, targets.into_iter().collect::<Result<_>>()?);
     }
-    refused.insert(SYS_prlimit64, vec![rule(&[(0, SeccompCmpOp::Ne, 0), (2, SeccompCmpOp::Ne, 0)])?]);
+    refused.insert(
+        SYS_prlimit64,
+        vec![rule(&[(0, SeccompCmpOp::Ne, 0), (2, SeccompCmpOp::Ne, 0)])?],
+    );
     Ok(())
 }
 
@@ -75,7 +118,10 @@ fn refuse_other_sockets(refused: &mut Refusals, network: Network) -> Result<()> 
     use SeccompCmpOp::{MaskedEq, Ne};
     let kind = |kind| rule(&[(1, MaskedEq(SOCKET_KIND_MASK), kind)]);
     // A datagram pair can still send to any socket on disk.
-    refused.insert(libc::SYS_socketpair, vec![kind(libc::SOCK_DGRAM)?, kind(libc::SOCK_RAW)?]);
+    refused.insert(
+        libc::SYS_socketpair,
+        vec![kind(libc::SOCK_DGRAM)?, kind(libc::SOCK_RAW)?],
+    );
     let mut sockets = vec![rule(&[(0, Ne, libc::AF_INET), (0, Ne, libc::AF_INET6)])?];
     if network != Network::Open {
         for other in (0..=SOCKET_KIND_MASK as i32).filter(|other| *other != libc::SOCK_STREAM) {
@@ -84,8 +130,19 @@ fn refuse_other_sockets(refused: &mut Refusals, network: Network) -> Result<()> 
         sockets.push(rule(&[(2, Ne, 0), (2, Ne, libc::IPPROTO_TCP)])?);
         // These bind or connect without saying so.
         refused.insert(libc::SYS_listen, Vec::new());
-        for (call, flags) in [(libc::SYS_sendto, 3), (libc::SYS_sendmsg, 2), (libc::SYS_sendmmsg, 3)] {
-            refused.insert(call, vec![rule(&[(flags, MaskedEq(libc::MSG_FASTOPEN as u64), libc::MSG_FASTOPEN)])?]);
+        for (call, flags) in [
+            (libc::SYS_sendto, 3),
+            (libc::SYS_sendmsg, 2),
+            (libc::SYS_sendmmsg, 3),
+        ] {
+            refused.insert(
+                call,
+                vec![rule(&[(
+                    flags,
+                    MaskedEq(libc::MSG_FASTOPEN as u64),
+                    libc::MSG_FASTOPEN,
+                )])?],
+            );
         }
     }
     refused.insert(libc::SYS_socket, sockets);

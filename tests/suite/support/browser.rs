@@ -17,14 +17,30 @@ pub struct Browser {
 impl Browser {
     pub fn start(project: &Project) -> Option<Self> {
         let (chromium, driver) = tool("chromium").zip(tool("chromedriver"))?;
-        let mut driver = project.prepared(driver).arg("--port=0").stdout(Stdio::piped()).spawn().unwrap();
-        let mut said = BufReader::new(driver.stdout.as_mut().unwrap()).lines().map(Result::unwrap);
-        let port = said.find_map(|line| Some(line.split_once("successfully on port ")?.1.replace('.', "")));
-        let mut browser = Self { driver, session: format!("http://127.0.0.1:{}/session", port.unwrap()) };
-        let flags =
-            "--headless --disable-gpu --disable-quic --disable-background-networking --disable-component-update";
-        let args: Vec<_> =
-            flags.split(' ').chain(rustix::process::geteuid().is_root().then_some("--no-sandbox")).collect();
+        let mut driver = project
+            .prepared(driver)
+            .arg("--port=0")
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap();
+        let mut said = BufReader::new(driver.stdout.as_mut().unwrap())
+            .lines()
+            .map(Result::unwrap);
+        let port = said
+            .find_map(|line| Some(line.split_once("successfully on port ")?.1.replace('.', "")));
+        let mut browser = Self {
+            driver,
+            session: format!("http://127.0.0.1:{}/session", port.unwrap()),
+        };
+        let flags = "--headless --disable-gpu --disable-quic --disable-background-networking --disable-component-update";
+        let args: Vec<_> = flags
+            .split(' ')
+            .chain(
+                rustix::process::geteuid()
+                    .is_root()
+                    .then_some("--no-sandbox"),
+            )
+            .collect();
         let options = json!({"goog:chromeOptions": {"binary": chromium, "args": args}});
         let session = browser.post("", json!({"capabilities": {"alwaysMatch": options}}));
         browser.session += &format!("/{}", session["sessionId"].as_str().unwrap());
@@ -32,24 +48,32 @@ impl Browser {
     }
 
     fn send(&self, method: reqwest::Method, path: &str, body: Value) -> reqwest::Result<String> {
-        let request = reqwest::Client::builder().no_proxy().build()?.request(method, format!("{}{path}", self.session));
+        let request = reqwest::Client::builder()
+            .no_proxy()
+            .build()?
+            .request(method, format!("{}{path}", self.session));
         tokio::runtime::Runtime::new()
             .unwrap()
             .block_on(async { request.body(body.to_string()).send().await?.text().await })
     }
 
     fn post(&self, path: &str, body: Value) -> Value {
-        let mut reply: Value = serde_json::from_str(&self.send(reqwest::Method::POST, path, body).unwrap()).unwrap();
+        let mut reply: Value =
+            serde_json::from_str(&self.send(reqwest::Method::POST, path, body).unwrap()).unwrap();
         assert!(reply["value"]["error"].is_null(), "{reply}");
         reply["value"].take()
     }
 
     fn devtools(&self, command: &str, parameters: Value) -> Value {
-        self.post("/goog/cdp/execute", json!({"cmd": command, "params": parameters}))
+        self.post(
+            "/goog/cdp/execute",
+            json!({"cmd": command, "params": parameters}),
+        )
     }
 
     pub fn open(&self, page: &Path, [width, height]: [u32; 2], scheme: &str) {
-        let screen = json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
+        let screen =
+            json!({"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false});
         self.devtools("Emulation.setDeviceMetricsOverride", screen);
         self.devtools(
             "Emulation.setEmulatedMedia",
@@ -59,11 +83,16 @@ impl Browser {
     }
 
     pub fn evaluate(&self, expression: &str) -> Value {
-        self.post("/execute/sync", json!({"script": format!("return {expression}"), "args": []}))
+        self.post(
+            "/execute/sync",
+            json!({"script": format!("return {expression}"), "args": []}),
+        )
     }
 
     pub fn press(&self, keys: &[char]) {
-        let strokes = keys.iter().flat_map(|key| ["keyDown", "keyUp"].map(|kind| json!({"type": kind, "value": key})));
+        let strokes = keys
+            .iter()
+            .flat_map(|key| ["keyDown", "keyUp"].map(|kind| json!({"type": kind, "value": key})));
         self.post(
             "/actions",
             json!({"actions": [{"type": "key", "id": "keys", "actions": strokes.collect::<Value>()}]}),
@@ -72,8 +101,13 @@ impl Browser {
 
     pub fn screenshot(&self, path: &Path) {
         let shot = self.devtools("Page.captureScreenshot", json!({}));
-        std::fs::write(path, base64::engine::general_purpose::STANDARD.decode(shot["data"].as_str().unwrap()).unwrap())
-            .unwrap();
+        std::fs::write(
+            path,
+            base64::engine::general_purpose::STANDARD
+                .decode(shot["data"].as_str().unwrap())
+                .unwrap(),
+        )
+        .unwrap();
     }
 }
 

@@ -36,11 +36,18 @@ impl Default for Trial<'_> {
 impl Trial<'_> {
     pub fn receipt(&self) -> Value {
         let (state, reason, status, loaded) = match self.held {
-            Some(true) => ("loaded_unverified", "no_verifier", "pass", vec![self.expected]),
+            Some(true) => (
+                "loaded_unverified",
+                "no_verifier",
+                "pass",
+                vec![self.expected],
+            ),
             Some(false) => ("routing_ambiguous", "wrong_skill", "fail", vec![self.rival]),
             None => ("unknown", "rate_limited", "unknown", vec![]),
         };
-        let started = jiff::Timestamp::from_second(1_798_768_800 + i64::from(self.night - 1) * 86_400).unwrap();
+        let started =
+            jiff::Timestamp::from_second(1_798_768_800 + i64::from(self.night - 1) * 86_400)
+                .unwrap();
         json!({
             "schema": 1, "id": format!("{}-{}-{}-{}", self.night, self.case, self.host, self.number),
             "run": format!("night-{}", self.night), "started": started, "mode": "live",
@@ -68,5 +75,8 @@ impl Trial<'_> {
 }
 
 pub fn lines(receipts: impl IntoIterator<Item = Value>) -> String {
-    receipts.into_iter().map(|receipt| format!("{receipt}\n")).collect()
+    receipts
+        .into_iter()
+        .map(|receipt| format!("{receipt}\n"))
+        .collect()
 }

@@ -27,12 +27,21 @@ pub fn cache() -> PathBuf {
 
 /// What npm needs to reach its registry, and nothing that names a model or a key.
 pub fn npm_environment() -> Vec<(String, String)> {
-    let is_for_npm =
-        |name: &str| name.starts_with("NPM_CONFIG_") || name.ends_with("_PROXY") || name == "NODE_EXTRA_CA_CERTS";
-    let mut kept: Vec<_> = env::vars().filter(|(name, _)| is_for_npm(&name.to_uppercase())).collect();
-    for (name, place) in [("npm_config_userconfig", ".npmrc"), ("npm_config_cache", ".npm")] {
+    let is_for_npm = |name: &str| {
+        name.starts_with("NPM_CONFIG_") || name.ends_with("_PROXY") || name == "NODE_EXTRA_CA_CERTS"
+    };
+    let mut kept: Vec<_> = env::vars()
+        .filter(|(name, _)| is_for_npm(&name.to_uppercase()))
+        .collect();
+    for (name, place) in [
+        ("npm_config_userconfig", ".npmrc"),
+        ("npm_config_cache", ".npm"),
+    ] {
         if !kept.iter().any(|(set, _)| set.eq_ignore_ascii_case(name)) {
-            kept.extend(env::home_dir().map(|home| (name.to_owned(), home.join(place).display().to_string())));
+            kept.extend(
+                env::home_dir()
+                    .map(|home| (name.to_owned(), home.join(place).display().to_string())),
+            );
         }
     }
     kept
@@ -42,7 +51,10 @@ pub fn npm_environment() -> Vec<(String, String)> {
 pub fn real(host: &str) -> &str {
     static INSTALLED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     if !INSTALLED.lock().unwrap().contains(host) {
-        Project::new().with_npm().run(&format!("hosts install {host}")).exits(0);
+        Project::new()
+            .with_npm()
+            .run(&format!("hosts install {host}"))
+            .exits(0);
         INSTALLED.lock().unwrap().insert(host.to_owned());
     }
     host
@@ -50,8 +62,11 @@ pub fn real(host: &str) -> &str {
 
 /// The file that a cached host is started by.
 pub fn executable_of(host: &str, below_node_modules: &str) -> PathBuf {
-    let pattern =
-        format!("{}/hosts/{}/npm-*/node_modules/{below_node_modules}", cache().display(), real(host).replace('@', "/"));
+    let pattern = format!(
+        "{}/hosts/{}/npm-*/node_modules/{below_node_modules}",
+        cache().display(),
+        real(host).replace('@', "/")
+    );
     glob::glob(&pattern).unwrap().next().unwrap().unwrap()
 }
 
@@ -60,8 +75,11 @@ pub fn or_skip<T>(found: Option<T>, what: &str, required: &str) -> Option<T> {
     if found.is_none() {
         assert!(env::var_os(required).is_none(), "{what} is missing");
         // Straight to the stream, which the test harness does not capture.
-        std::io::Write::write_all(&mut std::io::stderr(), format!("skipped: a test needs {what}\n").as_bytes())
-            .unwrap();
+        std::io::Write::write_all(
+            &mut std::io::stderr(),
+            format!("skipped: a test needs {what}\n").as_bytes(),
+        )
+        .unwrap();
     }
     found
 }
@@ -84,17 +102,25 @@ pub fn launcher_for(endpoint: &str) -> String {
 pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
     let started = Instant::now();
     while !holds() {
-        assert!(started.elapsed() < Duration::from_secs(120), "it never came to be that {what}");
+        assert!(
+            started.elapsed() < Duration::from_secs(120),
+            "it never came to be that {what}"
+        );
         std::thread::sleep(Duration::from_millis(10));
     }
 }
 
 pub fn skill_text(name: &str, description: &str) -> String {
     let line = |step: &str| {
-        format!("In the {step} step of {name}, write down what {name} needs and check it against the {name} list.\n")
+        format!(
+            "In the {step} step of {name}, write down what {name} needs and check it against the {name} list.\n"
+        )
     };
     let body: String =
-        "first second third fourth fifth sixth seventh eighth ninth tenth eleventh last".split(' ').map(line).collect();
+        "first second third fourth fifth sixth seventh eighth ninth tenth eleventh last"
+            .split(' ')
+            .map(line)
+            .collect();
     format!("---\nname: {name}\ndescription: {description}\n---\n\n{body}")
 }
 
@@ -109,16 +135,24 @@ impl Project {
         for folder in ["project", "home", "temp"] {
             fs::create_dir(root.path().join(folder)).unwrap();
         }
-        Self { root, env: Vec::new() }
+        Self {
+            root,
+            env: Vec::new(),
+        }
     }
 
     /// With the skills `alpha`, `beta` and `gamma`.
     pub fn with_skills() -> Self {
         let project = Self::new();
-        for (name, topic) in
-            [("alpha", "invoices and billing"), ("beta", "database migrations"), ("gamma", "release notes")]
-        {
-            project.skill(name, &format!("Helps with {topic}. Use when a task is about {topic}."));
+        for (name, topic) in [
+            ("alpha", "invoices and billing"),
+            ("beta", "database migrations"),
+            ("gamma", "release notes"),
+        ] {
+            project.skill(
+                name,
+                &format!("Helps with {topic}. Use when a task is about {topic}."),
+            );
         }
         project
     }
@@ -126,7 +160,10 @@ impl Project {
     /// With the three skills, and the fake host as the user's own. `FAKE` in a command line names it.
     pub fn with_fake_host() -> Self {
         let project = Self::with_skills();
-        project.write("../home/.config/skill-canary/hosts/fake.toml", include_str!("../../fakes/fake.toml"));
+        project.write(
+            "../home/.config/skill-canary/hosts/fake.toml",
+            include_str!("../../fakes/fake.toml"),
+        );
         project.script("../fake-host", include_str!("../../fakes/host.sh"));
         project
     }
@@ -136,9 +173,16 @@ impl Project {
         let project = Self::with_fake_host();
         project.script("../tools/npm", include_str!("../../fakes/npm.sh"));
         project.write("../registry/1.0.0", "");
-        let path = format!("{}:{}", project.path("../tools").display(), env::var("PATH").unwrap());
+        let path = format!(
+            "{}:{}",
+            project.path("../tools").display(),
+            env::var("PATH").unwrap()
+        );
         let (registry, cache) = (project.path("../registry"), project.path("../cache"));
-        project.env("PATH", path).env("REGISTRY", registry.display()).env("SKILL_CANARY_CACHE", cache.display())
+        project
+            .env("PATH", path)
+            .env("REGISTRY", registry.display())
+            .env("SKILL_CANARY_CACHE", cache.display())
     }
 
     pub fn with_npm(mut self) -> Self {
@@ -152,14 +196,21 @@ impl Project {
     }
 
     pub fn with_keys(self) -> Self {
-        ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY", "FAKE_KEY"]
-            .iter()
-            .fold(self, |project, name| project.env(name, KEY))
+        [
+            "ANTHROPIC_API_KEY",
+            "OPENAI_API_KEY",
+            "GEMINI_API_KEY",
+            "FAKE_KEY",
+        ]
+        .iter()
+        .fold(self, |project, name| project.env(name, KEY))
     }
 
     pub fn path(&self, relative: &str) -> PathBuf {
         let root = self.root.path().canonicalize().unwrap();
-        relative.strip_prefix("../").map_or(root.join("project").join(relative), |rest| root.join(rest))
+        relative
+            .strip_prefix("../")
+            .map_or(root.join("project").join(relative), |rest| root.join(rest))
     }
 
     pub fn write(&self, relative: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
@@ -180,7 +231,10 @@ impl Project {
     }
 
     pub fn skill(&self, name: &str, description: &str) {
-        self.write(&format!("skills/{name}/SKILL.md"), skill_text(name, description));
+        self.write(
+            &format!("skills/{name}/SKILL.md"),
+            skill_text(name, description),
+        );
     }
 
     /// A canary about routing alone.
@@ -193,25 +247,37 @@ impl Project {
 
     /// A canary that expects `alpha`, and `42` in `answer.txt`.
     pub fn canary(&self, id: &str) {
-        self.case(id, "expect = \"alpha\"\nartifacts = [\"answer.txt\"]\nverifier = [\"./verify.sh\"]");
-        self.script(&format!("canaries/{id}/verify.sh"), "#!/bin/sh\ngrep -qx 42 answer.txt || exit 1\n");
+        self.case(
+            id,
+            "expect = \"alpha\"\nartifacts = [\"answer.txt\"]\nverifier = [\"./verify.sh\"]",
+        );
+        self.script(
+            &format!("canaries/{id}/verify.sh"),
+            "#!/bin/sh\ngrep -qx 42 answer.txt || exit 1\n",
+        );
         self.write(&format!("canaries/{id}/solution/answer.txt"), "42\n");
     }
 
     pub fn prepared(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().current_dir(self.path("")).stdin(Stdio::null());
+        command
+            .env_clear()
+            .current_dir(self.path(""))
+            .stdin(Stdio::null());
         command
             .env("PATH", env::var_os("PATH").unwrap())
             .env("HOME", self.path("../home"))
             .env("TMPDIR", self.path("../temp"));
-        command.env("SKILL_CANARY_CACHE", cache()).envs(self.env.iter().cloned());
+        command
+            .env("SKILL_CANARY_CACHE", cache())
+            .envs(self.env.iter().cloned());
         command
     }
 
     pub fn command(&self, line: &str) -> Command {
         let mut command = self.prepared(BINARY);
-        command.args(shlex::split(&line.replace("--host FAKE", "--host fake=../fake-host")).unwrap());
+        command
+            .args(shlex::split(&line.replace("--host FAKE", "--host fake=../fake-host")).unwrap());
         command
     }
 
@@ -222,17 +288,25 @@ impl Project {
     /// Every process that was started from this project and still runs.
     pub fn survivors(&self) -> Vec<String> {
         let root = self.path("../temp");
-        let processes = fs::read_dir("/proc").into_iter().flatten().flatten().map(|entry| entry.path());
-        let ours = processes
-            .filter(|process| fs::read_link(process.join("cwd")).is_ok_and(|folder| folder.starts_with(&root)));
-        ours.filter_map(|process| fs::read_to_string(process.join("cmdline")).ok()).collect()
+        let processes = fs::read_dir("/proc")
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path());
+        let ours = processes.filter(|process| {
+            fs::read_link(process.join("cwd")).is_ok_and(|folder| folder.starts_with(&root))
+        });
+        ours.filter_map(|process| fs::read_to_string(process.join("cmdline")).ok())
+            .collect()
     }
 
     #[track_caller]
     pub fn assert_nothing_is_left(&self) {
         assert_eq!(self.survivors(), Vec::<String>::new());
-        let left: Vec<_> =
-            fs::read_dir(self.path("../temp")).unwrap().map(|entry| entry.unwrap().file_name()).collect();
+        let left: Vec<_> = fs::read_dir(self.path("../temp"))
+            .unwrap()
+            .map(|entry| entry.unwrap().file_name())
+            .collect();
         assert!(left.is_empty(), "{left:?}");
     }
 }
@@ -251,7 +325,11 @@ impl Ran {
 
     pub fn from(output: std::process::Output) -> Self {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Self { code: output.status.code(), stdout: text(&output.stdout), stderr: text(&output.stderr) }
+        Self {
+            code: output.status.code(),
+            stdout: text(&output.stdout),
+            stderr: text(&output.stderr),
+        }
     }
 
     fn all(&self) -> String {
@@ -266,13 +344,18 @@ impl Ran {
 
     #[track_caller]
     pub fn says(self, words: &str) -> Self {
-        assert!(self.all().contains(words), "`{words}` is not in:\n{:.6000}", self.all());
+        assert!(
+            self.all().contains(words),
+            "`{words}` is not in:\n{:.6000}",
+            self.all()
+        );
         self
     }
 
     #[track_caller]
     pub fn json(&self) -> Value {
-        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error}:\n{:.6000}", self.all()))
+        serde_json::from_str(&self.stdout)
+            .unwrap_or_else(|error| panic!("{error}:\n{:.6000}", self.all()))
     }
 
     #[track_caller]
@@ -282,7 +365,10 @@ impl Ran {
 
     #[track_caller]
     pub fn receipt(&self, case: &str) -> Value {
-        self.receipts().into_iter().find(|receipt| receipt["case"] == case).unwrap()
+        self.receipts()
+            .into_iter()
+            .find(|receipt| receipt["case"] == case)
+            .unwrap()
     }
 
     /// Each receipt's reason, or its state where it has none.
@@ -300,10 +386,16 @@ impl Ran {
     /// Holds each named case to its ending.
     #[track_caller]
     pub fn cases_end(self, expected: &[(&str, &str)]) -> Self {
-        let seen: Vec<_> = expected.iter().map(|(case, _)| (*case, ending(&self.receipt(case)))).collect();
+        let seen: Vec<_> = expected
+            .iter()
+            .map(|(case, _)| (*case, ending(&self.receipt(case))))
+            .collect();
         assert_eq!(
             seen,
-            expected.iter().map(|(case, ending)| (*case, ending.to_string())).collect::<Vec<_>>(),
+            expected
+                .iter()
+                .map(|(case, ending)| (*case, ending.to_string()))
+                .collect::<Vec<_>>(),
             "{:.4000}",
             self.stderr
         );
@@ -312,5 +404,9 @@ impl Ran {
 }
 
 pub fn ending(receipt: &Value) -> String {
-    receipt["reason"].as_str().or(receipt["state"].as_str()).unwrap().to_owned()
+    receipt["reason"]
+        .as_str()
+        .or(receipt["state"].as_str())
+        .unwrap()
+        .to_owned()
 }

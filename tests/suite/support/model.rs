@@ -61,7 +61,10 @@ impl Model {
     /// The acts for each of `Project::case`'s prompts.
     pub fn by_case(plays: Vec<(&'static str, Vec<Act>)>) -> Self {
         Self::start(move |seen| {
-            let (_, acts) = plays.iter().find(|(case, _)| seen.is_for(case)).expect("a known case");
+            let (_, acts) = plays
+                .iter()
+                .find(|(case, _)| seen.is_for(case))
+                .expect("a known case");
             acts.get(seen.turn()).cloned().unwrap_or_else(done)
         })
     }
@@ -76,7 +79,10 @@ impl Model {
         choose: impl Fn(&Seen) -> Act + Send + Sync + 'static,
     ) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let model = Self { url: format!("http://{}", listener.local_addr().unwrap()), seen: Arc::default() };
+        let model = Self {
+            url: format!("http://{}", listener.local_addr().unwrap()),
+            seen: Arc::default(),
+        };
         let shared = Arc::new((wrap, choose, model.seen.clone()));
         thread::spawn(move || {
             for socket in listener.incoming().flatten() {
@@ -87,7 +93,11 @@ impl Model {
                     let mut stream = wrap(socket);
                     let seen = read_request(&mut stream)?;
                     log.lock().unwrap().push(seen.clone());
-                    let act = if seen.has_tools() { choose(&seen) } else { done() };
+                    let act = if seen.has_tools() {
+                        choose(&seen)
+                    } else {
+                        done()
+                    };
                     match act {
                         Act::Hang => drop(stream.read(&mut [0])),
                         act => seen.answer(&act, &mut stream),
@@ -104,24 +114,43 @@ impl Model {
     }
 
     pub fn turns_of(&self, case: &str) -> usize {
-        self.requests().iter().filter(|seen| seen.has_tools() && seen.is_for(case)).count()
+        self.requests()
+            .iter()
+            .filter(|seen| seen.has_tools() && seen.is_for(case))
+            .count()
     }
 }
 
 pub fn read_request(stream: &mut dyn Read) -> Option<Seen> {
     let mut reader = BufReader::new(stream);
-    let head: Vec<_> = reader.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+    let head: Vec<_> = reader
+        .by_ref()
+        .lines()
+        .map_while(Result::ok)
+        .take_while(|line| !line.is_empty())
+        .collect();
     let fields = head.iter().skip(1).filter_map(|line| line.split_once(": "));
-    let headers: HashMap<_, _> = fields.map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect();
+    let headers: HashMap<_, _> = fields
+        .map(|(name, value)| (name.to_lowercase(), value.to_owned()))
+        .collect();
     let mut body = String::new();
     reader
-        .take(headers.get("content-length").map_or(0, |length| length.parse().unwrap()))
+        .take(
+            headers
+                .get("content-length")
+                .map_or(0, |length| length.parse().unwrap()),
+        )
         .read_to_string(&mut body)
         .ok()?;
-    Some(Seen { path: head.first()?.split(' ').nth(1)?.to_owned(), headers, body })
+    Some(Seen {
+        path: head.first()?.split(' ').nth(1)?.to_owned(),
+        headers,
+        body,
+    })
 }
 
-pub const STREAM_HEAD: &str = "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n";
+pub const STREAM_HEAD: &str =
+    "HTTP/1.1 200 OK\r\ncontent-type: text/event-stream\r\nconnection: close\r\n\r\n";
 
 impl Seen {
     fn has_tools(&self) -> bool {
@@ -140,7 +169,10 @@ impl Seen {
             "\"role\":\"tool\"",
             "\"functionResponse\"",
         ];
-        marks.iter().map(|mark| self.body.matches(mark).count()).sum()
+        marks
+            .iter()
+            .map(|mark| self.body.matches(mark).count())
+            .sum()
     }
 
     pub fn answer(&self, act: &Act, out: &mut dyn Write) {
@@ -162,18 +194,32 @@ impl Seen {
         let offers = |tool: &str| self.body.contains(&format!("\"name\":\"{tool}\""));
         Some(match act {
             Act::Load(skill) if offers("Skill") => ("Skill", json!({"skill": skill})),
-            Act::Load(skill) if offers("activate_skill") => ("activate_skill", json!({"name": skill})),
-            Act::Load(skill) if offers("skill") && self.body.contains("Copilot") => ("skill", json!({"skill": skill})),
-            Act::Load(skill) if offers("skill") => ("skill", json!({"name": skill})),
-            Act::Load(skill) => ("exec_command", json!({"cmd": format!("cat .agents/skills/{skill}/SKILL.md")})),
-            Act::Shell(command) if self.path.contains("/responses") => ("exec_command", json!({"cmd": command})),
-            Act::Shell(command) if offers("Bash") => ("Bash", json!({"command": command})),
-            Act::Shell(command) if offers("run_shell_command") => ("run_shell_command", json!({"command": command})),
-            Act::Shell(command) if self.body.contains("\"model\":\"fake\"") => ("bash", json!({"command": command})),
-            Act::Shell(command) => ("bash", json!({"command": command, "description": "A step"})),
-            Act::Delegate(prompt) => {
-                ("Agent", json!({"description": "A step", "prompt": prompt, "run_in_background": false}))
+            Act::Load(skill) if offers("activate_skill") => {
+                ("activate_skill", json!({"name": skill}))
             }
+            Act::Load(skill) if offers("skill") && self.body.contains("Copilot") => {
+                ("skill", json!({"skill": skill}))
+            }
+            Act::Load(skill) if offers("skill") => ("skill", json!({"name": skill})),
+            Act::Load(skill) => (
+                "exec_command",
+                json!({"cmd": format!("cat .agents/skills/{skill}/SKILL.md")}),
+            ),
+            Act::Shell(command) if self.path.contains("/responses") => {
+                ("exec_command", json!({"cmd": command}))
+            }
+            Act::Shell(command) if offers("Bash") => ("Bash", json!({"command": command})),
+            Act::Shell(command) if offers("run_shell_command") => {
+                ("run_shell_command", json!({"command": command}))
+            }
+            Act::Shell(command) if self.body.contains("\"model\":\"fake\"") => {
+                ("bash", json!({"command": command}))
+            }
+            Act::Shell(command) => ("bash", json!({"command": command, "description": "A step"})),
+            Act::Delegate(prompt) => (
+                "Agent",
+                json!({"description": "A step", "prompt": prompt, "run_in_background": false}),
+            ),
             _ => return None,
         })
     }
@@ -181,7 +227,11 @@ impl Seen {
     /// The reply, as server-sent events.
     pub fn events(&self, act: &Act) -> Vec<String> {
         let (call, id) = (self.call(act), format!("t{}", self.turn()));
-        let words = if let Act::Say(words) = act { words.as_str() } else { "" };
+        let words = if let Act::Say(words) = act {
+            words.as_str()
+        } else {
+            ""
+        };
         let events = if self.path.contains("/messages") {
             let (block, delta, stop) = match call {
                 Some((name, input)) => (
@@ -189,9 +239,14 @@ impl Seen {
                     json!({"type": "input_json_delta", "partial_json": input.to_string()}),
                     "tool_use",
                 ),
-                None => (json!({"type": "text", "text": ""}), json!({"type": "text_delta", "text": words}), "end_turn"),
+                None => (
+                    json!({"type": "text", "text": ""}),
+                    json!({"type": "text_delta", "text": words}),
+                    "end_turn",
+                ),
             };
-            let usage = json!({"input_tokens": 40, "cache_read_input_tokens": 60, "output_tokens": 1});
+            let usage =
+                json!({"input_tokens": 40, "cache_read_input_tokens": 60, "output_tokens": 1});
             vec![
                 json!({"type": "message_start", "message": {"id": format!("m{id}"), "type": "message", "role": "assistant", "model": "m", "content": [], "usage": usage}}),
                 json!({"type": "content_block_start", "index": 0, "content_block": block}),
@@ -227,14 +282,24 @@ impl Seen {
                 json!({"id": id, "choices": [{"index": 0, "delta": {}, "finish_reason": stop}], "usage": {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}}),
             ]
         } else {
-            let part = call
-                .map_or(json!({"text": words}), |(name, input)| json!({"functionCall": {"name": name, "args": input}}));
+            let part = call.map_or(
+                json!({"text": words}),
+                |(name, input)| json!({"functionCall": {"name": name, "args": input}}),
+            );
             let usage = json!({"promptTokenCount": 100, "candidatesTokenCount": 4, "thoughtsTokenCount": 6});
             vec![
                 json!({"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}], "usageMetadata": usage}),
             ]
         };
-        let named = |event: &Value| event["type"].as_str().map(|name| format!("event: {name}\r\n")).unwrap_or_default();
-        events.iter().map(|event| format!("{}data: {event}\r\n\r\n", named(event))).collect()
+        let named = |event: &Value| {
+            event["type"]
+                .as_str()
+                .map(|name| format!("event: {name}\r\n"))
+                .unwrap_or_default()
+        };
+        events
+            .iter()
+            .map(|event| format!("{}data: {event}\r\n\r\n", named(event)))
+            .collect()
     }
 }
