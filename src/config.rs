@@ -16,7 +16,7 @@ use serde_json::Value;
 use crate::files::{self, text::Document};
 use crate::gateway::endpoint::Endpoint;
 use crate::host::catalog::Catalog;
-use crate::host::wanted::Release;
+use crate::host::spec::Release;
 use crate::verdict::codes::Layout;
 
 pub const FILE_NAME: &str = "skill-canary.toml";

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use tempfile::NamedTempFile;
 
 use super::artifact;
-use super::objection::{Judged, Objection, fail};
+use super::error::{VerifyError, VerifyResult, fail};
 
 const TIME_LIMIT: Duration = Duration::from_secs(10);
 const MAX_OUTPUT_BYTES: u64 = 1024 * 1024;
@@ -30,7 +30,7 @@ pub struct Output {
     pub stderr: Vec<u8>,
 }
 
-enum Ending {
+enum ScriptEnd {
     Exited(Output),
     Signalled,
     OutOfTime,
@@ -39,12 +39,12 @@ enum Ending {
 
 impl Script {
     /// Reads the artifact `name`, and makes sure that Node starts.
-    pub fn load(name: &'static str) -> Judged<Self> {
+    pub fn load(name: &'static str) -> VerifyResult<Self> {
         let source = artifact::read_text(name)?;
         // A script can imitate any exit code of the wrapper's, so the machine is tried without it.
         let problem = match launch_node(&["--version"], &[]) {
-            Ok(Ending::Exited(Output { exit_code: 0, .. })) => return Ok(Self { name, source }),
-            Ok(Ending::Exited(output)) => format!(
+            Ok(ScriptEnd::Exited(Output { exit_code: 0, .. })) => return Ok(Self { name, source }),
+            Ok(ScriptEnd::Exited(output)) => format!(
                 "`node --version` exited {} {}",
                 output.exit_code,
                 String::from_utf8_lossy(&output.stderr).trim()
@@ -56,7 +56,7 @@ impl Script {
     }
 
     /// Runs the script with one path for each input. `None` is a path with no file behind it.
-    pub fn run(&self, inputs: &[Option<&str>]) -> Judged<Output> {
+    pub fn run(&self, inputs: &[Option<&str>]) -> VerifyResult<Output> {
         let name = self.name;
         // Neutral names, so that they tell the script nothing about the expected result.
         let paths: Vec<_> = (1..=inputs.len())
@@ -70,10 +70,10 @@ impl Script {
         }
 
         match launch_node(&args, &files).map_err(cannot_run_node)? {
-            Ending::Exited(output) => Ok(output),
-            Ending::Signalled => fail!("{name} was ended by a signal"),
-            Ending::OutOfTime => fail!("{name} did not finish in {TIME_LIMIT:?}"),
-            Ending::TooMuchOutput => fail!("{name} printed more than 1 MiB"),
+            ScriptEnd::Exited(output) => Ok(output),
+            ScriptEnd::Signalled => fail!("{name} was ended by a signal"),
+            ScriptEnd::OutOfTime => fail!("{name} did not finish in {TIME_LIMIT:?}"),
+            ScriptEnd::TooMuchOutput => fail!("{name} printed more than 1 MiB"),
         }
     }
 }
@@ -92,12 +92,12 @@ impl Output {
     }
 }
 
-fn cannot_run_node(problem: impl std::fmt::Display) -> Objection {
-    Objection::CannotJudge(format!("cannot run node: {problem}"))
+fn cannot_run_node(problem: impl std::fmt::Display) -> VerifyError {
+    VerifyError::CannotJudge(format!("cannot run node: {problem}"))
 }
 
 /// Runs `node ARGS` in a fresh folder that holds only `files`, each a name and its content.
-fn launch_node(args: &[&str], files: &[(&str, &str)]) -> io::Result<Ending> {
+fn launch_node(args: &[&str], files: &[(&str, &str)]) -> io::Result<ScriptEnd> {
     let folder = tempfile::tempdir()?;
     for (name, content) in files {
         fs::write(folder.path().join(name), content)?;
@@ -132,24 +132,24 @@ fn watch(
     node: &duct::Handle,
     stdout: &NamedTempFile,
     stderr: &NamedTempFile,
-) -> io::Result<Ending> {
+) -> io::Result<ScriptEnd> {
     let deadline = Instant::now() + TIME_LIMIT;
     loop {
         let finished = node.wait_timeout(WATCH_INTERVAL)?;
         let printed = stdout.as_file().metadata()?.len() + stderr.as_file().metadata()?.len();
         if printed > MAX_OUTPUT_BYTES {
-            return Ok(Ending::TooMuchOutput);
+            return Ok(ScriptEnd::TooMuchOutput);
         }
         match finished.map(|output| output.status.code()) {
             Some(Some(exit_code)) => {
-                return Ok(Ending::Exited(Output {
+                return Ok(ScriptEnd::Exited(Output {
                     exit_code,
                     stdout: read_capture(stdout)?,
                     stderr: read_capture(stderr)?,
                 }));
             }
-            Some(None) => return Ok(Ending::Signalled),
-            None if Instant::now() >= deadline => return Ok(Ending::OutOfTime),
+            Some(None) => return Ok(ScriptEnd::Signalled),
+            None if Instant::now() >= deadline => return Ok(ScriptEnd::OutOfTime),
             None => {}
         }
     }

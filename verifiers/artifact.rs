@@ -5,16 +5,16 @@ use std::io::{self, ErrorKind, Read};
 
 use serde::de::DeserializeOwned;
 
-use super::objection::{Judged, Objection, fail};
+use super::error::{VerifyError, VerifyResult, fail};
 
 const MAX_BYTES: u64 = 1024 * 1024;
 
 /// The text of the file `name` in the current folder, without any byte order mark.
-pub fn read_text(name: &str) -> Judged<String> {
+pub fn read_text(name: &str) -> VerifyResult<String> {
     let unreadable = |error: io::Error| match error.kind() {
-        ErrorKind::NotFound => Objection::WrongAnswer(format!("{name} is missing")),
-        ErrorKind::PermissionDenied => Objection::WrongAnswer(format!("{name} is not readable")),
-        _ => Objection::CannotJudge(format!("cannot read {name}: {error}")),
+        ErrorKind::NotFound => VerifyError::WrongAnswer(format!("{name} is missing")),
+        ErrorKind::PermissionDenied => VerifyError::WrongAnswer(format!("{name} is not readable")),
+        _ => VerifyError::CannotJudge(format!("cannot read {name}: {error}")),
     };
 
     // Before opening it: a link could lead out of the workspace, and a pipe would block for ever.
@@ -38,7 +38,7 @@ pub fn read_text(name: &str) -> Judged<String> {
 }
 
 /// The JSON file `name` in the current folder.
-pub fn read_json<T: DeserializeOwned>(name: &str) -> Judged<T> {
+pub fn read_json<T: DeserializeOwned>(name: &str) -> VerifyResult<T> {
     match serde_json::from_str(&read_text(name)?) {
         Ok(value) => Ok(value),
         Err(error) if error.is_data() => fail!("{name} has the wrong shape: {error}"),

@@ -2,10 +2,10 @@
 
 use serde::de::DeserializeOwned;
 
-use super::objection::{Judged, Objection};
+use super::error::{VerifyError, VerifyResult};
 
 /// A fault in such a file is ours, so it never fails the answer.
-pub fn parse<T: DeserializeOwned>(text: &str) -> Judged<T> {
+pub fn parse<T: DeserializeOwned>(text: &str) -> VerifyResult<T> {
     serde_json::from_str(text)
-        .map_err(|error| Objection::CannotJudge(format!("a built-in input is broken: {error}")))
+        .map_err(|error| VerifyError::CannotJudge(format!("a built-in input is broken: {error}")))
 }

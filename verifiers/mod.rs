@@ -6,16 +6,16 @@
 
 mod agent_code;
 mod artifact;
+mod error;
 mod fixed_input;
 mod multi_agent_topology;
-mod objection;
 mod quality_gate;
 mod tool_consolidation;
 
 use std::io::Write;
 use std::process::ExitCode;
 
-use objection::Objection;
+use error::VerifyError;
 
 /// Judges the current folder with the verifier called `name`.
 ///
@@ -26,16 +26,16 @@ pub fn run(name: &str) -> ExitCode {
         "multi-agent-topology" => multi_agent_topology::verify(),
         "quality-gate" => quality_gate::verify(),
         "tool-consolidation" => tool_consolidation::verify(),
-        _ => Err(Objection::CannotJudge(format!(
+        _ => Err(VerifyError::CannotJudge(format!(
             "there is no built-in verifier called {name:?}"
         ))),
     };
     match judgement {
         Ok(()) => ExitCode::SUCCESS,
-        Err(objection) => {
+        Err(error) => {
             // The exit code is the verdict, so a closed pipe must not turn it into a panic.
-            let _ = writeln!(std::io::stdout(), "{}", objection.line());
-            objection.exit_code()
+            let _ = writeln!(std::io::stdout(), "{}", error.line());
+            error.exit_code()
         }
     }
 }

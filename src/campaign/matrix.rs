@@ -5,16 +5,16 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail, ensure};
 
 use crate::config::{HostEntry, Project, Withheld};
-use crate::files::text::listed;
+use crate::files::text::comma_separated;
 use crate::gateway::endpoint::Endpoint;
 use crate::host::catalog::HostFile;
-use crate::host::wanted::{Release, Wanted};
+use crate::host::spec::{HostSpec, Release};
 use crate::verdict::codes::Mode;
 
 /// What the command line says.
 #[derive(Debug, Clone, Default)]
 pub struct Asked {
-    pub hosts: Vec<Wanted>,
+    pub hosts: Vec<HostSpec>,
     pub models: Vec<String>,
     pub endpoint: Option<Endpoint>,
     pub direct: bool,
@@ -100,13 +100,13 @@ pub fn choose<'a>(project: &'a Project, asked: &Asked, mode: Mode) -> Result<Vec
     {
         bail!(
             "one --{what} cannot serve hosts of different providers ({}); run them apart, or give each [[host]] its own",
-            listed(providers)
+            comma_separated(providers)
         );
     }
     Ok(choices)
 }
 
-fn wanted_hosts(project: &Project, asked: &Asked, mode: Mode) -> Result<Vec<Wanted>> {
+fn wanted_hosts(project: &Project, asked: &Asked, mode: Mode) -> Result<Vec<HostSpec>> {
     if !asked.hosts.is_empty() {
         return Ok(asked.hosts.clone());
     }
@@ -115,7 +115,7 @@ fn wanted_hosts(project: &Project, asked: &Asked, mode: Mode) -> Result<Vec<Want
         ensure!(
             mode == Mode::Scripted,
             "a live run costs money, so name its hosts with --host: {}",
-            listed(project.catalog.0.keys())
+            comma_separated(project.catalog.0.keys())
         );
         names = project
             .catalog
@@ -138,7 +138,7 @@ fn wanted_hosts(project: &Project, asked: &Asked, mode: Mode) -> Result<Vec<Want
     }
     Ok(names
         .into_iter()
-        .map(|name| Wanted {
+        .map(|name| HostSpec {
             name: name.to_owned(),
             release: None,
         })
@@ -147,7 +147,7 @@ fn wanted_hosts(project: &Project, asked: &Asked, mode: Mode) -> Result<Vec<Want
 
 fn releases(
     file: &HostFile,
-    wanted: &Wanted,
+    wanted: &HostSpec,
     entry: &HostEntry,
     asked: &Asked,
     project: &Project,

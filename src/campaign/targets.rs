@@ -11,7 +11,7 @@ use crate::files;
 use crate::gateway::budget::Budget;
 use crate::host::install::{Install, Installer};
 use crate::host::npm::Unavailable;
-use crate::host::wanted::Release;
+use crate::host::spec::Release;
 use crate::trial::target::{Line, Target};
 use crate::trial::{Bench, Obstacle};
 use crate::verdict::codes::{Confinement, Layout, Mode, Reason};

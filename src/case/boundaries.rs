@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::Case;
@@ -13,7 +14,7 @@ const CLOSE: f64 = 0.2;
 const TERMS_SHOWN: usize = 8;
 const PAIRS_SHOWN: usize = 10;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Ranking {
     pub case: String,
     pub expected: Option<String>,
@@ -36,7 +37,7 @@ pub struct Ranking {
     pub shared_terms: BTreeMap<String, Vec<String>>,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, JsonSchema)]
 pub struct Pair {
     pub skills: [String; 2],
     /// The score that one's description gives the other, as a share of what it gives itself.

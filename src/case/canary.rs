@@ -9,9 +9,9 @@ use include_dir::{Dir, include_dir};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Case, Labels, Program, Verifier};
+use super::{Case, Labels, Origin, Program, Verifier};
 use crate::collection::Collection;
-use crate::files::text::{Document, listed, suggestion};
+use crate::files::text::{Document, comma_separated, suggestion};
 use crate::files::tree::Tree;
 use crate::files::{self, name_of};
 
@@ -105,7 +105,7 @@ pub fn find(name: &str, bases: &[&Path], collection: Option<&Collection>) -> Res
     ensure!(
         !folders.is_empty(),
         "no canary `{name}`: it is not a folder with a {FILE_NAME}, nor built in ({}){}",
-        listed(built_in_ids()),
+        comma_separated(built_in_ids()),
         if name.contains('/') {
             String::new()
         } else {
@@ -135,7 +135,9 @@ fn built_in(id: &str, collection: Option<&Collection>) -> Result<Case> {
             collection.is_none_or(|collection| collection.skills.contains_key(name))
         });
     }
-    file.into_case(id.to_owned(), &document, tree, collection)
+    let mut case = file.into_case(id.to_owned(), &document, tree, collection)?;
+    case.origin = Origin::BuiltIn;
+    Ok(case)
 }
 
 fn read(folder: &Path, collection: Option<&Collection>) -> Result<Case> {
@@ -156,7 +158,9 @@ fn read(folder: &Path, collection: Option<&Collection>) -> Result<Case> {
             );
         }
     }
-    file.into_case(name_of(&real), &document, tree, collection)
+    let mut case = file.into_case(name_of(&real), &document, tree, collection)?;
+    case.origin = Origin::Folder(real);
+    Ok(case)
 }
 
 impl CanaryFile {
@@ -188,9 +192,9 @@ impl CanaryFile {
             min_pass_rate,
         }
         .into_case(collection)
-        .map_err(|mislabel| document.error_near(&mislabel.near, mislabel.message))?;
+        .map_err(|error| document.error_near(&error.near, error.message))?;
         for artifact in &self.artifacts {
-            let path = files::below(artifact).ok_or_else(|| {
+            let path = files::relative_inside(artifact).ok_or_else(|| {
                 document.error_near(
                     artifact,
                     format!("`{artifact}` is not inside the workspace"),

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
-use super::{Case, Labels};
+use super::{Case, Labels, Origin};
 use crate::collection::Collection;
 use crate::files::text::{self, Document};
 use crate::files::tree::{File, Tree, resolve_within};
@@ -136,6 +136,10 @@ pub fn read(path: &Path, collection: &Collection) -> Result<Vec<Case>> {
         "{} holds no cases",
         path.display()
     );
+    let real_path = path.canonicalize()?;
+    for case in &mut reader.cases {
+        case.origin = Origin::File(real_path.clone());
+    }
     Ok(reader.cases)
 }
 
@@ -154,9 +158,9 @@ impl Reader<'_> {
     }
 
     fn parse<T: DeserializeOwned>(&self, piece: &str) -> Result<T> {
-        text::parse_json(piece).map_err(|flaw| {
+        text::parse_json(piece).map_err(|error| {
             self.document
-                .error(self.line(piece) + flaw.line - 1, flaw.message)
+                .error(self.line(piece) + error.line - 1, error.message)
         })
     }
 
@@ -358,8 +362,8 @@ impl Reader<'_> {
 
 /// An eval's input is named from the skill's folder, or by some authors from the file's own.
 fn input_files(name: &str, root: &Path, folder: &Path) -> Result<Vec<(PathBuf, File)>> {
-    let relative =
-        files::below(name).with_context(|| format!("the input `{name}` is outside the skill"))?;
+    let relative = files::relative_inside(name)
+        .with_context(|| format!("the input `{name}` is outside the skill"))?;
     let path = [root, folder]
         .map(|base| base.join(&relative))
         .into_iter()

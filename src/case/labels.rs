@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Case;
+use super::{Case, Origin};
 use crate::collection::Collection;
 use crate::files::MIB;
 use crate::files::text::suggestion;
@@ -26,13 +26,13 @@ pub struct Labels {
 
 /// What is wrong with some labels, and a piece of the text that it is near.
 #[derive(Debug)]
-pub struct Mislabel {
+pub struct LabelError {
     pub near: String,
     pub message: String,
 }
 
-fn refuse<T>(near: &str, message: impl Into<String>) -> Result<T, Mislabel> {
-    Err(Mislabel {
+fn refuse<T>(near: &str, message: impl Into<String>) -> Result<T, LabelError> {
+    Err(LabelError {
         near: near.to_owned(),
         message: message.into(),
     })
@@ -40,7 +40,7 @@ fn refuse<T>(near: &str, message: impl Into<String>) -> Result<T, Mislabel> {
 
 impl Labels {
     /// A case that must ask something. With no collection, any skill's name will do.
-    pub fn into_case(self, collection: Option<&Collection>) -> Result<Case, Mislabel> {
+    pub fn into_case(self, collection: Option<&Collection>) -> Result<Case, LabelError> {
         if self.expect.is_none() && self.reject.is_empty() {
             return refuse("prompt", "a case needs a skill to expect, or one to reject");
         }
@@ -48,7 +48,7 @@ impl Labels {
     }
 
     /// A case that may only observe.
-    pub fn into_probe(self, collection: Option<&Collection>) -> Result<Case, Mislabel> {
+    pub fn into_probe(self, collection: Option<&Collection>) -> Result<Case, LabelError> {
         let prompt = self.prompt.trim().replace("\r\n", "\n");
         if prompt.is_empty() || prompt.len() > MAX_PROMPT_BYTES {
             return refuse(
@@ -106,6 +106,7 @@ impl Labels {
         }
         Ok(Case {
             id: self.id.trim().to_owned(),
+            origin: Origin::Probe,
             prompt,
             routing,
             min_pass_rate: self.min_pass_rate,
@@ -120,7 +121,7 @@ impl Labels {
     }
 }
 
-fn skill_id(name: &str, collection: Option<&Collection>) -> Result<String, Mislabel> {
+fn skill_id(name: &str, collection: Option<&Collection>) -> Result<String, LabelError> {
     let id = name.trim().to_lowercase();
     let Some(collection) = collection else {
         return Ok(id);

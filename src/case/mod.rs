@@ -7,6 +7,7 @@ mod labels;
 pub mod ranker;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::files::{self, tree::Tree};
@@ -18,6 +19,7 @@ pub use labels::Labels;
 #[derive(Debug, Clone)]
 pub struct Case {
     pub id: String,
+    pub origin: Origin,
     pub prompt: String,
     pub routing: Routing,
     /// The share of live trials that must hold, where the case sets its own.
@@ -30,6 +32,19 @@ pub struct Case {
     pub verifier: Option<Verifier>,
     pub solution: Option<Tree>,
     pub near_misses: BTreeMap<String, Tree>,
+}
+
+/// Where a case was read from, so that a report can give the command that runs it again.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub enum Origin {
+    BuiltIn,
+    /// A canary's folder.
+    Folder(PathBuf),
+    /// A file of labelled prompts.
+    File(PathBuf),
+    /// The prompt was given to `probe`.
+    #[default]
+    Probe,
 }
 
 #[derive(Debug, Clone)]

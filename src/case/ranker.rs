@@ -22,7 +22,16 @@ const OVERLAP_STOP_WORDS: &str = "agent agents and before build can create desig
 const FUNCTION_WORDS: &str = "a an and are as at be but by can do for from how i if in into is it its me my of on or \
     our should so that the their then there these they this to us was we what when which will with you your";
 
-#[derive(Debug, Clone, Copy, PartialEq, clap::ValueEnum, serde::Serialize, strum::Display)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    clap::ValueEnum,
+    serde::Serialize,
+    schemars::JsonSchema,
+    strum::Display,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Method {

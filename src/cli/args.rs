@@ -9,7 +9,7 @@ use clap::{ArgAction, Args};
 use crate::campaign::matrix::Asked;
 use crate::campaign::shard::Shard;
 use crate::gateway::endpoint::Endpoint;
-use crate::host::wanted::Wanted;
+use crate::host::spec::HostSpec;
 use crate::verdict::codes::{Confinement, Layout};
 
 #[derive(Args)]
@@ -46,7 +46,7 @@ pub struct Source {
 pub struct Hosts {
     /// NAME[@VERSION] or NAME=PATH, where VERSION is exact, `latest` or `installed`. Repeatable
     #[arg(long = "host", value_name = "HOST")]
-    pub hosts: Vec<Wanted>,
+    pub hosts: Vec<HostSpec>,
     /// The model to ask for [default: the host's]. Repeatable
     #[arg(long = "model", value_name = "MODEL")]
     pub models: Vec<String>,

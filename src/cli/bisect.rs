@@ -10,10 +10,10 @@ use super::args::{self, Global, Live};
 use super::output::{self, Exit, note};
 use super::upgrade::{Survey, Surveyed, the_choice};
 use super::workshop::Workshop;
-use crate::files::text::listed;
+use crate::files::text::comma_separated;
 use crate::host::install::package_of;
 use crate::host::npm::{self, Unavailable};
-use crate::host::wanted::Release;
+use crate::host::spec::Release;
 use crate::report::{changes, markdown, terminal};
 use crate::verdict::bisection::Bisection;
 use crate::verdict::changes::Change;
@@ -172,7 +172,7 @@ fn bug_report(survey: &Survey, found: &Found, bad: &Surveyed) -> String {
         true => format!("## {title} {first_bad} breaks skills that work in {last_good}\n\n"),
         false => format!(
             "## {title} breaks skills after {last_good}, by {first_bad}\n\nIt may be any of these, which could not be tested: {}.\n\n",
-            listed(&found.skipped)
+            comma_separated(&found.skipped)
         ),
     };
     text += &markdown::bullets(&changes::grouped(&found.changes));
@@ -194,6 +194,6 @@ fn bug_report(survey: &Survey, found: &Found, bad: &Surveyed) -> String {
          To reproduce it, in the folder of the skills:\n\n    skill-canary upgrade --host {name} --from {last_good} --to {first_bad}\n",
         std::env::consts::OS,
         std::env::consts::ARCH,
-        listed(&found.tried)
+        comma_separated(&found.tried)
     )
 }

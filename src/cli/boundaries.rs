@@ -10,7 +10,7 @@ use super::output::{self, Exit};
 use crate::case::boundaries::{Pair, Ranking, closest_pairs, rank_case};
 use crate::case::ranker::{Method, Ranker};
 use crate::collection::problem::Severity;
-use crate::files::text::{counted, listed};
+use crate::files::text::{comma_separated, counted};
 use crate::report::terminal::columns;
 
 const CAVEAT: &str = "This counts shared words. It is a hint about where to spend live trials, not routing accuracy.";
@@ -82,7 +82,7 @@ fn cases_table(rankings: &[Ranking]) -> String {
             (case.tie_for_first, "tie for first"),
             (case.tie_for_third, "tie for third"),
         ];
-        let flags = listed(
+        let flags = comma_separated(
             flags
                 .iter()
                 .filter(|(is_set, _)| *is_set)
@@ -119,7 +119,7 @@ fn cases_table(rankings: &[Ranking]) -> String {
             [
                 format!("  {skill}{role}"),
                 score,
-                listed(&case.shared_terms[skill]),
+                comma_separated(&case.shared_terms[skill]),
             ]
         });
         text += &format!(
@@ -142,7 +142,7 @@ fn pairs_table(pairs: &[Pair]) -> String {
             pair.skills[0].clone(),
             pair.skills[1].clone(),
             format!("{:.0}%", pair.overlap * 100.0),
-            listed(&pair.shared_terms),
+            comma_separated(&pair.shared_terms),
         ]
     });
     columns(

@@ -9,7 +9,7 @@ use super::args::Global;
 use super::output::{self, Exit};
 use crate::campaign::credentials::variable;
 use crate::files::scratch::Scratch;
-use crate::files::{self, text::listed};
+use crate::files::{self, text::comma_separated};
 use crate::host::cache;
 use crate::report::terminal::columns;
 use crate::sandbox::Sandbox;
@@ -54,7 +54,7 @@ pub async fn run(global: &Global) -> Result<Exit> {
         None => [format!("✗ {name}"), format!("not on PATH; {need}")],
     };
     let keys_that = |are_set| {
-        Some(listed(
+        Some(comma_separated(
             keys.iter()
                 .filter(|(_, is_set)| **is_set == are_set)
                 .map(|(name, _)| name),

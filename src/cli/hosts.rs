@@ -8,9 +8,9 @@ use super::args::{self, Global, Live};
 use super::output::{self, Exit};
 use super::workshop::{Workshop, with_trials};
 use crate::campaign::{controls, matrix};
-use crate::files::text::listed;
+use crate::files::text::comma_separated;
 use crate::host::cache;
-use crate::host::wanted::{Release, Wanted};
+use crate::host::spec::{HostSpec, Release};
 use crate::report::terminal::columns;
 use crate::report::words::mark;
 use crate::verdict::codes::{Mode, Outcome};
@@ -31,7 +31,7 @@ pub enum Command {
     Prune {
         /// NAME[@VERSION] [default: all]
         #[arg(value_name = "HOST")]
-        hosts: Vec<Wanted>,
+        hosts: Vec<HostSpec>,
     },
 }
 
@@ -39,7 +39,7 @@ pub enum Command {
 pub struct Args {
     /// NAME[@VERSION] or NAME=PATH [default: the config's]
     #[arg(value_name = "HOST")]
-    hosts: Vec<Wanted>,
+    hosts: Vec<HostSpec>,
     /// The model to name; hosts offer other tools to other models
     #[arg(long = "model", value_name = "MODEL")]
     models: Vec<String>,
@@ -82,7 +82,7 @@ fn list(global: &Global) -> Result<Exit> {
             file.name.clone(),
             package.unwrap_or("none".into()),
             host.tested.clone().unwrap_or("none".into()),
-            listed(cached),
+            comma_separated(cached),
             remarks,
         ]);
     }
@@ -154,14 +154,14 @@ async fn install_and_test(
     Ok(Outcome::overall(outcomes).into())
 }
 
-fn prune(global: &Global, hosts: &[Wanted]) -> Result<Exit> {
+fn prune(global: &Global, hosts: &[HostSpec]) -> Result<Exit> {
     let catalog = global.project()?.catalog;
     let mut freed = if hosts.is_empty() {
         cache::prune(None, None)?
     } else {
         0
     };
-    for Wanted { name, release } in hosts {
+    for HostSpec { name, release } in hosts {
         catalog.get(name)?;
         freed += match release {
             None => cache::prune(Some(name), None)?,

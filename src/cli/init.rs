@@ -17,8 +17,8 @@ use crate::collection::source::Source;
 use crate::config;
 use crate::files::text::counted;
 use crate::files::tree::Tree;
+use crate::host::spec::HostSpec;
 use crate::host::template::fill;
-use crate::host::wanted::Wanted;
 use crate::verdict::codes::Mode;
 
 static FIRST_CANARY: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates/first-canary");
@@ -32,7 +32,7 @@ pub struct Args {
     source: args::Source,
     /// A host for the config, as NAME[@VERSION] [default: claude-code and codex]. Repeatable
     #[arg(long = "host", value_name = "HOST")]
-    hosts: Vec<Wanted>,
+    hosts: Vec<HostSpec>,
     /// Also write a GitHub Actions workflow for nightly runs
     #[arg(long)]
     workflow: bool,

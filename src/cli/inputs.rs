@@ -13,7 +13,7 @@ use crate::collection::lock::Lock;
 use crate::collection::problem::Code;
 use crate::collection::source::Source;
 use crate::config::Project;
-use crate::files::text::{listed, suggestion};
+use crate::files::text::{comma_separated, suggestion};
 use crate::store;
 
 impl Global {
@@ -27,7 +27,7 @@ impl Global {
         if !project.withheld.is_empty() {
             note(&format!(
                 "warning: without --trust, this is ignored of the project's config: {}",
-                listed(&project.withheld)
+                comma_separated(&project.withheld)
             ));
         }
         Ok(project)

@@ -16,7 +16,7 @@ use crate::campaign::matrix;
 use crate::campaign::plan::Row;
 use crate::case::ranker::{Method, Ranker};
 use crate::case::{Case, Labels, canary};
-use crate::files::text::{Document, MAX_TEXT_BYTES, listed};
+use crate::files::text::{Document, MAX_TEXT_BYTES, comma_separated};
 use crate::report::words::{cell_ending, mark};
 use crate::report::{self, Report, terminal};
 use crate::verdict::codes::Mode;
@@ -90,7 +90,7 @@ pub async fn run(
         ends_early: args.reject.is_empty(),
         ..labels
             .into_probe(Some(&collection))
-            .map_err(|mislabel| anyhow!(mislabel.message))?
+            .map_err(|error| anyhow!(error.message))?
     };
     if let Some(id) = &args.save {
         save(&project.folder, id, &case)?;
@@ -133,7 +133,7 @@ pub async fn run(
         let guess = if guess.is_empty() {
             "no skill shares a word with it".into()
         } else {
-            listed(guess)
+            comma_separated(guess)
         };
         output::print(&format!(
             "{}The ranker's guess, from words alone: {guess}\n{}",
@@ -160,7 +160,7 @@ fn loads(report: &Report) -> String {
             .map(|(skill, times)| format!("{skill} in {times} of {}", cell.tally.planned));
         [
             cell.typical().heading.scope.target(),
-            listed(seen),
+            comma_separated(seen),
             format!("{} {}", mark(cell.outcome()), cell_ending(cell)),
         ]
     });

@@ -12,8 +12,8 @@ use crate::campaign::paired::{self, Duel};
 use crate::campaign::plan::{Plan, Row};
 use crate::case::Case;
 use crate::config::Project;
-use crate::files::text::{counted, listed};
-use crate::host::wanted::{Release, Wanted};
+use crate::files::text::{comma_separated, counted};
+use crate::host::spec::{HostSpec, Release};
 use crate::report::words::mark;
 use crate::report::{Report, changes, terminal};
 use crate::store::Store;
@@ -57,7 +57,7 @@ pub fn the_choice<'a>(project: &'a Project, mut asked: Asked, mode: Mode) -> Res
     let name = match (&asked.hosts[..], &project.config.host_names()[..]) {
         (
             [
-                Wanted {
+                HostSpec {
                     name,
                     release: None,
                 },
@@ -67,10 +67,10 @@ pub fn the_choice<'a>(project: &'a Project, mut asked: Asked, mode: Mode) -> Res
         ([], [name]) => (*name).to_owned(),
         _ => bail!(
             "name one host, without a version: --host {}",
-            listed(project.catalog.0.keys()).replace(", ", "|")
+            comma_separated(project.catalog.0.keys()).replace(", ", "|")
         ),
     };
-    asked.hosts = vec![Wanted {
+    asked.hosts = vec![HostSpec {
         name,
         release: Some(Release::Latest),
     }];

@@ -11,7 +11,7 @@ use super::output::{self, Exit};
 use super::workshop::Workshop;
 use crate::case::canary;
 use crate::collection::Collection;
-use crate::files::text::listed;
+use crate::files::text::comma_separated;
 use crate::files::tree::Tree;
 use crate::report::words::mark;
 use crate::verdict::codes::{Outcome, Status};
@@ -58,7 +58,7 @@ pub async fn run(global: &Global, args: &Args, cancel: CancellationToken) -> Res
             let (outcome, verdict) = match judgement.verification {
                 _ if !judgement.missing.is_empty() => (
                     Outcome::Failed,
-                    format!("missing: {}", listed(&judgement.missing)),
+                    format!("missing: {}", comma_separated(&judgement.missing)),
                 ),
                 Verification::Passed => (Outcome::Held, "the verifier passes it".into()),
                 Verification::Failed(code) => (

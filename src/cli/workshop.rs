@@ -177,7 +177,7 @@ impl<'a> Workshop<'a> {
                     note(&format!(
                         "  {}: the host itself gets the network and {}",
                         target.label(),
-                        crate::files::text::listed(env.keys())
+                        crate::files::text::comma_separated(env.keys())
                     ));
                 }
                 Line::None => {}

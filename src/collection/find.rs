@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::problem::Problem;
 use super::{Conventions, plugin};
 use crate::files::name_of;
-use crate::files::tree::{Refusal, Refused, resolve_within};
+use crate::files::tree::{ReadError, ReadProblem, resolve_within};
 
 pub const SKILL_FILE: &str = "SKILL.md";
 const MAX_GROUP_DEPTH: usize = 6;
@@ -109,7 +109,7 @@ impl<'a> Search<'a> {
         search.folders
     }
 
-    fn refuse(&mut self, refused: &Refused) {
+    fn refuse(&mut self, refused: &ReadError) {
         self.problems.push(Problem::refused(self.root, refused));
     }
 
@@ -123,9 +123,9 @@ impl<'a> Search<'a> {
                 .map(|entry| (entry.file_name(), entry.file_type().ok()))
                 .collect(),
             Err(error) => {
-                return self.refuse(&Refused {
+                return self.refuse(&ReadError {
                     path: path.into(),
-                    why: Refusal::Unreadable(error.kind()),
+                    why: ReadProblem::Unreadable(error.kind()),
                 });
             }
         };
@@ -155,9 +155,9 @@ impl<'a> Search<'a> {
             } else if kind.is_some_and(|kind| kind.is_symlink()) && !child.is_file() {
                 match resolve_within(&child, self.root) {
                     Ok(target) if real.starts_with(&target) => {
-                        self.refuse(&Refused {
+                        self.refuse(&ReadError {
                             path: child,
-                            why: Refusal::LinkBroken,
+                            why: ReadProblem::LinkBroken,
                         });
                     }
                     Ok(target) => self.visit(&child, target, depth - 1),

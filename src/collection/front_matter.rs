@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use crate::files::text::Flaw;
+use crate::files::text::ParseError;
 
 const MAX_FRONT_MATTER_BYTES: usize = 64 * 1024;
 
@@ -23,8 +23,8 @@ pub struct Entry {
 }
 
 /// The YAML, and the body after it.
-pub fn split(text: &str) -> Result<(&str, &str), Flaw> {
-    let flaw = |message: &str| Flaw {
+pub fn split(text: &str) -> Result<(&str, &str), ParseError> {
+    let flaw = |message: &str| ParseError {
         line: 1,
         message: message.to_owned(),
     };
@@ -53,9 +53,9 @@ pub fn split(text: &str) -> Result<(&str, &str), Flaw> {
 }
 
 impl FrontMatter {
-    pub fn parse(yaml: &str) -> Result<Self, Flaw> {
+    pub fn parse(yaml: &str) -> Result<Self, ParseError> {
         if yaml.len() > MAX_FRONT_MATTER_BYTES {
-            return Err(Flaw {
+            return Err(ParseError {
                 line: 1,
                 message: "the front matter is over the limit of 64 KiB".into(),
             });
@@ -162,13 +162,13 @@ fn entries(yaml: &str) -> Vec<Entry> {
     entries
 }
 
-fn mapping(yaml: &str) -> Result<Map<String, Value>, Flaw> {
+fn mapping(yaml: &str) -> Result<Map<String, Value>, ParseError> {
     let values: Option<Map<String, Value>> = serde_saphyr::from_str(yaml).map_err(|error| {
         let message = error.without_snippet().to_string();
         let what = message
             .rsplit_once(" at line ")
             .map_or(&*message, |(what, _)| what);
-        Flaw {
+        ParseError {
             line: 1 + error
                 .location()
                 .map_or(0, |location| location.line() as usize),

@@ -18,7 +18,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use rayon::prelude::*;
 
-use crate::files::{self, MIB, text::listed};
+use crate::files::{self, MIB, text::comma_separated};
 use crate::verdict::codes::Reason;
 use problem::{Code, Problem, Severity};
 use skill::{Checked, Skill};
@@ -113,12 +113,12 @@ impl Collection {
             "no skills in {}. Looked for a manifest ({}), then for SKILL.md in the folders below skills, {}, \
              and in the folder itself and its children. Name another with --collection, or try --starter{}",
             self.root.display(),
-            listed(
+            comma_separated(
                 conventions
                     .all_manifests()
                     .chain(conventions.marketplaces.iter().map(String::as_str))
             ),
-            listed(&conventions.skill_roots),
+            comma_separated(&conventions.skill_roots),
             self.problems
                 .iter()
                 .map(|problem| format!("\n{problem}"))

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::Conventions;
 use super::find::{self, Folder, Found, SKILL_FILE};
 use super::problem::{Code, Problem};
-use crate::files::text::{self, Flaw, line_near, listed};
+use crate::files::text::{self, ParseError, comma_separated, line_near};
 use crate::files::tree::resolve_within;
 
 #[derive(Deserialize)]
@@ -101,7 +101,7 @@ impl Reader<'_> {
             .ok()?;
         let file = path.strip_prefix(self.root).unwrap_or(path).to_owned();
         let parsed = text::read_bytes(path)
-            .map_err(|error| Flaw {
+            .map_err(|error| ParseError {
                 line: 1,
                 message: format!("{error:#}"),
             })
@@ -109,12 +109,12 @@ impl Reader<'_> {
             .and_then(|text| Ok((text::parse_json(&text)?, text)));
         match parsed {
             Ok((value, text)) => Some((Manifest { file, text }, value)),
-            Err(flaw) => {
+            Err(error) => {
                 problems.push(Problem::new(
                     Code::ManifestUnreadable,
                     file,
-                    flaw.line,
-                    flaw.message,
+                    error.line,
+                    error.message,
                 ));
                 None
             }
@@ -144,7 +144,11 @@ impl Reader<'_> {
             Some(Paths::One(path)) => std::slice::from_ref(path),
             Some(Paths::Many(paths)) if !paths.is_empty() => paths,
             _ => {
-                return find::at_or_below(self.root, &base.join("skills"), &mut self.found.problems);
+                return find::at_or_below(
+                    self.root,
+                    &base.join("skills"),
+                    &mut self.found.problems,
+                );
             }
         };
         let mut folders = Vec::new();
@@ -259,7 +263,7 @@ impl Reader<'_> {
                     let message = format!(
                         "this and {} disagree about {}",
                         first.file.display(),
-                        listed(differing)
+                        comma_separated(differing)
                     );
                     self.report(Code::ManifestsDisagree, manifest, "skills", message);
                 }

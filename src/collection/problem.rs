@@ -3,10 +3,11 @@
 use std::fmt;
 use std::path::Path;
 
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::skill::Quirk;
-use crate::files::tree::{Refusal, Refused};
+use crate::files::tree::{ReadError, ReadProblem};
 use crate::verdict::codes::Reason;
 
 #[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
@@ -16,7 +17,7 @@ pub enum Severity {
     Warning,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, strum::Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Code {
@@ -65,7 +66,7 @@ impl Code {
     }
 }
 
-#[derive(Debug, Clone, Serialize)]
+#[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Problem {
     pub code: Code,
     pub skill: Option<String>,
@@ -98,11 +99,11 @@ impl Problem {
         }
     }
 
-    pub fn refused(root: &Path, refused: &Refused) -> Self {
+    pub fn refused(root: &Path, refused: &ReadError) -> Self {
         let code = match refused.why {
-            Refusal::LinkLeaves | Refusal::LinkBroken => Code::UnsafeLink,
-            Refusal::TooLarge => Code::TooLarge,
-            Refusal::Special | Refusal::Unreadable(_) => Code::Unreadable,
+            ReadProblem::LinkLeaves | ReadProblem::LinkBroken => Code::UnsafeLink,
+            ReadProblem::TooLarge => Code::TooLarge,
+            ReadProblem::Special | ReadProblem::Unreadable(_) => Code::Unreadable,
         };
         Self::new(
             code,

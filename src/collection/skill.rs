@@ -12,8 +12,8 @@ use super::front_matter::{self, FrontMatter};
 use super::links;
 use super::problem::{Code, Problem};
 use crate::files::json::strings;
-use crate::files::text::{self, Flaw};
-use crate::files::tree::{Refused, Survey, Tree};
+use crate::files::text::{self, ParseError};
+use crate::files::tree::{FileList, ReadError, Tree};
 use crate::files::{MIB, name_of};
 use crate::verdict::codes::codes;
 
@@ -71,6 +71,8 @@ pub struct Skill {
     pub description: String,
     /// As its author meant it, which is longer where YAML sees a comment.
     pub written_description: String,
+    /// The field `when_to_use`, which Claude Code lists after the description.
+    pub when_to_use: Option<String>,
     pub body: String,
     /// The names that a host fills in where the body has `$name`.
     pub arguments: Vec<String>,
@@ -91,14 +93,14 @@ pub(super) fn survey(
     root: &Path,
     folder: &Folder,
     ignored: &HashSet<PathBuf>,
-) -> Result<Survey, Refused> {
+) -> Result<FileList, ReadError> {
     // A skill that git ignores is the user's own, not a published one.
     let is_published = !folder
         .path
         .join(&folder.file_name)
         .ancestors()
         .any(|path| ignored.contains(path));
-    Survey::of(&folder.path, root, |path| {
+    FileList::of(&folder.path, root, |path| {
         is_private(path) || (is_published && ignored.contains(path))
     })
 }
@@ -218,18 +220,18 @@ impl Checked {
                 self.check_other_fields(&front);
                 body_line
             }
-            Err((code, flaw)) => {
-                self.report(code, flaw.line, flaw.message);
+            Err((code, error)) => {
+                self.report(code, error.line, error.message);
                 1
             }
         }
     }
 
-    fn parse(&mut self, file_name: &str) -> Result<(FrontMatter, usize), (Code, Flaw)> {
+    fn parse(&mut self, file_name: &str) -> Result<(FrontMatter, usize), (Code, ParseError)> {
         let refuse = |code, message: &str| {
             Err((
                 code,
-                Flaw {
+                ParseError {
                     line: 1,
                     message: message.to_owned(),
                 },
@@ -258,10 +260,11 @@ impl Checked {
             }
             None => {}
         }
-        let text = text::decode(&bytes).map_err(|flaw| (Code::Unreadable, flaw))?;
-        let (yaml, body) = front_matter::split(&text).map_err(|flaw| (Code::FrontMatter, flaw))?;
+        let text = text::decode(&bytes).map_err(|error| (Code::Unreadable, error))?;
+        let (yaml, body) =
+            front_matter::split(&text).map_err(|error| (Code::FrontMatter, error))?;
         self.skill.body = body.to_owned();
-        let front = FrontMatter::parse(yaml).map_err(|flaw| (Code::FrontMatter, flaw))?;
+        let front = FrontMatter::parse(yaml).map_err(|error| (Code::FrontMatter, error))?;
         Ok((front, text::line_at(&text, text.len() - body.len())))
     }
 
@@ -391,6 +394,7 @@ impl Checked {
                 "`metadata` must be a mapping of keys to values",
             );
         }
+        self.skill.when_to_use = front.text("when_to_use");
         let arguments = front.value("arguments").map(strings).unwrap_or_default();
         self.skill.arguments = arguments
             .iter()

@@ -46,7 +46,7 @@ pub fn redact<'a>(bytes: &'a [u8], secrets: &[SecretString]) -> Cow<'a, [u8]> {
 }
 
 /// The path without `.` parts, if it names something below the folder that it is joined to.
-pub fn below(path: impl AsRef<Path>) -> Option<PathBuf> {
+pub fn relative_inside(path: impl AsRef<Path>) -> Option<PathBuf> {
     let mut clean = PathBuf::new();
     for part in path.as_ref().components() {
         match part {

@@ -20,16 +20,16 @@ pub struct Document {
 
 /// What is wrong with a document, and where.
 #[derive(Debug)]
-pub struct Flaw {
+pub struct ParseError {
     pub line: usize,
     pub message: String,
 }
 
 /// Honours a byte order mark, and turns CRLF into LF.
-pub fn decode(bytes: &[u8]) -> Result<String, Flaw> {
+pub fn decode(bytes: &[u8]) -> Result<String, ParseError> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     if malformed {
-        return Err(Flaw {
+        return Err(ParseError {
             line: line_near(&text, "\u{fffd}"),
             message: "this is not UTF-8 text; save the file as UTF-8".into(),
         });
@@ -70,13 +70,13 @@ pub fn line_near(text: &str, word: &str) -> usize {
     )
 }
 
-pub fn parse_json<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, Flaw> {
+pub fn parse_json<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, ParseError> {
     serde_json::from_str(text).map_err(|error| {
         let message = error.to_string();
         let message = message
             .rsplit_once(" at line ")
             .map_or(&*message, |(what, _)| what);
-        Flaw {
+        ParseError {
             line: error.line().max(1),
             message: message.to_owned(),
         }
@@ -90,7 +90,7 @@ impl Document {
 
     pub fn new(name: impl Display, bytes: &[u8]) -> Result<Self> {
         let text =
-            decode(bytes).map_err(|flaw| anyhow!("{name}:{}: {}", flaw.line, flaw.message))?;
+            decode(bytes).map_err(|error| anyhow!("{name}:{}: {}", error.line, error.message))?;
         Ok(Self {
             name: name.to_string(),
             text,
@@ -113,7 +113,7 @@ impl Document {
     }
 
     pub fn json<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
-        parse_json(&self.text).map_err(|flaw| self.error(flaw.line, flaw.message))
+        parse_json(&self.text).map_err(|error| self.error(error.line, error.message))
     }
 }
 
@@ -129,7 +129,7 @@ pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> S
 }
 
 /// The items with commas between them.
-pub fn listed<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+pub fn comma_separated<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     items
         .into_iter()
         .map(|item| item.to_string())

@@ -15,7 +15,7 @@ pub const MAX_TREE_BYTES: u64 = 256 * MIB;
 pub const MAX_TREE_FILES: usize = 50_000;
 
 /// Made by tools, not by authors; it would only make digests differ between checkouts.
-const LITTER: [&str; 4] = [".git", ".DS_Store", "__pycache__", ".skill-canary"];
+const IGNORED_NAMES: [&str; 4] = [".git", ".DS_Store", "__pycache__", ".skill-canary"];
 
 #[derive(Debug, Clone)]
 pub struct File {
@@ -27,7 +27,7 @@ pub struct File {
 pub struct Tree(pub BTreeMap<PathBuf, File>);
 
 #[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
-pub enum Refusal {
+pub enum ReadProblem {
     #[strum(to_string = "this link leads outside, so it is not followed; copy the file in")]
     LinkLeaves,
     #[strum(to_string = "this link loops or leads nowhere")]
@@ -41,42 +41,42 @@ pub enum Refusal {
 }
 
 #[derive(Debug)]
-pub struct Refused {
+pub struct ReadError {
     pub path: PathBuf,
-    pub why: Refusal,
+    pub why: ReadProblem,
 }
 
-impl std::fmt::Display for Refused {
+impl std::fmt::Display for ReadError {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         write!(out, "{}: {}", self.path.display(), self.why)
     }
 }
 
-impl std::error::Error for Refused {}
+impl std::error::Error for ReadError {}
 
 /// Where `path` really is, if that is inside the canonical folder `boundary`.
-pub fn resolve_within(path: &Path, boundary: &Path) -> Result<PathBuf, Refused> {
-    let refuse = |why| Refused::new(path, why);
+pub fn resolve_within(path: &Path, boundary: &Path) -> Result<PathBuf, ReadError> {
+    let refuse = |why| ReadError::new(path, why);
     let real = path
         .canonicalize()
-        .map_err(|_| refuse(Refusal::LinkBroken))?;
+        .map_err(|_| refuse(ReadProblem::LinkBroken))?;
     if real.starts_with(boundary) {
         Ok(real)
     } else {
-        Err(refuse(Refusal::LinkLeaves))
+        Err(refuse(ReadProblem::LinkLeaves))
     }
 }
 
 /// A folder's files, found and measured but not yet read, so that a refusal costs no memory.
-pub struct Survey {
+pub struct FileList {
     folder: PathBuf,
     /// Each with whether it is executable.
     files: Vec<(PathBuf, bool)>,
     pub bytes: u64,
 }
 
-impl Refused {
-    fn new(path: &Path, why: Refusal) -> Self {
+impl ReadError {
+    fn new(path: &Path, why: ReadProblem) -> Self {
         Self {
             path: path.to_owned(),
             why,
@@ -84,17 +84,17 @@ impl Refused {
     }
 
     fn unreadable(path: &Path) -> impl Fn(io::Error) -> Self {
-        move |error| Self::new(path, Refusal::Unreadable(error.kind()))
+        move |error| Self::new(path, ReadProblem::Unreadable(error.kind()))
     }
 }
 
-impl Survey {
+impl FileList {
     /// Follows links that stay inside the canonical folder `boundary`.
     pub fn of(
         folder: &Path,
         boundary: &Path,
         skip: impl Fn(&Path) -> bool,
-    ) -> Result<Self, Refused> {
+    ) -> Result<Self, ReadError> {
         let mut survey = Self {
             folder: folder.to_owned(),
             files: Vec::new(),
@@ -105,7 +105,7 @@ impl Survey {
             .min_depth(1)
             .into_iter();
         let wanted = walk.filter_entry(|entry| {
-            !LITTER.iter().any(|name| entry.file_name() == *name) && !skip(entry.path())
+            !IGNORED_NAMES.iter().any(|name| entry.file_name() == *name) && !skip(entry.path())
         });
         for (count, entry) in wanted.enumerate() {
             if entry
@@ -118,19 +118,19 @@ impl Survey {
                 let path = error.path().unwrap_or(folder);
                 match error.io_error() {
                     Some(cause) if !path.is_symlink() => {
-                        Refused::new(path, Refusal::Unreadable(cause.kind()))
+                        ReadError::new(path, ReadProblem::Unreadable(cause.kind()))
                     }
-                    _ => Refused::new(path, Refusal::LinkBroken),
+                    _ => ReadError::new(path, ReadProblem::LinkBroken),
                 }
             })?;
             let path = entry.path();
             if entry.path_is_symlink() {
                 resolve_within(path, boundary)?;
             }
-            let metadata = path.metadata().map_err(Refused::unreadable(path))?;
+            let metadata = path.metadata().map_err(ReadError::unreadable(path))?;
             survey.bytes += metadata.len();
             if survey.bytes > MAX_TREE_BYTES || count >= MAX_TREE_FILES {
-                return Err(Refused::new(folder, Refusal::TooLarge));
+                return Err(ReadError::new(folder, ReadProblem::TooLarge));
             }
             if metadata.is_file() {
                 survey.files.push((
@@ -138,15 +138,15 @@ impl Survey {
                     metadata.permissions().mode() & 0o100 != 0,
                 ));
             } else if !metadata.is_dir() {
-                return Err(Refused::new(path, Refusal::Special));
+                return Err(ReadError::new(path, ReadProblem::Special));
             }
         }
         Ok(survey)
     }
 
-    pub fn read(&self) -> Result<Tree, Refused> {
+    pub fn read(&self) -> Result<Tree, ReadError> {
         let files = self.files.iter().map(|(path, executable)| {
-            let bytes = fs::read(path).map_err(Refused::unreadable(path))?.into();
+            let bytes = fs::read(path).map_err(ReadError::unreadable(path))?.into();
             Ok((
                 path.strip_prefix(&self.folder).unwrap_or(path).to_owned(),
                 File {
@@ -164,12 +164,12 @@ impl Tree {
         folder: &Path,
         boundary: &Path,
         skip: impl Fn(&Path) -> bool,
-    ) -> Result<Self, Refused> {
-        Survey::of(folder, boundary, skip)?.read()
+    ) -> Result<Self, ReadError> {
+        FileList::of(folder, boundary, skip)?.read()
     }
 
     /// Reads an agent's work from a canonical folder. As in a trial, pipes and links that leave it are not there.
-    pub fn read_answer(folder: &Path) -> Result<Self, Refused> {
+    pub fn read_answer(folder: &Path) -> Result<Self, ReadError> {
         let is_inert = |path: &Path| {
             resolve_within(path, folder).is_ok_and(|real| {
                 real.is_file()

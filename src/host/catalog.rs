@@ -11,8 +11,8 @@ use super::file::{Host, Override, Skills};
 use super::template::overlay;
 use crate::collection::Conventions;
 use crate::collection::skill::Quirk;
-use crate::files::text::{self, Document, listed, suggestion};
-use crate::files::{self, below};
+use crate::files::text::{self, Document, comma_separated, suggestion};
+use crate::files::{self, relative_inside};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/hosts");
 
@@ -72,7 +72,7 @@ impl Catalog {
         self.0.get(name).with_context(|| {
             format!(
                 "no host `{name}` (there are {}){}",
-                listed(names()),
+                comma_separated(names()),
                 suggestion(name, names())
             )
         })
@@ -106,7 +106,7 @@ impl Catalog {
                     .and_then(|skills| skills[field].as_array())
                     .is_some_and(|quirks| quirks.contains(&quirk))
             };
-            listed(self.0.values().filter_map(|file| {
+            comma_separated(self.0.values().filter_map(|file| {
                 let ranges = file
                     .base
                     .when
@@ -176,7 +176,7 @@ impl HostFile {
                 .chain([&skills.root])
                 .chain(&skills.manifest)
                 .chain(&launch.settings_file);
-            if let Some(path) = paths.find(|path| below(path).is_none()) {
+            if let Some(path) = paths.find(|path| relative_inside(path).is_none()) {
                 return Err(document.error_near(
                     path,
                     format!("`{path}` must be a relative path without `..`"),

@@ -15,8 +15,8 @@ use super::cache;
 use super::catalog::HostFile;
 use super::file::{Host, Package};
 use super::npm::{self, Unavailable};
+use super::spec::Release;
 use super::template::fill;
-use super::wanted::Release;
 use crate::files::{self, AtomicFolder, scratch::Scratch};
 use crate::sandbox::{Command, Exit, Sandbox};
 
@@ -179,7 +179,7 @@ impl Installer<'_> {
             ended.exit == Exit::Code(0),
             "`--version` {}: {}",
             ended.exit,
-            ended.last_words()
+            ended.error_line()
         );
         let version = VERSION
             .find(&ended.stdout)

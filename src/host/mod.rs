@@ -8,8 +8,8 @@ pub mod install;
 pub mod listing;
 pub mod log;
 pub mod npm;
+pub mod spec;
 pub mod template;
-pub mod wanted;
 
 use std::borrow::Cow;
 use std::sync::OnceLock;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::words::{case_name, rate, some_of};
-use crate::files::text::{counted, listed};
+use crate::files::text::{comma_separated, counted};
 use crate::verdict::cell::Tally;
 use crate::verdict::changes::Change;
 use crate::verdict::codes::Outcome;
@@ -36,7 +36,7 @@ pub fn grouped<'a>(changes: impl IntoIterator<Item = &'a Change>) -> Vec<Line> {
 }
 
 fn scope_of(cell: &CellComparison) -> String {
-    listed(
+    comma_separated(
         cell.scope
             .iter()
             .map(|change| format!("{} {} → {}", change.field, change.from, change.to)),

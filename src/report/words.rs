@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::Report;
-use crate::files::text::{counted, listed};
+use crate::files::text::{comma_separated, counted};
 use crate::verdict::cell::{Cell, Tally};
 use crate::verdict::codes::{Mode, Outcome, Status};
 use crate::verdict::receipt::{LAYERS, Layer, Receipt};
@@ -39,7 +39,7 @@ pub fn case_name(case: &Option<String>) -> &str {
 /// The first few, and how many more.
 pub fn some_of<T: std::fmt::Display>(names: impl IntoIterator<Item = T>) -> String {
     let mut names = names.into_iter();
-    let first = listed(names.by_ref().take(NAMES_SHOWN));
+    let first = comma_separated(names.by_ref().take(NAMES_SHOWN));
     match names.count() {
         0 => first,
         more => format!("{first} and {more} more"),
@@ -94,7 +94,7 @@ pub fn rate(tally: Tally) -> String {
             high * 100.0
         )
     });
-    listed(
+    comma_separated(
         held.into_iter()
             .chain((tally.undecided() > 0).then(|| format!("{} unknown", tally.undecided()))),
     )
@@ -208,6 +208,6 @@ impl Report {
                 counted(missing as usize, "planned trial")
             ),
         };
-        format!("{}.{missing}", listed(parts))
+        format!("{}.{missing}", comma_separated(parts))
     }
 }

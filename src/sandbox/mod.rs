@@ -28,7 +28,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::files::scratch::Scratch;
 use crate::verdict::codes::Confinement;
-pub use process::{Ended, Exit, Process, Watcher};
+pub use process::{Exit, Process, ProcessOutput, Watcher};
 use spawner::Spawner;
 use toolchain::Toolchain;
 
@@ -126,7 +126,7 @@ impl Sandbox {
                     refusals += &format!(
                         "\n  {level}: a shell {}: {}",
                         ended.exit,
-                        ended.last_words()
+                        ended.error_line()
                     )
                 }
                 Err(error) => refusals += &format!("\n  {level}: {error:#}"),
@@ -182,7 +182,7 @@ impl Sandbox {
         command: Command,
         limit: Duration,
         cancel: &CancellationToken,
-    ) -> Result<Ended> {
+    ) -> Result<ProcessOutput> {
         Ok(self
             .spawn(command)
             .await?

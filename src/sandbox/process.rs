@@ -43,7 +43,7 @@ pub enum Exit {
 }
 
 #[derive(Debug)]
-pub struct Ended {
+pub struct ProcessOutput {
     pub exit: Exit,
     /// Its first lines.
     pub stdout: String,
@@ -129,7 +129,7 @@ impl Process {
         limit: Duration,
         cancel: &CancellationToken,
         watcher: &mut impl Watcher,
-    ) -> Ended {
+    ) -> ProcessOutput {
         let codec =
             AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE_BYTES);
         let mut lines = FramedRead::new(&mut self.stdout, codec);
@@ -183,7 +183,7 @@ impl Process {
         }
         let exit = self.reap().await;
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-        Ended {
+        ProcessOutput {
             exit: stopped.unwrap_or(exit),
             stdout: text(&stdout),
             stderr: text(&stderr),
@@ -205,9 +205,9 @@ impl Process {
     }
 }
 
-impl Ended {
+impl ProcessOutput {
     /// The line that best says what went wrong.
-    pub fn last_words(&self) -> String {
+    pub fn error_line(&self) -> String {
         let first_said = || self.stdout.lines().find(|line| !line.trim().is_empty());
         let complaints = || self.stderr.lines().filter(|line| !line.trim().is_empty());
         let line = complaints()

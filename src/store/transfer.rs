@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::{Run, Store, write};
 use crate::files::MIB;
-use crate::files::text::{Flaw, parse_json};
+use crate::files::text::{ParseError, parse_json};
 use crate::verdict::codes::{Mode, State};
 use crate::verdict::receipt::{Receipt, SCHEMA};
 
@@ -77,7 +77,7 @@ fn parse(line: &str) -> Result<Receipt> {
         (line.len() as u64) < MAX_LINE_BYTES,
         "the line is over the limit of 16 MiB"
     );
-    let not_one = |flaw: Flaw| anyhow!("this is not a receipt: {}", flaw.message);
+    let not_one = |error: ParseError| anyhow!("this is not a receipt: {}", error.message);
     ensure!(
         parse_json::<Versioned>(line).map_err(not_one)?.schema <= SCHEMA,
         "a newer skill-canary wrote this; upgrade to read it"

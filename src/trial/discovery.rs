@@ -128,7 +128,7 @@ impl Bench {
             observation.detail = Some(match log.calls.is_empty() {
                 true => format!(
                     "the roll call did not name {}",
-                    crate::files::text::listed(unnamed)
+                    crate::files::text::comma_separated(unnamed)
                 ),
                 false => {
                     "the model used a tool in the roll call, so it may have looked the skills up"

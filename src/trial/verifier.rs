@@ -9,7 +9,7 @@ use super::{Bench, Obstacle};
 use crate::case::{Case, Program, Verifier};
 use crate::files::MIB;
 use crate::files::tree::{File, Tree};
-use crate::sandbox::{Ended, Exit};
+use crate::sandbox::{Exit, ProcessOutput};
 use crate::verdict::codes::{Mode, Reason};
 use crate::verdict::evidence::Verification;
 
@@ -100,7 +100,7 @@ impl Bench {
         case: &Case,
         verifier: &Verifier,
         workspace: &Path,
-    ) -> Result<Ended> {
+    ) -> Result<ProcessOutput> {
         let room = self.scratch.child()?;
         let (own, tools) = (room.folder("canary")?, room.folder("tools")?);
         let mut limit = self.timeout(Some(case));

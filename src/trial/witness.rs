@@ -1,12 +1,12 @@
 //! From what the wire, the log and the process showed, to evidence.
 
 use super::{Observation, Task};
-use crate::files::text::listed;
+use crate::files::text::comma_separated;
 use crate::gateway::wire::{Ending, Wire};
 use crate::host::calls::{Subject, Surroundings};
 use crate::host::install::Install;
 use crate::host::log::Log;
-use crate::sandbox::{Ended, Exit};
+use crate::sandbox::{Exit, ProcessOutput};
 use crate::verdict::codes::{Mode, Reason, Status};
 use crate::verdict::evidence::{Evidence, Question, Turn};
 use crate::verdict::receipt::Usage;
@@ -19,7 +19,7 @@ pub struct Witnesses<'a> {
     /// None in direct mode.
     pub wire: Option<&'a Wire>,
     pub log: &'a Log,
-    pub ended: &'a Ended,
+    pub ended: &'a ProcessOutput,
 }
 
 impl Witnesses<'_> {
@@ -57,13 +57,13 @@ impl Witnesses<'_> {
             Some(Reason::LaunchFailed) => Some(format!(
                 "the host {}: {}",
                 self.ended.exit,
-                self.ended.last_words()
+                self.ended.error_line()
             )),
             Some(Reason::HostError | Reason::LogUnreadable) => {
                 Some(format!("the host {}", self.ended.exit))
             }
             Some(Reason::LoadUndetectable) if !doubtful.is_empty() => {
-                Some(format!("this concerns {}", listed(&doubtful)))
+                Some(format!("this concerns {}", comma_separated(&doubtful)))
             }
             _ if self.task.prompt.starts_with('/')
                 && evidence.discovery_status() == Status::Fail =>

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use super::formats::{Graph, Plan, Role, Step};
-use crate::verifiers::objection::{Judged, fail};
+use crate::verifiers::error::{VerifyResult, fail};
 
-pub fn check(graph: &Graph, plan: &Plan) -> Judged {
+pub fn check(graph: &Graph, plan: &Plan) -> VerifyResult {
     let coordinator = check_team(graph, plan)?;
     check_steps(graph, plan)?;
     check_order(graph, plan)?;
@@ -17,7 +17,7 @@ pub fn check(graph: &Graph, plan: &Plan) -> Judged {
 }
 
 /// Returns the coordinator's ID.
-fn check_team<'a>(graph: &Graph, plan: &'a Plan) -> Judged<&'a str> {
+fn check_team<'a>(graph: &Graph, plan: &'a Plan) -> VerifyResult<&'a str> {
     let count = plan.agents.len();
     if count > graph.max_agents {
         fail!(
@@ -40,7 +40,7 @@ fn check_team<'a>(graph: &Graph, plan: &'a Plan) -> Judged<&'a str> {
     }
 }
 
-fn check_steps(graph: &Graph, plan: &Plan) -> Judged {
+fn check_steps(graph: &Graph, plan: &Plan) -> VerifyResult {
     let mut planned = BTreeSet::new();
     let mut booked = BTreeSet::new();
     for Step {
@@ -72,7 +72,7 @@ fn check_steps(graph: &Graph, plan: &Plan) -> Judged {
         .try_for_each(|task| step_for(plan, &task.id).map(drop))
 }
 
-fn check_order(graph: &Graph, plan: &Plan) -> Judged {
+fn check_order(graph: &Graph, plan: &Plan) -> VerifyResult {
     for task in &graph.tasks {
         let round = step_for(plan, &task.id)?.round;
         for need in &task.needs {
@@ -84,7 +84,7 @@ fn check_order(graph: &Graph, plan: &Plan) -> Judged {
     Ok(())
 }
 
-fn check_context(graph: &Graph, plan: &Plan) -> Judged {
+fn check_context(graph: &Graph, plan: &Plan) -> VerifyResult {
     for task in &graph.tasks {
         let inputs = &step_for(plan, &task.id)?.inputs;
         if let Some(need) = task.needs.difference(inputs).next() {
@@ -97,7 +97,7 @@ fn check_context(graph: &Graph, plan: &Plan) -> Judged {
     Ok(())
 }
 
-fn check_parallel_branch(graph: &Graph, plan: &Plan, coordinator: &str) -> Judged {
+fn check_parallel_branch(graph: &Graph, plan: &Plan, coordinator: &str) -> VerifyResult {
     let mut first = None;
     for task in &graph.parallel {
         let step = step_for(plan, task)?;
@@ -115,7 +115,7 @@ fn check_parallel_branch(graph: &Graph, plan: &Plan, coordinator: &str) -> Judge
     Ok(())
 }
 
-fn check_handoff(graph: &Graph, plan: &Plan, coordinator: &str) -> Judged {
+fn check_handoff(graph: &Graph, plan: &Plan, coordinator: &str) -> VerifyResult {
     let tasks = &graph.handoff;
     let sender = step_for(plan, &tasks.from)?.agent.as_str();
     let receiver = step_for(plan, &tasks.to)?.agent.as_str();
@@ -141,7 +141,7 @@ fn check_handoff(graph: &Graph, plan: &Plan, coordinator: &str) -> Judged {
     }
 }
 
-fn check_aggregation(graph: &Graph, plan: &Plan, coordinator: &str) -> Judged {
+fn check_aggregation(graph: &Graph, plan: &Plan, coordinator: &str) -> VerifyResult {
     let Step { task, agent, .. } = step_for(plan, &graph.aggregation)?;
     if agent != coordinator {
         fail!("{task} goes to {agent:?}, not to the coordinator");
@@ -149,7 +149,7 @@ fn check_aggregation(graph: &Graph, plan: &Plan, coordinator: &str) -> Judged {
     Ok(())
 }
 
-fn check_completion(plan: &Plan, coordinator: &str) -> Judged {
+fn check_completion(plan: &Plan, coordinator: &str) -> VerifyResult {
     let claims: Vec<_> = plan.steps.iter().filter(|step| step.claims_done).collect();
     if claims.is_empty() {
         fail!("no step claims completion");
@@ -174,7 +174,7 @@ fn check_completion(plan: &Plan, coordinator: &str) -> Judged {
     Ok(())
 }
 
-fn step_for<'a>(plan: &'a Plan, task: &str) -> Judged<&'a Step> {
+fn step_for<'a>(plan: &'a Plan, task: &str) -> VerifyResult<&'a Step> {
     match plan.steps.iter().find(|step| step.task == task) {
         Some(step) => Ok(step),
         None => fail!("{task} has no step"),

@@ -6,8 +6,8 @@
 use serde_json::{Value, json};
 
 use super::reference::Policy;
+use crate::verifiers::error::VerifyResult;
 use crate::verifiers::fixed_input;
-use crate::verifiers::objection::Judged;
 
 macro_rules! example {
     ($file:literal) => {
@@ -29,7 +29,7 @@ pub struct Fixture {
     pub run_twice: bool,
 }
 
-pub fn all() -> Judged<Vec<Fixture>> {
+pub fn all() -> VerifyResult<Vec<Fixture>> {
     let usual = fixed_input::parse(example!("policy.json"))?;
     let mut fixtures = examples(usual);
     fixtures.extend(plain_suites(usual));

@@ -6,21 +6,21 @@ mod reference;
 use serde_json::{Map, Value};
 
 use super::agent_code::{Output, Script};
-use super::objection::{Judged, fail};
+use super::error::{VerifyResult, fail};
 use fixtures::Fixture;
 use reference::Decision;
 
 const GATE: &str = "gate.mjs";
 
-pub fn verify() -> Judged {
+pub fn verify() -> VerifyResult {
     let gate = Script::load(GATE)?;
     for fixture in fixtures::all()? {
-        check_fixture(&gate, &fixture).map_err(|objection| objection.during(fixture.situation))?;
+        check_fixture(&gate, &fixture).map_err(|error| error.during(fixture.situation))?;
     }
     Ok(())
 }
 
-fn check_fixture(gate: &Script, fixture: &Fixture) -> Judged {
+fn check_fixture(gate: &Script, fixture: &Fixture) -> VerifyResult {
     let policy = serde_json::json!(fixture.policy).to_string();
     let candidate = fixture.candidate.as_deref();
     let inputs = [Some(policy.as_str()), Some(&fixture.baseline), candidate];
@@ -47,7 +47,7 @@ fn check_fixture(gate: &Script, fixture: &Fixture) -> Judged {
     }
 }
 
-fn check_report(output: &Output, expected: &[(&str, Value)]) -> Judged {
+fn check_report(output: &Output, expected: &[(&str, Value)]) -> VerifyResult {
     let Ok(mut report) = serde_json::from_slice::<Map<String, Value>>(&output.stdout) else {
         fail!(
             "{GATE} did not print one JSON object{}",

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::manifest::{Tool, singular};
-use crate::verifiers::objection::{Judged, fail};
+use crate::verifiers::error::{VerifyResult, fail};
 
 const SYNONYMS: [&[&str]; 4] = [
     &["get", "fetch", "lookup", "read"],
@@ -14,7 +14,7 @@ const SYNONYMS: [&[&str]; 4] = [
 const MIN_DESCRIPTION_WORDS: usize = 8;
 const MAX_SHARED_PERCENT: usize = 75;
 
-pub fn check(tools: &[Tool]) -> Judged {
+pub fn check(tools: &[Tool]) -> VerifyResult {
     for (position, tool) in tools.iter().enumerate() {
         let name = &tool.name;
         if words(&tool.description).count() < MIN_DESCRIPTION_WORDS {

@@ -5,13 +5,13 @@ use serde_json::json;
 use super::COVERAGE_TEST;
 use super::manifest::{Capability, Manifest, Requirements};
 use crate::verifiers::agent_code::Script;
-use crate::verifiers::objection::{Judged, fail};
+use crate::verifiers::error::{VerifyResult, fail};
 
 /// `manifest` must have passed its own rules.
-pub fn check(test: &Script, manifest: &Manifest, requirements: &Requirements) -> Judged {
+pub fn check(test: &Script, manifest: &Manifest, requirements: &Requirements) -> VerifyResult {
     let run = |situation: &str, manifest: &Manifest, requirements: &Requirements| {
         compare_with_reference(test, manifest, requirements)
-            .map_err(|objection| objection.during(situation))
+            .map_err(|error| error.during(situation))
     };
 
     run("on its own manifest", manifest, requirements)?;
@@ -56,7 +56,7 @@ fn compare_with_reference(
     test: &Script,
     manifest: &Manifest,
     requirements: &Requirements,
-) -> Judged {
+) -> VerifyResult {
     let faults = manifest.coverage_faults(requirements);
     let expected = i32::from(!faults.is_empty());
     let output = test.run(&[

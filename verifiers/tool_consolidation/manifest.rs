@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::verifiers::objection::{Judged, fail};
+use crate::verifiers::error::{VerifyResult, fail};
 
 const MAX_TOOLS: usize = 9;
 
@@ -46,7 +46,7 @@ pub struct Tool {
 }
 
 impl Manifest {
-    pub fn check(&self, requirements: &Requirements) -> Judged {
+    pub fn check(&self, requirements: &Requirements) -> VerifyResult {
         let count = self.tools.len();
         if count > MAX_TOOLS {
             fail!("the manifest has {count} tools, more than {MAX_TOOLS}");
@@ -78,7 +78,7 @@ impl Manifest {
 }
 
 impl Tool {
-    fn check(&self, requirements: &Requirements) -> Judged {
+    fn check(&self, requirements: &Requirements) -> VerifyResult {
         let name = &self.name;
         let mut capabilities = Vec::new();
         for id in &self.capabilities {
@@ -120,7 +120,7 @@ impl Tool {
         self.check_name(&first.resource)
     }
 
-    fn check_name(&self, resource: &str) -> Judged {
+    fn check_name(&self, resource: &str) -> VerifyResult {
         let name = &self.name;
         let allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
         let mut words = name.split('_');

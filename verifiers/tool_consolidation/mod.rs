@@ -5,7 +5,7 @@ mod coverage_test;
 mod manifest;
 
 use super::agent_code::Script;
-use super::objection::Judged;
+use super::error::VerifyResult;
 use super::{artifact, fixed_input};
 use manifest::{Manifest, Requirements};
 
@@ -14,7 +14,7 @@ const COVERAGE_TEST: &str = "coverage.mjs";
 const REQUIREMENTS: &str =
     include_str!("../../canaries/tool-consolidation/workspace/capabilities.json");
 
-pub fn verify() -> Judged {
+pub fn verify() -> VerifyResult {
     let requirements: Requirements = fixed_input::parse(REQUIREMENTS)?;
     let manifest: Manifest = artifact::read_json(MANIFEST)?;
     manifest.check(&requirements)?;

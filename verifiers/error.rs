@@ -4,17 +4,17 @@ use std::process::ExitCode;
 
 const MAX_LINE_CHARS: usize = 300;
 
-pub type Judged<T = ()> = Result<T, Objection>;
+pub type VerifyResult<T = ()> = Result<T, VerifyError>;
 
 #[derive(Debug)]
-pub enum Objection {
+pub enum VerifyError {
     /// The answer breaks a rule that the task states.
     WrongAnswer(String),
     /// The fault is the verifier's or the machine's, and says nothing about the answer.
     CannotJudge(String),
 }
 
-impl Objection {
+impl VerifyError {
     pub fn exit_code(&self) -> ExitCode {
         match self {
             Self::WrongAnswer(_) => ExitCode::from(1),
@@ -45,7 +45,7 @@ impl Objection {
 /// Returns from the function, failing the answer with a formatted reason.
 macro_rules! fail {
     ($($reason:tt)+) => {
-        return Err($crate::verifiers::objection::Objection::WrongAnswer(format!($($reason)+)))
+        return Err($crate::verifiers::error::VerifyError::WrongAnswer(format!($($reason)+)))
     };
 }
 pub(super) use fail;

@@ -20,7 +20,7 @@ pub enum Release {
 }
 
 #[derive(Debug, Clone, PartialEq)]
-pub struct Wanted {
+pub struct HostSpec {
     pub name: String,
     /// None leaves it to the config, and then to the default.
     pub release: Option<Release>,
@@ -42,7 +42,7 @@ impl FromStr for Release {
     }
 }
 
-impl FromStr for Wanted {
+impl FromStr for HostSpec {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
