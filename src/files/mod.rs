@@ -1,5 +1,9 @@
 //! Users' files: reading them as text, holding folders in memory, and scratch space.
 
+#[cfg(test)]
+pub mod fixture;
+#[cfg(test)]
+pub mod fuzz;
 pub mod json;
 pub mod scratch;
 pub mod text;
@@ -14,9 +18,12 @@ use etcetera::BaseStrategy;
 use secrecy::{ExposeSecret, SecretString};
 use sha2::{Digest, Sha256};
 
+/// The number of bytes in a mebibyte.
 pub const MIB: u64 = 1024 * 1024;
 
-/// SHA-256 of the parts, each behind its length so that no two splits collide.
+/// Returns the SHA-256 of the parts, in hex.
+///
+/// Each part is prefixed with its length, so `["ab", "c"]` and `["a", "bc"]` differ.
 pub fn digest<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> String {
     let mut hasher = Sha256::new();
     for part in parts {
@@ -26,26 +33,27 @@ pub fn digest<P: AsRef<[u8]>>(parts: impl IntoIterator<Item = P>) -> String {
     hex::encode(hasher.finalize())
 }
 
-/// The bytes with each secret blotted out.
+/// Returns the bytes with each secret replaced by `[key]`.
 pub fn redact<'a>(bytes: &'a [u8], secrets: &[SecretString]) -> Cow<'a, [u8]> {
-    let secrets = secrets
+    let present: Vec<&[u8]> = secrets
         .iter()
-        .map(|secret| secret.expose_secret().as_bytes());
-    let present: Vec<_> = secrets
+        .map(|secret| secret.expose_secret().as_bytes())
         .filter(|secret| !secret.is_empty() && memchr::memmem::find(bytes, secret).is_some())
         .collect();
     if present.is_empty() {
         return Cow::Borrowed(bytes);
     }
-    let marks = vec!["[key]"; present.len()];
-    Cow::Owned(
-        AhoCorasick::new(present)
-            .map(|found| found.replace_all_bytes(bytes, &marks))
-            .unwrap_or_default(),
-    )
+    let replacements = vec!["[key]"; present.len()];
+    match AhoCorasick::new(present) {
+        Ok(searcher) => Cow::Owned(searcher.replace_all_bytes(bytes, &replacements)),
+        // Losing the text is better than leaking a key.
+        Err(_) => Cow::Owned(Vec::new()),
+    }
 }
 
-/// The path without `.` parts, if it names something below the folder that it is joined to.
+/// Returns the path without its `.` parts, or `None` if it is empty, absolute or has a `..`.
+///
+/// Joined to a folder, the result always names something below that folder.
 pub fn relative_inside(path: impl AsRef<Path>) -> Option<PathBuf> {
     let mut clean = PathBuf::new();
     for part in path.as_ref().components() {
@@ -55,10 +63,14 @@ pub fn relative_inside(path: impl AsRef<Path>) -> Option<PathBuf> {
             _ => return None,
         }
     }
-    (clean.components().count() > 0).then_some(clean)
+    if clean.as_os_str().is_empty() {
+        None
+    } else {
+        Some(clean)
+    }
 }
 
-/// The last part of a path, as text.
+/// Returns the last part of a path as text, or an empty string if it has none.
 pub fn name_of(path: &Path) -> String {
     path.file_name()
         .unwrap_or_default()
@@ -66,7 +78,7 @@ pub fn name_of(path: &Path) -> String {
         .into_owned()
 }
 
-/// The paths that a glob finds below `base`, in order. `base` itself is never read as a glob.
+/// Returns the paths below `base` that match a glob, sorted. `base` itself is taken literally.
 pub fn matching(base: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
     let base = glob::Pattern::escape(&base.to_string_lossy());
     let paths = glob::glob(&Path::new(&base).join(pattern).to_string_lossy())
@@ -74,6 +86,8 @@ pub fn matching(base: &Path, pattern: &str) -> Result<Vec<PathBuf>> {
     Ok(paths.flatten().collect())
 }
 
+/// Returns the folder for downloaded hosts and collections: `$SKILL_CANARY_CACHE` if that is set,
+/// or else `skill-canary` in the user's cache folder.
 pub fn cache_folder() -> Result<PathBuf> {
     match std::env::var_os("SKILL_CANARY_CACHE").filter(|value| !value.is_empty()) {
         Some(folder) => Ok(std::path::absolute(folder)?),
@@ -84,24 +98,26 @@ pub fn cache_folder() -> Result<PathBuf> {
     }
 }
 
+/// Returns `skill-canary` in the user's config folder, or `None` if the user has no home.
 pub fn user_config_folder() -> Option<PathBuf> {
-    Some(
-        etcetera::choose_base_strategy()
-            .ok()?
-            .config_dir()
-            .join("skill-canary"),
-    )
+    let folders = etcetera::choose_base_strategy().ok()?;
+    Some(folders.config_dir().join("skill-canary"))
 }
 
-/// Makes `folder` by filling a sibling and renaming it, once, however many processes ask.
+/// A folder that appears complete or not at all, and is made once however many processes want it.
+///
+/// Fill `staging`, then call `commit`. Dropping it without a commit discards what was staged.
 pub struct AtomicFolder {
     folder: PathBuf,
+    /// The folder to fill.
     pub staging: PathBuf,
     _lock: std::fs::File,
 }
 
 impl AtomicFolder {
-    /// Waits for any other maker. `None` means that the folder is there now.
+    /// Starts to make `folder`, or returns `None` if it exists.
+    ///
+    /// Blocks while another process is making the same folder.
     pub fn begin(folder: &Path) -> Result<Option<Self>> {
         if folder.exists() {
             return Ok(None);
@@ -124,6 +140,7 @@ impl AtomicFolder {
         }))
     }
 
+    /// Renames the staging folder to its final name.
     pub fn commit(self) -> Result<()> {
         Ok(std::fs::rename(&self.staging, &self.folder)?)
     }
@@ -132,5 +149,63 @@ impl AtomicFolder {
 impl Drop for AtomicFolder {
     fn drop(&mut self) {
         scratch::remove(&self.staging);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use fixture::Fixture;
+
+    #[test]
+    fn a_digest_is_sha256_over_length_prefixed_parts() {
+        // The SHA-256 of eight zero bytes.
+        let expected = "af5570f5a1810b7af78caf4bc70a660f0df51e42baf91d4de5b2328de0e83dfc";
+        assert_eq!(digest([""]), expected);
+        assert_ne!(digest(["ab", "c"]), digest(["a", "bc"]));
+    }
+
+    #[test]
+    fn every_occurrence_of_every_secret_is_redacted() {
+        let secrets = ["sk-one", "", "sk-two"].map(SecretString::from);
+        assert_eq!(
+            &*redact(b"sk-one, sk-two, sk-one", &secrets),
+            b"[key], [key], [key]"
+        );
+        assert!(matches!(redact(b"sk-", &secrets), Cow::Borrowed(b"sk-")));
+    }
+
+    #[test]
+    fn only_a_path_below_the_folder_is_inside() {
+        assert_eq!(relative_inside("./a/./b/"), Some("a/b".into()));
+        for path in ["", ".", "/a", "../a", "a/../b"] {
+            assert_eq!(relative_inside(path), None, "{path}");
+        }
+    }
+
+    #[test]
+    fn the_base_of_a_glob_is_literal() {
+        let fixture = Fixture::new(&[("[a]/2.md", ""), ("[a]/1.md", ""), ("a/3.md", "")]);
+        let base = fixture.root.join("[a]");
+        assert_eq!(
+            matching(&base, "*.md").unwrap(),
+            [base.join("1.md"), base.join("2.md")]
+        );
+    }
+
+    #[test]
+    fn an_atomic_folder_appears_only_when_committed() {
+        let fixture = Fixture::new(&[]);
+        let folder = fixture.root.join("made");
+        let abandoned = AtomicFolder::begin(&folder).unwrap().unwrap();
+        let staging = abandoned.staging.clone();
+        drop(abandoned);
+        assert!(!folder.exists() && !staging.exists());
+
+        let pending = AtomicFolder::begin(&folder).unwrap().unwrap();
+        std::fs::write(pending.staging.join("file"), "").unwrap();
+        pending.commit().unwrap();
+        assert!(folder.join("file").exists());
+        assert!(AtomicFolder::begin(&folder).unwrap().is_none());
     }
 }

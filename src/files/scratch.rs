@@ -6,28 +6,30 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 const PREFIX: &str = "skill-canary-";
-/// Locked for as long as the folder's owner lives.
-const OWNER: &str = "owner.lock";
+/// A file that stays locked for as long as the process that made the folder lives.
+const OWNER_LOCK: &str = "owner.lock";
 
+/// A private temporary folder, which is removed when this is dropped.
 #[derive(Debug)]
 pub struct Scratch {
     path: PathBuf,
-    _owner: Option<File>,
+    _owner_lock: Option<File>,
 }
 
 impl Scratch {
-    /// The one folder of this process. Clears away those of processes that were killed.
+    /// Creates this process's temporary folder, and removes any that killed processes left.
     pub fn for_process() -> io::Result<Self> {
         let temp = std::env::temp_dir().canonicalize()?;
-        sweep(&temp);
+        remove_abandoned(&temp);
         let mut scratch = Self::create(&temp, PREFIX)?;
-        // Locked before it gets its name, or another process could sweep it in between.
+        // Locked before it gets its name, or another process could take it for abandoned.
         let owner = tempfile::NamedTempFile::new_in(&scratch.path)?;
         owner.as_file().lock()?;
-        scratch._owner = Some(owner.persist(scratch.path.join(OWNER))?);
+        scratch._owner_lock = Some(owner.persist(scratch.path.join(OWNER_LOCK))?);
         Ok(scratch)
     }
 
+    /// Creates a temporary folder inside this one, which is removed on its own.
     pub fn child(&self) -> io::Result<Self> {
         Self::create(&self.path, "t")
     }
@@ -40,24 +42,28 @@ impl Scratch {
             .tempdir_in(parent)?;
         Ok(Self {
             path: folder.keep(),
-            _owner: None,
+            _owner_lock: None,
         })
     }
 
+    /// Returns the folder's canonical path.
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// True where a write may just have failed for want of room.
+    /// Returns whether the disk is out of space or inodes, which would explain a failed write.
     pub fn is_full(&self) -> bool {
-        rustix::fs::statvfs(&self.path).is_ok_and(|disk| {
-            let lacks_bytes =
-                disk.f_blocks > 0 && disk.f_bavail.saturating_mul(disk.f_frsize) < super::MIB;
-            lacks_bytes || (disk.f_files > 0 && disk.f_favail == 0)
-        })
+        let Ok(disk) = rustix::fs::statvfs(&self.path) else {
+            return false;
+        };
+        // A file system with no limit reports a total of zero.
+        let free_bytes = disk.f_bavail.saturating_mul(disk.f_frsize);
+        let lacks_bytes = disk.f_blocks > 0 && free_bytes < super::MIB;
+        let lacks_inodes = disk.f_files > 0 && disk.f_favail == 0;
+        lacks_bytes || lacks_inodes
     }
 
-    /// Makes a folder inside this one.
+    /// Creates the folder `name` inside this one, and returns its path.
     pub fn folder(&self, name: &str) -> io::Result<PathBuf> {
         let path = self.path.join(name);
         fs::create_dir_all(&path)?;
@@ -71,21 +77,32 @@ impl Drop for Scratch {
     }
 }
 
-fn sweep(temp: &Path) {
-    let me = rustix::process::geteuid().as_raw();
-    for entry in fs::read_dir(temp).into_iter().flatten().flatten() {
-        let ours = entry.file_name().to_string_lossy().starts_with(PREFIX)
-            && entry
-                .metadata()
-                .is_ok_and(|found| found.is_dir() && found.uid() == me);
-        if ours && File::open(entry.path().join(OWNER)).is_ok_and(|owner| owner.try_lock().is_ok())
-        {
+/// Removes this user's temporary folders whose process no longer holds their lock.
+fn remove_abandoned(temp: &Path) {
+    let user = rustix::process::geteuid().as_raw();
+    for entry in entries(temp) {
+        if !entry.file_name().to_string_lossy().starts_with(PREFIX) {
+            continue;
+        }
+        let is_own_folder = entry
+            .metadata()
+            .is_ok_and(|found| found.is_dir() && found.uid() == user);
+        if is_own_folder && is_unlocked(&entry.path().join(OWNER_LOCK)) {
             remove(&entry.path());
         }
     }
 }
 
-/// Removes a folder, also where its own folders were made read-only.
+fn is_unlocked(path: &Path) -> bool {
+    File::open(path).is_ok_and(|file| file.try_lock().is_ok())
+}
+
+/// Returns those of a folder's entries that can be read.
+fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> {
+    fs::read_dir(folder).into_iter().flatten().flatten()
+}
+
+/// Removes a folder, even if folders in it were made read-only. A failure is only logged.
 pub fn remove(folder: &Path) {
     if fs::remove_dir_all(folder).is_ok() || !folder.exists() {
         return;
@@ -93,11 +110,39 @@ pub fn remove(folder: &Path) {
     let mut pending = vec![folder.to_owned()];
     while let Some(next) = pending.pop() {
         let _ = fs::set_permissions(&next, Permissions::from_mode(0o700));
-        let entries = fs::read_dir(&next).into_iter().flatten().flatten();
-        let folders = entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-        pending.extend(folders.map(|entry| entry.path()));
+        for entry in entries(&next) {
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                pending.push(entry.path());
+            }
+        }
     }
     if let Err(error) = fs::remove_dir_all(folder) {
         tracing::warn!("a temporary folder could not be removed: {error}");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::files::fixture::Fixture;
+
+    #[test]
+    fn only_folders_whose_lock_is_free_are_abandoned() {
+        let fixture = Fixture::new(&[
+            ("skill-canary-dead/owner.lock", ""),
+            ("skill-canary-starting/file", ""),
+            ("other/owner.lock", ""),
+        ]);
+        let held = File::open(fixture.write("skill-canary-alive/owner.lock", "")).unwrap();
+        held.lock().unwrap();
+        remove_abandoned(&fixture.root);
+        let mut left: Vec<_> = entries(&fixture.root)
+            .map(|entry| entry.file_name())
+            .collect();
+        left.sort();
+        assert_eq!(
+            left,
+            ["other", "skill-canary-alive", "skill-canary-starting"]
+        );
     }
 }

@@ -4,28 +4,40 @@ use std::fmt::Display;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
+use itertools::Itertools;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::MIB;
 
+/// The size of the largest file that is read as text.
 pub const MAX_TEXT_BYTES: u64 = 64 * MIB;
 
-/// A decoded file, and the name to blame in errors.
+/// A decoded text file, and the name that errors give for it.
 #[derive(Debug, Clone)]
 pub struct Document {
     pub name: String,
     pub text: String,
 }
 
-/// What is wrong with a document, and where.
+/// What is wrong with some text, and on which line, counting from 1.
 #[derive(Debug)]
 pub struct ParseError {
     pub line: usize,
     pub message: String,
 }
 
-/// Honours a byte order mark, and turns CRLF into LF.
+impl ParseError {
+    /// Creates an error at `line`.
+    pub fn new(line: usize, message: impl Into<String>) -> Self {
+        Self {
+            line,
+            message: message.into(),
+        }
+    }
+}
+
+/// Decodes bytes as UTF-8, or as UTF-16 if a byte order mark says so, and turns CRLF into LF.
 pub fn decode(bytes: &[u8]) -> Result<String, ParseError> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
     if malformed {
@@ -37,7 +49,7 @@ pub fn decode(bytes: &[u8]) -> Result<String, ParseError> {
     Ok(text.replace("\r\n", "\n"))
 }
 
-/// Reads a regular file of bounded size; a pipe or a device would block or never end.
+/// Reads a regular file of at most 64 MiB. A pipe or a device is refused, as it might never end.
 pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     let unreadable = || format!("cannot read {}", path.display());
     let metadata = path.metadata().with_context(unreadable)?;
@@ -51,11 +63,14 @@ pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     std::fs::read(path).with_context(unreadable)
 }
 
+/// Returns the number of the line that holds the byte at `offset`, counting from 1.
 pub fn line_at(text: &str, offset: usize) -> usize {
     1 + memchr::memchr_iter(b'\n', &text.as_bytes()[..offset.min(text.len())]).count()
 }
 
-/// The first line that has `word` as a key or as a quoted value, else the first that has it at all.
+/// Returns the line that an error about `word` should point at, or 1 if the text lacks the word.
+///
+/// The word in quotes is preferred, then the word as a TOML key, then any mention of it.
 pub fn line_near(text: &str, word: &str) -> usize {
     let forms = [
         format!("\"{word}\""),
@@ -64,30 +79,31 @@ pub fn line_near(text: &str, word: &str) -> usize {
         format!("{word}="),
         word.to_owned(),
     ];
-    line_at(
-        text,
-        forms.iter().find_map(|form| text.find(form)).unwrap_or(0),
-    )
+    let offset = forms.iter().find_map(|form| text.find(form));
+    line_at(text, offset.unwrap_or(0))
 }
 
+/// Parses JSON, keeping an error's line apart from its message.
 pub fn parse_json<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T, ParseError> {
-    serde_json::from_str(text).map_err(|error| {
-        let message = error.to_string();
-        let message = message
-            .rsplit_once(" at line ")
-            .map_or(&*message, |(what, _)| what);
-        ParseError {
-            line: error.line().max(1),
-            message: message.to_owned(),
-        }
-    })
+    serde_json::from_str(text)
+        .map_err(|error| ParseError::new(error.line().max(1), without_position(&error.to_string())))
+}
+
+/// Returns a parser's message without the " at line 1 column 2" that ends it.
+pub fn without_position(message: &str) -> &str {
+    match message.rsplit_once(" at line ") {
+        Some((what, _position)) => what,
+        None => message,
+    }
 }
 
 impl Document {
+    /// Reads and decodes a file.
     pub fn read(path: &Path) -> Result<Self> {
         Self::new(path.display(), &read_bytes(path)?)
     }
 
+    /// Decodes bytes that errors will call `name`.
     pub fn new(name: impl Display, bytes: &[u8]) -> Result<Self> {
         let text =
             decode(bytes).map_err(|error| anyhow!("{name}:{}: {}", error.line, error.message))?;
@@ -97,14 +113,17 @@ impl Document {
         })
     }
 
+    /// Returns an error of the form `name:line: message`.
     pub fn error(&self, line: usize, message: impl Display) -> anyhow::Error {
         anyhow!("{}:{line}: {message}", self.name)
     }
 
+    /// Returns an error that points at the line with `word`, as [`line_near`] finds it.
     pub fn error_near(&self, word: &str, message: impl Display) -> anyhow::Error {
         self.error(line_near(&self.text, word), message)
     }
 
+    /// Parses the text as TOML.
     pub fn toml<T: DeserializeOwned>(&self) -> Result<T> {
         toml::from_str(&self.text).map_err(|error| {
             let offset = error.span().map_or(0, |span| span.start);
@@ -112,12 +131,14 @@ impl Document {
         })
     }
 
+    /// Parses the text as JSON.
     pub fn json<'a, T: Deserialize<'a>>(&'a self) -> Result<T> {
         parse_json(&self.text).map_err(|error| self.error(error.line, error.message))
     }
 }
 
-/// "; did you mean `x`?", for the nearest of the known names.
+/// Returns "; did you mean `x`?" for the known name most like `name`, to end an error with.
+/// With no known names, returns an empty string.
 pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let name = name.to_lowercase();
     let likeness = |other: &str| strsim::jaro_winkler(&name, other);
@@ -128,16 +149,74 @@ pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> S
         .unwrap_or_default()
 }
 
-/// The items with commas between them.
+/// Joins the items with ", ".
 pub fn comma_separated<T: Display>(items: impl IntoIterator<Item = T>) -> String {
-    items
-        .into_iter()
-        .map(|item| item.to_string())
-        .collect::<Vec<_>>()
-        .join(", ")
+    items.into_iter().join(", ")
 }
 
-/// "1 skill", "2 skills".
+/// Returns a count with its noun, as in "1 skill" or "2 skills".
 pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn decoding_drops_a_byte_order_mark_and_carriage_returns() {
+        assert_eq!(decode(b"\xef\xbb\xbfa\r\nb").unwrap(), "a\nb");
+        assert_eq!(decode(b"\xff\xfea\0\r\0\n\0").unwrap(), "a\n");
+    }
+
+    #[test]
+    fn bytes_that_are_not_utf8_are_reported_at_their_line() {
+        let error = Document::new("f", b"a\nb\n\xe9t\xe9").unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            "f:3: this is not UTF-8 text; save the file as UTF-8"
+        );
+    }
+
+    #[test]
+    fn a_newline_belongs_to_the_line_that_it_ends() {
+        assert_eq!(
+            [0, 1, 2, 99].map(|offset| line_at("a\nb\n", offset)),
+            [1, 1, 2, 3]
+        );
+    }
+
+    #[test]
+    fn a_quoted_word_or_a_key_wins_over_a_mention() {
+        let text = "# pdf, window, note\nwindow = 3\nexpect = \"pdf\"\n# last";
+        for (word, line) in [("pdf", 3), ("window", 2), ("last", 4), ("absent", 1)] {
+            assert_eq!(line_near(text, word), line, "{word}");
+        }
+    }
+
+    #[test]
+    fn parse_errors_name_the_file_and_the_line() {
+        let document = Document::new("f", b"[1,\n2,\n]").unwrap();
+        assert_eq!(
+            document.json::<Vec<u8>>().unwrap_err().to_string(),
+            "f:3: trailing comma"
+        );
+        let document = Document::new("f", b"a = 1\na = 2").unwrap();
+        let error = document.toml::<toml::Table>().unwrap_err().to_string();
+        assert!(error.starts_with("f:2: duplicate key"), "{error}");
+    }
+
+    #[test]
+    fn phrases_for_messages() {
+        assert_eq!(
+            suggestion("CODX", ["copilot", "codex"]),
+            "; did you mean `codex`?"
+        );
+        assert_eq!(suggestion("codex", []), "");
+        assert_eq!(comma_separated([1, 2]), "1, 2");
+        assert_eq!(
+            [0, 1].map(|count| counted(count, "skill")),
+            ["0 skills", "1 skill"]
+        );
+    }
 }

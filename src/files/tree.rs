@@ -11,21 +11,26 @@ use walkdir::WalkDir;
 
 use super::MIB;
 
+/// The most bytes that one folder may hold.
 pub const MAX_TREE_BYTES: u64 = 256 * MIB;
+/// The most files and folders that one folder may hold, at any depth.
 pub const MAX_TREE_FILES: usize = 50_000;
 
-/// Made by tools, not by authors; it would only make digests differ between checkouts.
+/// Names that tools create. They are left out so that digests agree between checkouts.
 const IGNORED_NAMES: [&str; 4] = [".git", ".DS_Store", "__pycache__", ".skill-canary"];
 
+/// A file's content, and the one mode bit that is kept.
 #[derive(Debug, Clone)]
 pub struct File {
     pub bytes: Bytes,
     pub executable: bool,
 }
 
+/// A folder's files by relative path. Empty folders are not kept.
 #[derive(Debug, Clone, Default)]
 pub struct Tree(pub BTreeMap<PathBuf, File>);
 
+/// Why a folder could not be read into memory.
 #[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
 pub enum ReadProblem {
     #[strum(to_string = "this link leads outside, so it is not followed; copy the file in")]
@@ -40,21 +45,39 @@ pub enum ReadProblem {
     Unreadable(io::ErrorKind),
 }
 
-#[derive(Debug)]
+/// A path that could not be read, and why.
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {why}", path.display())]
 pub struct ReadError {
     pub path: PathBuf,
     pub why: ReadProblem,
 }
 
-impl std::fmt::Display for ReadError {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(out, "{}: {}", self.path.display(), self.why)
+impl ReadError {
+    /// Creates an error about `path`.
+    pub fn new(path: &Path, why: ReadProblem) -> Self {
+        Self {
+            path: path.to_owned(),
+            why,
+        }
+    }
+
+    /// Creates an error for a failed I/O operation on `path`.
+    pub fn unreadable(path: &Path, error: &io::Error) -> Self {
+        Self::new(path, ReadProblem::Unreadable(error.kind()))
+    }
+
+    fn from_walk(error: &walkdir::Error, folder: &Path) -> Self {
+        let path = error.path().unwrap_or(folder);
+        match error.io_error() {
+            Some(cause) if !path.is_symlink() => Self::unreadable(path, cause),
+            _ => Self::new(path, ReadProblem::LinkBroken),
+        }
     }
 }
 
-impl std::error::Error for ReadError {}
-
-/// Where `path` really is, if that is inside the canonical folder `boundary`.
+/// Returns `path` with its links resolved, or an error if that is outside the canonical folder
+/// `boundary`.
 pub fn resolve_within(path: &Path, boundary: &Path) -> Result<PathBuf, ReadError> {
     let refuse = |why| ReadError::new(path, why);
     let real = path
@@ -67,99 +90,97 @@ pub fn resolve_within(path: &Path, boundary: &Path) -> Result<PathBuf, ReadError
     }
 }
 
-/// A folder's files, found and measured but not yet read, so that a refusal costs no memory.
+/// A folder's files, listed and measured but not read, so that a folder over the limit is refused
+/// before it takes any memory.
 pub struct FileList {
     folder: PathBuf,
-    /// Each with whether it is executable.
-    files: Vec<(PathBuf, bool)>,
+    files: Vec<ListedFile>,
+    /// The total size of the files and folders.
     pub bytes: u64,
 }
 
-impl ReadError {
-    fn new(path: &Path, why: ReadProblem) -> Self {
-        Self {
-            path: path.to_owned(),
-            why,
-        }
-    }
-
-    fn unreadable(path: &Path) -> impl Fn(io::Error) -> Self {
-        move |error| Self::new(path, ReadProblem::Unreadable(error.kind()))
-    }
+struct ListedFile {
+    path: PathBuf,
+    executable: bool,
 }
 
 impl FileList {
-    /// Follows links that stay inside the canonical folder `boundary`.
+    /// Lists the files below `folder`, leaving out the paths for which `skip` returns true.
+    ///
+    /// Links are followed, and must stay inside the canonical folder `boundary`.
     pub fn of(
         folder: &Path,
         boundary: &Path,
         skip: impl Fn(&Path) -> bool,
     ) -> Result<Self, ReadError> {
-        let mut survey = Self {
+        let mut list = Self {
             folder: folder.to_owned(),
             files: Vec::new(),
             bytes: 0,
         };
-        let walk = WalkDir::new(folder)
-            .follow_links(true)
-            .min_depth(1)
-            .into_iter();
-        let wanted = walk.filter_entry(|entry| {
+        let walk = WalkDir::new(folder).follow_links(true).min_depth(1);
+        let wanted = walk.into_iter().filter_entry(|entry| {
             !IGNORED_NAMES.iter().any(|name| entry.file_name() == *name) && !skip(entry.path())
         });
         for (count, entry) in wanted.enumerate() {
-            if entry
-                .as_ref()
-                .is_err_and(|error| error.path().is_some_and(&skip))
-            {
-                continue;
-            }
-            let entry = entry.map_err(|error| {
-                let path = error.path().unwrap_or(folder);
-                match error.io_error() {
-                    Some(cause) if !path.is_symlink() => {
-                        ReadError::new(path, ReadProblem::Unreadable(cause.kind()))
-                    }
-                    _ => ReadError::new(path, ReadProblem::LinkBroken),
-                }
-            })?;
+            let entry = match entry {
+                Ok(entry) => entry,
+                // `filter_entry` does not see errors, such as a broken link.
+                Err(error) if error.path().is_some_and(&skip) => continue,
+                Err(error) => return Err(ReadError::from_walk(&error, folder)),
+            };
             let path = entry.path();
             if entry.path_is_symlink() {
                 resolve_within(path, boundary)?;
             }
-            let metadata = path.metadata().map_err(ReadError::unreadable(path))?;
-            survey.bytes += metadata.len();
-            if survey.bytes > MAX_TREE_BYTES || count >= MAX_TREE_FILES {
+            let metadata = path
+                .metadata()
+                .map_err(|error| ReadError::unreadable(path, &error))?;
+            list.bytes += metadata.len();
+            if list.bytes > MAX_TREE_BYTES || count >= MAX_TREE_FILES {
                 return Err(ReadError::new(folder, ReadProblem::TooLarge));
             }
             if metadata.is_file() {
-                survey.files.push((
-                    entry.into_path(),
-                    metadata.permissions().mode() & 0o100 != 0,
-                ));
+                list.files.push(ListedFile {
+                    path: entry.into_path(),
+                    executable: metadata.permissions().mode() & 0o100 != 0,
+                });
             } else if !metadata.is_dir() {
                 return Err(ReadError::new(path, ReadProblem::Special));
             }
         }
-        Ok(survey)
+        Ok(list)
     }
 
+    /// Reads the listed files into memory.
     pub fn read(&self) -> Result<Tree, ReadError> {
-        let files = self.files.iter().map(|(path, executable)| {
-            let bytes = fs::read(path).map_err(ReadError::unreadable(path))?.into();
-            Ok((
-                path.strip_prefix(&self.folder).unwrap_or(path).to_owned(),
-                File {
-                    bytes,
-                    executable: *executable,
-                },
-            ))
-        });
-        files.collect::<Result<_, _>>().map(Tree)
+        let mut tree = Tree::default();
+        for ListedFile { path, executable } in &self.files {
+            let bytes = fs::read(path).map_err(|error| ReadError::unreadable(path, &error))?;
+            let file = File {
+                bytes: bytes.into(),
+                executable: *executable,
+            };
+            let relative = path.strip_prefix(&self.folder).unwrap_or(path);
+            tree.0.insert(relative.to_owned(), file);
+        }
+        Ok(tree)
     }
 }
 
+/// Returns whether `path` leads to a file or a folder inside `boundary`, without looping.
+fn is_safe_to_read(path: &Path, boundary: &Path) -> bool {
+    let Ok(real) = resolve_within(path, boundary) else {
+        return false;
+    };
+    let loops = path
+        .parent()
+        .is_some_and(|parent| parent.starts_with(&real));
+    real.is_file() || (real.is_dir() && !loops)
+}
+
 impl Tree {
+    /// Reads a folder into memory. The arguments are those of [`FileList::of`].
     pub fn read(
         folder: &Path,
         boundary: &Path,
@@ -168,18 +189,14 @@ impl Tree {
         FileList::of(folder, boundary, skip)?.read()
     }
 
-    /// Reads an agent's work from a canonical folder. As in a trial, pipes and links that leave it are not there.
+    /// Reads an agent's work from a canonical folder.
+    ///
+    /// Pipes, and links that loop or lead outside, are left out, as they are after a trial.
     pub fn read_answer(folder: &Path) -> Result<Self, ReadError> {
-        let is_inert = |path: &Path| {
-            resolve_within(path, folder).is_ok_and(|real| {
-                real.is_file()
-                    || (real.is_dir()
-                        && !path.parent().is_some_and(|parent| parent.starts_with(real)))
-            })
-        };
-        Self::read(folder, folder, |path| !is_inert(path))
+        Self::read(folder, folder, |path| !is_safe_to_read(path, folder))
     }
 
+    /// Returns the files of a folder that is compiled into the binary.
     pub fn embedded(folder: &'static include_dir::Dir) -> Self {
         let mut tree = Self::default();
         let mut pending = vec![folder];
@@ -196,6 +213,7 @@ impl Tree {
         tree
     }
 
+    /// Adds or replaces a file, which is not executable.
     pub fn insert(&mut self, path: impl Into<PathBuf>, bytes: impl Into<Bytes>) {
         self.0.insert(
             path.into(),
@@ -206,34 +224,37 @@ impl Tree {
         );
     }
 
+    /// Returns the file at a relative path.
     pub fn get(&self, path: impl AsRef<Path>) -> Option<&File> {
         self.0.get(path.as_ref())
     }
 
-    /// The files below `folder`, with paths relative to it.
+    /// Returns the files below `folder`, with paths relative to it.
     pub fn subtree(&self, folder: impl AsRef<Path>) -> Self {
-        let inside = self.0.iter().filter_map(|(path, file)| {
-            Some((path.strip_prefix(&folder).ok()?.to_owned(), file.clone()))
-        });
-        Self(inside.collect())
+        let mut subtree = Self::default();
+        for (path, file) in &self.0 {
+            if let Ok(relative) = path.strip_prefix(&folder) {
+                subtree.0.insert(relative.to_owned(), file.clone());
+            }
+        }
+        subtree
     }
 
+    /// Returns the tree without the named files and folders.
     pub fn without(mut self, paths: &[&str]) -> Self {
         self.0
             .retain(|path, _| !paths.iter().any(|prefix| path.starts_with(prefix)));
         self
     }
 
+    /// Returns the files of both trees. Where both have a path, `top` wins.
     pub fn overlaid(&self, top: &Self) -> Self {
-        Self(
-            self.0
-                .iter()
-                .chain(&top.0)
-                .map(|(path, file)| (path.clone(), file.clone()))
-                .collect(),
-        )
+        let mut merged = self.clone();
+        merged.0.extend(top.0.clone());
+        merged
     }
 
+    /// Returns a digest of every file's path, executable bit and content.
     pub fn digest(&self) -> String {
         super::digest(self.0.iter().flat_map(|(path, file)| {
             let mode: &[u8] = if file.executable { b"x" } else { b"-" };
@@ -241,6 +262,7 @@ impl Tree {
         }))
     }
 
+    /// Writes the files below `folder`, creating folders as needed.
     pub fn write(&self, folder: &Path) -> io::Result<()> {
         fs::create_dir_all(folder)?;
         for (relative, file) in &self.0 {
@@ -254,5 +276,73 @@ impl Tree {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::files::fixture::Fixture;
+
+    fn tree(files: &[(&'static str, &'static str)]) -> Tree {
+        let mut tree = Tree::default();
+        for (path, text) in files {
+            tree.insert(path, *text);
+        }
+        tree
+    }
+
+    fn paths(tree: &Tree) -> Vec<&str> {
+        tree.0.keys().map(|path| path.to_str().unwrap()).collect()
+    }
+
+    #[test]
+    fn folders_are_matched_by_whole_names() {
+        let tree = tree(&[("a/x", ""), ("ab/y", ""), ("c", "")]);
+        assert_eq!(paths(&tree.subtree("a")), ["x"]);
+        assert_eq!(paths(&tree.without(&["a", "c"])), ["ab/y"]);
+    }
+
+    #[test]
+    fn the_top_tree_wins() {
+        let merged = tree(&[("a", "old"), ("b", "")]).overlaid(&tree(&[("a", "new"), ("c", "")]));
+        assert_eq!(paths(&merged), ["a", "b", "c"]);
+        assert_eq!(merged.get("a").unwrap().bytes, "new");
+    }
+
+    #[test]
+    fn paths_modes_and_contents_survive_the_disk_and_make_the_digest() {
+        let mut written = tree(&[("bin/run", "x"), ("note", "y")]);
+        written.0.get_mut(Path::new("bin/run")).unwrap().executable = true;
+        let fixture = Fixture::new(&[(".git/HEAD", ""), ("__pycache__/a.pyc", "")]);
+        written.write(&fixture.root).unwrap();
+        let read = Tree::read(&fixture.root, &fixture.root, |_| false).unwrap();
+        assert_eq!(
+            read.digest(),
+            crate::files::digest(["bin/run", "x", "x", "note", "-", "y"])
+        );
+    }
+
+    #[test]
+    fn a_bad_link_is_an_error_except_in_an_agents_answer() {
+        for (target, why) in [
+            ("../outside", ReadProblem::LinkLeaves),
+            ("nowhere", ReadProblem::LinkBroken),
+            (".", ReadProblem::LinkBroken),
+        ] {
+            let fixture = Fixture::new(&[("outside", ""), ("work/file", "")]);
+            fixture.link("work/good", "file");
+            fixture.link("work/bad", target);
+            let folder = fixture.root.join("work");
+            let error = Tree::read(&folder, &folder, |_| false).unwrap_err();
+            assert_eq!(
+                error.to_string(),
+                format!("{}/bad: {why}", folder.display())
+            );
+            assert_eq!(
+                paths(&Tree::read_answer(&folder).unwrap()),
+                ["file", "good"]
+            );
+        }
     }
 }
