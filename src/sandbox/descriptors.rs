@@ -1,4 +1,4 @@
-//! Handing open files to another process, with one byte on a socket.
+//! Passing open file descriptors to another process over a Unix socket.
 
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -9,38 +9,42 @@ use rustix::net::{
     SendAncillaryMessage, SendFlags,
 };
 
-const SPACE: usize = rustix::cmsg_space!(ScmRights(4));
+const ANCILLARY_BYTES: usize = rustix::cmsg_space!(ScmRights(4));
 
+/// Sends up to four descriptors. They travel with one byte, as a message cannot be empty.
 pub fn send(socket: impl AsFd, descriptors: &[BorrowedFd]) -> io::Result<()> {
-    let mut space = [MaybeUninit::uninit(); SPACE];
-    let mut passed = SendAncillaryBuffer::new(&mut space);
+    let mut space = [MaybeUninit::uninit(); ANCILLARY_BYTES];
+    let mut ancillary = SendAncillaryBuffer::new(&mut space);
     if !descriptors.is_empty() {
-        passed.push(SendAncillaryMessage::ScmRights(descriptors));
+        ancillary.push(SendAncillaryMessage::ScmRights(descriptors));
     }
     rustix::net::sendmsg(
         socket,
         &[IoSlice::new(&[1])],
-        &mut passed,
+        &mut ancillary,
         SendFlags::empty(),
     )?;
     Ok(())
 }
 
+/// Receives the descriptors of one [`send`]. Fails if the other end has closed the socket.
 pub fn receive(socket: impl AsFd) -> io::Result<Vec<OwnedFd>> {
-    let mut space = [MaybeUninit::uninit(); SPACE];
-    let mut passed = RecvAncillaryBuffer::new(&mut space);
+    let mut space = [MaybeUninit::uninit(); ANCILLARY_BYTES];
+    let mut ancillary = RecvAncillaryBuffer::new(&mut space);
     #[cfg(target_os = "linux")]
     let flags = RecvFlags::CMSG_CLOEXEC;
     #[cfg(not(target_os = "linux"))]
     let flags = RecvFlags::empty();
-    if rustix::net::recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut passed, flags)?.bytes
-        == 0
-    {
+    let mut byte = [0];
+    let mut data = [IoSliceMut::new(&mut byte)];
+    let received = rustix::net::recvmsg(socket, &mut data, &mut ancillary, flags)?;
+    if received.bytes == 0 {
         return Err(io::ErrorKind::UnexpectedEof.into());
     }
-    let descriptors = passed.drain().find_map(|message| match message {
-        RecvAncillaryMessage::ScmRights(descriptors) => Some(descriptors.collect()),
-        _ => None,
-    });
-    Ok(descriptors.unwrap_or_default())
+    for message in ancillary.drain() {
+        if let RecvAncillaryMessage::ScmRights(descriptors) = message {
+            return Ok(descriptors.collect());
+        }
+    }
+    Ok(Vec::new())
 }

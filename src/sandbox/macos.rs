@@ -8,41 +8,48 @@ use rustix::process::Pid;
 use super::{Access, Command, seatbelt, spawner};
 use crate::verdict::codes::Confinement;
 
+/// The levels to try, strongest first.
 pub const LEVELS: &[Confinement] = &[Confinement::Partial];
 
+/// Confines commands at one level.
 pub struct Confiner(Confinement);
 
 impl Confiner {
+    /// Creates the confiner. On macOS the spawner has nothing to set up.
     pub fn prepare(level: Confinement) -> Result<Self> {
         Ok(Self(level))
     }
 
+    /// Forks a shim. Returns its ID in the spawner, and `None` in the shim.
     pub fn fork(&self) -> Result<Option<Pid>> {
         Ok(spawner::plain_fork()?)
     }
 
+    /// Returns the command to spawn, still without its arguments. There is never a listener.
     pub fn enter(&self, command: &Command) -> Result<(std::process::Command, Option<TcpListener>)> {
         match self.0 {
             Confinement::Full => bail!("only Linux has namespaces"),
             Confinement::Unconfined => Ok((std::process::Command::new(&command.program), None)),
             Confinement::Partial => {
-                let mut starter = std::process::Command::new("/usr/bin/sandbox-exec");
-                starter
+                let mut launcher = std::process::Command::new("/usr/bin/sandbox-exec");
+                launcher
                     .args(seatbelt::arguments(&command.access))
                     .arg(&command.program);
-                Ok((starter, None))
+                Ok((launcher, None))
             }
         }
     }
 }
 
+/// Returns false: `sandbox-exec` cannot run inside a sandbox.
 pub fn can_nest() -> bool {
     false
 }
 
+/// Always fails; see [`can_nest`].
 pub fn nest(_: &Access) -> Result<()> {
     bail!("a sandbox cannot start inside another here")
 }
 
-/// There is no subreaper, so only the command's process group is ended.
+/// Does nothing. macOS has no subreaper, so only the command's process group is ended.
 pub fn end_descendants() {}

@@ -4,52 +4,62 @@ use std::path::PathBuf;
 
 use super::{Access, Network};
 
-const BASE: &str = r#"(version 1)
+const BASE: &str = concat!(
+    r#"(version 1)
 (deny default)
 (allow process-exec process-fork)
 (allow signal process-info* (target same-sandbox))
 (allow file-read-metadata)
-(allow file-read* (literal "/") (subpath "/private/var/db/timezone") (subpath "/private/var/select") (subpath "/dev/fd"))
+(allow file-read* (literal "/") (subpath "/private/var/db/timezone")"#,
+    r#" (subpath "/private/var/select") (subpath "/dev/fd"))
 (allow sysctl-read)
 (deny sysctl-read (sysctl-name-prefix "kern.procargs"))
 (allow ipc-posix-sem pseudo-tty)
 (allow ipc-posix-shm-read* (ipc-posix-name-prefix "apple.cfprefs."))
-(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo") (global-name "com.apple.cfprefsd.daemon")
+(allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo")"#,
+    r#" (global-name "com.apple.cfprefsd.daemon")
   (global-name "com.apple.cfprefsd.agent") (global-name "com.apple.SystemConfiguration.configd"))
-(allow file-read* file-write* file-ioctl (literal "/dev/null") (literal "/dev/zero") (literal "/dev/random")
+(allow file-read* file-write* file-ioctl (literal "/dev/null") (literal "/dev/zero")"#,
+    r#" (literal "/dev/random")
   (literal "/dev/urandom") (literal "/dev/ptmx") (subpath "/dev/fd"))
-(allow file-read* file-write* file-ioctl (require-all (regex #"^/dev/ttys[0-9]+$") (extension "com.apple.sandbox.pty")))
-"#;
+(allow file-read* file-write* file-ioctl (require-all (regex #"^/dev/ttys[0-9]+$")"#,
+    r#" (extension "com.apple.sandbox.pty")))
+"#
+);
 const OPEN_NETWORK: &str = r#"(allow system-socket)
 (allow network-outbound (remote ip) (literal "/private/var/run/mDNSResponder"))
 (allow mach-lookup (global-name "com.apple.trustd.agent"))
 "#;
 
-/// Paths go in as parameters, so that none can be read as a rule.
+// A rule for one operation outranks any rule for a family such as `file-read*`. The allowing rules
+// therefore name `file-read-data` too, or they could not override a denial of a folder above.
+const DENY_READ: &str = "deny file-read-data";
+const ALLOW_READ: &str = "allow file-read-data file-read-xattr";
+const ALLOW_WRITE: &str = "allow file-read-data file-read-xattr file-write*";
+
+/// Returns the arguments for `sandbox-exec`, up to the program's name.
+///
+/// Paths are passed as parameters, so that none can be read as a rule.
 pub fn arguments(access: &Access) -> Vec<String> {
     let lists = [
-        (&access.hidden, "deny file-read-data"),
-        (&access.readable, "allow file-read*"),
-        (&access.writable, "allow file-read* file-write*"),
+        (&access.hidden, DENY_READ),
+        (&access.readable, ALLOW_READ),
+        (&access.writable, ALLOW_WRITE),
     ];
     let mut rules: Vec<(PathBuf, &str)> = Vec::new();
     for (paths, rule) in lists {
-        rules.extend(
-            paths
-                .iter()
-                .filter_map(|path| Some((path.canonicalize().ok()?, rule))),
-        );
+        for path in paths {
+            if let Ok(real) = path.canonicalize() {
+                rules.push((real, rule));
+            }
+        }
     }
     // The last rule that fits wins, so each folder comes before what is in it.
     rules.sort_by(|a, b| a.0.cmp(&b.0));
     let mut profile = BASE.to_owned();
     let mut arguments = Vec::new();
     for (index, (path, rule)) in rules.iter().enumerate() {
-        // A rule for one operation outranks any for a family of them, so reading is always named the same way.
-        profile += &format!(
-            "({} (subpath (param \"P{index}\")))\n",
-            rule.replace("file-read*", "file-read-data file-read-xattr")
-        );
+        profile += &format!("({rule} (subpath (param \"P{index}\")))\n");
         arguments.push(format!("-DP{index}={}", path.display()));
     }
     match access.network {
@@ -84,7 +94,8 @@ mod tests {
         let profile = &arguments[3];
         assert!(!profile.contains("allow default"));
         assert!(profile.contains(
-            "(deny file-read-data (subpath (param \"P1\")))\n(allow network-outbound (remote tcp \"localhost:4321\"))"
+            "(deny file-read-data (subpath (param \"P1\")))\n\
+             (allow network-outbound (remote tcp \"localhost:4321\"))"
         ));
     }
 }

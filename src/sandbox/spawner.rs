@@ -1,4 +1,4 @@
-//! The process that shims are forked from: this binary, run again, with one thread and no secrets.
+//! The process that shims are forked from: this binary, run again with one thread and no secrets.
 //!
 //! Loading the binary anew for each shim would be a quarter of what a trial costs.
 
@@ -10,7 +10,6 @@ use std::path::Path;
 use std::process::{ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::anyhow;
 use rustix::process::{Pid, WaitOptions, wait};
 
 use super::descriptors;
@@ -18,9 +17,12 @@ use super::platform::Confiner;
 use super::shim::{self, Streams};
 use crate::verdict::codes::Confinement;
 
+/// The hidden subcommand that runs this binary as the spawner.
 pub const COMMAND: &str = "__sandbox";
-const LAST_WAIT: Duration = Duration::from_secs(5);
+/// How long the harness waits for the spawner to exit.
+const SHUTDOWN_LIMIT: Duration = Duration::from_secs(5);
 
+/// The harness's handle on the spawner. Dropping it tells the spawner to exit.
 #[derive(Debug)]
 pub(super) struct Spawner {
     process: tokio::process::Child,
@@ -28,8 +30,9 @@ pub(super) struct Spawner {
 }
 
 impl Spawner {
+    /// Runs `binary` as a spawner whose shims confine at `level`.
     pub fn start(binary: &Path, level: Confinement) -> io::Result<Self> {
-        let (requests, theirs) = UnixStream::pair()?;
+        let (requests, spawner_end) = UnixStream::pair()?;
         let mut command = tokio::process::Command::new(binary);
         command
             .args([COMMAND, &level.to_string()])
@@ -37,7 +40,7 @@ impl Spawner {
             .current_dir("/")
             .process_group(0);
         command
-            .stdin(OwnedFd::from(theirs))
+            .stdin(OwnedFd::from(spawner_end))
             .stdout(Stdio::null())
             .stderr(Stdio::null());
         Ok(Self {
@@ -56,44 +59,55 @@ impl Drop for Spawner {
     fn drop(&mut self) {
         let _ = self.requests.shutdown(std::net::Shutdown::Both);
         let started = Instant::now();
-        while matches!(self.process.try_wait(), Ok(None)) && started.elapsed() < LAST_WAIT {
+        while matches!(self.process.try_wait(), Ok(None)) && started.elapsed() < SHUTDOWN_LIMIT {
             std::thread::sleep(Duration::from_millis(1));
         }
     }
 }
 
-/// Must be called while the process has one thread. It returns in each shim, and at last in the spawner.
+/// Runs the spawner: forks a shim for each request on standard input, until that is closed.
+///
+/// It must be called while the process has one thread. Like `fork`, it returns more than once: in
+/// each shim when its command is over, and in the spawner at the end.
 pub fn serve(level: &str) -> ExitCode {
     let Ok(level) = level.parse() else {
         return ExitCode::FAILURE;
     };
     let confiner = Confiner::prepare(level);
-    while let Ok(Ok([input, output, errors, control])) =
-        descriptors::receive(io::stdin()).map(Streams::try_from)
-    {
-        let forked = match &confiner {
-            Ok(confiner) => confiner.fork().map(|shim| (confiner, shim)),
-            Err(error) => Err(anyhow!("{error:#}")),
-        };
-        // If the harness has gone, the shim sees it.
-        let _ = match forked {
-            Ok((_, Some(shim))) => {
-                UnixStream::from(control).write_all(&shim.as_raw_pid().to_be_bytes())
-            }
-            Ok((confiner, None)) => {
-                return shim::supervise(confiner, [input, output, errors, control]);
-            }
-            Err(error) => writeln!(File::from(errors), "{error:#}"),
-        };
+    while let Some(streams) = next_request() {
+        match &confiner {
+            Ok(confiner) => match confiner.fork() {
+                Ok(Some(shim)) => report_started(streams, shim),
+                Ok(None) => return shim::supervise(confiner, streams),
+                Err(error) => report_failure(streams, &error),
+            },
+            Err(error) => report_failure(streams, error),
+        }
+        // Reap the shims that have ended.
         while let Ok(Some(_)) = wait(WaitOptions::NOHANG) {}
     }
     while wait(WaitOptions::empty()).is_ok() {}
     ExitCode::SUCCESS
 }
 
-/// `None` in the child.
+fn next_request() -> Option<Streams> {
+    descriptors::receive(io::stdin()).ok()?.try_into().ok()
+}
+
+fn report_started(streams: Streams, shim: Pid) {
+    let [_, _, _, control] = streams;
+    // This fails only if the harness has gone, which the shim notices for itself.
+    let _ = UnixStream::from(control).write_all(&shim.as_raw_pid().to_be_bytes());
+}
+
+fn report_failure(streams: Streams, error: &anyhow::Error) {
+    let [_, _, stderr, _] = streams;
+    let _ = writeln!(File::from(stderr), "{error:#}");
+}
+
+/// Forks with no new namespaces. Returns the child's ID in the parent, and `None` in the child.
 pub(super) fn plain_fork() -> io::Result<Option<Pid>> {
-    // SAFETY: the spawner has one thread.
+    // SAFETY: the spawner has one thread, so the child inherits no lock that another holds.
     match unsafe { libc::fork() } {
         -1 => Err(io::Error::last_os_error()),
         child => Ok(Pid::from_raw(child)),

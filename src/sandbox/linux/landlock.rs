@@ -10,10 +10,10 @@ use landlock::{
 
 use crate::sandbox::{Access, Network};
 
-/// The first with network rules.
-const NEEDED: ABI = ABI::V4;
-/// The first that keeps signals and abstract sockets inside.
-const WANTED: ABI = ABI::V6;
+/// The first version of Landlock with network rules.
+const REQUIRED_ABI: ABI = ABI::V4;
+/// The first version that keeps signals and abstract sockets inside the sandbox.
+const PREFERRED_ABI: ABI = ABI::V6;
 const DEVICES: [&str; 6] = [
     "/dev/null",
     "/dev/zero",
@@ -23,22 +23,22 @@ const DEVICES: [&str; 6] = [
     "/dev/ptmx",
 ];
 
+/// Returns whether the kernel has any version of Landlock.
 pub fn is_available() -> bool {
-    needing(ABI::V1)
-        .and_then(|rules| Ok(rules.create()?))
-        .is_ok()
+    ruleset_requiring(ABI::V1).is_ok_and(|rules| rules.create().is_ok())
 }
 
-fn needing(abi: ABI) -> Result<Ruleset> {
+fn ruleset_requiring(abi: ABI) -> Result<Ruleset> {
     Ok(Ruleset::default()
         .set_compatibility(CompatLevel::HardRequirement)
         .handle_access(AccessFs::from_all(abi))?)
 }
 
+/// Returns the rules for files and TCP ports that enforce `access`.
 pub fn rules(access: &Access) -> Result<RulesetCreated> {
-    let mut rules = needing(NEEDED)?;
+    let mut rules = ruleset_requiring(REQUIRED_ABI)?;
     if access.network != Network::Open {
-        rules = rules.handle_access(AccessNet::from_all(NEEDED))?;
+        rules = rules.handle_access(AccessNet::from_all(REQUIRED_ABI))?;
     }
     let rules = with_files(rules, access)?;
     match access.network {
@@ -47,51 +47,73 @@ pub fn rules(access: &Access) -> Result<RulesetCreated> {
     }
 }
 
-/// Inside another sandbox, which holds the network.
+/// Returns the rules for files alone, for use inside a sandbox that already limits the network.
 pub fn nested_rules(access: &Access) -> Result<RulesetCreated> {
-    with_files(needing(ABI::V1)?, access)
+    with_files(ruleset_requiring(ABI::V1)?, access)
 }
 
 fn with_files(rules: Ruleset, access: &Access) -> Result<RulesetCreated> {
     let rules = rules
         .set_compatibility(CompatLevel::BestEffort)
-        .handle_access(AccessFs::from_all(WANTED))?;
-    let real = access
-        .readable
-        .iter()
-        .filter_map(|path| path.canonicalize().ok());
-    let readable: Vec<_> = real
-        .flat_map(|path| around_hidden(&path, &access.hidden))
-        .chain(["/proc".into()])
-        .collect();
+        .handle_access(AccessFs::from_all(PREFERRED_ABI))?;
+    let mut readable = Vec::new();
+    for path in &access.readable {
+        if let Ok(real) = path.canonicalize() {
+            readable.extend(around_hidden(&real, &access.hidden));
+        }
+    }
+    readable.push("/proc".into());
     let devices =
         AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::IoctlDev | AccessFs::Truncate;
     Ok(rules
-        .scope(Scope::from_all(WANTED))?
+        .scope(Scope::from_all(PREFERRED_ABI))?
         .create()?
-        .add_rules(path_beneath_rules(readable, AccessFs::from_read(WANTED)))?
+        .add_rules(path_beneath_rules(
+            readable,
+            AccessFs::from_read(PREFERRED_ABI),
+        ))?
         .add_rules(path_beneath_rules(DEVICES, devices))?
         .add_rules(path_beneath_rules(
             &access.writable,
-            AccessFs::from_all(WANTED),
+            AccessFs::from_all(PREFERRED_ABI),
         ))?)
 }
 
-/// Landlock can only allow, so a folder with something hidden in it is let in piece by piece.
+/// Returns paths that together cover `path` except for what is hidden below it.
+///
+/// Landlock has no rule that denies, so such a folder must be allowed piece by piece.
 fn around_hidden(path: &Path, hidden: &[PathBuf]) -> Vec<PathBuf> {
-    if !hidden
+    let holds_hidden = hidden
         .iter()
-        .any(|secret| secret != path && secret.starts_with(path))
-    {
+        .any(|secret| secret != path && secret.starts_with(path));
+    if !holds_hidden {
         return vec![path.to_owned()];
     }
-    let children = std::fs::read_dir(path)
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.path());
-    children
-        .filter(|child| !child.is_symlink() && !hidden.contains(child))
-        .flat_map(|child| around_hidden(&child, hidden))
-        .collect()
+    let Ok(entries) = std::fs::read_dir(path) else {
+        return Vec::new();
+    };
+    let mut allowed = Vec::new();
+    for entry in entries.flatten() {
+        let child = entry.path();
+        if !child.is_symlink() && !hidden.contains(&child) {
+            allowed.extend(around_hidden(&child, hidden));
+        }
+    }
+    allowed
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::files::fixture::Fixture;
+
+    #[test]
+    fn a_hidden_folder_and_links_beside_it_are_left_out() {
+        let fixture = Fixture::new(&[("a/key/file", ""), ("a/open", ""), ("b/file", "")]);
+        fixture.link("link", "a/key");
+        let root = &fixture.root;
+        let mut allowed = around_hidden(root, &[root.join("a/key")]);
+        allowed.sort();
+        assert_eq!(allowed, [root.join("a/open"), root.join("b")]);
+    }
 }

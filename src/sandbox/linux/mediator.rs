@@ -1,4 +1,4 @@
-//! `partial`: the calls that Landlock does not judge, which the shim makes on the command's behalf.
+//! At `partial`, the shim checks and makes the calls that Landlock cannot limit.
 //!
 //! Landlock filters TCP by port and not by address, and lets an owner change any file's mode and
 //! times. seccomp hands those calls to a thread of the shim's. It works on its own copy of their
@@ -10,7 +10,7 @@ use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use libc::{c_int, c_long, seccomp_notif, sock_filter};
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, Timespec, Timestamps};
@@ -25,24 +25,31 @@ const SETXATTRAT: c_long = 463;
 const REMOVEXATTRAT: c_long = 466;
 const FILE_SETATTR: c_long = 469;
 /// Where a filter finds the call's number, and the low halves of its first two arguments.
-const NUMBER: u32 = 0;
-const ARGUMENT: [u32; 2] = [16, 24];
+const NUMBER_OFFSET: u32 = 0;
+const ARGUMENT_OFFSETS: [u32; 2] = [16, 24];
 
+/// How to answer a call that is allowed.
 enum Answer {
+    /// The shim has made the call; report success.
     Done,
     /// Let the kernel make the call as it is.
     Proceed,
-    /// Give the command this descriptor, closed on exec or not.
-    Give(OwnedFd, bool),
+    /// Return this descriptor to the command.
+    Descriptor {
+        descriptor: OwnedFd,
+        close_on_exec: bool,
+    },
 }
 
+/// A system call that the command is blocked in.
 struct Call<'a> {
+    /// The caller's folder in `/proc`.
     process: PathBuf,
     args: [u64; 6],
     writable: &'a [PathBuf],
 }
 
-/// From now on this thread's calls are mediated, and so are those of all that it starts.
+/// Starts to mediate the calls of this thread, and of every thread and process that it starts.
 pub fn start(access: &Access) -> io::Result<()> {
     let writable: Vec<_> = access
         .writable
@@ -53,103 +60,102 @@ pub fn start(access: &Access) -> io::Result<()> {
     // Started first, so that its own calls go straight to the kernel.
     std::thread::spawn(move || receiver.recv().map(|listener| serve(&listener, &writable)));
     rustix::thread::set_no_new_privs(true)?;
-    let mut program = filter(access.network);
+    let mut instructions = filter(access.network);
     let program = libc::sock_fprog {
-        len: program.len() as u16,
-        filter: program.as_mut_ptr(),
+        len: instructions.len() as u16,
+        filter: instructions.as_mut_ptr(),
     };
     let flags =
         libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
-    // SAFETY: the program outlives the call, which returns a new descriptor.
-    let listener = unsafe {
-        match libc::syscall(
+    // SAFETY: `program` and the instructions that it points to outlive the call.
+    let descriptor = unsafe {
+        libc::syscall(
             libc::SYS_seccomp,
             libc::SECCOMP_SET_MODE_FILTER,
             flags,
             &raw const program,
-        ) {
-            -1 => return Err(io::Error::last_os_error()),
-            descriptor => OwnedFd::from_raw_fd(descriptor as c_int),
-        }
+        )
     };
+    if descriptor == -1 {
+        return Err(io::Error::last_os_error());
+    }
+    // SAFETY: the call returned a new descriptor, which nothing else owns.
+    let listener = unsafe { OwnedFd::from_raw_fd(descriptor as c_int) };
     sender.send(listener).map_err(io::Error::other)
 }
 
-/// By hand, because `seccompiler` has no action that hands a call over.
-fn filter(network: Network) -> Vec<sock_filter> {
+/// The filter's action that hands a call to the shim.
+const MEDIATE: u32 = libc::SECCOMP_RET_USER_NOTIF;
+/// The action that skips a call and reports success, as an error number of zero.
+const PRETEND: u32 = libc::SECCOMP_RET_ERRNO;
+/// The action that fails a call with `EOPNOTSUPP`.
+const UNSUPPORTED: u32 = libc::SECCOMP_RET_ERRNO | libc::EOPNOTSUPP as u32;
+
+/// Returns each action with the calls that get it whatever their arguments.
+fn actions_by_call(network: Network) -> Vec<(u32, &'static [c_long])> {
     use libc::*;
-    let (mediate, pretend) = (SECCOMP_RET_USER_NOTIF, SECCOMP_RET_ERRNO);
-    let unsupported = SECCOMP_RET_ERRNO | EOPNOTSUPP as u32;
-    let mut plain = vec![
+    let mut actions: Vec<(u32, &[c_long])> = vec![
         (
-            mediate,
-            vec![SYS_fchmod, SYS_fchmodat, FCHMODAT2, SYS_utimensat],
+            MEDIATE,
+            &[SYS_fchmod, SYS_fchmodat, FCHMODAT2, SYS_utimensat],
         ),
         // There is one user here, so only a change of group could work.
-        (pretend, vec![SYS_fchown, SYS_fchownat]),
-        // An ACL is a mode by another name.
-        (
-            unsupported,
-            vec![
-                SYS_setxattr,
-                SYS_lsetxattr,
-                SYS_fsetxattr,
-                SETXATTRAT,
-                FILE_SETATTR,
-            ],
-        ),
-        (
-            unsupported,
-            vec![
-                SYS_removexattr,
-                SYS_lremovexattr,
-                SYS_fremovexattr,
-                REMOVEXATTRAT,
-            ],
-        ),
+        (PRETEND, &[SYS_fchown, SYS_fchownat]),
+        // Extended attributes hold ACLs, which change permissions as a mode does.
+        (UNSUPPORTED, &[SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr]),
+        (UNSUPPORTED, &[SETXATTRAT, FILE_SETATTR]),
+        (UNSUPPORTED, &[SYS_removexattr, SYS_lremovexattr]),
+        (UNSUPPORTED, &[SYS_fremovexattr, REMOVEXATTRAT]),
     ];
     #[cfg(target_arch = "x86_64")]
-    plain.extend([
-        (mediate, vec![SYS_chmod]),
-        (pretend, vec![SYS_chown, SYS_lchown]),
-        (unsupported, vec![SYS_utime, SYS_utimes, SYS_futimesat]),
-    ]);
-    plain.extend((network != Network::Open).then(|| (mediate, vec![SYS_socket, SYS_connect])));
-    let by_argument = [
-        (mediate, SYS_ioctl, ARGUMENT[1], TIOCGPTPEER as u32),
-        (unsupported, SYS_ioctl, ARGUMENT[1], FS_IOC_SETFLAGS as u32),
-        // The shim could not read the arguments of a process that is not dumpable.
-        (pretend, SYS_prctl, ARGUMENT[0], PR_SET_DUMPABLE as u32),
-    ];
+    {
+        actions.push((MEDIATE, &[SYS_chmod]));
+        actions.push((PRETEND, &[SYS_chown, SYS_lchown]));
+        actions.push((UNSUPPORTED, &[SYS_utime, SYS_utimes, SYS_futimesat]));
+    }
+    if network != Network::Open {
+        actions.push((MEDIATE, &[SYS_socket, SYS_connect]));
+    }
+    actions
+}
 
-    let step = |code: u32, k, jf| sock_filter {
+/// Returns the BPF program. It is written by hand because `seccompiler` has no `MEDIATE` action.
+fn filter(network: Network) -> Vec<sock_filter> {
+    use libc::*;
+    let instruction = |code: u32, k, jf| sock_filter {
         code: code as u16,
         jt: 0,
         jf,
         k,
     };
-    let load = |offset| step(BPF_LD | BPF_W | BPF_ABS, offset, 0);
-    let unless = |value, skip| step(BPF_JMP | BPF_JEQ | BPF_K, value, skip);
-    let finish = |action| step(BPF_RET | BPF_K, action, 0);
-    // The other filter ends a process that uses another architecture's numbers. These are x32's.
+    let load = |offset| instruction(BPF_LD | BPF_W | BPF_ABS, offset, 0);
+    let skip_unless = |value, count| instruction(BPF_JMP | BPF_JEQ | BPF_K, value, count);
+    let finish = |action| instruction(BPF_RET | BPF_K, action, 0);
+
+    // Refuse x32's call numbers. The other filter kills a process that uses any other architecture.
     let mut program = vec![
-        load(NUMBER),
-        step(BPF_JMP | BPF_JGE | BPF_K, 0x4000_0000, 1),
-        finish(unsupported),
+        load(NUMBER_OFFSET),
+        instruction(BPF_JMP | BPF_JGE | BPF_K, 0x4000_0000, 1),
+        finish(UNSUPPORTED),
     ];
-    for (action, calls) in plain {
-        program.extend(
-            calls
-                .into_iter()
-                .flat_map(|call| [unless(call as u32, 1), finish(action)]),
-        );
+    for (action, calls) in actions_by_call(network) {
+        for call in calls {
+            program.extend([skip_unless(*call as u32, 1), finish(action)]);
+        }
     }
-    for (action, call, argument, value) in by_argument {
+    let [first, second] = ARGUMENT_OFFSETS;
+    let actions_by_argument = [
+        (MEDIATE, SYS_ioctl, second, TIOCGPTPEER as u32),
+        (UNSUPPORTED, SYS_ioctl, second, FS_IOC_SETFLAGS as u32),
+        // The shim could not read the arguments of a process that is not dumpable.
+        (PRETEND, SYS_prctl, first, PR_SET_DUMPABLE as u32),
+    ];
+    for (action, call, argument, value) in actions_by_argument {
         program.extend([
-            load(NUMBER),
-            unless(call as u32, 3),
+            load(NUMBER_OFFSET),
+            skip_unless(call as u32, 3),
             load(argument),
-            unless(value, 1),
+            skip_unless(value, 1),
             finish(action),
         ]);
     }
@@ -157,54 +163,82 @@ fn filter(network: Network) -> Vec<sock_filter> {
     program
 }
 
+/// Answers mediated calls for as long as the shim lives.
 fn serve(listener: &OwnedFd, writable: &[PathBuf]) {
-    let listener = listener.as_raw_fd();
     loop {
-        // SAFETY: the kernel wants zeroes, which are a valid value, and writes one such struct.
-        let mut request: seccomp_notif = unsafe { std::mem::zeroed() };
-        if unsafe { libc::ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut request) } != 0 {
+        let Some(request) = receive(listener) else {
             continue;
-        }
+        };
         let call = Call {
             process: format!("/proc/{}", request.pid).into(),
             args: request.data.args,
             writable,
         };
-        let mut reply = libc::seccomp_notif_resp {
-            id: request.id,
-            val: 0,
-            error: 0,
-            flags: 0,
-        };
-        match call.make(request.data.nr.into()) {
-            Ok(Answer::Done) => {}
-            Ok(Answer::Proceed) => reply.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
-            Ok(Answer::Give(descriptor, closes_on_exec)) => {
-                let gift = libc::seccomp_notif_addfd {
-                    id: request.id,
-                    flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
-                    srcfd: descriptor.as_raw_fd() as u32,
-                    newfd: 0,
-                    newfd_flags: if closes_on_exec {
-                        libc::O_CLOEXEC as u32
-                    } else {
-                        0
-                    },
-                };
-                // SAFETY: the call reads one such struct.
-                if unsafe {
-                    libc::ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_ADDFD, &raw const gift)
-                } >= 0
-                {
-                    continue;
-                }
-                reply.error = -libc::EMFILE;
-            }
-            Err(error) => reply.error = -error.raw_os_error().unwrap_or(libc::EPERM),
-        }
-        // SAFETY: the call reads one such struct. It fails only if the caller has gone.
-        unsafe { libc::ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_SEND, &raw mut reply) };
+        reply(listener, request.id, call.make(request.data.nr.into()));
     }
+}
+
+/// Waits for the next call. Returns `None` if the wait was interrupted or the caller has gone.
+fn receive(listener: &OwnedFd) -> Option<seccomp_notif> {
+    let listener = listener.as_raw_fd();
+    // SAFETY: zeroes are a valid `seccomp_notif`, and the kernel requires them.
+    let mut request: seccomp_notif = unsafe { std::mem::zeroed() };
+    // SAFETY: the call writes one `seccomp_notif`.
+    let result = unsafe { libc::ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut request) };
+    if result == 0 { Some(request) } else { None }
+}
+
+fn reply(listener: &OwnedFd, id: u64, answer: io::Result<Answer>) {
+    let mut response = libc::seccomp_notif_resp {
+        id,
+        val: 0,
+        error: 0,
+        flags: 0,
+    };
+    match answer {
+        Ok(Answer::Done) => {}
+        Ok(Answer::Proceed) => response.flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32,
+        Ok(Answer::Descriptor {
+            descriptor,
+            close_on_exec,
+        }) => {
+            if reply_with_descriptor(listener, id, &descriptor, close_on_exec) {
+                return;
+            }
+            response.error = -libc::EMFILE;
+        }
+        Err(error) => response.error = -error.raw_os_error().unwrap_or(libc::EPERM),
+    }
+    let listener = listener.as_raw_fd();
+    // SAFETY: the call reads one `seccomp_notif_resp`. It fails only if the caller has gone.
+    unsafe { libc::ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_SEND, &raw mut response) };
+}
+
+/// Copies a descriptor into the caller as the result of its call. Returns whether that worked.
+fn reply_with_descriptor(
+    listener: &OwnedFd,
+    id: u64,
+    descriptor: &OwnedFd,
+    close_on_exec: bool,
+) -> bool {
+    let listener = listener.as_raw_fd();
+    let flags = if close_on_exec { libc::O_CLOEXEC } else { 0 };
+    let addition = libc::seccomp_notif_addfd {
+        id,
+        flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+        srcfd: descriptor.as_raw_fd() as u32,
+        newfd: 0,
+        newfd_flags: flags as u32,
+    };
+    // SAFETY: the call reads one `seccomp_notif_addfd`.
+    let result = unsafe {
+        libc::ioctl(
+            listener,
+            libc::SECCOMP_IOCTL_NOTIF_ADDFD,
+            &raw const addition,
+        )
+    };
+    result >= 0
 }
 
 impl Call<'_> {
@@ -218,11 +252,12 @@ impl Call<'_> {
             libc::SYS_fchmodat => self.set_mode(first, second, third, 0),
             FCHMODAT2 => self.set_mode(first, second, third, fourth),
             libc::SYS_utimensat => self.set_times(first, second, third, fourth),
+            // Only x86-64's `chmod` is left.
             _ => self.set_mode(libc::AT_FDCWD as u64, first, second, 0),
         }
     }
 
-    /// Shorter where the command's memory ends.
+    /// Reads the caller's memory. The result is shorter than `length` if the mapping ends first.
     fn memory(&self, address: u64, length: usize) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; length];
         let read = File::open(self.process.join("mem"))?.read_at(&mut bytes, address)?;
@@ -230,7 +265,9 @@ impl Call<'_> {
         Ok(bytes)
     }
 
-    /// The command could change the address after this, but its socket cannot leave loopback.
+    /// Allows a `connect` only to 127.0.0.1.
+    ///
+    /// The command could change the address after this check, but its socket cannot leave loopback.
     fn check_address(&self, address: u64) -> io::Result<Answer> {
         match self.memory(address, 8)?.get(4..) {
             Some([127, 0, 0, 1]) => Ok(Answer::Proceed),
@@ -238,10 +275,12 @@ impl Call<'_> {
         }
     }
 
-    /// `/dev/pts` stays closed, because the user's own terminals are there too.
+    /// Opens the other end of a pseudo-terminal that the caller made.
+    ///
+    /// The caller cannot open `/dev/pts` itself, because the user's own terminals are there too.
     fn open_own_terminal(&self, master: c_int, flags: c_int) -> io::Result<Answer> {
-        let about = fs::read_to_string(self.process.join(format!("fdinfo/{master}")))?;
-        let number = about
+        let info = fs::read_to_string(self.process.join(format!("fdinfo/{master}")))?;
+        let number = info
             .lines()
             .find_map(|line| line.strip_prefix("tty-index:"))
             .ok_or(Errno::NOTTY)?;
@@ -250,37 +289,41 @@ impl Call<'_> {
             OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC,
             Mode::empty(),
         )?;
-        Ok(Answer::Give(terminal, flags & libc::O_CLOEXEC != 0))
+        Ok(Answer::Descriptor {
+            descriptor: terminal,
+            close_on_exec: flags & libc::O_CLOEXEC != 0,
+        })
     }
 
-    /// Opens what the command means, if it may write there, and gives a path that can mean nothing else.
-    fn target(&self, folder: u64, name: u64, flags: u64) -> io::Result<(OwnedFd, String)> {
-        let bytes = if name == 0 {
-            vec![0]
-        } else {
-            self.memory(name, libc::PATH_MAX as usize)?
+    /// Reads a path from the caller's memory. A null pointer gives an empty path.
+    fn path_at(&self, address: u64) -> io::Result<PathBuf> {
+        if address == 0 {
+            return Ok(PathBuf::new());
+        }
+        let bytes = self.memory(address, libc::PATH_MAX as usize)?;
+        let text = CStr::from_bytes_until_nul(&bytes).map_err(|_| Errno::NAMETOOLONG)?;
+        Ok(OsStr::from_bytes(text.to_bytes()).into())
+    }
+
+    /// Opens the file that the arguments of an `*at` call name, if it is in a writable folder.
+    ///
+    /// Returns the open file and its path in `/proc/self/fd`, which the command cannot redirect.
+    fn open_writable(&self, folder: u64, name: u64, flags: u64) -> io::Result<(OwnedFd, String)> {
+        let name = self.path_at(name)?;
+        let base = match folder as c_int {
+            libc::AT_FDCWD => self.process.join("cwd"),
+            descriptor => self.process.join(format!("fd/{descriptor}")),
         };
-        let name = Path::new(OsStr::from_bytes(
-            CStr::from_bytes_until_nul(&bytes)
-                .map_err(|_| Errno::NAMETOOLONG)?
-                .to_bytes(),
-        ));
-        let base = self.process.join(if folder as c_int == libc::AT_FDCWD {
-            "cwd".into()
-        } else {
-            format!("fd/{}", folder as c_int)
-        });
         let mut how = OFlags::PATH | OFlags::CLOEXEC;
-        let path = match name.strip_prefix("/proc/self") {
-            _ if name.as_os_str().is_empty() => base,
-            Ok(own) => self.process.join(own),
-            Err(_) => {
-                how.set(
-                    OFlags::NOFOLLOW,
-                    flags as c_int & libc::AT_SYMLINK_NOFOLLOW != 0,
-                );
-                base.join(name)
+        let path = if name.as_os_str().is_empty() {
+            base
+        } else if let Ok(rest) = name.strip_prefix("/proc/self") {
+            self.process.join(rest)
+        } else {
+            if flags as c_int & libc::AT_SYMLINK_NOFOLLOW != 0 {
+                how |= OFlags::NOFOLLOW;
             }
+            base.join(name)
         };
         let file = rustix::fs::open(path, how, Mode::empty())?;
         let handle = format!("/proc/self/fd/{}", file.as_raw_fd());
@@ -293,23 +336,19 @@ impl Call<'_> {
     }
 
     fn set_mode(&self, folder: u64, name: u64, mode: u64, flags: u64) -> io::Result<Answer> {
-        let (_file, handle) = self.target(folder, name, flags)?;
+        let (_file, handle) = self.open_writable(folder, name, flags)?;
         rustix::fs::chmod(handle, Mode::from_raw_mode(mode as u32 & 0o1777))?;
         Ok(Answer::Done)
     }
 
     fn set_times(&self, folder: u64, name: u64, times: u64, flags: u64) -> io::Result<Answer> {
-        let (_file, handle) = self.target(folder, name, flags)?;
-        let words: Vec<_> = match times {
-            0 => vec![0, libc::UTIME_NOW, 0, libc::UTIME_NOW],
-            address => self
-                .memory(address, 32)?
-                .as_chunks()
-                .0
-                .iter()
-                .copied()
-                .map(i64::from_ne_bytes)
-                .collect(),
+        let (_file, handle) = self.open_writable(folder, name, flags)?;
+        let words = if times == 0 {
+            vec![0, libc::UTIME_NOW, 0, libc::UTIME_NOW]
+        } else {
+            let bytes = self.memory(times, 32)?;
+            let (words, _) = bytes.as_chunks();
+            words.iter().copied().map(i64::from_ne_bytes).collect()
         };
         let [accessed, accessed_nanos, modified, modified_nanos] = words[..] else {
             return Err(Errno::FAULT.into());
@@ -324,7 +363,9 @@ impl Call<'_> {
     }
 }
 
-/// A TCP socket that is tied to loopback. Only a capability, which the command lacks, could untie it.
+/// Creates a TCP socket that is tied to the loopback interface.
+///
+/// Untying it takes a capability, and the command has none.
 fn loopback_socket(family: c_int, kind: c_int) -> io::Result<Answer> {
     if family != libc::AF_INET {
         return Err(Errno::AFNOSUPPORT.into());
@@ -333,7 +374,7 @@ fn loopback_socket(family: c_int, kind: c_int) -> io::Result<Answer> {
     flags.set(SocketFlags::NONBLOCK, kind & libc::SOCK_NONBLOCK != 0);
     let socket = rustix::net::socket_with(AddressFamily::INET, SocketType::STREAM, flags, None)?;
     // SAFETY: the name is valid for its length.
-    match unsafe {
+    let result = unsafe {
         libc::setsockopt(
             socket.as_raw_fd(),
             libc::SOL_SOCKET,
@@ -341,8 +382,12 @@ fn loopback_socket(family: c_int, kind: c_int) -> io::Result<Answer> {
             c"lo".as_ptr().cast(),
             3,
         )
-    } {
-        0 => Ok(Answer::Give(socket, kind & libc::SOCK_CLOEXEC != 0)),
-        _ => Err(io::Error::last_os_error()),
+    };
+    if result != 0 {
+        return Err(io::Error::last_os_error());
     }
+    Ok(Answer::Descriptor {
+        descriptor: socket,
+        close_on_exec: kind & libc::SOCK_CLOEXEC != 0,
+    })
 }

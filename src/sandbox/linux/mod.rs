@@ -18,8 +18,10 @@ use rustix::thread::{CapabilitySet, CapabilitySets};
 use super::{Access, Command, spawner};
 use crate::verdict::codes::Confinement;
 
+/// The levels to try, strongest first.
 pub const LEVELS: &[Confinement] = &[Confinement::Full, Confinement::Partial];
 
+/// Confines commands at one level.
 pub struct Confiner {
     level: Confinement,
     user: Uid,
@@ -27,7 +29,7 @@ pub struct Confiner {
 }
 
 impl Confiner {
-    /// Done once, in the spawner, for all shims to inherit.
+    /// Installs the seccomp filter that every shim inherits. Called once, in the spawner.
     pub fn prepare(level: Confinement) -> Result<Self> {
         if level != Confinement::Unconfined {
             seccompiler::apply_filter(&seccomp::for_both_levels()?).context("no seccomp")?;
@@ -39,7 +41,7 @@ impl Confiner {
         })
     }
 
-    /// `None` in the new shim.
+    /// Forks a shim. Returns its ID in the spawner, and `None` in the shim.
     pub fn fork(&self) -> Result<Option<Pid>> {
         match self.level {
             Confinement::Full => namespaces::fork().context("no user namespaces"),
@@ -47,10 +49,14 @@ impl Confiner {
         }
     }
 
-    /// Prepares this process to supervise, and returns what starts the command confined.
+    /// Sets up this shim, and returns the confined command to spawn, still without its arguments.
+    ///
+    /// At `full`, it also returns the gateway's socket in the new network namespace.
     pub fn enter(&self, command: &Command) -> Result<(std::process::Command, Option<TcpListener>)> {
-        let (level, access) = (self.level, &command.access);
-        let (mut listener, mut restrictions) = (None, None);
+        let level = self.level;
+        let access = &command.access;
+        let mut listener = None;
+        let mut restrictions = None;
         match level {
             Confinement::Full => {
                 listener = namespaces::enter(access, self.user, self.group)
@@ -67,7 +73,7 @@ impl Confiner {
         rustix::process::set_child_subreaper(Some(getpid()))?;
         // Keeps the command out of this process's memory and descriptors.
         rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
-        let mut starter = std::process::Command::new(&command.program);
+        let mut launcher = std::process::Command::new(&command.program);
         let confine = move || -> io::Result<()> {
             rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
             if level != Confinement::Unconfined {
@@ -79,13 +85,14 @@ impl Confiner {
             rules.restrict_self().map_err(io::Error::other)?;
             seccompiler::apply_filter(&filter).map_err(io::Error::other)
         };
-        // SAFETY: the only lock that the forked child takes is the allocator's, which the C library resets.
-        unsafe { starter.pre_exec(confine) };
-        Ok((starter, listener))
+        // SAFETY: the only lock that the forked child takes is the allocator's, which the C
+        // library resets.
+        unsafe { launcher.pre_exec(confine) };
+        Ok((launcher, listener))
     }
 }
 
-/// Root would otherwise read the harness's environment, where the key is.
+/// Drops all capabilities. Root could otherwise read the API key from the harness's environment.
 fn drop_privileges() -> io::Result<()> {
     let none = CapabilitySet::empty();
     rustix::thread::set_no_new_privs(true)?;
@@ -99,39 +106,66 @@ fn drop_privileges() -> io::Result<()> {
     )?)
 }
 
+/// Returns whether [`nest`] works on this kernel.
 pub fn can_nest() -> bool {
     landlock::is_available()
 }
 
+/// Restricts this process, which is already confined, to the files in `access`.
 pub fn nest(access: &Access) -> Result<()> {
     landlock::nested_rules(access)?.restrict_self()?;
     Ok(())
 }
 
-/// Orphans become this process's children, so killing children until there are none ends the whole tree.
+/// Kills every process that the command left behind.
+///
+/// The shim is a subreaper, so orphans become its children. Killing children until there are none
+/// therefore ends the whole tree.
 pub fn end_descendants() {
     while rustix::process::wait(WaitOptions::NOHANG).is_ok() {
-        let children = std::fs::read_dir("/proc")
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter_map(|entry| {
-                let pid = Pid::from_raw(entry.file_name().to_str()?.parse().ok()?)?;
-                let stat = std::fs::read(entry.path().join("stat")).ok()?;
-                let stat = String::from_utf8_lossy(&stat);
-                let parent = stat
-                    .rsplit_once(')')?
-                    .1
-                    .split_whitespace()
-                    .nth(1)?
-                    .parse()
-                    .ok();
-                (parent == Some(getpid().as_raw_pid())).then_some(pid)
-            });
-        for child in children.collect::<Vec<_>>() {
+        for child in children() {
             let _ = rustix::process::kill_process_group(child, Signal::KILL);
             let _ = rustix::process::kill_process(child, Signal::KILL);
             let _ = rustix::process::waitpid(Some(child), WaitOptions::empty());
         }
+    }
+}
+
+fn children() -> Vec<Pid> {
+    let Ok(entries) = std::fs::read_dir("/proc") else {
+        return Vec::new();
+    };
+    let mut children = Vec::new();
+    for entry in entries.flatten() {
+        if let Some(pid) = parse_pid(&entry.file_name().to_string_lossy())
+            && let Ok(stat) = std::fs::read(entry.path().join("stat"))
+            && parent_in_stat(&String::from_utf8_lossy(&stat)) == Some(getpid())
+        {
+            children.push(pid);
+        }
+    }
+    children
+}
+
+/// Returns the parent's ID from `/proc/PID/stat`, which reads `PID (NAME) STATE PARENT ...`.
+fn parent_in_stat(stat: &str) -> Option<Pid> {
+    // The name can hold spaces and parentheses.
+    let (_, after_name) = stat.rsplit_once(')')?;
+    parse_pid(after_name.split_whitespace().nth(1)?)
+}
+
+fn parse_pid(text: &str) -> Option<Pid> {
+    Pid::from_raw(text.parse().ok()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_process_cannot_hide_its_parent_behind_its_name() {
+        assert_eq!(parent_in_stat("9 (sh) S 42 9 9"), Pid::from_raw(42));
+        assert_eq!(parent_in_stat("9 (a) S 1 (b) S 42 9 9"), Pid::from_raw(42));
+        assert_eq!(parent_in_stat("1 (init) S 0 1 1"), None);
     }
 }

@@ -1,6 +1,8 @@
-//! `full`: new user, mount, PID, IPC and network namespaces, and a root made of what is let in.
+//! The `full` level: new user, mount, PID, IPC and network namespaces, and a new root folder that
+//! holds only the allowed paths.
 
 use std::collections::BTreeMap;
+use std::ffi::CStr;
 use std::fs;
 use std::io;
 use std::net::{Ipv4Addr, TcpListener, UdpSocket};
@@ -19,8 +21,8 @@ use rustix::thread::UnshareFlags;
 
 use crate::sandbox::{Access, Network};
 
-/// Any folder will do to build the new root on, once all that is let in has been opened.
-const STAGE: &str = "/tmp";
+/// Where the new root is built. Any folder will do, because the allowed paths are opened first.
+const NEW_ROOT: &str = "/tmp";
 const DEVICES: [&str; 5] = [
     "/dev/null",
     "/dev/zero",
@@ -36,7 +38,9 @@ const DEVICE_LINKS: [(&str, &str); 5] = [
     ("/dev/stderr", "/proc/self/fd/2"),
 ];
 
-/// At one path, the last of these wins.
+const NO_SUID_OR_DEVICES: MountFlags = MountFlags::NOSUID.union(MountFlags::NODEV);
+
+/// The access that a command has to a path. If a path is given several, the last of these wins.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Grant {
     Hidden,
@@ -44,7 +48,25 @@ enum Grant {
     Writable,
 }
 
-/// `None` in the child, which is the first process of a new PID namespace: its end is the end of all in it.
+/// A path from an [`Access`] that exists.
+struct GrantedPath {
+    /// As it was given, which may be through a link.
+    named: PathBuf,
+    real: PathBuf,
+    grant: Grant,
+}
+
+/// Something to mount in the new root.
+struct Mount {
+    path: PathBuf,
+    is_folder: bool,
+    /// A detached copy of what goes there. `None` stands for an empty folder.
+    source: Option<OwnedFd>,
+}
+
+/// Forks into new user and PID namespaces. Returns the child's ID, or `None` in the child.
+///
+/// The child is the namespace's first process, so when it exits the kernel kills all the others.
 pub fn fork() -> io::Result<Option<Pid>> {
     let flags = libc::c_long::from(libc::CLONE_NEWUSER | libc::CLONE_NEWPID | libc::SIGCHLD);
     // SAFETY: with no new stack this is `fork`, and the spawner has one thread.
@@ -54,15 +76,18 @@ pub fn fork() -> io::Result<Option<Pid>> {
     }
 }
 
-/// For the child of `fork`, which keeps the IDs that it had outside.
+/// Moves the child of [`fork`] into its other namespaces and its new root, with the user and group
+/// that it had outside. Returns the socket for the gateway, if `access` has one.
 pub fn enter(access: &Access, user: Uid, group: Gid) -> Result<Option<TcpListener>> {
     fs::write("/proc/self/setgroups", "deny")?;
     fs::write("/proc/self/uid_map", format!("{0} {0} 1", user.as_raw()))?;
     fs::write("/proc/self/gid_map", format!("{0} {0} 1", group.as_raw()))?;
-    let mut fresh = UnshareFlags::NEWNS | UnshareFlags::NEWIPC;
-    fresh.set(UnshareFlags::NEWNET, access.network != Network::Open);
+    let mut namespaces = UnshareFlags::NEWNS | UnshareFlags::NEWIPC;
+    if access.network != Network::Open {
+        namespaces |= UnshareFlags::NEWNET;
+    }
     // SAFETY: the file table is not among what is unshared.
-    unsafe { rustix::thread::unshare_unsafe(fresh) }?;
+    unsafe { rustix::thread::unshare_unsafe(namespaces) }?;
     build_root(access)?;
     if access.network != Network::Open {
         raise_loopback()?;
@@ -73,8 +98,8 @@ pub fn enter(access: &Access, user: Uid, group: Gid) -> Result<Option<TcpListene
     }
 }
 
-fn staged(path: impl AsRef<Path>) -> PathBuf {
-    Path::new(STAGE).join(path.as_ref().strip_prefix("/").unwrap_or(path.as_ref()))
+fn in_new_root(path: impl AsRef<Path>) -> PathBuf {
+    Path::new(NEW_ROOT).join(path.as_ref().strip_prefix("/").unwrap_or(path.as_ref()))
 }
 
 fn build_root(access: &Access) -> Result<()> {
@@ -82,139 +107,178 @@ fn build_root(access: &Access) -> Result<()> {
         "/",
         MountPropagationFlags::PRIVATE | MountPropagationFlags::REC,
     )?;
-    let (grants, mut trees) = (grants(access), Vec::new());
-    for (path, grant) in mounts(&grants) {
-        let tree = match grant {
-            Grant::Hidden if path.is_dir() => None,
-            Grant::Hidden => Some(clone_tree(Path::new("/dev/null"), true)?),
-            _ => Some(
-                clone_tree(&path, grant == Grant::Readable)
-                    .with_context(|| format!("cannot let in {}", path.display()))?,
-            ),
-        };
-        trees.push((path.is_dir(), path, tree));
+    let granted = granted_paths(access);
+    let mounts = open_mounts(&granted)?;
+    mount_base_file_systems()?;
+    for mount in mounts {
+        attach(mount)?;
     }
-    for device in DEVICES
-        .map(PathBuf::from)
-        .into_iter()
-        .filter(|device| device.exists())
-    {
-        trees.push((false, device.clone(), Some(clone_tree(&device, true)?)));
-    }
-
-    let guarded = MountFlags::NOSUID | MountFlags::NODEV;
-    let fresh = |kind: &str, at: &Path, flags, options: &std::ffi::CStr| -> Result<()> {
-        fs::create_dir_all(at)?;
-        mount::mount(kind, at, kind, flags, options)
-            .with_context(|| format!("cannot mount a new {kind}"))
-    };
-    fresh("tmpfs", Path::new(STAGE), guarded, c"mode=755")?;
-    fresh("proc", &staged("/proc"), guarded | MountFlags::RDONLY, c"")?;
-    fresh(
-        "devpts",
-        &staged("/dev/pts"),
-        MountFlags::NOSUID,
-        c"newinstance,ptmxmode=666",
-    )?;
-    for private in ["/tmp", "/dev/shm"] {
-        fresh("tmpfs", &staged(private), guarded, c"mode=1777,size=1g")?;
-    }
-    for (is_folder, path, tree) in trees {
-        let place = staged(path);
-        let Some(tree) = tree else {
-            fresh("tmpfs", &place, guarded, c"size=1m")?;
-            continue;
-        };
-        if is_folder {
-            fs::create_dir_all(&place)
-        } else {
-            make_file(&place)
-        }?;
-        mount::move_mount(
-            tree,
-            "",
-            CWD,
-            &place,
-            MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH,
-        )?;
-    }
-    process::chdir(STAGE)?;
+    process::chdir(NEW_ROOT)?;
     process::pivot_root(".", ".")?;
     mount::unmount(".", UnmountFlags::DETACH)?;
     process::chdir("/")?;
-    // Only now can no link lead back out. Where a name is there already, it came with its folder.
-    for (name, real, _) in grants
-        .iter()
-        .filter(|(name, real, grant)| *grant != Grant::Hidden && *name != real)
-    {
-        let _ =
-            fs::create_dir_all(name.parent().unwrap_or(name)).and_then(|()| symlink(real, name));
+    // Links are made after the pivot, when none can lead back out to the old root.
+    create_links(&granted)?;
+    let read_only = NO_SUID_OR_DEVICES | MountFlags::BIND | MountFlags::RDONLY;
+    Ok(mount::mount_remount("/", read_only, "")?)
+}
+
+/// Opens everything that the new root will hold, while the old root is still in view.
+fn open_mounts(granted: &[GrantedPath]) -> Result<Vec<Mount>> {
+    let mut mounts = Vec::new();
+    for (path, grant) in mount_points(granted) {
+        let is_folder = path.is_dir();
+        let source = match grant {
+            Grant::Hidden if is_folder => None,
+            Grant::Hidden => Some(clone_tree(Path::new("/dev/null"), true)?),
+            Grant::Readable | Grant::Writable => {
+                let tree = clone_tree(&path, grant == Grant::Readable)
+                    .with_context(|| format!("cannot let in {}", path.display()))?;
+                Some(tree)
+            }
+        };
+        mounts.push(Mount {
+            path,
+            is_folder,
+            source,
+        });
+    }
+    for path in DEVICES.map(PathBuf::from) {
+        if path.exists() {
+            let source = Some(clone_tree(&path, true)?);
+            mounts.push(Mount {
+                path,
+                is_folder: false,
+                source,
+            });
+        }
+    }
+    Ok(mounts)
+}
+
+/// Mounts the new root itself, and its own `/proc`, terminals and temporary folders.
+fn mount_base_file_systems() -> Result<()> {
+    let flags = NO_SUID_OR_DEVICES;
+    mount_new("tmpfs", Path::new(NEW_ROOT), flags, c"mode=755")?;
+    mount_new(
+        "proc",
+        &in_new_root("/proc"),
+        flags | MountFlags::RDONLY,
+        c"",
+    )?;
+    mount_new(
+        "devpts",
+        &in_new_root("/dev/pts"),
+        MountFlags::NOSUID,
+        c"newinstance,ptmxmode=666",
+    )?;
+    // Some versions of Claude Code write to `/tmp/claude` whatever `TMPDIR` says.
+    for folder in ["/tmp", "/dev/shm"] {
+        mount_new("tmpfs", &in_new_root(folder), flags, c"mode=1777,size=1g")?;
+    }
+    Ok(())
+}
+
+fn mount_new(kind: &str, at: &Path, flags: MountFlags, options: &CStr) -> Result<()> {
+    fs::create_dir_all(at)?;
+    mount::mount(kind, at, kind, flags, options)
+        .with_context(|| format!("cannot mount a new {kind}"))
+}
+
+fn attach(mount: Mount) -> Result<()> {
+    let target = in_new_root(&mount.path);
+    let Some(source) = mount.source else {
+        return mount_new("tmpfs", &target, NO_SUID_OR_DEVICES, c"size=1m");
+    };
+    if mount.is_folder {
+        fs::create_dir_all(&target)?;
+    } else {
+        make_file(&target)?;
+    }
+    let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH;
+    Ok(mount::move_mount(source, "", CWD, &target, flags)?)
+}
+
+/// Recreates the links that allowed paths were named through, and the usual ones in `/dev`.
+fn create_links(granted: &[GrantedPath]) -> io::Result<()> {
+    for GrantedPath { named, real, grant } in granted {
+        if *grant == Grant::Hidden || named == real {
+            continue;
+        }
+        // This fails if the link is already there, because its folder was mounted.
+        if fs::create_dir_all(named.parent().unwrap_or(named)).is_ok() {
+            let _ = symlink(real, named);
+        }
     }
     for (name, target) in DEVICE_LINKS {
         symlink(target, name)?;
     }
-    Ok(mount::mount_remount(
-        "/",
-        guarded | MountFlags::BIND | MountFlags::RDONLY,
-        "",
-    )?)
+    Ok(())
 }
 
-/// To mount a file on.
-fn make_file(place: &Path) -> io::Result<()> {
-    match rustix::fs::mknodat(CWD, place, FileType::RegularFile, Mode::empty(), 0) {
+/// Creates an empty file to mount another file on.
+fn make_file(path: &Path) -> io::Result<()> {
+    match rustix::fs::mknodat(CWD, path, FileType::RegularFile, Mode::empty(), 0) {
         Ok(()) | Err(Errno::EXIST) => Ok(()),
         Err(_) => {
-            fs::create_dir_all(place.parent().unwrap_or(place)).and_then(|()| fs::write(place, ""))
+            fs::create_dir_all(path.parent().unwrap_or(path))?;
+            fs::write(path, "")
         }
     }
 }
 
-/// Each path that exists, as it was named and as it really is.
-fn grants(access: &Access) -> Vec<(&PathBuf, PathBuf, Grant)> {
+/// Returns the paths of `access` that exist: the hidden, then the readable, then the writable.
+fn granted_paths(access: &Access) -> Vec<GrantedPath> {
     let lists = [
         (&access.hidden, Grant::Hidden),
         (&access.readable, Grant::Readable),
         (&access.writable, Grant::Writable),
     ];
-    let named = lists
-        .into_iter()
-        .flat_map(|(paths, grant)| paths.iter().map(move |path| (path, grant)));
-    named
-        .filter_map(|(name, grant)| Some((name, name.canonicalize().ok()?, grant)))
-        .collect()
-}
-
-/// The real paths at which access changes, each folder before what is in it.
-fn mounts(grants: &[(&PathBuf, PathBuf, Grant)]) -> Vec<(PathBuf, Grant)> {
-    let mut mounts: Vec<(PathBuf, Grant)> = Vec::new();
-    for (path, grant) in grants
-        .iter()
-        .map(|(_, real, grant)| (real.clone(), *grant))
-        .collect::<BTreeMap<_, _>>()
-    {
-        let around = mounts
-            .iter()
-            .rfind(|(outer, _)| path.starts_with(outer))
-            .map_or(Grant::Hidden, |(_, grant)| *grant);
-        if grant != around {
-            mounts.push((path, grant));
+    let mut granted = Vec::new();
+    for (paths, grant) in lists {
+        for path in paths {
+            if let Ok(real) = path.canonicalize() {
+                granted.push(GrantedPath {
+                    named: path.clone(),
+                    real,
+                    grant,
+                });
+            }
         }
     }
-    mounts
+    granted
 }
 
+/// Returns the real paths whose access differs from that of the folder around them, in the order
+/// to mount them: each folder before what is in it.
+fn mount_points(granted: &[GrantedPath]) -> Vec<(PathBuf, Grant)> {
+    let mut by_path = BTreeMap::new();
+    for path in granted {
+        by_path.insert(&path.real, path.grant);
+    }
+    let mut points: Vec<(PathBuf, Grant)> = Vec::new();
+    for (path, grant) in by_path {
+        let inherited = match points.iter().rfind(|(outer, _)| path.starts_with(outer)) {
+            Some((_, outer_grant)) => *outer_grant,
+            None => Grant::Hidden,
+        };
+        if grant != inherited {
+            points.push((path.clone(), grant));
+        }
+    }
+    points
+}
+
+/// Returns a detached copy of the mounts at and below `path`.
 fn clone_tree(path: &Path, read_only: bool) -> io::Result<OwnedFd> {
     let flags = OpenTreeFlags::OPEN_TREE_CLONE
         | OpenTreeFlags::OPEN_TREE_CLOEXEC
         | OpenTreeFlags::AT_RECURSIVE;
     let tree = mount::open_tree(CWD, path, flags)?;
-    let attr_set = libc::MOUNT_ATTR_NOSUID
-        | if read_only {
-            libc::MOUNT_ATTR_RDONLY
-        } else {
-            0
-        };
+    let mut attr_set = libc::MOUNT_ATTR_NOSUID;
+    if read_only {
+        attr_set |= libc::MOUNT_ATTR_RDONLY;
+    }
     let change = libc::mount_attr {
         attr_set,
         attr_clr: 0,
@@ -223,7 +287,7 @@ fn clone_tree(path: &Path, read_only: bool) -> io::Result<OwnedFd> {
     };
     let whole_tree = libc::AT_EMPTY_PATH | libc::AT_RECURSIVE;
     // SAFETY: both pointers are valid for the call, and the size is the struct's.
-    match unsafe {
+    let result = unsafe {
         libc::syscall(
             libc::SYS_mount_setattr,
             tree.as_raw_fd(),
@@ -232,27 +296,63 @@ fn clone_tree(path: &Path, read_only: bool) -> io::Result<OwnedFd> {
             &raw const change,
             size_of_val(&change),
         )
-    } {
-        0 => Ok(tree),
-        _ => Err(io::Error::last_os_error()),
+    };
+    if result != 0 {
+        return Err(io::Error::last_os_error());
     }
+    Ok(tree)
 }
 
+/// Brings up the loopback interface, which is down in a new network namespace.
 fn raise_loopback() -> io::Result<()> {
     let socket = UdpSocket::bind((Ipv4Addr::UNSPECIFIED, 0))?;
     // SAFETY: zeroes are a valid `ifreq`.
     let mut request: libc::ifreq = unsafe { std::mem::zeroed() };
-    (request.ifr_name[0], request.ifr_name[1]) = (b'l' as _, b'o' as _);
+    request.ifr_name[0] = b'l' as _;
+    request.ifr_name[1] = b'o' as _;
     request.ifr_ifru.ifru_flags = libc::IFF_UP as _;
     // SAFETY: this call reads one `ifreq`.
-    match unsafe {
+    let result = unsafe {
         libc::ioctl(
             socket.as_raw_fd(),
             libc::SIOCSIFFLAGS as _,
             &raw const request,
         )
-    } {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
+    };
+    if result != 0 {
+        return Err(io::Error::last_os_error());
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::files::fixture::Fixture;
+
+    #[test]
+    fn a_mount_is_made_only_where_access_changes_and_outer_folders_come_first() {
+        let fixture = Fixture::new(&[
+            ("home/work/a", ""),
+            ("usr/home/bin/a", ""),
+            ("usr/lib/a", ""),
+        ]);
+        fixture.link("lib", "usr/lib");
+        let path = |name: &str| fixture.root.join(name);
+        let access = Access {
+            hidden: ["home", "usr/home"].map(path).into(),
+            readable: ["usr/home/bin", "lib", "usr", "home/work", "absent"]
+                .map(path)
+                .into(),
+            writable: vec![path("home/work")],
+            network: Network::Closed,
+        };
+        let expected = [
+            (path("home/work"), Grant::Writable),
+            (path("usr"), Grant::Readable),
+            (path("usr/home"), Grant::Hidden),
+            (path("usr/home/bin"), Grant::Readable),
+        ];
+        assert_eq!(mount_points(&granted_paths(&access)), expected);
     }
 }

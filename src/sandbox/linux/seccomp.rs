@@ -1,4 +1,4 @@
-//! The system calls that would lead round the namespaces or round Landlock.
+//! Filters that refuse the system calls that could get round the namespaces or Landlock.
 
 use std::collections::BTreeMap;
 
@@ -11,32 +11,45 @@ use seccompiler::{
 use crate::sandbox::Network;
 
 const SOCKET_KIND_MASK: u64 = 0xf;
-/// On x86-64, calls of the x32 ABI have this bit and pass the check of the architecture.
+/// On x86-64, calls of the x32 ABI have this bit set, and pass the filter's architecture check.
 const X32: i64 = 0x4000_0000;
 /// x32 has its own numbers for `ioctl`, `sendmsg` and `sendmmsg`.
 const X32_OWN: [i64; 3] = [514, 518, 538];
 
-/// A call with no rules is always refused; else when any rule fits.
+/// The calls to refuse, by number. A call is refused if any of its rules matches, or it has none.
 type Refusals = BTreeMap<i64, Vec<SeccompRule>>;
 
+/// Returns a rule that matches if all conditions do. Each is (argument index, test, value).
 fn rule(conditions: &[(u8, SeccompCmpOp, i32)]) -> Result<SeccompRule> {
-    let conditions = conditions.iter().map(|(argument, test, value)| {
-        SeccompCondition::new(
+    let mut compiled = Vec::new();
+    for (argument, test, value) in conditions {
+        let value = u64::from(value.cast_unsigned());
+        compiled.push(SeccompCondition::new(
             *argument,
             SeccompCmpArgLen::Dword,
             test.clone(),
-            u64::from(value.cast_unsigned()),
-        )
-    });
-    Ok(SeccompRule::new(conditions.collect::<Result<_, _>>()?)?)
+            value,
+        )?);
+    }
+    Ok(SeccompRule::new(compiled)?)
+}
+
+/// Returns rules that match if the argument at this index has any of the values.
+fn any_of(argument: u8, values: &[i32]) -> Result<Vec<SeccompRule>> {
+    values
+        .iter()
+        .map(|value| rule(&[(argument, SeccompCmpOp::Eq, *value)]))
+        .collect()
 }
 
 fn always(calls: &[libc::c_long]) -> impl Iterator<Item = (i64, Vec<SeccompRule>)> {
     calls.iter().map(|call| (*call, Vec::new()))
 }
 
+/// Returns the filter that applies at `full` and at `partial`.
 pub fn for_both_levels() -> Result<BpfProgram> {
-    // The user's keyrings and a virtual machine's sockets are outside every namespace, and io_uring is outside seccomp.
+    // The user's keyrings and a virtual machine's sockets are outside every namespace, and seccomp
+    // does not see what is done through io_uring.
     let mut refused: Refusals = always(&[
         libc::SYS_keyctl,
         libc::SYS_add_key,
@@ -44,16 +57,14 @@ pub fn for_both_levels() -> Result<BpfProgram> {
         libc::SYS_io_uring_setup,
     ])
     .collect();
-    refused.insert(
-        libc::SYS_socket,
-        vec![rule(&[(0, SeccompCmpOp::Eq, libc::AF_VSOCK)])?],
-    );
+    refused.insert(libc::SYS_socket, any_of(0, &[libc::AF_VSOCK])?);
     compile(refused)
 }
 
+/// Returns the extra filter for `partial`. It must be built in the shim, whose ID it protects.
 pub fn for_partial(network: Network) -> Result<BpfProgram> {
     let mut refused = Refusals::new();
-    refuse_shared_things(&mut refused)?;
+    refuse_reaching_other_processes(&mut refused)?;
     refuse_other_sockets(&mut refused, network)?;
     compile(refused)
 }
@@ -68,17 +79,13 @@ fn compile(mut refused: Refusals) -> Result<BpfProgram> {
         refused.extend(always(&x32));
     }
     let denial = SeccompAction::Errno(libc::EPERM.cast_unsigned());
-    Ok(SeccompFilter::new(
-        refused,
-        SeccompAction::Allow,
-        denial,
-        std::env::consts::ARCH.try_into()?,
-    )?
-    .try_into()?)
+    let architecture = std::env::consts::ARCH.try_into()?;
+    let filter = SeccompFilter::new(refused, SeccompAction::Allow, denial, architecture)?;
+    Ok(filter.try_into()?)
 }
 
-/// What `partial` shares with the user's other processes, and Landlock does not see.
-fn refuse_shared_things(refused: &mut Refusals) -> Result<()> {
+/// Refuses the ways to affect the user's other processes that Landlock does not see.
+fn refuse_reaching_other_processes(refused: &mut Refusals) -> Result<()> {
     use libc::*;
     refused.extend(always(&[
         SYS_shmget, SYS_shmat, SYS_shmctl, SYS_msgget, SYS_msgsnd, SYS_msgrcv, SYS_msgctl,
@@ -91,9 +98,9 @@ fn refuse_shared_things(refused: &mut Refusals) -> Result<()> {
         SYS_mq_open,
         SYS_mq_unlink,
     ]));
-    let typing = [TIOCSTI, TIOCLINUX].map(|request| rule(&[(1, SeccompCmpOp::Eq, request as i32)]));
-    refused.insert(SYS_ioctl, typing.into_iter().collect::<Result<_>>()?);
-    // Before Landlock ABI 6 nothing else keeps a command from killing the shim, and so outliving it.
+    // These type into a terminal.
+    refused.insert(SYS_ioctl, any_of(1, &[TIOCSTI as i32, TIOCLINUX as i32])?);
+    // Before Landlock ABI 6, nothing else keeps a command from killing the shim to outlive it.
     let shim = rustix::process::getpid().as_raw_pid();
     for call in [
         SYS_kill,
@@ -103,9 +110,9 @@ fn refuse_shared_things(refused: &mut Refusals) -> Result<()> {
         SYS_rt_tgsigqueueinfo,
         SYS_pidfd_open,
     ] {
-        let targets = [shim, -shim, -1].map(|target| rule(&[(0, SeccompCmpOp::Eq, target)]));
-        refused.insert(call, targets.into_iter().collect::<Result<_>>()?);
+        refused.insert(call, any_of(0, &[shim, -shim, -1])?);
     }
+    // Setting the resource limits of another process.
     refused.insert(
         SYS_prlimit64,
         vec![rule(&[(0, SeccompCmpOp::Ne, 0), (2, SeccompCmpOp::Ne, 0)])?],
@@ -113,7 +120,7 @@ fn refuse_shared_things(refused: &mut Refusals) -> Result<()> {
     Ok(())
 }
 
-/// Landlock knows only plain TCP's `connect` and `bind`.
+/// Refuses the sockets that Landlock cannot limit: it sees only plain TCP's `connect` and `bind`.
 fn refuse_other_sockets(refused: &mut Refusals, network: Network) -> Result<()> {
     use SeccompCmpOp::{MaskedEq, Ne};
     let kind = |kind| rule(&[(1, MaskedEq(SOCKET_KIND_MASK), kind)]);
@@ -128,21 +135,16 @@ fn refuse_other_sockets(refused: &mut Refusals, network: Network) -> Result<()> 
             sockets.push(kind(other)?);
         }
         sockets.push(rule(&[(2, Ne, 0), (2, Ne, libc::IPPROTO_TCP)])?);
-        // These bind or connect without saying so.
+        // `listen` binds, and TCP Fast Open connects, without a call that Landlock would see.
         refused.insert(libc::SYS_listen, Vec::new());
-        for (call, flags) in [
+        let fast_open = MaskedEq(libc::MSG_FASTOPEN as u64);
+        for (call, flags_argument) in [
             (libc::SYS_sendto, 3),
             (libc::SYS_sendmsg, 2),
             (libc::SYS_sendmmsg, 3),
         ] {
-            refused.insert(
-                call,
-                vec![rule(&[(
-                    flags,
-                    MaskedEq(libc::MSG_FASTOPEN as u64),
-                    libc::MSG_FASTOPEN,
-                )])?],
-            );
+            let has_fast_open = rule(&[(flags_argument, fast_open.clone(), libc::MSG_FASTOPEN)])?;
+            refused.insert(call, vec![has_fast_open]);
         }
     }
     refused.insert(libc::SYS_socket, sockets);
