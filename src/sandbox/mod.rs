@@ -1,9 +1,11 @@
-//! Confinement and the process tree.
+//! Running hosts and verifiers with limited access to files and the network.
 //!
-//! Every host and verifier is started by a shim, which the spawner forks. The shim confines the
-//! command, and ends all that the command started when it exits or when the harness goes away.
+//! Three processes take part. The *harness* is the main skill-canary process. It starts one
+//! *spawner*, which forks a *shim* for each command. The shim confines the command, and ends all
+//! that the command started when the command exits or the harness goes away.
 
 mod descriptors;
+mod output;
 mod process;
 pub mod shim;
 pub mod spawner;
@@ -32,41 +34,48 @@ pub use process::{Exit, Process, ProcessOutput, Watcher};
 use spawner::Spawner;
 use toolchain::Toolchain;
 
+/// How long the shell that tests a confinement level may take.
+const SELF_TEST_LIMIT: Duration = Duration::from_secs(60);
+
+/// A program to run in the sandbox, and what it may reach.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Command {
     pub program: PathBuf,
     pub args: Vec<String>,
-    /// All of its environment.
+    /// Its whole environment. Nothing is inherited.
     pub env: BTreeMap<String, String>,
+    /// Its working directory.
     pub folder: PathBuf,
     #[serde(skip)]
     pub stdin: String,
     pub access: Access,
 }
 
-/// Nothing else is there for a confined command.
+/// The files and the network that a confined command may use. Everything else is denied.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Access {
     pub readable: Vec<PathBuf>,
     pub writable: Vec<PathBuf>,
-    /// Kept out, also where they lie in a readable folder. What is named below them is let in.
+    /// Denied even inside a readable folder. A readable or writable path below one is allowed.
     pub hidden: Vec<PathBuf>,
     pub network: Network,
 }
 
+/// What a confined command may connect to.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 pub enum Network {
     #[default]
     Closed,
-    /// This port on loopback.
+    /// Only this port on loopback.
     Gateway(u16),
     Open,
 }
 
+/// Starts commands at one level of confinement.
 #[derive(Debug)]
 pub struct Sandbox {
     pub confinement: Confinement,
-    /// This binary.
+    /// The path of this binary, which the spawner and the shims run.
     pub shim: PathBuf,
     spawner: Spawner,
     toolchain: Toolchain,
@@ -74,93 +83,72 @@ pub struct Sandbox {
 }
 
 impl Sandbox {
-    /// Takes the strongest level that works here, unless one is asked for.
+    /// Starts a sandbox at the level asked for, or else at the strongest that works here.
+    ///
+    /// Every command may read the paths in `allow_read`. The paths in `private` are hidden from
+    /// it, as are the user's home and temporary folders.
     pub async fn new(
         asked: Option<Confinement>,
-        let_in: &[PathBuf],
+        allow_read: &[PathBuf],
         private: &[PathBuf],
         scratch: &Scratch,
     ) -> Result<Self> {
         let shim = std::env::current_exe()
             .and_then(|path| path.canonicalize())
             .context("cannot find this program's file")?;
-        // The binary holds the built-in canaries' solutions.
-        let own = [
-            std::env::home_dir(),
-            Some(std::env::temp_dir()),
-            Some(shim.clone()),
-        ];
-        let hidden = own
-            .iter()
-            .flatten()
-            .chain(private)
-            .filter_map(|path| path.canonicalize().ok());
-        let hidden: Vec<_> = hidden
-            .filter(|path| !toolchain::holds_system_folder(path))
-            .collect();
+        let hidden = hidden_paths(&shim, private);
         let mut toolchain = Toolchain::find(&hidden);
-        toolchain.readable.extend_from_slice(let_in);
-        let mut refusals = String::new();
-        for &level in asked
-            .as_ref()
-            .map_or(platform::LEVELS, std::slice::from_ref)
-        {
-            let spawner = Spawner::start(&shim, level).context("cannot start the sandbox")?;
-            let (shim, toolchain, hidden) = (shim.clone(), toolchain.clone(), hidden.clone());
+        toolchain.readable.extend_from_slice(allow_read);
+        let levels = match asked {
+            Some(level) => vec![level],
+            None => platform::LEVELS.to_vec(),
+        };
+        let mut failures = String::new();
+        for level in levels {
             let sandbox = Self {
                 confinement: level,
-                shim,
-                spawner,
-                toolchain,
-                hidden,
+                shim: shim.clone(),
+                spawner: Spawner::start(&shim, level).context("cannot start the sandbox")?,
+                toolchain: toolchain.clone(),
+                hidden: hidden.clone(),
             };
-            let room = scratch.child()?;
-            let mut nothing = sandbox.command(Path::new("/bin/sh"), &room, &[])?;
-            nothing.args = vec!["-c".into(), ":".into()];
-            match sandbox
-                .run(nothing, Duration::from_secs(60), &CancellationToken::new())
-                .await
-            {
-                Ok(ended) if ended.exit == Exit::Code(0) => return Ok(sandbox),
-                Ok(ended) => {
-                    refusals += &format!(
-                        "\n  {level}: a shell {}: {}",
-                        ended.exit,
-                        ended.error_line()
-                    )
-                }
-                Err(error) => refusals += &format!("\n  {level}: {error:#}"),
-            }
+            let test_dir = scratch.child()?;
+            let mut shell = sandbox.command(Path::new("/bin/sh"), &test_dir, &[])?;
+            shell.args = vec!["-c".into(), ":".into()];
+            let cancel = CancellationToken::new();
+            let failure = match sandbox.run(shell, SELF_TEST_LIMIT, &cancel).await {
+                Ok(output) if output.exit == Exit::Code(0) => return Ok(sandbox),
+                Ok(output) => format!("a shell {}: {}", output.exit, output.error_line()),
+                Err(error) => format!("{error:#}"),
+            };
+            failures += &format!("\n  {level}: {failure}");
         }
         bail!(
-            "this machine cannot confine a host:{refusals}\nIn a machine that you can throw away, pass --unconfined"
+            "this machine cannot confine a host:{failures}\n\
+             In a machine that you can throw away, pass --unconfined"
         )
     }
 
-    /// A command with a bare environment, and a fresh home, temp folder and workspace in `room`.
+    /// Returns a command with a bare environment and no network. Its home, temporary folder and
+    /// workspace are created in `trial_dir`, and are all that it may write to.
     pub fn command(
         &self,
         program: &Path,
-        room: &Scratch,
+        trial_dir: &Scratch,
         first_on_path: &[PathBuf],
     ) -> Result<Command> {
-        let folder = room.folder("workspace")?;
-        let (home, temp) = (room.folder("home")?, room.folder("tmp")?);
+        let folder = trial_dir.folder("workspace")?;
+        let home = trial_dir.folder("home")?;
+        let temp = trial_dir.folder("tmp")?;
         let path = std::env::join_paths(first_on_path.iter().chain(&self.toolchain.path))?;
-        let places = [
-            ("HOME", home.as_os_str()),
-            ("TMPDIR", temp.as_os_str()),
-            ("PWD", folder.as_os_str()),
-            ("PATH", &path),
-        ];
         let mut env = self.toolchain.env.clone();
-        env.extend(
-            places.map(|(name, value)| (name.to_owned(), value.to_string_lossy().into_owned())),
-        );
-        env.extend(
-            [("LANG", "C.UTF-8"), ("TERM", "dumb")]
-                .map(|(name, value)| (name.to_owned(), value.to_owned())),
-        );
+        env.insert("HOME".into(), home.to_string_lossy().into());
+        env.insert("TMPDIR".into(), temp.to_string_lossy().into());
+        // OpenCode trusts `PWD` over the real working directory.
+        env.insert("PWD".into(), folder.to_string_lossy().into());
+        env.insert("PATH".into(), path.to_string_lossy().into());
+        env.insert("LANG".into(), "C.UTF-8".into());
+        env.insert("TERM".into(), "dumb".into());
         let access = Access {
             readable: self.toolchain.readable.clone(),
             writable: vec![folder.clone(), home, temp],
@@ -183,15 +171,14 @@ impl Sandbox {
         limit: Duration,
         cancel: &CancellationToken,
     ) -> Result<ProcessOutput> {
-        Ok(self
-            .spawn(command)
-            .await?
-            .wait(limit, cancel, &mut ())
-            .await)
+        let process = self.spawn(command).await?;
+        Ok(process.wait(limit, cancel, &mut ()).await)
     }
 
-    /// A script that runs its arguments with no access but to the current folder and the toolchain.
-    /// A verifier starts the agent's code through it. None where sandboxes do not nest.
+    /// Returns a shell script that runs its arguments with access only to the current folder and
+    /// the toolchain, or `None` if this sandbox cannot hold another.
+    ///
+    /// A verifier starts the agent's code through it, so that code cannot read the canary's files.
     pub fn nested_script(&self) -> Result<Option<String>> {
         if self.confinement == Confinement::Unconfined || !platform::can_nest() {
             return Ok(None);
@@ -201,15 +188,24 @@ impl Sandbox {
             hidden: vec![self.shim.clone()],
             ..Access::default()
         };
-        let words = [
-            &*self.shim.to_string_lossy(),
-            shim::NEST,
-            &serde_json::to_string(&access)?,
-        ]
-        .map(str::to_owned);
-        Ok(Some(format!(
-            "#!/bin/sh\nexec {} \"$@\"\n",
-            shlex::try_join(words.iter().map(String::as_str))?
-        )))
+        let access = serde_json::to_string(&access)?;
+        let command = shlex::try_join([&*self.shim.to_string_lossy(), shim::NEST, &access])?;
+        Ok(Some(format!("#!/bin/sh\nexec {command} \"$@\"\n")))
     }
+}
+
+/// Returns the canonical paths that no command may read.
+fn hidden_paths(binary: &Path, private: &[PathBuf]) -> Vec<PathBuf> {
+    let mut paths = Vec::new();
+    paths.extend(std::env::home_dir());
+    paths.push(std::env::temp_dir());
+    // The binary holds the built-in canaries' solutions.
+    paths.push(binary.to_owned());
+    paths.extend_from_slice(private);
+    paths
+        .iter()
+        .filter_map(|path| path.canonicalize().ok())
+        // With a home of `/`, say, hiding it would leave no program able to start.
+        .filter(|path| !toolchain::holds_system_folder(path))
+        .collect()
 }

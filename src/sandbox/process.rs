@@ -1,31 +1,33 @@
-//! The harness's end of a confined command: starting it, reading it, and stopping it in steps.
+//! Our side of a confined command: starting it, waiting for it, and stopping it.
 
 use std::net::TcpListener;
+use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use futures_util::StreamExt;
 use rustix::process::{Pid, Signal, kill_process};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe::{Receiver, Sender};
 use tokio::time::{Instant, sleep_until, timeout};
-use tokio_util::codec::{AnyDelimiterCodec, FramedRead};
 use tokio_util::sync::CancellationToken;
 
+use super::output::OutputReader;
 use super::{Command, Sandbox, descriptors};
-use crate::files::MIB;
 
-const MAX_LINE_BYTES: usize = 64 * MIB as usize;
-const MAX_OUTPUT_BYTES: usize = 256 * MIB as usize;
-/// Of each stream, for a message to the user.
-const KEPT_BYTES: usize = 16 * 1024;
-/// How long a command may stay on once its work is done.
-const GRACE: Duration = Duration::from_secs(3);
-const TICK: Duration = Duration::from_millis(250);
-/// How long the shim gets to end everything. It sends KILL well before.
+/// How long a command may keep running once its watcher says that the work is done.
+const LINGER_LIMIT: Duration = Duration::from_secs(3);
+/// How often the watcher is asked whether the work is done.
+const CHECK_INTERVAL: Duration = Duration::from_millis(250);
+/// The extra time that a command gets, once, if it had unread output at a deadline.
+const CATCH_UP_TIME: Duration = Duration::from_millis(250);
+/// How long the shim gets to end everything. It sends SIGKILL long before this is up.
 const STOP_LIMIT: Duration = Duration::from_secs(5);
+/// Longer limits are cut to this, because adding them to the clock could overflow.
+const MAX_TIME_LIMIT: Duration = Duration::from_secs(365 * 24 * 3600);
+const MAX_ERROR_LINE_CHARS: usize = 300;
 
+/// How a command ended. It displays as the rest of a sentence, such as "ran out of time".
 #[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
 pub enum Exit {
     #[strum(to_string = "exited with {0}")]
@@ -42,20 +44,22 @@ pub enum Exit {
     Lingered,
 }
 
+/// How a command ended, and enough of its output for a message.
 #[derive(Debug)]
 pub struct ProcessOutput {
     pub exit: Exit,
-    /// Its first lines.
+    /// The start of its standard output.
     pub stdout: String,
-    /// Its last lines.
+    /// The end of its standard error.
     pub stderr: String,
 }
 
 /// Follows a command's standard output.
 pub trait Watcher {
+    /// Receives each line, without its newline.
     fn line(&mut self, _line: &[u8]) {}
 
-    /// Once this has held for a short grace, the command is ended.
+    /// Returns whether the command's work is done. If it runs on for three seconds, it is ended.
     fn is_done(&self) -> bool {
         false
     }
@@ -63,134 +67,187 @@ pub trait Watcher {
 
 impl Watcher for () {}
 
+/// A running command.
 pub struct Process {
     shim: Pid,
     control: UnixStream,
-    stdout: Receiver,
-    stderr: Receiver,
-    /// The gateway's socket, where the command has a network of its own.
+    output: OutputReader,
+    /// The socket for the gateway to accept on, if the command has a network namespace of its own.
     pub listener: Option<TcpListener>,
 }
 
 impl Sandbox {
+    /// Starts a command in the sandbox, and returns once it is running.
     pub async fn spawn(&self, command: Command) -> Result<Process> {
-        let (mut control, theirs) = UnixStream::pair()?;
-        let theirs = theirs.into_std()?;
-        theirs.set_nonblocking(false)?;
-        let (their_stdin, stdin) = std::io::pipe()?;
-        let ((stdout, their_stdout), (stderr, their_stderr)) = (std::io::pipe()?, std::io::pipe()?);
-        let (stdout, mut stderr) = (
-            Receiver::from_owned_fd(stdout.into())?,
-            Receiver::from_owned_fd(stderr.into())?,
-        );
+        let (mut control, shim_control) = UnixStream::pair()?;
+        let shim_control = shim_control.into_std()?;
+        shim_control.set_nonblocking(false)?;
+        let (shim_stdin, stdin) = std::io::pipe()?;
+        let (stdout, shim_stdout) = std::io::pipe()?;
+        let (stderr, shim_stderr) = std::io::pipe()?;
+        let stdout = Receiver::from_owned_fd(stdout.into())?;
+        let mut stderr = Receiver::from_owned_fd(stderr.into())?;
+        let streams = [
+            shim_stdin.into(),
+            shim_stdout.into(),
+            shim_stderr.into(),
+            shim_control.into(),
+        ];
         self.spawner
-            .fork([
-                their_stdin.into(),
-                their_stdout.into(),
-                their_stderr.into(),
-                theirs.into(),
-            ])
+            .fork(streams)
             .context("cannot start the sandbox")?;
 
-        let mut line = serde_json::to_vec(&command)?;
-        line.push(b'\n');
+        let mut request = serde_json::to_vec(&command)?;
+        request.push(b'\n');
+        // The task closes the pipe when it is done. Codex and OpenCode hang on an open one.
         let mut stdin = Sender::from_owned_fd(stdin.into())?;
         tokio::spawn(async move { stdin.write_all(command.stdin.as_bytes()).await });
-        let started = async {
-            let shim = Pid::from_raw(control.read_i32().await.ok()?)?;
-            control.write_all(&line).await.ok()?;
-            Some((
-                shim,
-                control
-                    .async_io(Interest::READABLE, || descriptors::receive(&control))
-                    .await
-                    .ok()?,
-            ))
-        };
-        let Some((shim, mut passed)) = started.await else {
-            let mut complaint = String::new();
-            stderr.read_to_string(&mut complaint).await?;
-            bail!("{}", complaint.trim());
+
+        let Some((shim, mut received)) = handshake(&mut control, &request).await else {
+            let mut message = String::new();
+            stderr.read_to_string(&mut message).await?;
+            bail!("{}", message.trim());
         };
         Ok(Process {
             shim,
             control,
-            stdout,
-            stderr,
-            listener: passed.pop().map(TcpListener::from),
+            output: OutputReader::new(stdout, stderr),
+            listener: received.pop().map(TcpListener::from),
         })
     }
 }
 
+/// Sends a new shim its command, and returns the shim's ID and the descriptors that it sent back.
+///
+/// `None` means that the command did not start. The reason is then on its standard error.
+async fn handshake(control: &mut UnixStream, request: &[u8]) -> Option<(Pid, Vec<OwnedFd>)> {
+    let shim = Pid::from_raw(control.read_i32().await.ok()?)?;
+    control.write_all(request).await.ok()?;
+    let receive = || descriptors::receive(&*control);
+    let received = control.async_io(Interest::READABLE, receive).await.ok()?;
+    Some((shim, received))
+}
+
+/// The times at which a running command is to be stopped.
+struct Deadlines {
+    timeout_at: Instant,
+    /// When the work was first seen to be done. It may have been done earlier, if we were late.
+    done_since: Option<Instant>,
+    catch_up_until: Option<Instant>,
+}
+
+impl Deadlines {
+    fn new(now: Instant, limit: Duration) -> Self {
+        Self {
+            timeout_at: now + limit.min(MAX_TIME_LIMIT),
+            done_since: None,
+            catch_up_until: None,
+        }
+    }
+
+    fn set_done(&mut self, now: Instant, is_done: bool) {
+        if !is_done {
+            self.done_since = None;
+        } else if self.done_since.is_none() {
+            self.done_since = Some(now);
+        }
+    }
+
+    /// Holds off both deadlines for a moment. Only the first call counts, so that a command
+    /// cannot live for ever by printing.
+    fn allow_catch_up(&mut self, now: Instant) {
+        if self.catch_up_until.is_none() {
+            self.catch_up_until = Some(now + CATCH_UP_TIME);
+        }
+    }
+
+    /// Returns the reason to stop the command, if a deadline has passed.
+    fn expired(&self, now: Instant) -> Option<Exit> {
+        if self.catch_up_until.is_some_and(|until| now < until) {
+            None
+        } else if now >= self.timeout_at {
+            Some(Exit::Timeout)
+        } else if self
+            .done_since
+            .is_some_and(|since| now >= since + LINGER_LIMIT)
+        {
+            Some(Exit::Lingered)
+        } else {
+            None
+        }
+    }
+}
+
 impl Process {
-    /// When this returns, nothing that the command started is left.
+    /// Waits for the command to end, passing each line of its standard output to `watcher`.
+    ///
+    /// The command is stopped if it runs past `limit`, prints too much, lingers after its work or
+    /// is cancelled. When this returns, nothing that the command started is left.
     pub async fn wait(
         mut self,
         limit: Duration,
         cancel: &CancellationToken,
         watcher: &mut impl Watcher,
     ) -> ProcessOutput {
-        let codec =
-            AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE_BYTES);
-        let mut lines = FramedRead::new(&mut self.stdout, codec);
-
-        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-        let (mut stdout_open, mut stderr_open, mut printed) = (true, true, 0);
-        let mut deadline = Instant::now() + limit.min(Duration::from_secs(365 * 24 * 3600));
-        let (mut busy_at, mut tick_at) = (Instant::now(), Instant::now() + TICK);
-        let mut stopped = None;
-        while stdout_open || stderr_open {
-            let mut cause = None;
-            tokio::select! {
-                line = lines.next(), if stdout_open => match line {
-                    Some(Ok(line)) => {
-                        printed += line.len() + 1;
-                        stdout.extend(line.iter().chain(b"\n").take(KEPT_BYTES.saturating_sub(stdout.len())));
-                        watcher.line(&line);
-                    }
-                    Some(Err(_)) => (cause, stdout_open) = (Some(Exit::Flooded), false),
-                    None => stdout_open = false,
-                },
-                read = self.stderr.read_buf(&mut stderr), if stderr_open => {
-                    let read = read.unwrap_or(0);
-                    (printed, stderr_open) = (printed + read, read > 0);
-                    if stderr.len() > 4 * KEPT_BYTES {
-                        stderr.drain(..stderr.len() - KEPT_BYTES);
-                    }
-                }
-                () = cancel.cancelled(), if stopped.is_none() => cause = Some(Exit::Cancelled),
-                () = sleep_until(tick_at) => {}
-            }
-            let now = Instant::now();
-            if now >= tick_at {
-                tick_at = now + TICK;
-                busy_at = if watcher.is_done() { busy_at } else { now };
-            }
-            let limits = [
-                (printed > MAX_OUTPUT_BYTES, Exit::Flooded),
-                (now >= deadline, Exit::Timeout),
-                (now > busy_at + GRACE, Exit::Lingered),
-            ];
-            cause = cause.or(limits
-                .into_iter()
-                .find_map(|(is_met, exit)| is_met.then_some(exit)));
-            if stopped.is_none() && cause.is_some() {
-                (stopped, deadline) = (cause, now + STOP_LIMIT);
-                let _ = self.control.shutdown().await;
-            } else if now >= deadline {
-                break;
-            }
+        let stop_reason = self.follow(limit, cancel, watcher).await;
+        if stop_reason.is_some() {
+            // The shim takes the end of its input as the order to stop the command.
+            let _ = self.control.shutdown().await;
+            let _ = timeout(STOP_LIMIT, self.output.read_to_end(watcher)).await;
         }
         let exit = self.reap().await;
-        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         ProcessOutput {
-            exit: stopped.unwrap_or(exit),
-            stdout: text(&stdout),
-            stderr: text(&stderr),
+            exit: stop_reason.unwrap_or(exit),
+            stdout: self.output.stdout_head(),
+            stderr: self.output.stderr_tail(),
         }
     }
 
-    async fn reap(mut self) -> Exit {
+    /// Reads output until there is a reason to stop the command, and returns that reason.
+    /// Returns `None` if the command ends first.
+    async fn follow(
+        &mut self,
+        limit: Duration,
+        cancel: &CancellationToken,
+        watcher: &mut impl Watcher,
+    ) -> Option<Exit> {
+        let mut deadlines = Deadlines::new(Instant::now(), limit);
+        let mut next_check = Instant::now() + CHECK_INTERVAL;
+        loop {
+            let read_before = self.output.bytes_read();
+            tokio::select! {
+                () = self.output.read_next(watcher) => {}
+                () = cancel.cancelled() => return Some(Exit::Cancelled),
+                () = sleep_until(next_check) => {}
+            }
+            let now = Instant::now();
+            if now >= next_check {
+                next_check = now + CHECK_INTERVAL;
+                deadlines.set_done(now, watcher.is_done());
+            }
+            if deadlines.expired(now).is_some() {
+                // On a busy machine this task may be what is late. The command may have ended long
+                // ago, or be blocked on a full pipe, so look before blaming it.
+                self.output.drain(watcher);
+                deadlines.set_done(now, watcher.is_done());
+                if self.output.bytes_read() > read_before {
+                    deadlines.allow_catch_up(Instant::now());
+                }
+            }
+            if self.output.is_flooded() {
+                return Some(Exit::Flooded);
+            }
+            if !self.output.is_open() {
+                return None;
+            }
+            if let Some(reason) = deadlines.expired(now) {
+                return Some(reason);
+            }
+        }
+    }
+
+    /// Waits for the shim to end, and returns the exit that it reports for the command.
+    async fn reap(&mut self) -> Exit {
         let mut code = Vec::new();
         // The socket closes when the shim ends, so until then the ID is still the shim's.
         if timeout(STOP_LIMIT, self.control.read_to_end(&mut code))
@@ -199,25 +256,156 @@ impl Process {
         {
             let _ = kill_process(self.shim, Signal::KILL);
         }
-        code.try_into()
-            .map(i32::from_be_bytes)
-            .map_or(Exit::Signal, Exit::Code)
+        match code.try_into() {
+            Ok(bytes) => Exit::Code(i32::from_be_bytes(bytes)),
+            Err(_) => Exit::Signal,
+        }
     }
 }
 
 impl ProcessOutput {
-    /// The line that best says what went wrong.
+    /// Returns the line that best says what went wrong: the first on standard error that has
+    /// "error", else the last on standard error, else the first on standard output.
     pub fn error_line(&self) -> String {
-        let first_said = || self.stdout.lines().find(|line| !line.trim().is_empty());
-        let complaints = || self.stderr.lines().filter(|line| !line.trim().is_empty());
-        let line = complaints()
+        let line = non_blank_lines(&self.stderr)
             .find(|line| line.to_lowercase().contains("error"))
-            .or(complaints().next_back())
-            .or_else(first_said);
-        line.unwrap_or("it printed nothing")
-            .trim()
-            .chars()
-            .take(300)
-            .collect()
+            .or_else(|| non_blank_lines(&self.stderr).last())
+            .or_else(|| non_blank_lines(&self.stdout).next())
+            .unwrap_or("it printed nothing");
+        line.chars().take(MAX_ERROR_LINE_CHARS).collect()
+    }
+}
+
+fn non_blank_lines(text: &str) -> impl Iterator<Item = &str> {
+    text.lines().map(str::trim).filter(|line| !line.is_empty())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::io::{PipeWriter, Read, Write};
+
+    /// The other ends of a `Process`'s pipes and socket.
+    struct FakeShim {
+        control: std::os::unix::net::UnixStream,
+        stdout: PipeWriter,
+        stderr: PipeWriter,
+    }
+
+    impl FakeShim {
+        fn exit(mut self, code: i32) {
+            self.control.write_all(&code.to_be_bytes()).unwrap();
+        }
+    }
+
+    fn fake_process() -> (Process, FakeShim) {
+        let (ours, control) = UnixStream::pair().unwrap();
+        let control = control.into_std().unwrap();
+        control.set_nonblocking(false).unwrap();
+        let (stdout_reader, stdout) = std::io::pipe().unwrap();
+        let (stderr_reader, stderr) = std::io::pipe().unwrap();
+        let process = Process {
+            // No process has this ID.
+            shim: Pid::from_raw(i32::MAX).unwrap(),
+            control: ours,
+            output: OutputReader::new(
+                Receiver::from_owned_fd(stdout_reader.into()).unwrap(),
+                Receiver::from_owned_fd(stderr_reader.into()).unwrap(),
+            ),
+            listener: None,
+        };
+        (
+            process,
+            FakeShim {
+                control,
+                stdout,
+                stderr,
+            },
+        )
+    }
+
+    impl Watcher for Vec<String> {
+        fn line(&mut self, line: &[u8]) {
+            self.push(String::from_utf8_lossy(line).into_owned());
+        }
+    }
+
+    /// Waits as a task does that is first polled after the deadline.
+    async fn wait_late(process: Process, watcher: &mut impl Watcher) -> ProcessOutput {
+        process
+            .wait(Duration::ZERO, &CancellationToken::new(), watcher)
+            .await
+    }
+
+    #[tokio::test]
+    async fn a_command_that_has_exited_is_not_timed_out() {
+        let (process, mut shim) = fake_process();
+        shim.stdout.write_all(b"one\n\nlast").unwrap();
+        shim.stderr.write_all(b"note").unwrap();
+        shim.exit(7);
+        let mut lines = Vec::<String>::new();
+        let output = wait_late(process, &mut lines).await;
+        assert_eq!(output.exit, Exit::Code(7));
+        assert_eq!(lines, ["one", "", "last"]);
+        assert_eq!(output.stdout, "one\n\nlast\n");
+        assert_eq!(output.stderr, "note");
+    }
+
+    #[tokio::test]
+    async fn a_command_that_was_blocked_on_a_full_pipe_may_finish() {
+        let (process, mut shim) = fake_process();
+        shim.stdout.write_all(b"start\n").unwrap();
+        std::thread::spawn(move || {
+            shim.stdout.write_all(&vec![b'x'; 100_000]).unwrap();
+            shim.exit(0);
+        });
+        let output = wait_late(process, &mut ()).await;
+        assert_eq!(output.exit, Exit::Code(0));
+        assert_eq!(output.stdout.len(), 16 * 1024);
+    }
+
+    #[tokio::test]
+    async fn a_command_that_keeps_printing_still_times_out() {
+        let (process, mut shim) = fake_process();
+        std::thread::spawn(move || {
+            shim.control
+                .set_read_timeout(Some(Duration::from_millis(1)))
+                .unwrap();
+            while shim.control.read(&mut [0]).is_err() {
+                shim.stdout.write_all(b"more\n").unwrap();
+            }
+            shim.exit(0);
+        });
+        assert_eq!(wait_late(process, &mut ()).await.exit, Exit::Timeout);
+    }
+
+    #[test]
+    fn lingering_counts_from_when_the_work_was_seen_to_be_done() {
+        let start = Instant::now();
+        let at = |seconds| start + Duration::from_secs(seconds);
+        let mut deadlines = Deadlines::new(start, Duration::MAX);
+        deadlines.set_done(at(60), true);
+        deadlines.set_done(at(62), true);
+        assert_eq!(deadlines.expired(at(62)), None);
+        assert_eq!(deadlines.expired(at(63)), Some(Exit::Lingered));
+        deadlines.set_done(at(63), false);
+        assert_eq!(deadlines.expired(at(99)), None);
+    }
+
+    #[test]
+    fn the_error_line_prefers_an_error_on_standard_error() {
+        for (stdout, stderr, expected) in [
+            ("out", "a\n TypeError: b\nc", "TypeError: b"),
+            ("out", "a\nc\n\n", "c"),
+            ("\nfirst\nsecond", " ", "first"),
+            ("", "", "it printed nothing"),
+        ] {
+            let output = ProcessOutput {
+                exit: Exit::Code(1),
+                stdout: stdout.into(),
+                stderr: stderr.into(),
+            };
+            assert_eq!(output.error_line(), expected);
+        }
     }
 }
