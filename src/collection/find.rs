@@ -1,35 +1,76 @@
-//! Which folders of a repository are its skills.
+//! Finds which folders of a repository are its skills.
 
 use std::collections::HashSet;
-use std::fs;
+use std::ffi::OsString;
+use std::fs::{self, FileType};
+use std::io;
 use std::path::{Path, PathBuf};
 
 use super::problem::Problem;
-use super::{Conventions, plugin};
+use super::{Conventions, lock, plugin};
 use crate::files::name_of;
-use crate::files::tree::{ReadError, ReadProblem, resolve_within};
+use crate::files::tree::{FileList, ReadError, ReadProblem, resolve_within};
 
+/// The file that makes a folder a skill.
 pub const SKILL_FILE: &str = "SKILL.md";
+/// How many group folders, as in `skills/group/name`, may lie above a skill.
 const MAX_GROUP_DEPTH: usize = 6;
 
+/// A folder that holds a skill.
 #[derive(Debug, Clone)]
-pub struct Folder {
+pub struct SkillFolder {
     pub path: PathBuf,
-    /// `path` with its links resolved, which tells two routes to one skill from two skills.
+    /// `path` with its links resolved, so that a skill reached in two ways counts once.
     pub real: PathBuf,
-    /// Where it goes below a host's skill root.
+    /// Where it is installed below a host's skill root.
     pub place: PathBuf,
-    /// `SKILL.md`, in whatever letter case it has, or with the ending that Notepad adds.
+    /// `SKILL.md`, in whatever letter case it has, or with the `.txt` that Notepad adds.
     pub file_name: String,
 }
 
+impl SkillFolder {
+    /// Returns the path of its `SKILL.md`.
+    pub fn skill_file(&self) -> PathBuf {
+        self.path.join(&self.file_name)
+    }
+
+    /// Lists the files that a host gets: all but the private ones and those that git ignores.
+    pub fn list_files(
+        &self,
+        root: &Path,
+        git_ignored: &HashSet<PathBuf>,
+    ) -> Result<FileList, ReadError> {
+        // A skill that git ignores as a whole is the user's own, and is taken as it is.
+        let is_ignored = self
+            .skill_file()
+            .ancestors()
+            .any(|path| git_ignored.contains(path));
+        FileList::of(&self.path, root, |path| {
+            is_private(path) || (!is_ignored && git_ignored.contains(path))
+        })
+    }
+}
+
+/// Returns whether a path in a skill must be kept from the agent.
+///
+/// A repository that is one skill also holds our own files, and a canary's folder would give its
+/// answers away. `.env` holds people's keys.
+fn is_private(path: &Path) -> bool {
+    matches!(
+        &*name_of(path),
+        "skill-canary.toml" | lock::FILE_NAME | ".env"
+    ) || path.join("canary.toml").is_file()
+}
+
+/// The result of a search for skills.
 #[derive(Debug, Default)]
 pub struct Found {
-    pub folders: Vec<Folder>,
+    pub folders: Vec<SkillFolder>,
     pub plugin_name: Option<String>,
     pub problems: Vec<Problem>,
 }
 
+/// Finds the skills that manifests declare, or else those in the usual folders.
 pub fn skills(root: &Path, conventions: &Conventions) -> Found {
     let mut found = plugin::declared(root, conventions);
     let manifest_is_broken = found
@@ -50,41 +91,41 @@ fn by_convention(
     root: &Path,
     conventions: &Conventions,
     problems: &mut Vec<Problem>,
-) -> Vec<Folder> {
-    let usual = std::iter::once("skills").chain(conventions.skill_roots.iter().map(String::as_str));
-    let folders: Vec<_> = usual
-        .flat_map(|name| at_or_below(root, &root.join(name), problems))
-        .collect();
+) -> Vec<SkillFolder> {
+    let mut folders = at_or_below(root, &root.join("skills"), problems);
+    for skill_root in &conventions.skill_roots {
+        folders.extend(at_or_below(root, &root.join(skill_root), problems));
+    }
     if !folders.is_empty() {
         return folders;
     }
-    // The user named a skill, or a folder of skills, rather than the repository around it.
-    let depth = if root.ends_with("skills") {
-        MAX_GROUP_DEPTH
-    } else {
-        1
-    };
-    let mut stray_links = Vec::new();
-    let folders = Search::run(root, root, depth, &mut stray_links);
-    if !folders.is_empty() || root.ends_with("skills") {
-        problems.append(&mut stray_links);
+    // The user may have named a skill, or a folder of skills, rather than the repository.
+    if root.ends_with("skills") {
+        return Search::run(root, root, MAX_GROUP_DEPTH, problems);
+    }
+    // Bad links matter only if this turns out to be a folder of skills.
+    let mut own_problems = Vec::new();
+    let folders = Search::run(root, root, 1, &mut own_problems);
+    if !folders.is_empty() {
+        problems.append(&mut own_problems);
     }
     folders
 }
 
-/// The skill that `folder` is, else those below it.
-pub fn at_or_below(root: &Path, folder: &Path, problems: &mut Vec<Problem>) -> Vec<Folder> {
+/// Returns `folder` if it is a skill, or else the skills below it. It need not exist.
+pub fn at_or_below(root: &Path, folder: &Path, problems: &mut Vec<Problem>) -> Vec<SkillFolder> {
     match folder.symlink_metadata() {
         Ok(_) => Search::run(root, folder, MAX_GROUP_DEPTH, problems),
         Err(_) => Vec::new(),
     }
 }
 
+/// A walk from `start` that stops at each skill, and follows links that stay inside `root`.
 struct Search<'a> {
     root: &'a Path,
     start: &'a Path,
     visited: HashSet<PathBuf>,
-    folders: Vec<Folder>,
+    folders: Vec<SkillFolder>,
     problems: &'a mut Vec<Problem>,
 }
 
@@ -94,7 +135,7 @@ impl<'a> Search<'a> {
         start: &'a Path,
         depth: usize,
         problems: &'a mut Vec<Problem>,
-    ) -> Vec<Folder> {
+    ) -> Vec<SkillFolder> {
         let mut search = Self {
             root,
             start,
@@ -104,79 +145,164 @@ impl<'a> Search<'a> {
         };
         match resolve_within(start, root) {
             Ok(real) => search.visit(start, real, depth),
-            Err(refused) => search.refuse(&refused),
+            Err(error) => search.report(&error),
         }
         search.folders
     }
 
-    fn refuse(&mut self, refused: &ReadError) {
-        self.problems.push(Problem::refused(self.root, refused));
+    fn report(&mut self, error: &ReadError) {
+        self.problems.push(Problem::refused(self.root, error));
     }
 
-    fn visit(&mut self, path: &Path, real: PathBuf, depth: usize) {
+    fn visit(&mut self, path: &Path, real: PathBuf, depth_left: usize) {
         if !real.is_dir() || !self.visited.insert(real.clone()) {
             return;
         }
-        let mut entries: Vec<_> = match fs::read_dir(path) {
-            Ok(entries) => entries
-                .flatten()
-                .map(|entry| (entry.file_name(), entry.file_type().ok()))
-                .collect(),
+        let entries = match sorted_entries(path) {
+            Ok(entries) => entries,
             Err(error) => {
-                return self.refuse(&ReadError {
-                    path: path.into(),
-                    why: ReadProblem::Unreadable(error.kind()),
-                });
+                self.report(&ReadError::unreadable(path, &error));
+                return;
             }
         };
-        entries.sort_by(|a, b| a.0.cmp(&b.0));
-        // Capitals sort first, so `SKILL.md` wins over any other spelling.
-        let named = |wanted: &str| {
-            entries
-                .iter()
-                .find(|(name, _)| name.eq_ignore_ascii_case(wanted))
-        };
-        if let Some((name, _)) = named(SKILL_FILE).or_else(|| named("SKILL.md.txt")) {
-            let file_name = name.to_string_lossy().into_owned();
-            return self.folders.push(Folder {
+        if let Some(file_name) = skill_file_name(&entries) {
+            self.folders.push(SkillFolder {
                 path: path.into(),
                 real,
                 place: self.place(path),
                 file_name,
             });
+            return;
         }
-        for (name, kind) in entries
-            .iter()
-            .filter(|(name, _)| depth > 0 && name != ".git" && name != "node_modules")
-        {
-            let child = path.join(name);
-            if kind.is_some_and(|kind| kind.is_dir()) {
-                self.visit(&child, real.join(name), depth - 1);
-            } else if kind.is_some_and(|kind| kind.is_symlink()) && !child.is_file() {
-                match resolve_within(&child, self.root) {
-                    Ok(target) if real.starts_with(&target) => {
-                        self.refuse(&ReadError {
-                            path: child,
-                            why: ReadProblem::LinkBroken,
-                        });
-                    }
-                    Ok(target) => self.visit(&child, target, depth - 1),
-                    Err(refused) => self.refuse(&refused),
-                }
+        if depth_left == 0 {
+            return;
+        }
+        for Entry { name, kind } in entries {
+            let Some(kind) = kind else { continue };
+            if name == ".git" || name == "node_modules" {
+                continue;
+            }
+            let child = path.join(&name);
+            if kind.is_dir() {
+                self.visit(&child, real.join(&name), depth_left - 1);
+            } else if kind.is_symlink() && !child.is_file() {
+                self.visit_link(&child, &real, depth_left - 1);
             }
         }
     }
 
-    /// Groups are kept, because some hosts lose what is in them. A hidden folder such as
-    /// `.curated` is a shelf that installers pick from, so it is left out.
+    fn visit_link(&mut self, link: &Path, real_parent: &Path, depth_left: usize) {
+        match resolve_within(link, self.root) {
+            // A link to a folder above itself is a loop.
+            Ok(target) if real_parent.starts_with(&target) => {
+                self.report(&ReadError::new(link, ReadProblem::LinkBroken));
+            }
+            Ok(target) => self.visit(link, target, depth_left),
+            Err(error) => self.report(&error),
+        }
+    }
+
+    /// Returns where the skill at `path` is installed below a host's skill root.
+    ///
+    /// Group folders are kept, so that a trial shows how Claude Code and Gemini CLI lose what is in
+    /// them. Hidden ones such as `.curated` are left out: installers copy skills out of those.
     fn place(&self, path: &Path) -> PathBuf {
-        let groups = path
-            .parent()
-            .and_then(|parent| parent.strip_prefix(self.start).ok());
-        let groups = groups
-            .into_iter()
-            .flatten()
-            .filter(|name| !name.as_encoded_bytes().starts_with(b"."));
-        groups.collect::<PathBuf>().join(name_of(path))
+        let mut place = PathBuf::new();
+        if let Some(parent) = path.parent()
+            && let Ok(groups) = parent.strip_prefix(self.start)
+        {
+            for group in groups {
+                if !group.as_encoded_bytes().starts_with(b".") {
+                    place.push(group);
+                }
+            }
+        }
+        place.join(name_of(path))
+    }
+}
+
+struct Entry {
+    name: OsString,
+    kind: Option<FileType>,
+}
+
+fn sorted_entries(folder: &Path) -> io::Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    for entry in fs::read_dir(folder)?.flatten() {
+        entries.push(Entry {
+            name: entry.file_name(),
+            kind: entry.file_type().ok(),
+        });
+    }
+    entries.sort_by(|a, b| a.name.cmp(&b.name));
+    Ok(entries)
+}
+
+/// Returns the name of the entry that is, or was meant to be, a `SKILL.md`.
+fn skill_file_name(sorted: &[Entry]) -> Option<String> {
+    for wanted in [SKILL_FILE, "SKILL.md.txt"] {
+        // Capitals sort first, so `SKILL.md` wins over `skill.md`.
+        if let Some(entry) = sorted
+            .iter()
+            .find(|entry| entry.name.eq_ignore_ascii_case(wanted))
+        {
+            return Some(entry.name.to_string_lossy().into_owned());
+        }
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use itertools::Itertools;
+
+    use crate::collection::problem::Code;
+    use crate::collection::testing::{folder_with_skills, load};
+
+    #[test]
+    fn skills_are_found_in_the_usual_folders_and_else_in_the_roots_children() {
+        let table: [(&[&str], &str); 4] = [
+            (&["skills/a", ".one/skills/b", "c"], "a b"),
+            (&["skills/group/a", "skills/.curated/b"], "group/a b"),
+            (&["skills/a", "skills/node_modules/b"], "a"),
+            (&["a", "too/deep"], "a"),
+        ];
+        for (folders, places) in table {
+            let collection = load(&folder_with_skills(folders));
+            let mut found = collection
+                .skills
+                .values()
+                .map(|skill| skill.place.display());
+            assert_eq!(found.join(" "), places, "{folders:?}");
+        }
+    }
+
+    #[test]
+    fn a_link_that_loops_is_reported() {
+        let fixture = folder_with_skills(&["skills/a"]);
+        fixture.link("skills/loop", ".");
+        let problem = &load(&fixture).problems[0];
+        assert_eq!(
+            (problem.code, &*problem.file),
+            (Code::UnsafeLink, "skills/loop")
+        );
+    }
+
+    #[test]
+    fn keys_and_canaries_are_not_part_of_a_skill() {
+        let fixture = folder_with_skills(&["skills/a"]);
+        for file in [
+            ".env",
+            "skill-canary.toml",
+            "test/canary.toml",
+            "test/answer",
+            "notes.md",
+        ] {
+            fixture.write(&format!("skills/a/{file}"), "");
+        }
+        let collection = load(&fixture);
+        let files: Vec<_> = collection.skills["a"].files.0.keys().collect();
+        assert_eq!(files, ["SKILL.md", "notes.md"].map(Path::new));
     }
 }

@@ -1,47 +1,43 @@
 //! The YAML at the top of a `SKILL.md`, read as leniently as hosts read it.
 
+use itertools::Itertools;
 use serde_json::{Map, Value};
 
-use crate::files::text::ParseError;
+use crate::files::text::{ParseError, without_position};
 
 const MAX_FRONT_MATTER_BYTES: usize = 64 * 1024;
 
+/// The parsed values, and the text that each top-level key was written as.
 #[derive(Debug, Default)]
 pub struct FrontMatter {
     values: Map<String, Value>,
     pub entries: Vec<Entry>,
 }
 
-/// One top-level key, as it was typed.
+/// One top-level key and the lines that belong to it.
 #[derive(Debug)]
 pub struct Entry {
     pub key: String,
+    /// The key's line in the `SKILL.md`.
     pub line: usize,
     source: String,
-    /// Not YAML, so it was taken as the text after its key.
+    /// The entry is not valid YAML, so all that follows its key was taken as a string.
     pub taken_as_text: bool,
 }
 
-/// The YAML, and the body after it.
+/// Splits a `SKILL.md` into the YAML between its `---` lines and the body after them.
 pub fn split(text: &str) -> Result<(&str, &str), ParseError> {
-    let flaw = |message: &str| ParseError {
-        line: 1,
-        message: message.to_owned(),
-    };
     let mut lines = text.split_inclusive('\n');
-    let start = match lines.next() {
-        Some(first) if first.trim_end() == "---" => first.len(),
-        _ if text.trim_start().starts_with("---\n") => {
-            return Err(flaw(
-                "blank space comes before the opening `---`, which must start line 1; remove it",
-            ));
-        }
-        _ => {
-            return Err(flaw(
-                "there is no front matter: start with `---`, `name:`, `description:` and `---`",
-            ));
-        }
-    };
+    let first = lines.next().unwrap_or_default();
+    if first.trim_end() != "---" {
+        let message = if text.trim_start().starts_with("---\n") {
+            "blank space comes before the opening `---`, which must start line 1; remove it"
+        } else {
+            "there is no front matter: start with `---`, `name:`, `description:` and `---`"
+        };
+        return Err(ParseError::new(1, message));
+    }
+    let start = first.len();
     let mut end = start;
     for line in lines {
         if line.trim_end() == "---" {
@@ -49,131 +45,203 @@ pub fn split(text: &str) -> Result<(&str, &str), ParseError> {
         }
         end += line.len();
     }
-    Err(flaw("the front matter has no closing `---`"))
+    Err(ParseError::new(1, "the front matter has no closing `---`"))
 }
 
 impl FrontMatter {
+    /// Parses front matter. If it is not valid YAML, unquoted values that are at fault are quoted
+    /// and it is parsed again, since most hosts accept `description: Use when: x`.
     pub fn parse(yaml: &str) -> Result<Self, ParseError> {
         if yaml.len() > MAX_FRONT_MATTER_BYTES {
-            return Err(ParseError {
-                line: 1,
-                message: "the front matter is over the limit of 64 KiB".into(),
-            });
+            return Err(ParseError::new(
+                1,
+                "the front matter is over the limit of 64 KiB",
+            ));
         }
-        let mut entries = entries(yaml);
-        let values = mapping(yaml).or_else(|flaw| {
-            for entry in &mut entries {
-                entry.taken_as_text = entry.is_free_text() && mapping(&entry.source).is_err();
-            }
-            match entries.iter().any(|entry| entry.taken_as_text) {
-                true => mapping(&entries.iter().map(Entry::as_yaml).collect::<String>()),
-                false => Err(flaw),
-            }
-        })?;
+        let mut entries = split_entries(yaml);
+        let error = match parse_mapping(yaml) {
+            Ok(values) => return Ok(Self { values, entries }),
+            Err(error) => error,
+        };
+        for entry in &mut entries {
+            entry.taken_as_text = entry.is_unquoted() && parse_mapping(&entry.source).is_err();
+        }
+        if !entries.iter().any(|entry| entry.taken_as_text) {
+            return Err(error);
+        }
+        let repaired: String = entries.iter().map(Entry::as_yaml).collect();
+        let values = parse_mapping(&repaired)?;
         Ok(Self { values, entries })
     }
 
+    /// Returns a key's value, unless it is absent or null.
     pub fn value(&self, key: &str) -> Option<&Value> {
         self.values.get(key).filter(|value| !value.is_null())
     }
 
+    /// Returns a key as it was written.
     pub fn entry(&self, key: &str) -> Option<&Entry> {
         self.entries.iter().find(|entry| entry.key == key)
     }
 
+    /// Returns a key's line in the `SKILL.md`, or 1 if it is absent.
     pub fn line(&self, key: &str) -> usize {
         self.entry(key).map_or(1, |entry| entry.line)
     }
 
-    /// A scalar as text: `name: 007` is the name "007", not a number.
+    /// Returns a scalar as text. `name: 007` gives "007", not the number 7.
     pub fn text(&self, key: &str) -> Option<String> {
         match self.value(key)? {
             Value::String(text) => Some(text.trim().to_owned()),
-            Value::Number(_) | Value::Bool(_) => self.entry(key).map(Entry::typed),
+            Value::Number(_) | Value::Bool(_) => self.entry(key).map(Entry::raw_value),
             _ => None,
         }
     }
 }
 
 impl Entry {
-    /// What follows the key, with its lines joined.
-    pub fn typed(&self) -> String {
-        let value = self.source.split_once(':').map_or("", |(_, value)| value);
-        let lines = value
+    /// Returns what follows the key, on one line and without the lines that are comments.
+    pub fn raw_value(&self) -> String {
+        let (_key, value) = self.source.split_once(':').unwrap_or_default();
+        value
             .lines()
             .filter(|line| !line.starts_with('#'))
-            .map(str::trim);
-        lines
+            .map(str::trim)
             .filter(|line| !line.is_empty())
-            .collect::<Vec<_>>()
             .join(" ")
     }
 
+    /// Returns whether the value is a YAML block, which starts with `>` or `|`.
     pub fn is_block(&self) -> bool {
-        self.typed().starts_with(['>', '|'])
+        self.raw_value().starts_with(['>', '|'])
     }
 
-    /// Neither quoted nor a block, and begun on the key's own line.
-    pub fn is_free_text(&self) -> bool {
-        let first_line = self
-            .source
-            .lines()
-            .next()
-            .and_then(|line| line.split_once(':'));
-        first_line.is_some_and(|(_, value)| {
-            !value.trim().is_empty() && !value.trim().starts_with(['"', '\'', '>', '|', '&'])
-        })
+    /// Returns whether the value starts on the key's line, with no quote, block mark or anchor.
+    pub fn is_unquoted(&self) -> bool {
+        let first_line = self.source.lines().next().unwrap_or_default();
+        let (_key, value) = first_line.split_once(':').unwrap_or_default();
+        let value = value.trim();
+        !value.is_empty() && !value.starts_with(['"', '\'', '>', '|', '&'])
     }
 
-    /// The line that says the same in YAML.
+    /// Returns the entry as one line of valid YAML, with its value quoted.
     pub fn quoted(&self) -> String {
-        format!("{}: {}", self.key, Value::from(self.typed()))
+        format!("{}: {}", self.key, Value::from(self.raw_value()))
     }
 
-    /// Keeps the number of lines, so that later errors point at the right one.
+    /// Returns the entry as valid YAML, on as many lines as it had, so that later errors point at
+    /// the right one.
     fn as_yaml(&self) -> String {
-        match self.taken_as_text {
-            true => self.quoted() + &"\n".repeat(self.source.lines().count()),
-            false => self.source.clone(),
+        if self.taken_as_text {
+            self.quoted() + &"\n".repeat(self.source.lines().count())
+        } else {
+            self.source.clone()
         }
     }
 }
 
-fn entries(yaml: &str) -> Vec<Entry> {
+/// Splits YAML at its top-level keys. Lines before the first key form an entry with an empty key.
+fn split_entries(yaml: &str) -> Vec<Entry> {
     let mut entries: Vec<Entry> = Vec::new();
     for (index, line) in yaml.split_inclusive('\n').enumerate() {
-        let key = line.split_once(':').map(|(key, _)| key.trim_end());
-        let key = key.filter(|key| {
-            key.starts_with(char::is_alphanumeric)
-                && key
-                    .chars()
-                    .all(|c| c.is_alphanumeric() || "-_.".contains(c))
-        });
-        match (key, entries.last_mut()) {
-            (None, Some(last)) => last.source.push_str(line),
-            _ => entries.push(Entry {
-                key: key.unwrap_or_default().to_owned(),
-                line: index + 2,
-                source: line.to_owned(),
-                taken_as_text: false,
-            }),
+        let key = top_level_key(line);
+        if key.is_none()
+            && let Some(last) = entries.last_mut()
+        {
+            last.source.push_str(line);
+            continue;
         }
+        entries.push(Entry {
+            key: key.unwrap_or_default().to_owned(),
+            // Line 1 is the opening `---`.
+            line: index + 2,
+            source: line.to_owned(),
+            taken_as_text: false,
+        });
     }
     entries
 }
 
-fn mapping(yaml: &str) -> Result<Map<String, Value>, ParseError> {
-    let values: Option<Map<String, Value>> = serde_saphyr::from_str(yaml).map_err(|error| {
-        let message = error.without_snippet().to_string();
-        let what = message
-            .rsplit_once(" at line ")
-            .map_or(&*message, |(what, _)| what);
-        ParseError {
-            line: 1 + error
-                .location()
-                .map_or(0, |location| location.line() as usize),
-            message: format!("the front matter is not valid YAML: {what}"),
+fn top_level_key(line: &str) -> Option<&str> {
+    let (key, _value) = line.split_once(':')?;
+    let key = key.trim_end();
+    let is_key = key.starts_with(char::is_alphanumeric)
+        && key
+            .chars()
+            .all(|c| c.is_alphanumeric() || "-_.".contains(c));
+    if is_key { Some(key) } else { None }
+}
+
+fn parse_mapping(yaml: &str) -> Result<Map<String, Value>, ParseError> {
+    match serde_saphyr::from_str::<Option<Map<String, Value>>>(yaml) {
+        Ok(values) => Ok(values.unwrap_or_default()),
+        Err(error) => {
+            let message = error.without_snippet().to_string();
+            let cause = without_position(&message);
+            let line_in_yaml = error.location().map_or(0, |at| at.line() as usize);
+            Err(ParseError::new(
+                line_in_yaml + 1,
+                format!("the front matter is not valid YAML: {cause}"),
+            ))
         }
-    })?;
-    Ok(values.unwrap_or_default())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_closing_line_ends_the_front_matter() {
+        assert_eq!(
+            split("--- \na: b\n---\nx\n---\n").unwrap(),
+            ("a: b\n", "x\n---\n")
+        );
+        assert_eq!(split("---\n---").unwrap(), ("", ""));
+    }
+
+    #[test]
+    fn each_way_to_lack_front_matter_has_its_own_message() {
+        for (text, start) in [
+            ("", "there is no front matter"),
+            ("# Title\n---\n", "there is no front matter"),
+            ("\n---\na: b\n---\n", "blank space comes before"),
+            ("---\na: b\n", "the front matter has no closing"),
+        ] {
+            let message = split(text).unwrap_err().message;
+            assert!(message.starts_with(start), "{text:?}: {message}");
+        }
+    }
+
+    #[test]
+    fn values_are_read_as_text() {
+        for (yaml, expected) in [
+            ("k: 007\n", Some("007")),
+            ("k: true\n", Some("true")),
+            ("k: ' a '\n", Some("a")),
+            ("k: >\n  a\n  b\n", Some("a b")),
+            ("k: a #b\n", Some("a")),
+            ("k: Use when: a\n  or b\n", Some("Use when: a or b")),
+            ("k: [a]\n", None),
+            ("k:\n", None),
+        ] {
+            let front = FrontMatter::parse(yaml).unwrap();
+            assert_eq!(front.text("k").as_deref(), expected, "{yaml}");
+        }
+    }
+
+    #[test]
+    fn only_the_entry_that_is_not_yaml_is_taken_as_text() {
+        let front = FrontMatter::parse("a: x: \"y\"\n  more\nb: [1]\n").unwrap();
+        assert_eq!(front.entries[0].quoted(), r#"a: "x: \"y\" more""#);
+        assert!(front.entries[0].taken_as_text);
+        assert_eq!(front.value("b"), Some(&serde_json::json!([1])));
+        assert_eq!(front.line("b"), 4);
+    }
+
+    #[test]
+    fn an_error_after_a_repaired_entry_keeps_its_line() {
+        let error = FrontMatter::parse("a: x: y\n  more\nb: \"\\q\"\n").unwrap_err();
+        assert_eq!(error.line, 4);
+    }
 }

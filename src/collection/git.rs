@@ -7,78 +7,76 @@ use anyhow::{Context, Result, ensure};
 
 use crate::files::{self, AtomicFolder, scratch::Scratch};
 
-/// The URL without a password or token, fit to print or to store.
+/// Inside a git hook these name the user and the user's own repository, so they are unset.
+const INHERITED_VARIABLES: [&str; 9] = [
+    "GIT_DIR",
+    "GIT_WORK_TREE",
+    "GIT_INDEX_FILE",
+    "GIT_OBJECT_DIRECTORY",
+    "GIT_COMMON_DIR",
+    "GIT_AUTHOR_NAME",
+    "GIT_AUTHOR_EMAIL",
+    "GIT_COMMITTER_NAME",
+    "GIT_COMMITTER_EMAIL",
+];
+
+/// Returns the URL without a password or token, fit to print or to store.
 pub fn public_url(url: &str) -> String {
     match url::Url::parse(url) {
         Ok(mut parsed) if parsed.scheme().starts_with("http") => {
-            let _ = parsed.set_username("").and(parsed.set_password(None));
+            // These fail only for a URL that cannot have credentials.
+            let _ = parsed.set_username("");
+            let _ = parsed.set_password(None);
             parsed.into()
         }
         _ => url.to_owned(),
     }
 }
 
-/// The folder that holds the revision's files, and its commit.
+/// Returns a cached folder with the files of a revision (by default `HEAD`), and its commit.
+///
+/// The remote is not contacted if the revision is a full commit ID that is already cached.
 pub fn checkout(url: &str, revision: Option<&str>) -> Result<(PathBuf, String)> {
-    let revision = revision
-        .filter(|revision| !revision.is_empty())
-        .unwrap_or("HEAD");
-    let shown = public_url(url);
+    let revision = match revision {
+        None | Some("") => "HEAD",
+        Some(revision) => revision,
+    };
+    let public = public_url(url);
+    // git would read these as an option or a refspec.
     ensure!(
         !url.starts_with('-') && !revision.starts_with(['-', '+']) && !revision.contains(':'),
-        "`{shown}#{revision}` is not a git URL and revision"
+        "`{public}#{revision}` is not a git URL and revision"
     );
     let cache = files::cache_folder()?
         .join("collections")
-        .join(&files::digest([&shown])[..16]);
-    let is_commit = revision.len() >= 40 && revision.bytes().all(|byte| byte.is_ascii_hexdigit());
+        .join(&files::digest([&public])[..16]);
+    let is_full_commit = revision.len() >= 40 && is_hex(revision);
     let mut commit = revision.to_lowercase();
-    if !is_commit || !cache.join(&commit).exists() {
+    if !is_full_commit || !cache.join(&commit).exists() {
         let scratch = Scratch::for_process()?;
         let repository = scratch.folder("repository")?;
         commit = fetch(&repository, url, revision)
-            .map_err(|error| anyhow::anyhow!(format!("{error:#}").replace(url, &shown)))
-            .with_context(|| format!("cannot fetch `{revision}` from {shown}"))?;
-        if let Some(folder) = AtomicFolder::begin(&cache.join(&commit))? {
-            // The files must be the commit's bytes, whatever the user's or the repository's settings.
-            std::fs::create_dir_all(repository.join("info"))?;
-            std::fs::write(
-                repository.join("info/attributes"),
-                "* -text -filter -ident -working-tree-encoding\n",
-            )?;
-            let work_tree = format!("--work-tree={}", folder.staging.display());
-            git(
-                &repository,
-                &[
-                    "--git-dir=.",
-                    &work_tree,
-                    "checkout",
-                    "--quiet",
-                    "--force",
-                    &commit,
-                ],
-            )?;
-            folder.commit()?;
-        }
+            .map_err(|error| anyhow::anyhow!(format!("{error:#}").replace(url, &public)))
+            .with_context(|| format!("cannot fetch `{revision}` from {public}"))?;
+        write_files(&repository, &commit, &cache.join(&commit))?;
     }
     Ok((cache.join(&commit).canonicalize()?, commit))
 }
 
+fn is_hex(text: &str) -> bool {
+    text.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// Fetches a revision into a new bare repository, and returns its commit.
 fn fetch(repository: &Path, url: &str, revision: &str) -> Result<String> {
     let run = |args: &[&str]| git(repository, &[&["--git-dir=."], args].concat());
     git(repository, &["init", "--quiet", "--bare", "--template="])?;
     let name = match run(&["fetch", "--quiet", "--depth=1", "--", url, revision]) {
         Ok(_) => "FETCH_HEAD",
         // A short commit, or a server that hands out no single commit, needs the whole history.
-        Err(_) if revision.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
-            run(&[
-                "fetch",
-                "--quiet",
-                "--tags",
-                "--",
-                url,
-                "+refs/heads/*:refs/remotes/origin/*",
-            ])?;
+        Err(_) if is_hex(revision) => {
+            let all_branches = "+refs/heads/*:refs/remotes/origin/*";
+            run(&["fetch", "--quiet", "--tags", "--", url, all_branches])?;
             revision
         }
         Err(error) => return Err(error),
@@ -87,14 +85,39 @@ fn fetch(repository: &Path, url: &str, revision: &str) -> Result<String> {
         .context("the repository has no such commit")
 }
 
-/// The commit that a local folder is checked out at, if it is in a repository.
+/// Writes a commit's files to `destination`, unless that exists.
+fn write_files(repository: &Path, commit: &str, destination: &Path) -> Result<()> {
+    let Some(folder) = AtomicFolder::begin(destination)? else {
+        return Ok(());
+    };
+    // The files must be the commit's bytes, whatever the user's or the repository's settings.
+    let no_conversions = "* -text -filter -ident -working-tree-encoding\n";
+    std::fs::create_dir_all(repository.join("info"))?;
+    std::fs::write(repository.join("info/attributes"), no_conversions)?;
+    let work_tree = format!("--work-tree={}", folder.staging.display());
+    let args = [
+        "--git-dir=.",
+        &work_tree,
+        "checkout",
+        "--quiet",
+        "--force",
+        commit,
+    ];
+    git(repository, &args)?;
+    folder.commit()
+}
+
+/// Returns the commit that a local folder is checked out at, if it is in a repository.
 pub fn head(folder: &Path) -> Option<String> {
     git(folder, &["rev-parse", "--verify", "HEAD"]).ok()
 }
 
-/// What git would not publish of a local folder: its ignored files and folders. Empty outside a repository.
+/// Returns the files and folders below `folder` that git ignores. Outside a repository, none.
 pub fn ignored(folder: &Path) -> HashSet<PathBuf> {
     let is_in_repository = folder.ancestors().any(|above| above.join(".git").exists());
+    if !is_in_repository {
+        return HashSet::new();
+    }
     let args = [
         "ls-files",
         "-z",
@@ -103,25 +126,20 @@ pub fn ignored(folder: &Path) -> HashSet<PathBuf> {
         "--exclude-standard",
         "--directory",
     ];
-    let listed = is_in_repository
-        .then(|| git(folder, &args).ok())
-        .flatten()
-        .unwrap_or_default();
+    let listed = git(folder, &args).unwrap_or_default();
     listed
         .split_terminator('\0')
         .map(|path| folder.join(path))
         .collect()
 }
 
-/// An empty commit, which holds nothing of the user's.
+/// Makes an empty commit in the repository at `folder`, without the user's name or signature.
 pub fn commit_nothing(folder: &Path) -> Result<()> {
-    let author = [
+    let args = [
         "-c",
         "user.name=skill-canary",
         "-c",
         "user.email=skill-canary@localhost",
-    ];
-    let commit = [
         "-c",
         "maintenance.auto=false",
         "--git-dir=.git",
@@ -131,43 +149,23 @@ pub fn commit_nothing(folder: &Path) -> Result<()> {
         "--no-gpg-sign",
         "--message=Start",
     ];
-    git(folder, &[&author[..], &commit].concat()).map(drop)
+    git(folder, &args)?;
+    Ok(())
 }
 
+/// Runs git in `folder` with no hooks and no prompts, and returns its trimmed output.
 fn git(folder: &Path, args: &[&str]) -> Result<String> {
-    let mut command = duct::cmd(
-        "git",
-        [
-            &[
-                "-c",
-                "core.hooksPath=/dev/null",
-                "-c",
-                "core.fsmonitor=false",
-            ],
-            args,
-        ]
-        .concat(),
-    )
-    .dir(folder)
-    .env("GIT_TERMINAL_PROMPT", "0")
-    .env("GIT_ALLOW_PROTOCOL", "https:http:ssh:git:file");
-    // Inside a git hook these name the user, and the user's own repository.
-    let author = [
-        "GIT_AUTHOR_NAME",
-        "GIT_AUTHOR_EMAIL",
-        "GIT_COMMITTER_NAME",
-        "GIT_COMMITTER_EMAIL",
+    let no_hooks = [
+        "-c",
+        "core.hooksPath=/dev/null",
+        "-c",
+        "core.fsmonitor=false",
     ];
-    for variable in [
-        "GIT_DIR",
-        "GIT_WORK_TREE",
-        "GIT_INDEX_FILE",
-        "GIT_OBJECT_DIRECTORY",
-        "GIT_COMMON_DIR",
-    ]
-    .into_iter()
-    .chain(author)
-    {
+    let mut command = duct::cmd("git", no_hooks.iter().chain(args))
+        .dir(folder)
+        .env("GIT_TERMINAL_PROMPT", "0")
+        .env("GIT_ALLOW_PROTOCOL", "https:http:ssh:git:file");
+    for variable in INHERITED_VARIABLES {
         command = command.env_remove(variable);
     }
     let output = command
@@ -175,12 +173,38 @@ fn git(folder: &Path, args: &[&str]) -> Result<String> {
         .stdout_capture()
         .stderr_capture()
         .unchecked()
-        .run();
-    let output = output.context("cannot run git; is it installed?")?;
+        .run()
+        .context("cannot run git; is it installed?")?;
     ensure!(
         output.status.success(),
         "{}",
         String::from_utf8_lossy(&output.stderr).trim()
     );
     Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn credentials_are_removed_from_http_urls_and_ssh_users_are_kept() {
+        for (url, expected) in [
+            ("https://me:token@a.example/b", "https://a.example/b"),
+            ("http://token@a.example/b", "http://a.example/b"),
+            ("ssh://git@a.example/b", "ssh://git@a.example/b"),
+            ("git@a.example:b", "git@a.example:b"),
+        ] {
+            assert_eq!(public_url(url), expected);
+        }
+    }
+
+    #[test]
+    fn an_option_or_a_refspec_is_not_a_revision() {
+        for revision in ["--all", "+main", "a:b"] {
+            let error = checkout("file:///absent", Some(revision)).unwrap_err();
+            let expected = format!("`file:///absent#{revision}` is not a git URL and revision");
+            assert_eq!(error.to_string(), expected);
+        }
+    }
 }

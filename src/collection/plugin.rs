@@ -1,24 +1,50 @@
-//! Plugin and marketplace manifests, which say what a repository publishes.
+//! Plugin and marketplace manifests, which say which skills a repository publishes.
+//!
+//! The formats are Claude Code's, which Codex and Copilot CLI follow under other file names.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Conventions;
-use super::find::{self, Folder, Found, SKILL_FILE};
+use super::find::{self, Found, SKILL_FILE, SkillFolder};
 use super::problem::{Code, Problem};
+use crate::files::name_of;
 use crate::files::text::{self, ParseError, comma_separated, line_near};
 use crate::files::tree::resolve_within;
 
+/// A `plugin.json`, or one entry of a marketplace.
 #[derive(Deserialize)]
 struct Plugin {
     name: Option<String>,
     skills: Option<Paths>,
     /// In a marketplace: a folder, or an object that names a local or a remote place.
     source: Option<Value>,
+}
+
+impl Plugin {
+    /// Returns the folder that a marketplace entry names, or `None` if the plugin is remote.
+    fn local_source(&self) -> Option<&str> {
+        let source = match &self.source {
+            None => ".",
+            // Codex's form.
+            Some(source) if source["source"] == "local" => source["path"].as_str()?,
+            Some(source) => source.as_str()?,
+        };
+        let is_url = source.contains(':');
+        if is_url { None } else { Some(source) }
+    }
+
+    fn skill_paths(&self) -> &[String] {
+        match &self.skills {
+            Some(Paths::One(path)) => std::slice::from_ref(path),
+            Some(Paths::Many(paths)) => paths,
+            None => &[],
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -42,166 +68,158 @@ struct Manifest {
     text: String,
 }
 
+/// The skills that one manifest says a plugin has.
+struct Declaration {
+    manifest: Manifest,
+    folders: Vec<SkillFolder>,
+}
+
 struct Reader<'a> {
     root: &'a Path,
     conventions: &'a Conventions,
-    found: Found,
+    plugin_name: Option<String>,
+    problems: Vec<Problem>,
 }
 
+/// Finds the skills that the manifests at `root` declare.
 pub fn declared(root: &Path, conventions: &Conventions) -> Found {
     let mut reader = Reader {
         root,
         conventions,
-        found: Found::default(),
+        plugin_name: None,
+        problems: Vec::new(),
     };
-    let mut claims = reader.plugin_claims(root);
-    let mut elsewhere = Vec::new();
-    for (number, place) in conventions.marketplaces.iter().enumerate() {
+    let mut root_declarations = reader.read_plugin_manifests(root);
+    let mut nested_skills = Vec::new();
+    for (index, path) in conventions.marketplaces.iter().enumerate() {
         // Further hosts' marketplaces usually list those hosts' copies of the same skills.
-        if number == 1 && !(claims.is_empty() && elsewhere.is_empty()) {
+        let has_skills = !root_declarations.is_empty() || !nested_skills.is_empty();
+        if index == 1 && has_skills {
             break;
         }
-        let Some((manifest, marketplace)) = reader.read::<Marketplace>(&root.join(place)) else {
+        let Some((manifest, marketplace)) = reader.read::<Marketplace>(&root.join(path)) else {
             continue;
         };
-        let mut at_root = Vec::new();
+        let mut folders = Vec::new();
         for plugin in &marketplace.plugins {
             let Some(base) = reader.source_folder(&manifest, &marketplace, plugin) else {
                 continue;
             };
-            match (base == root, &plugin.skills) {
-                // The root's own manifest speaks for such an entry.
-                (true, None) if !claims.is_empty() => {}
-                (true, _) => at_root.extend(reader.skills_of(&manifest, root, plugin)),
-                (false, _) => elsewhere.extend(reader.nested_plugin(&manifest, &base, plugin)),
+            // An entry for the root that lists no skills defers to the root's own manifest.
+            if base != root {
+                nested_skills.extend(reader.nested_plugin(&manifest, &base, plugin));
+            } else if plugin.skills.is_some() || root_declarations.is_empty() {
+                folders.extend(reader.skills_of(&manifest, root, plugin));
             }
         }
-        if !at_root.is_empty() {
-            claims.push((manifest, at_root));
+        if !folders.is_empty() {
+            root_declarations.push(Declaration { manifest, folders });
         }
     }
-    reader.found.folders = reader.agreed(claims);
-    reader.found.folders.append(&mut elsewhere);
-    reader.found
+    let mut folders = reader.merge(root_declarations);
+    folders.append(&mut nested_skills);
+    Found {
+        folders,
+        plugin_name: reader.plugin_name,
+        problems: reader.problems,
+    }
 }
 
 impl Reader<'_> {
     fn report(&mut self, code: Code, manifest: &Manifest, near: &str, message: String) {
         let line = line_near(&manifest.text, near);
-        self.found
-            .problems
+        self.problems
             .push(Problem::new(code, &manifest.file, line, message));
     }
 
+    /// Reads a manifest. Returns `None` if it is absent, or after reporting that it is unreadable.
     fn read<T: DeserializeOwned>(&mut self, path: &Path) -> Option<(Manifest, T)> {
-        path.symlink_metadata().ok()?;
-        let problems = &mut self.found.problems;
-        resolve_within(path, self.root)
-            .map_err(|refused| problems.push(Problem::refused(self.root, &refused)))
-            .ok()?;
+        if path.symlink_metadata().is_err() {
+            return None;
+        }
+        if let Err(error) = resolve_within(path, self.root) {
+            self.problems.push(Problem::refused(self.root, &error));
+            return None;
+        }
         let file = path.strip_prefix(self.root).unwrap_or(path).to_owned();
-        let parsed = text::read_bytes(path)
-            .map_err(|error| ParseError {
-                line: 1,
-                message: format!("{error:#}"),
-            })
-            .and_then(|bytes| text::decode(&bytes))
-            .and_then(|text| Ok((text::parse_json(&text)?, text)));
-        match parsed {
+        match read_json(path) {
             Ok((value, text)) => Some((Manifest { file, text }, value)),
-            Err(error) => {
-                problems.push(Problem::new(
-                    Code::ManifestUnreadable,
-                    file,
-                    error.line,
-                    error.message,
-                ));
+            Err(ParseError { line, message }) => {
+                self.problems
+                    .push(Problem::new(Code::ManifestUnreadable, file, line, message));
                 None
             }
         }
     }
 
-    /// What each of the plugin manifests in `base` says its skills are.
-    fn plugin_claims(&mut self, base: &Path) -> Vec<(Manifest, Vec<Folder>)> {
-        let mut claims = Vec::new();
-        for place in self.conventions.all_manifests() {
-            let Some((manifest, plugin)) = self.read::<Plugin>(&base.join(place)) else {
+    /// Returns what each plugin manifest in `base` declares, if it declares any skill.
+    fn read_plugin_manifests(&mut self, base: &Path) -> Vec<Declaration> {
+        let mut declarations = Vec::new();
+        for path in self.conventions.all_manifests() {
+            let Some((manifest, plugin)) = self.read::<Plugin>(&base.join(path)) else {
                 continue;
             };
             let folders = self.skills_of(&manifest, base, &plugin);
             if !folders.is_empty() {
-                claims.push((manifest, folders));
+                declarations.push(Declaration { manifest, folders });
             }
         }
-        claims
+        declarations
     }
 
-    fn skills_of(&mut self, manifest: &Manifest, base: &Path, plugin: &Plugin) -> Vec<Folder> {
-        if self.found.plugin_name.is_none() {
-            self.found.plugin_name.clone_from(&plugin.name);
+    /// Returns the skills at the paths that a plugin lists, or else those in its `skills` folder.
+    fn skills_of(&mut self, manifest: &Manifest, base: &Path, plugin: &Plugin) -> Vec<SkillFolder> {
+        if self.plugin_name.is_none() {
+            self.plugin_name.clone_from(&plugin.name);
         }
-        let paths = match &plugin.skills {
-            Some(Paths::One(path)) => std::slice::from_ref(path),
-            Some(Paths::Many(paths)) if !paths.is_empty() => paths,
-            _ => {
-                return find::at_or_below(
-                    self.root,
-                    &base.join("skills"),
-                    &mut self.found.problems,
-                );
-            }
-        };
+        if plugin.skill_paths().is_empty() {
+            return find::at_or_below(self.root, &base.join("skills"), &mut self.problems);
+        }
         let mut folders = Vec::new();
-        for declared in paths {
+        for declared in plugin.skill_paths() {
             let path = base.join(declared.strip_suffix(SKILL_FILE).unwrap_or(declared));
-            let Some(path) = self.resolved(manifest, declared, &path) else {
+            let Some(path) = self.resolve(manifest, declared, &path) else {
                 continue;
             };
-            let found = find::at_or_below(self.root, &path, &mut self.found.problems);
+            let found = find::at_or_below(self.root, &path, &mut self.problems);
             if found.is_empty() {
-                self.report(
-                    Code::PathUnresolved,
-                    manifest,
-                    declared,
-                    format!("`{declared}` holds no {SKILL_FILE}"),
-                );
+                let message = format!("`{declared}` holds no {SKILL_FILE}");
+                self.report(Code::PathUnresolved, manifest, declared, message);
             }
             folders.extend(found);
         }
         folders
     }
 
-    fn resolved(&mut self, manifest: &Manifest, declared: &str, path: &Path) -> Option<PathBuf> {
-        let why = match resolve_within(path, self.root) {
-            // A link keeps its own name, which is the skill's.
-            Ok(real) if path.components().any(|part| part.as_os_str() == "..") => {
-                return Some(real);
-            }
-            Ok(_) => return Some(path.components().collect()),
-            Err(_) if path.exists() => "leads outside the collection",
-            Err(_) => "does not exist",
+    /// Returns `path` without `.` and `..`, or reports that it is not in the collection.
+    /// `declared` is how the manifest spells it.
+    fn resolve(&mut self, manifest: &Manifest, declared: &str, path: &Path) -> Option<PathBuf> {
+        let Ok(real) = resolve_within(path, self.root) else {
+            let why = if path.exists() {
+                "leads outside the collection"
+            } else {
+                "does not exist"
+            };
+            let message = format!("`{declared}` {why}");
+            self.report(Code::PathUnresolved, manifest, declared, message);
+            return None;
         };
-        self.report(
-            Code::PathUnresolved,
-            manifest,
-            declared,
-            format!("`{declared}` {why}"),
-        );
-        None
+        if path.components().any(|part| part == Component::ParentDir) {
+            Some(real)
+        } else {
+            // Links are left unresolved, because a link's own name is the skill's.
+            Some(path.components().collect())
+        }
     }
 
+    /// Returns the folder of a marketplace's plugin, or reports why it has none.
     fn source_folder(
         &mut self,
         manifest: &Manifest,
         marketplace: &Marketplace,
         plugin: &Plugin,
     ) -> Option<PathBuf> {
-        let source = match &plugin.source {
-            None => Some("."),
-            Some(source) if source["source"] == "local" => source["path"].as_str(),
-            Some(source) => source.as_str(),
-        };
-        let Some(source) = source.filter(|source| !source.contains(':')) else {
+        let Some(source) = plugin.local_source() else {
             let name = plugin.name.as_deref().unwrap_or_default();
             let message = format!(
                 "the plugin `{name}` is remote, and is skipped; check it as its own collection"
@@ -209,29 +227,28 @@ impl Reader<'_> {
             self.report(Code::RemotePlugin, manifest, name, message);
             return None;
         };
-        let plugin_root = marketplace.metadata["pluginRoot"].as_str();
-        let nested = plugin_root
-            .map(|folder| self.root.join(folder).join(source))
-            .filter(|path| path.exists());
-        self.resolved(
-            manifest,
-            source,
-            &nested.unwrap_or_else(|| self.root.join(source)),
-        )
+        if let Some(plugin_root) = marketplace.metadata["pluginRoot"].as_str() {
+            let path = self.root.join(plugin_root).join(source);
+            if path.exists() {
+                return self.resolve(manifest, source, &path);
+            }
+        }
+        self.resolve(manifest, source, &self.root.join(source))
     }
 
+    /// Returns the skills of a marketplace's plugin whose folder, `base`, is below the root.
     fn nested_plugin(
         &mut self,
         marketplace: &Manifest,
         base: &Path,
         plugin: &Plugin,
-    ) -> Vec<Folder> {
+    ) -> Vec<SkillFolder> {
         if plugin.skills.is_some() {
             return self.skills_of(marketplace, base, plugin);
         }
-        let claims = self.plugin_claims(base);
-        if !claims.is_empty() {
-            return self.agreed(claims);
+        let declarations = self.read_plugin_manifests(base);
+        if !declarations.is_empty() {
+            return self.merge(declarations);
         }
         let is_one_skill = base.join(SKILL_FILE).exists() && !base.join("skills").exists();
         let folder = if is_one_skill {
@@ -239,39 +256,135 @@ impl Reader<'_> {
         } else {
             base.join("skills")
         };
-        find::at_or_below(self.root, &folder, &mut self.found.problems)
+        find::at_or_below(self.root, &folder, &mut self.problems)
     }
 
-    /// Every claimed skill, with an error for each manifest that differs from the first.
-    fn agreed(&mut self, claims: Vec<(Manifest, Vec<Folder>)>) -> Vec<Folder> {
-        let ids = |folders: &[Folder]| -> BTreeSet<String> {
-            folders
-                .iter()
-                .map(|folder| crate::files::name_of(&folder.path))
-                .collect()
-        };
-        if let Some(((first, expected), others)) = claims.split_first() {
-            for (manifest, folders) in others {
-                // One host finds what is in a group folder and another does not, so no manifest has decided on it.
-                let grouped = expected
-                    .iter()
-                    .chain(folders)
-                    .filter(|folder| folder.place.iter().count() > 1);
-                let differing =
-                    &(&ids(expected) ^ &ids(folders)) - &ids(&grouped.cloned().collect::<Vec<_>>());
-                if !differing.is_empty() {
+    /// Returns every declared skill, and reports each manifest that differs from the first.
+    fn merge(&mut self, declarations: Vec<Declaration>) -> Vec<SkillFolder> {
+        if let Some((first, others)) = declarations.split_first() {
+            for other in others {
+                let disputed = disputed_names(&first.folders, &other.folders);
+                if !disputed.is_empty() {
                     let message = format!(
                         "this and {} disagree about {}",
-                        first.file.display(),
-                        comma_separated(differing)
+                        first.manifest.file.display(),
+                        comma_separated(disputed)
                     );
-                    self.report(Code::ManifestsDisagree, manifest, "skills", message);
+                    self.report(Code::ManifestsDisagree, &other.manifest, "skills", message);
                 }
             }
         }
-        claims
+        declarations
             .into_iter()
-            .flat_map(|(_, folders)| folders)
+            .flat_map(|declaration| declaration.folders)
             .collect()
+    }
+}
+
+/// Returns a JSON file's value and its text.
+fn read_json<T: DeserializeOwned>(path: &Path) -> Result<(T, String), ParseError> {
+    let bytes = text::read_bytes(path).map_err(|error| ParseError::new(1, format!("{error:#}")))?;
+    let text = text::decode(&bytes)?;
+    Ok((text::parse_json(&text)?, text))
+}
+
+/// Returns the names of the folders that are in only one of the lists.
+fn disputed_names(one: &[SkillFolder], other: &[SkillFolder]) -> BTreeSet<String> {
+    let names = |folders: &[SkillFolder]| -> BTreeSet<String> {
+        folders.iter().map(|folder| name_of(&folder.path)).collect()
+    };
+    let mut disputed = &names(one) ^ &names(other);
+    // Codex finds a skill in a group folder and Claude Code does not. A manifest that names only
+    // the folder above has therefore not said whether the skill is in.
+    for folder in one.iter().chain(other) {
+        if folder.place.iter().count() > 1 {
+            disputed.remove(&name_of(&folder.path));
+        }
+    }
+    disputed
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::collection::testing::{folder_with_skills, load};
+
+    /// Returns the IDs and the problems' messages of a repository with these manifests.
+    fn read(manifests: &[(&str, &str)]) -> (String, String) {
+        let fixture = folder_with_skills(&["skills/a", "skills/b", "plugins/p/skills/c"]);
+        for (path, json) in manifests {
+            fixture.write(path, json);
+        }
+        let collection = load(&fixture);
+        let messages = collection.problems.iter().map(|problem| &problem.message);
+        (comma_separated(collection.ids()), comma_separated(messages))
+    }
+
+    #[test]
+    fn a_plugin_manifest_chooses_the_skills() {
+        for (json, ids, problems) in [
+            ("{}", "a, b", ""),
+            (r#"{"skills": []}"#, "a, b", ""),
+            (r#"{"skills": "./skills/b/SKILL.md"}"#, "b", ""),
+            (
+                r#"{"skills": ["skills/a", "x"]}"#,
+                "a",
+                "`x` does not exist",
+            ),
+            (
+                r#"{"skills": ".."}"#,
+                "",
+                "`..` leads outside the collection",
+            ),
+            (r#"{"skills": ".one"}"#, "", "`.one` holds no SKILL.md"),
+            (
+                r#"{"skills": 1}"#,
+                "",
+                "`skills` must be a path or a list of paths",
+            ),
+        ] {
+            assert_eq!(
+                read(&[(".one/plugin.json", json)]),
+                (ids.into(), problems.into()),
+                "{json}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_marketplace_names_a_local_plugin_in_several_forms() {
+        for json in [
+            r#"{"plugins": [{"source": "./plugins/p"}]}"#,
+            r#"{"plugins": [{"source": {"source": "local", "path": "plugins/p"}}]}"#,
+            r#"{"plugins": [{"source": "p"}], "metadata": {"pluginRoot": "plugins"}}"#,
+            r#"{"plugins": [{"skills": "plugins/p/skills"}]}"#,
+        ] {
+            assert_eq!(
+                read(&[(".one/market.json", json)]),
+                ("c".into(), String::new()),
+                "{json}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_second_marketplace_is_read_only_if_the_first_gave_nothing() {
+        let first = (".one/market.json", r#"{"plugins": [{}]}"#);
+        let second = (
+            ".two/market.json",
+            r#"{"plugins": [{"source": "plugins/p"}]}"#,
+        );
+        assert_eq!(read(&[first, second]).0, "a, b");
+        assert_eq!(read(&[second]).0, "c");
+    }
+
+    #[test]
+    fn manifests_that_list_different_skills_are_an_error() {
+        let (ids, problems) = read(&[
+            (".plugin/plugin.json", "{}"),
+            (".one/plugin.json", r#"{"skills": "skills/a"}"#),
+        ]);
+        assert_eq!(ids, "a, b");
+        assert_eq!(problems, "this and .plugin/plugin.json disagree about b");
     }
 }

@@ -1,4 +1,4 @@
-//! What `check` reports.
+//! The errors and warnings that `check` reports about a collection.
 
 use std::fmt;
 use std::path::Path;
@@ -10,6 +10,7 @@ use super::skill::Quirk;
 use crate::files::tree::{ReadError, ReadProblem};
 use crate::verdict::codes::Reason;
 
+/// Whether a problem fails the check.
 #[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
 #[strum(serialize_all = "snake_case")]
 pub enum Severity {
@@ -17,6 +18,7 @@ pub enum Severity {
     Warning,
 }
 
+/// The kind of a problem.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -49,7 +51,7 @@ pub enum Code {
 }
 
 impl Code {
-    /// The reason that a receipt gives for it; none for a warning.
+    /// Returns the reason that a receipt gives for this problem, or `None` for a warning.
     pub fn fault(self) -> Option<Reason> {
         match self {
             Self::RemotePlugin | Self::NotYaml | Self::Quirk(_) => None,
@@ -61,11 +63,16 @@ impl Code {
         }
     }
 
+    /// Returns whether this is an error or a warning.
     pub fn severity(self) -> Severity {
-        self.fault().map_or(Severity::Warning, |_| Severity::Error)
+        match self.fault() {
+            Some(_) => Severity::Error,
+            None => Severity::Warning,
+        }
     }
 }
 
+/// An error or a warning about one line of a collection's files.
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct Problem {
     pub code: Code,
@@ -77,6 +84,7 @@ pub struct Problem {
 }
 
 impl Problem {
+    /// Creates a problem that belongs to no skill.
     pub fn new(
         code: Code,
         file: impl AsRef<Path>,
@@ -92,6 +100,7 @@ impl Problem {
         }
     }
 
+    /// Returns the problem, marked as belonging to the skill with this ID.
     pub fn of(self, skill: &str) -> Self {
         Self {
             skill: Some(skill.to_owned()),
@@ -99,18 +108,15 @@ impl Problem {
         }
     }
 
-    pub fn refused(root: &Path, refused: &ReadError) -> Self {
-        let code = match refused.why {
+    /// Creates the problem for a path below `root` that could not be read.
+    pub fn refused(root: &Path, error: &ReadError) -> Self {
+        let code = match error.why {
             ReadProblem::LinkLeaves | ReadProblem::LinkBroken => Code::UnsafeLink,
             ReadProblem::TooLarge => Code::TooLarge,
             ReadProblem::Special | ReadProblem::Unreadable(_) => Code::Unreadable,
         };
-        Self::new(
-            code,
-            refused.path.strip_prefix(root).unwrap_or(&refused.path),
-            1,
-            refused.why.to_string(),
-        )
+        let file = error.path.strip_prefix(root).unwrap_or(&error.path);
+        Self::new(code, file, 1, error.why.to_string())
     }
 }
 
@@ -124,5 +130,23 @@ impl fmt::Display for Problem {
             ..
         } = self;
         write!(out, "{file}:{line}: {}[{code}]: {message}", code.severity())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_problem_prints_as_a_compilers_message_does() {
+        let printed = |code| Problem::new(code, "a/SKILL.md", 3, "why").to_string();
+        assert_eq!(
+            printed(Code::BrokenLink),
+            "a/SKILL.md:3: error[broken_link]: why"
+        );
+        assert_eq!(
+            printed(Code::Quirk(Quirk::LinkedFile)),
+            "a/SKILL.md:3: warning[linked_file]: why"
+        );
     }
 }

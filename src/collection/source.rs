@@ -6,17 +6,20 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result, ensure};
 use include_dir::{Dir, include_dir};
 
-use super::skill::Skill;
+use super::validate::CheckedSkill;
 use super::{Collection, Conventions, git};
 use crate::files::tree::Tree;
 
 static STARTER: Dir = include_dir!("$CARGO_MANIFEST_DIR/starter/skills");
+/// The digest of the starter collection.
 pub static STARTER_DIGEST: LazyLock<String> = LazyLock::new(|| starter().digest());
 
+/// Where to read a collection from.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Source {
+    /// The collection that is built into the binary.
     Starter,
-    /// Canonical.
+    /// A canonical path.
     Folder(PathBuf),
     Git {
         url: String,
@@ -25,18 +28,19 @@ pub enum Source {
 }
 
 impl Source {
-    /// A relative path counts from `base`.
+    /// Parses `URL[#REVISION]`, or the path of a folder or a `SKILL.md` relative to `base`.
     pub fn parse(text: &str, base: &Path) -> Result<Self> {
         let is_scp_form = text
             .split_once(':')
             .is_some_and(|(host, _)| host.contains('@') && !host.contains('/'));
         if text.contains("://") || is_scp_form {
-            let (url, revision) = text
-                .split_once('#')
-                .map_or((text, None), |(url, rev)| (url, Some(rev)));
+            let (url, revision) = match text.split_once('#') {
+                Some((url, revision)) => (url, Some(revision.to_owned())),
+                None => (text, None),
+            };
             return Ok(Self::Git {
                 url: url.to_owned(),
-                revision: revision.map(str::to_owned),
+                revision,
             });
         }
         let path = base
@@ -50,7 +54,7 @@ impl Source {
         Ok(Self::Folder(path))
     }
 
-    /// A git URL with no revision of its own is read at `pinned_commit`.
+    /// Reads the collection. A git URL with no revision of its own is read at `pinned_commit`.
     pub fn load(
         &self,
         conventions: &Conventions,
@@ -70,10 +74,42 @@ impl Source {
 fn starter() -> Collection {
     let mut collection = Collection::default();
     for folder in STARTER.dirs() {
-        collection.add(Skill::embedded(
+        collection.add(CheckedSkill::from_memory(
             folder.path().to_owned(),
             Tree::embedded(folder),
         ));
     }
     collection
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::files::fixture::Fixture;
+
+    #[test]
+    fn a_url_may_end_in_a_revision() {
+        for (text, url, revision) in [
+            ("https://a.example/b#v1", "https://a.example/b", Some("v1")),
+            ("git@a.example:b.git", "git@a.example:b.git", None),
+        ] {
+            let expected = Source::Git {
+                url: url.into(),
+                revision: revision.map(String::from),
+            };
+            assert_eq!(Source::parse(text, Path::new("/")).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn a_skill_file_stands_for_its_folder_and_another_file_is_refused() {
+        let fixture = Fixture::new(&[("a/SKILL.md", ""), ("a/other.md", "")]);
+        let source = Source::parse("a/SKILL.md", &fixture.root).unwrap();
+        assert_eq!(source, Source::Folder(fixture.root.join("a")));
+        let error = Source::parse("a/other.md", &fixture.root).unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            "the collection `a/other.md` is not a folder"
+        );
+    }
 }

@@ -1,0 +1,45 @@
+//! Small collections for unit tests.
+
+use super::source::Source;
+use super::validate::CheckedSkill;
+use super::{Collection, Conventions};
+use crate::files::fixture::Fixture;
+use crate::files::tree::Tree;
+
+/// Returns the text of a `SKILL.md` with an empty body.
+pub fn skill_text(name: &str, description: &str) -> String {
+    format!("---\nname: {name}\ndescription: {description}\n---\n")
+}
+
+/// Returns a collection in memory, with a skill for each name and description.
+pub fn collection_of(skills: &[(&str, &str)]) -> Collection {
+    let mut collection = Collection::default();
+    for (name, description) in skills {
+        let mut files = Tree::default();
+        files.insert("SKILL.md", skill_text(name, description));
+        collection.add(CheckedSkill::from_memory(name.into(), files));
+    }
+    collection
+}
+
+/// Returns a folder with a valid skill in each of the given folders.
+pub fn folder_with_skills(folders: &[&str]) -> Fixture {
+    let fixture = Fixture::new(&[]);
+    for folder in folders {
+        let name = folder.rsplit('/').next().unwrap();
+        fixture.write(&format!("{folder}/SKILL.md"), skill_text(name, "Helps"));
+    }
+    fixture
+}
+
+/// Reads a folder as a collection, with two made-up hosts' conventions.
+pub fn load(fixture: &Fixture) -> Collection {
+    let conventions = Conventions {
+        skill_roots: [".one/skills".into()].into(),
+        manifests: [".one/plugin.json".into()].into(),
+        marketplaces: vec![".one/market.json".into(), ".two/market.json".into()],
+    };
+    Source::Folder(fixture.root.clone())
+        .load(&conventions, None)
+        .unwrap()
+}
