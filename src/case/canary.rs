@@ -1,7 +1,7 @@
 //! Canaries: a folder with a task, its answer, and a verifier.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -15,11 +15,12 @@ use crate::files::text::{Document, comma_separated, suggestion};
 use crate::files::tree::Tree;
 use crate::files::{self, name_of};
 
+/// The file that makes a folder a canary.
 pub const FILE_NAME: &str = "canary.toml";
 const BUILT_IN_PREFIX: &str = "builtin:";
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/canaries");
-/// Embedded for its digest: a result holds only for the verifier that gave it.
+/// Embedded only for its digest, so that results from different verifiers are told apart.
 static VERIFIER_SOURCE: Dir = include_dir!("$CARGO_MANIFEST_DIR/verifiers");
 
 /// A `canary.toml`.
@@ -63,77 +64,78 @@ enum VerifierField {
     Words(Vec<String>),
 }
 
+/// Returns the IDs of the canaries that are built into the binary.
 pub fn built_in_ids() -> impl Iterator<Item = &'static str> {
     BUILT_IN.dirs().filter_map(|folder| folder.path().to_str())
 }
 
-/// The built-in canaries whose expected skill the collection has.
+/// Returns the built-in canaries whose expected skill the collection has.
 pub fn built_in_for(collection: &Collection) -> Result<Vec<Case>> {
-    let mut cases = built_in_ids()
-        .map(|id| built_in(id, None))
-        .collect::<Result<Vec<_>>>()?;
-    cases.retain(|case| {
-        case.routing
-            .expect
-            .as_ref()
-            .is_some_and(|skill| collection.skills.contains_key(skill))
-    });
-    cases
-        .iter()
-        .map(|case| built_in(&case.id, Some(collection)))
-        .collect()
+    let mut cases = Vec::new();
+    for id in built_in_ids() {
+        // Read first without the collection, which would refuse a skill that it lacks.
+        if let Some(skill) = built_in(id, None)?.routing.expect
+            && collection.skills.contains_key(&skill)
+        {
+            cases.push(built_in(id, Some(collection))?);
+        }
+    }
+    Ok(cases)
 }
 
-/// The canaries that `name` means: a folder, a pattern of folders, one in `canaries/`, or a built-in one.
+/// Returns the canaries that `name` means.
+///
+/// It is tried as a folder in each of `bases` or in its `canaries/`, then as a built-in canary's
+/// ID, then as a glob of folders below the first base.
 pub fn find(name: &str, bases: &[&Path], collection: Option<&Collection>) -> Result<Vec<Case>> {
-    let folder = name.strip_suffix(FILE_NAME).unwrap_or(name);
-    let mut places = bases
-        .iter()
-        .flat_map(|base| [base.join(folder), base.join("canaries").join(folder)]);
-    if let Some(folder) = places.find(|place| place.join(FILE_NAME).exists()) {
-        return Ok(vec![read(&folder, collection)?]);
+    let relative = name.strip_suffix(FILE_NAME).unwrap_or(name);
+    for base in bases {
+        for folder in [base.join(relative), base.join("canaries").join(relative)] {
+            if folder.join(FILE_NAME).exists() {
+                return Ok(vec![read(&folder, collection)?]);
+            }
+        }
     }
     if let Some(id) = built_in_ids().find(|id| id.eq_ignore_ascii_case(name)) {
         return Ok(vec![built_in(id, collection)?]);
     }
     let mut folders = files::matching(bases[0], name)?;
     folders.retain(|folder| folder.is_dir() && !name_of(folder).starts_with('.'));
-    let own: Vec<_> = files::matching(bases[0], "canaries/*")?
-        .iter()
-        .map(|folder| name_of(folder))
-        .collect();
-    ensure!(
-        !folders.is_empty(),
-        "no canary `{name}`: it is not a folder with a {FILE_NAME}, nor built in ({}){}",
-        comma_separated(built_in_ids()),
-        if name.contains('/') {
-            String::new()
-        } else {
-            suggestion(
-                name,
-                own.iter()
-                    .map(String::as_str)
-                    .chain(built_in_ids().map(|id| id as &str)),
-            )
-        }
-    );
+    if folders.is_empty() {
+        bail!(
+            "no canary `{name}`: it is not a folder with a {FILE_NAME}, nor built in ({}){}",
+            comma_separated(built_in_ids()),
+            suggest_canary(name, bases[0])?
+        );
+    }
     folders
         .iter()
         .map(|folder| read(folder, collection))
         .collect()
 }
 
+/// Returns "; did you mean ...?" for a mistyped ID, and nothing for a path.
+fn suggest_canary(name: &str, base: &Path) -> Result<String> {
+    if name.contains('/') {
+        return Ok(String::new());
+    }
+    let folders = files::matching(base, "canaries/*")?;
+    let mut known: Vec<_> = folders.iter().map(|folder| name_of(folder)).collect();
+    known.extend(built_in_ids().map(String::from));
+    Ok(suggestion(name, known.iter().map(String::as_str)))
+}
+
 fn built_in(id: &str, collection: Option<&Collection>) -> Result<Case> {
     let tree = Tree::embedded(BUILT_IN.get_dir(id).context("no such built-in canary")?);
-    let document = Document::new(
-        format!("{BUILT_IN_PREFIX}{id}"),
-        &tree.get(FILE_NAME).context("no task")?.bytes,
-    )?;
+    let task = tree.get(FILE_NAME).context("no task")?;
+    let document = Document::new(format!("{BUILT_IN_PREFIX}{id}"), &task.bytes)?;
     let mut file: CanaryFile = document.toml()?;
-    for names in [&mut file.accept, &mut file.reject] {
-        names.retain(|name| {
-            collection.is_none_or(|collection| collection.skills.contains_key(name))
-        });
+    // A collection may have the expected skill without the others that the canary names.
+    if let Some(collection) = collection {
+        file.accept
+            .retain(|name| collection.skills.contains_key(name));
+        file.reject
+            .retain(|name| collection.skills.contains_key(name));
     }
     let mut case = file.into_case(id.to_owned(), &document, tree, collection)?;
     case.origin = Origin::BuiltIn;
@@ -145,22 +147,27 @@ fn read(folder: &Path, collection: Option<&Collection>) -> Result<Case> {
     let file: CanaryFile = document.toml()?;
     let real = folder.canonicalize()?;
     let tree = Tree::read(&real, &real, |_| false)?;
-    // `Solution/` would be handed to the verifier, and `Workspace/` kept from the agent.
-    for top in tree.0.keys().filter_map(|path| path.iter().next()) {
-        if let Some(meant) = ["workspace", "solution", "wrong"].iter().find(|name| {
-            top.eq_ignore_ascii_case(name)
-                || (top.eq_ignore_ascii_case(format!("{name}s")) && tree.subtree(name).0.is_empty())
-        }) && top != *meant
-        {
-            bail!(
-                "{}: rename this folder to `{meant}`",
-                folder.join(top).display()
-            );
-        }
-    }
+    check_folder_names(folder, &tree)?;
     let mut case = file.into_case(name_of(&real), &document, tree, collection)?;
     case.origin = Origin::Folder(real);
     Ok(case)
+}
+
+/// Refuses a folder whose name is nearly one of the three that have a meaning.
+///
+/// Otherwise `Solution/` would be handed to the verifier, and `Workspace/` kept from the agent.
+fn check_folder_names(folder: &Path, tree: &Tree) -> Result<()> {
+    for name in tree.0.keys().filter_map(|path| path.iter().next()) {
+        for meant in ["workspace", "solution", "wrong"] {
+            let is_in_other_case = name != meant && name.eq_ignore_ascii_case(meant);
+            let is_plural = name.eq_ignore_ascii_case(format!("{meant}s"));
+            if is_in_other_case || (is_plural && tree.subtree(meant).0.is_empty()) {
+                let path = folder.join(name);
+                bail!("{}: rename this folder to `{meant}`", path.display());
+            }
+        }
+    }
+    Ok(())
 }
 
 impl CanaryFile {
@@ -171,59 +178,39 @@ impl CanaryFile {
         tree: Tree,
         collection: Option<&Collection>,
     ) -> Result<Case> {
-        let Self {
-            prompt,
-            expect,
-            accept,
-            reject,
-            policy,
-            window,
-            min_pass_rate,
-            ..
-        } = self;
-        let mut case = Labels {
+        let labels = Labels {
             id,
-            prompt,
-            expect,
-            accept,
-            reject,
-            policy,
-            window,
-            min_pass_rate,
-        }
-        .into_case(collection)
-        .map_err(|error| document.error_near(&error.near, error.message))?;
-        for artifact in &self.artifacts {
-            let path = files::relative_inside(artifact).ok_or_else(|| {
-                document.error_near(
-                    artifact,
-                    format!("`{artifact}` is not inside the workspace"),
-                )
-            })?;
-            case.artifacts.push(path.display().to_string());
-        }
+            prompt: self.prompt,
+            expect: self.expect,
+            accept: self.accept,
+            reject: self.reject,
+            policy: self.policy,
+            window: self.window,
+            min_pass_rate: self.min_pass_rate,
+        };
+        let mut case = labels
+            .into_case(collection)
+            .map_err(|error| document.error_near(&error.near, error.message))?;
+        case.artifacts = artifact_paths(&self.artifacts, document)?;
         case.timeout = self.timeout;
         case.workspace = tree.subtree("workspace");
-        case.solution = Some(tree.subtree("solution")).filter(|solution| !solution.0.is_empty());
+        let solution = tree.subtree("solution");
+        if !solution.0.is_empty() {
+            case.solution = Some(solution);
+        }
         case.near_misses = near_misses(&tree.subtree("wrong"));
         if let Some(field) = self.verifier {
-            let fail_codes = self.fail_codes.unwrap_or(vec![1]);
-            if fail_codes.is_empty() || fail_codes.iter().any(|code| !(1..=255).contains(code)) {
-                return Err(document.error_near(
-                    "fail_codes",
-                    "`fail_codes` must list exit codes from 1 to 255",
-                ));
-            }
-            let verifier =
-                field.into_verifier(fail_codes, tree.without(&["solution", "wrong"]), &case);
-            case.verifier = Some(verifier.map_err(|error| document.error_near("verifier", error))?);
+            let fail_codes = checked_fail_codes(self.fail_codes, document)?;
+            let files = tree.without(&["solution", "wrong"]);
+            let verifier = field
+                .into_verifier(fail_codes, files, &case)
+                .map_err(|error| document.error_near("verifier", error))?;
+            case.verifier = Some(verifier);
         }
         if case.work().is_asked_for() {
-            if window.is_some() {
-                return Err(document.error_near(
-                    "window",
-                    "`window` is for a case with no artifacts and no verifier",
-                ));
+            if self.window.is_some() {
+                let message = "`window` is for a case with no artifacts and no verifier";
+                return Err(document.error_near("window", message));
             }
             case.routing.window = None;
         }
@@ -231,21 +218,37 @@ impl CanaryFile {
     }
 }
 
+fn artifact_paths(artifacts: &[String], document: &Document) -> Result<Vec<String>> {
+    let mut paths = Vec::new();
+    for artifact in artifacts {
+        let Some(path) = files::relative_inside(artifact) else {
+            let message = format!("`{artifact}` is not inside the workspace");
+            return Err(document.error_near(artifact, message));
+        };
+        paths.push(path.display().to_string());
+    }
+    Ok(paths)
+}
+
+fn checked_fail_codes(codes: Option<Vec<i32>>, document: &Document) -> Result<Vec<i32>> {
+    let codes = codes.unwrap_or(vec![1]);
+    if codes.is_empty() || codes.iter().any(|code| !(1..=255).contains(code)) {
+        let message = "`fail_codes` must list exit codes from 1 to 255";
+        return Err(document.error_near("fail_codes", message));
+    }
+    Ok(codes)
+}
+
+/// Returns each folder of `wrong/` by its name. Files directly in `wrong/` are left out.
 fn near_misses(wrong: &Tree) -> BTreeMap<String, Tree> {
     let mut misses = BTreeMap::<String, Tree>::new();
     for (path, file) in &wrong.0 {
         let mut parts = path.iter();
-        let name = parts
-            .next()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .into_owned();
-        if parts.clone().next().is_some() {
-            misses
-                .entry(name)
-                .or_default()
-                .0
-                .insert(parts.collect(), file.clone());
+        let name = parts.next().unwrap_or_default().to_string_lossy();
+        let below: PathBuf = parts.collect();
+        if !below.as_os_str().is_empty() {
+            let miss = misses.entry(name.into_owned()).or_default();
+            miss.0.insert(below, file.clone());
         }
     }
     misses
@@ -275,43 +278,152 @@ impl VerifierField {
                 digest,
             });
         }
-        // Node and Python exit 1 on a script that is not there, which would read as a verdict.
-        let is_in_workspace =
-            |word: &&String| case.workspace.get(word).is_some() || case.artifacts.contains(word);
-        if let Some(word) = words
-            .iter()
-            .filter(|word| !is_in_workspace(word))
-            .find(|word| files.get(word).is_some())
-        {
-            bail!(
-                "the verifier runs in the workspace, which has no `{word}`; write `./{word}` for the canary's own file"
-            );
+        check_file_arguments(&words, &files, case)?;
+        if let Some(script) = first.strip_prefix("./") {
+            make_runnable(script, &mut files)?;
         }
-        if let Some(own) = first.strip_prefix("./") {
-            let script = files.0.get_mut(Path::new(own));
-            let script =
-                script.with_context(|| format!("the canary's folder has no file `{own}`"))?;
-            // Archives and some checkouts lose the mode bit.
-            script.executable = true;
-            let first_line = script
-                .bytes
-                .split(|byte| *byte == b'\n')
-                .next()
-                .unwrap_or_default();
-            ensure!(
-                !first_line.starts_with(b"\xef\xbb\xbf") && !first_line.ends_with(b"\r"),
-                "`{own}` has a byte order mark or CRLF line endings, so it cannot run; save it as plain UTF-8 with LF"
-            );
-        }
-        let digest = files::digest([
-            settings,
-            files.clone().without(&["workspace", FILE_NAME]).digest(),
-        ]);
+        // The case's own digest covers the workspace and the task.
+        let own_files = files.clone().without(&["workspace", FILE_NAME]);
+        let digest = files::digest([settings, own_files.digest()]);
         Ok(Verifier {
             program: Program::Command(words),
             fail_codes,
             files,
             digest,
         })
+    }
+}
+
+/// Refuses a word that names one of the canary's own files without `./`.
+///
+/// The verifier would not find the file. Node then exits 1, which would read as "wrong".
+fn check_file_arguments(words: &[String], canary_files: &Tree, case: &Case) -> Result<()> {
+    for word in words {
+        let is_in_workspace = case.workspace.get(word).is_some() || case.artifacts.contains(word);
+        if !is_in_workspace && canary_files.get(word).is_some() {
+            bail!(
+                "the verifier runs in the workspace, which has no `{word}`; \
+                 write `./{word}` for the canary's own file"
+            );
+        }
+    }
+    Ok(())
+}
+
+/// Marks a script as executable, and checks that the kernel can read its `#!` line.
+fn make_runnable(name: &str, canary_files: &mut Tree) -> Result<()> {
+    let Some(script) = canary_files.0.get_mut(Path::new(name)) else {
+        bail!("the canary's folder has no file `{name}`");
+    };
+    // Archives and some checkouts lose the mode bit.
+    script.executable = true;
+    let mut lines = script.bytes.split(|byte| *byte == b'\n');
+    let first_line = lines.next().unwrap_or_default();
+    ensure!(
+        !first_line.starts_with(b"\xef\xbb\xbf") && !first_line.ends_with(b"\r"),
+        "`{name}` has a byte order mark or CRLF line endings, so it cannot run; \
+         save it as plain UTF-8 with LF"
+    );
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::files::fixture::Fixture;
+
+    /// Reads a canary whose `canary.toml` has `fields` from line 3 on.
+    fn read_canary(fields: &str, files: &[(&str, &str)]) -> Result<Case> {
+        let fixture = Fixture::new(files);
+        fixture.write(
+            FILE_NAME,
+            format!("prompt = 'Go'\nexpect = 'pdf'\n{fields}"),
+        );
+        read(&fixture.root, None)
+    }
+
+    #[test]
+    fn a_verifier_gets_the_canarys_files_but_not_its_answers() {
+        let files = [
+            ("v.sh", ""),
+            ("workspace/in", ""),
+            ("solution/out", ""),
+            ("wrong/empty/out", ""),
+            ("wrong/README", ""),
+        ];
+        let case = read_canary("artifacts = ['./out']\nverifier = './v.sh out'", &files).unwrap();
+        assert_eq!(case.artifacts, ["out"]);
+        assert_eq!(case.routing.window, None);
+        assert!(case.workspace.get("in").is_some());
+        assert!(case.solution.unwrap().get("out").is_some());
+        assert_eq!(Vec::from_iter(case.near_misses.keys()), ["empty"]);
+        let verifier = case.verifier.unwrap();
+        assert_eq!(verifier.fail_codes, [1]);
+        assert!(verifier.files.get("v.sh").unwrap().executable);
+        let given = Vec::from_iter(verifier.files.0.keys());
+        assert_eq!(given, [FILE_NAME, "v.sh", "workspace/in"].map(Path::new));
+    }
+
+    #[test]
+    fn a_mistake_is_reported_at_its_line() {
+        for (fields, expected) in [
+            ("artifacts = ['../a']", "`../a` is not inside the workspace"),
+            ("window = 2\nartifacts = ['a']", "`window` is for a case"),
+            (
+                "fail_codes = [0]\nverifier = 'true'",
+                "`fail_codes` must list",
+            ),
+            ("verifier = []", "`verifier` names no program"),
+            ("verifier = 'a \"b'", "a quote in `verifier` is not closed"),
+            ("verifier = 'builtin:x'", "no verifier `builtin:x`"),
+            ("verifier = 'sh v.sh'", "the verifier runs in the workspace"),
+            ("verifier = './x'", "the canary's folder has no file `x`"),
+            (
+                "verifier = './v.sh'",
+                "`v.sh` has a byte order mark or CRLF",
+            ),
+        ] {
+            let error = read_canary(fields, &[("v.sh", "#!/bin/sh\r\n")]).unwrap_err();
+            assert!(
+                error
+                    .to_string()
+                    .contains(&format!("canary.toml:3: {expected}")),
+                "{error}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_misspelt_folder_is_refused() {
+        for file in ["Solution/a", "solutions/a"] {
+            let error = read_canary("", &[(file, "")]).unwrap_err().to_string();
+            assert!(
+                error.ends_with("rename this folder to `solution`"),
+                "{error}"
+            );
+        }
+        assert!(read_canary("", &[("solution/a", ""), ("solutions/a", "")]).is_ok());
+    }
+
+    #[test]
+    fn a_canary_is_found_by_name_path_or_glob() {
+        let task = "prompt = 'Go'\nexpect = 'pdf'";
+        let fixture = Fixture::new(&[
+            ("canaries/one/canary.toml", task),
+            ("canaries/two/canary.toml", task),
+        ]);
+        let ids = |name| {
+            find(name, &[&fixture.root], None)
+                .map(|cases| comma_separated(cases.iter().map(|case| &case.id)))
+        };
+        assert_eq!(ids("one").unwrap(), "one");
+        assert_eq!(ids("canaries/two/canary.toml").unwrap(), "two");
+        assert_eq!(ids("canaries/*").unwrap(), "one, two");
+        assert!(
+            ids("twoo")
+                .unwrap_err()
+                .to_string()
+                .ends_with("did you mean `two`?")
+        );
     }
 }

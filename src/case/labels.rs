@@ -1,4 +1,4 @@
-//! A prompt and its labels as a file gives them, held against the collection.
+//! Checks a prompt and its labels against the collection, and makes a case of them.
 
 use std::collections::BTreeMap;
 
@@ -12,6 +12,7 @@ use crate::verdict::policy::{DEFAULT_WINDOW, HOST_SKILL_PREFIX, Policy, Routing}
 
 const MAX_PROMPT_BYTES: usize = MIB as usize;
 
+/// A prompt and the skills that it should and should not load, as a user wrote them.
 #[derive(Debug, Clone, Default)]
 pub struct Labels {
     pub id: String,
@@ -24,9 +25,10 @@ pub struct Labels {
     pub min_pass_rate: Option<f64>,
 }
 
-/// What is wrong with some labels, and a piece of the text that it is near.
+/// What is wrong with some labels.
 #[derive(Debug)]
 pub struct LabelError {
+    /// A word from the source, by which to find the line at fault.
     pub near: String,
     pub message: String,
 }
@@ -39,7 +41,7 @@ fn refuse<T>(near: &str, message: impl Into<String>) -> Result<T, LabelError> {
 }
 
 impl Labels {
-    /// A case that must ask something. With no collection, any skill's name will do.
+    /// Makes a case, which must expect or reject a skill. With no collection, any name will do.
     pub fn into_case(self, collection: Option<&Collection>) -> Result<Case, LabelError> {
         if self.expect.is_none() && self.reject.is_empty() {
             return refuse("prompt", "a case needs a skill to expect, or one to reject");
@@ -47,7 +49,7 @@ impl Labels {
         self.into_probe(collection)
     }
 
-    /// A case that may only observe.
+    /// Makes a case that need not expect or reject anything, to see what a host loads.
     pub fn into_probe(self, collection: Option<&Collection>) -> Result<Case, LabelError> {
         let prompt = self.prompt.trim().replace("\r\n", "\n");
         if prompt.is_empty() || prompt.len() > MAX_PROMPT_BYTES {
@@ -62,48 +64,15 @@ impl Labels {
         if self.window == Some(0) {
             return refuse("window", "`window` must be at least 1");
         }
-        if self
-            .min_pass_rate
-            .is_some_and(|rate| !(rate > 0.0 && rate <= 1.0))
+        if let Some(rate) = self.min_pass_rate
+            && !(rate > 0.0 && rate <= 1.0)
         {
             return refuse(
                 "min_pass_rate",
                 "`min_pass_rate` must be above 0 and at most 1",
             );
         }
-        let policy = match self.policy.as_deref().map(|policy| policy.trim().parse()) {
-            None => Policy::Primary,
-            Some(Ok(policy)) => policy,
-            Some(Err(_)) => return refuse("policy", "`policy` must be primary, any or exact"),
-        };
-        let skill = |name: &String| skill_id(name, collection);
-        let rejected = |name: &String| match name.starts_with(HOST_SKILL_PREFIX) {
-            true => Ok(name.clone()),
-            false => skill(name),
-        };
-        let routing = Routing {
-            policy,
-            expect: self.expect.as_ref().map(skill).transpose()?,
-            accept: self
-                .accept
-                .iter()
-                .map(skill)
-                .collect::<Result<Names, _>>()?,
-            reject: self
-                .reject
-                .iter()
-                .map(rejected)
-                .collect::<Result<Names, _>>()?,
-            window: Some(self.window.unwrap_or(DEFAULT_WINDOW)),
-        };
-        if let Some(both) = routing
-            .expect
-            .iter()
-            .chain(&routing.accept)
-            .find(|skill| routing.rejects(skill))
-        {
-            return refuse(both, format!("`{both}` is both wanted and rejected"));
-        }
+        let routing = self.routing(collection)?;
         Ok(Case {
             id: self.id.trim().to_owned(),
             origin: Origin::Probe,
@@ -119,8 +88,45 @@ impl Labels {
             near_misses: BTreeMap::new(),
         })
     }
+
+    fn routing(&self, collection: Option<&Collection>) -> Result<Routing, LabelError> {
+        let policy = match self.policy.as_deref().map(|policy| policy.trim().parse()) {
+            None => Policy::Primary,
+            Some(Ok(policy)) => policy,
+            Some(Err(_)) => return refuse("policy", "`policy` must be primary, any or exact"),
+        };
+        let expect = match &self.expect {
+            Some(name) => Some(skill_id(name, collection)?),
+            None => None,
+        };
+        let mut accept = Names::new();
+        for name in &self.accept {
+            accept.insert(skill_id(name, collection)?);
+        }
+        let mut reject = Names::new();
+        for name in &self.reject {
+            if name.starts_with(HOST_SKILL_PREFIX) {
+                reject.insert(name.clone());
+            } else {
+                reject.insert(skill_id(name, collection)?);
+            }
+        }
+        for skill in expect.iter().chain(&accept) {
+            if reject.contains(skill) {
+                return refuse(skill, format!("`{skill}` is both wanted and rejected"));
+            }
+        }
+        Ok(Routing {
+            policy,
+            expect,
+            accept,
+            reject,
+            window: Some(self.window.unwrap_or(DEFAULT_WINDOW)),
+        })
+    }
 }
 
+/// Returns the ID of the skill that a label names.
 fn skill_id(name: &str, collection: Option<&Collection>) -> Result<String, LabelError> {
     let id = name.trim().to_lowercase();
     let Some(collection) = collection else {
@@ -128,7 +134,7 @@ fn skill_id(name: &str, collection: Option<&Collection>) -> Result<String, Label
     };
     match collection.resolve(&id) {
         Some(skill) => Ok(skill.id.clone()),
-        // A red manifest stops every trial, and may be the very reason that the skill is not there.
+        // An error in the collection stops every trial anyway, and may be why the skill is missing.
         None if collection.fault().is_some() => Ok(id),
         None => refuse(
             name,
@@ -137,5 +143,63 @@ fn skill_id(name: &str, collection: Option<&Collection>) -> Result<String, Label
                 suggestion(name, collection.ids())
             ),
         ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::collection::testing::collection_of;
+
+    fn labels() -> Labels {
+        Labels {
+            id: " one ".into(),
+            prompt: " a\r\nb\n".into(),
+            expect: Some(" Tools:PDF".into()),
+            ..Labels::default()
+        }
+    }
+
+    fn case_after(change: impl FnOnce(&mut Labels)) -> Result<Case, LabelError> {
+        let mut labels = labels();
+        change(&mut labels);
+        labels.into_case(Some(&collection_of(&[("pdf", "d"), ("xlsx", "d")])))
+    }
+
+    #[test]
+    fn text_is_trimmed_names_are_resolved_and_defaults_are_filled_in() {
+        let case =
+            case_after(|labels| labels.reject = vec!["XLSX".into(), "host:init".into()]).unwrap();
+        assert_eq!((&*case.id, &*case.prompt), ("one", "a\nb"));
+        assert_eq!(case.routing.expect.as_deref(), Some("pdf"));
+        assert_eq!(Vec::from_iter(case.routing.reject), ["host:init", "xlsx"]);
+        assert_eq!(case.routing.policy, Policy::Primary);
+        assert_eq!(case.routing.window, Some(8));
+    }
+
+    #[test]
+    fn a_bad_label_is_refused_near_the_word_at_fault() {
+        let near = |change: fn(&mut Labels)| case_after(change).unwrap_err().near;
+        assert_eq!(near(|labels| labels.expect = None), "prompt");
+        assert_eq!(near(|labels| labels.prompt = " ".into()), "prompt");
+        assert_eq!(near(|labels| labels.id = " ".into()), "id");
+        assert_eq!(near(|labels| labels.window = Some(0)), "window");
+        assert_eq!(near(|labels| labels.policy = Some("all".into())), "policy");
+        assert_eq!(near(|labels| labels.reject = vec!["pdf".into()]), "pdf");
+        for rate in [0.0, 1.01, f64::NAN] {
+            let error = case_after(|labels| labels.min_pass_rate = Some(rate)).unwrap_err();
+            assert_eq!(error.near, "min_pass_rate");
+        }
+    }
+
+    #[test]
+    fn an_unknown_skill_is_refused_unless_the_collection_has_errors() {
+        let error = case_after(|labels| labels.accept = vec!["xslx".into()]).unwrap_err();
+        assert_eq!(
+            error.message,
+            "the collection has no skill `xslx`; did you mean `xlsx`?"
+        );
+        let broken = collection_of(&[("no-description", "")]);
+        assert_eq!(skill_id("PDF", Some(&broken)).unwrap(), "pdf");
     }
 }

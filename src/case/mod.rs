@@ -16,6 +16,7 @@ use crate::verdict::policy::Routing;
 
 pub use labels::Labels;
 
+/// A prompt for a host, the skills that it should load, and the work that it should leave.
 #[derive(Debug, Clone)]
 pub struct Case {
     pub id: String,
@@ -25,12 +26,16 @@ pub struct Case {
     /// The share of live trials that must hold, where the case sets its own.
     pub min_pass_rate: Option<f64>,
     pub timeout: Option<Duration>,
-    /// A probe: it ends once the model has stopped loading skills.
+    /// Set for a probe, which stops as soon as the model takes a turn without loading a skill.
     pub ends_early: bool,
+    /// The files that the agent starts with.
     pub workspace: Tree,
+    /// The files that the agent must leave, relative to its workspace.
     pub artifacts: Vec<String>,
     pub verifier: Option<Verifier>,
+    /// A right answer, which the verifier must accept.
     pub solution: Option<Tree>,
+    /// Wrong answers by name, which the verifier must reject.
     pub near_misses: BTreeMap<String, Tree>,
 }
 
@@ -47,22 +52,29 @@ pub enum Origin {
     Probe,
 }
 
+/// A program that checks the agent's work.
 #[derive(Debug, Clone)]
 pub struct Verifier {
     pub program: Program,
+    /// The exit codes that mean the work is wrong, as opposed to the verifier being broken.
     pub fail_codes: Vec<i32>,
-    /// What `CANARY_DIR` holds.
+    /// The canary's own files, which the verifier finds in `$CANARY_DIR`.
     pub files: Tree,
+    /// Covers the program, its settings and its files.
     pub digest: String,
 }
 
+/// What to run as a verifier.
 #[derive(Debug, Clone)]
 pub enum Program {
+    /// The verifier of the built-in canary with this ID.
     BuiltIn(String),
+    /// A program and its arguments.
     Command(Vec<String>),
 }
 
 impl Case {
+    /// Returns which ways of checking the agent's work the case has.
     pub fn work(&self) -> Work {
         Work {
             has_solution: self.solution.is_some(),
@@ -71,7 +83,9 @@ impl Case {
         }
     }
 
-    /// Covers what the agent is given and what is asked of it. Policy and verifier have fields of their own.
+    /// Returns a digest of what the agent is given and what is asked of it.
+    ///
+    /// The policy and the verifier are left out, because a receipt records them separately.
     pub fn digest(&self) -> String {
         let Routing {
             expect,
@@ -79,7 +93,34 @@ impl Case {
             reject,
             ..
         } = &self.routing;
-        let demands = serde_json::json!([expect, accept, reject, self.artifacts]);
-        files::digest([&self.prompt, &demands.to_string(), &self.workspace.digest()])
+        let expectations = serde_json::json!([expect, accept, reject, self.artifacts]);
+        files::digest([
+            &self.prompt,
+            &expectations.to_string(),
+            &self.workspace.digest(),
+        ])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_digest_covers_the_task_but_not_its_id_or_policy() {
+        let labels = Labels {
+            id: "a".into(),
+            prompt: "Go".into(),
+            expect: Some("pdf".into()),
+            ..Labels::default()
+        };
+        let mut case = labels.into_case(None).unwrap();
+        let expected = files::digest(["Go", r#"["pdf",[],[],[]]"#, &Tree::default().digest()]);
+        assert_eq!(case.digest(), expected);
+        case.id = "b".into();
+        case.routing.policy = crate::verdict::policy::Policy::Exact;
+        assert_eq!(case.digest(), expected);
+        case.workspace.insert("input", "");
+        assert_ne!(case.digest(), expected);
     }
 }
