@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use include_dir::{Dir, include_dir};
 use serde_json::Value;
 
-use super::file::{Host, Override, Skills};
+use super::file::{Host, Override};
 use super::template::overlay;
 use crate::collection::Conventions;
 use crate::collection::skill::Quirk;
@@ -16,28 +16,29 @@ use crate::files::{self, relative_inside};
 
 static BUILT_IN: Dir = include_dir!("$CARGO_MANIFEST_DIR/hosts");
 
+/// A parsed host file, which describes every version of one host.
 #[derive(Debug)]
 pub struct HostFile {
     pub name: String,
-    /// With no `[[when]]` applied.
+    /// The host with no `[[when]]` applied.
     pub base: Host,
-    /// None where it is built in.
+    /// `None` for a built-in file.
     pub path: Option<PathBuf>,
+    /// The file as plain data, for `[[when]]` tables to be laid over.
     fields: Value,
 }
 
+/// The host files by name.
 #[derive(Debug, Default)]
 pub struct Catalog(pub BTreeMap<String, HostFile>);
 
 impl Catalog {
-    /// A later folder's file wins over an earlier one of the same name.
+    /// Loads the built-in files, then those in `folders`. Of two with one name, the later wins.
     pub fn load(folders: &[PathBuf]) -> Result<Self> {
         let mut catalog = Self::default();
         for file in BUILT_IN.files() {
-            catalog.add(HostFile::parse(
-                file.path(),
-                &Document::new(file.path().display(), file.contents())?,
-            )?);
+            let document = Document::new(file.path().display(), file.contents())?;
+            catalog.add(HostFile::parse(file.path(), &document)?);
         }
         for folder in folders {
             for path in files::matching(folder, "*.toml")? {
@@ -53,20 +54,17 @@ impl Catalog {
         Ok(catalog)
     }
 
-    /// Whether loading this folder would change anything.
+    /// Returns whether the folder has a host file that is not an exact copy of a built-in one.
     pub fn new_files_in(folder: &Path) -> Result<bool> {
-        let is_built_in = |path: &PathBuf| {
-            BUILT_IN.get_file(files::name_of(path)).is_some_and(|file| {
-                text::read_bytes(path).is_ok_and(|bytes| bytes == file.contents())
-            })
-        };
-        Ok(!files::matching(folder, "*.toml")?.iter().all(is_built_in))
+        let paths = files::matching(folder, "*.toml")?;
+        Ok(paths.iter().any(|path| !is_copy_of_built_in(path)))
     }
 
     fn add(&mut self, file: HostFile) {
         self.0.insert(file.name.clone(), file);
     }
 
+    /// Returns the host file with this name, or an error that lists the known names.
     pub fn get(&self, name: &str) -> Result<&HostFile> {
         let names = || self.0.keys().map(String::as_str);
         self.0.get(name).with_context(|| {
@@ -78,54 +76,32 @@ impl Catalog {
         })
     }
 
+    /// Returns where all these hosts look for skills and manifests.
     pub fn conventions(&self) -> Conventions {
         let mut conventions = Conventions::default();
-        for Skills {
-            root,
-            other_roots,
-            manifest,
-            marketplace,
-            ..
-        } in self.0.values().map(|file| &file.base.skills)
-        {
-            conventions
-                .skill_roots
-                .extend(other_roots.iter().chain([root]).cloned());
-            conventions.manifests.extend(manifest.clone());
-            conventions.marketplaces.extend(marketplace.clone());
+        for file in self.0.values() {
+            let skills = &file.base.skills;
+            conventions.skill_roots.insert(skills.root.clone());
+            conventions.skill_roots.extend(skills.other_roots.clone());
+            conventions.manifests.extend(skills.manifest.clone());
+            conventions.marketplaces.extend(skills.marketplace.clone());
         }
         conventions
     }
 
-    /// "dropped by A, B (<2.0); cut by C", or nothing.
+    /// Says what hosts do to a skill with this quirk, as in "dropped by A, B (<2.0); cut by C".
+    /// Returns an empty string if it affects none.
     pub fn effects_of(&self, quirk: Quirk) -> String {
-        let quirk = Value::from(quirk.to_string());
-        let hosts = |field: &str| {
-            let has = |skills: Option<&Value>| {
-                skills
-                    .and_then(|skills| skills[field].as_array())
-                    .is_some_and(|quirks| quirks.contains(&quirk))
-            };
-            comma_separated(self.0.values().filter_map(|file| {
-                let ranges = file
-                    .base
-                    .when
-                    .iter()
-                    .filter(|when| has(when.fields.get("skills")));
-                let ranges: Vec<_> = ranges.map(|when| when.versions.to_string()).collect();
-                match has(file.fields.get("skills")) {
-                    true => Some(file.base.title.clone()),
-                    false => (!ranges.is_empty())
-                        .then(|| format!("{} ({})", file.base.title, ranges.join(" or "))),
-                }
-            }))
-        };
-        let effects = [("dropped", hosts("drops")), ("cut", hosts("cuts"))];
-        let effects = effects.iter().filter(|(_, hosts)| !hosts.is_empty());
-        effects
-            .map(|(effect, hosts)| format!("{effect} by {hosts}"))
-            .collect::<Vec<_>>()
-            .join("; ")
+        let mut effects = Vec::new();
+        for (effect, field) in [("dropped", "drops"), ("cut", "cuts")] {
+            let files = self.0.values();
+            let hosts =
+                comma_separated(files.filter_map(|file| file.affected_versions(field, quirk)));
+            if !hosts.is_empty() {
+                effects.push(format!("{effect} by {hosts}"));
+            }
+        }
+        effects.join("; ")
     }
 }
 
@@ -144,56 +120,54 @@ impl HostFile {
         })
     }
 
+    /// Checks the file as it is, and with each `[[when]]` laid over it.
     fn validate(&self, document: &Document) -> Result<()> {
         let mut variants = vec![self.base.clone()];
         for when in &self.base.when {
-            let variant = serde_json::from_value(self.overlaid([when]));
-            variants.push(variant.map_err(|error| {
+            let variant = serde_json::from_value(self.overlaid([when])).map_err(|error| {
                 document.error_near("[[when]]", format!("{}: {error}", when.versions))
-            })?);
+            })?;
+            variants.push(variant);
         }
-        for Host {
-            skills,
-            launch,
-            provider,
-            ..
-        } in &variants
-        {
-            let parts = [
-                &launch.gateway,
-                &launch.direct,
-                &launch.confined,
-                &launch.unconfined,
-                &launch.model,
-                &launch.plugin,
-            ];
-            let written = parts
-                .into_iter()
-                .flatten()
-                .chain([&launch.always])
-                .flat_map(|part| part.files.keys());
-            let mut paths = written
-                .chain([&skills.root])
-                .chain(&skills.manifest)
-                .chain(&launch.settings_file);
-            if let Some(path) = paths.find(|path| relative_inside(path).is_none()) {
-                return Err(document.error_near(
-                    path,
-                    format!("`{path}` must be a relative path without `..`"),
-                ));
+        for host in &variants {
+            for path in written_paths(host) {
+                if relative_inside(path).is_none() {
+                    let message = format!("`{path}` must be a relative path without `..`");
+                    return Err(document.error_near(path, message));
+                }
             }
-            if provider
-                .as_ref()
-                .is_some_and(|provider| provider.key_variables.is_empty())
+            if let Some(provider) = &host.provider
+                && provider.key_variables.is_empty()
             {
-                return Err(
-                    document.error_near("key_variables", "`key_variables` must name a variable")
-                );
+                let message = "`key_variables` must name a variable";
+                return Err(document.error_near("key_variables", message));
             }
         }
         Ok(())
     }
 
+    /// Returns the host's title if `skills.<field>` lists the quirk, followed by the version ranges
+    /// if only `[[when]]` tables list it.
+    fn affected_versions(&self, field: &str, quirk: Quirk) -> Option<String> {
+        let quirk = Value::from(quirk.to_string());
+        let lists_quirk = |skills: &Value| files::json::items(&skills[field]).contains(&quirk);
+        if lists_quirk(&self.fields["skills"]) {
+            return Some(self.base.title.clone());
+        }
+        let mut ranges = Vec::new();
+        for when in &self.base.when {
+            if when.fields.get("skills").is_some_and(lists_quirk) {
+                ranges.push(when.versions.to_string());
+            }
+        }
+        if ranges.is_empty() {
+            return None;
+        }
+        Some(format!("{} ({})", self.base.title, ranges.join(" or ")))
+    }
+
+    /// Returns the file's data with these `[[when]]` tables laid over it in order.
+    /// `drops` and `cuts` add up, while any other list is replaced.
     fn overlaid<'a>(&self, overrides: impl IntoIterator<Item = &'a Override>) -> Value {
         let mut fields = self.fields.clone();
         fields["when"] = Value::Array(Vec::new());
@@ -209,25 +183,118 @@ impl HostFile {
         fields
     }
 
-    /// The file as it stands for one version, and the digest of that.
+    /// Returns the host as it is at one version, and the digest of the whole file.
+    ///
+    /// If `version` is not a semantic version, no `[[when]]` applies.
     pub fn at(&self, version: &str) -> Result<(Host, String)> {
-        // A range matches no pre-release, though one behaves as its release does.
-        let version = semver::Version::parse(version)
-            .map(|v| semver::Version::new(v.major, v.minor, v.patch))
-            .ok();
-        let applies = |when: &&Override| {
-            version
-                .as_ref()
-                .is_some_and(|version| when.versions.matches(version))
-        };
-        let host = serde_json::from_value(self.overlaid(self.base.when.iter().filter(applies)))?;
+        let mut overrides = Vec::new();
+        if let Ok(parsed) = semver::Version::parse(version) {
+            // A range matches no pre-release, though one behaves as its release does.
+            let release = semver::Version::new(parsed.major, parsed.minor, parsed.patch);
+            overrides.extend(
+                self.base
+                    .when
+                    .iter()
+                    .filter(|when| when.versions.matches(&release)),
+            );
+        }
+        let host = serde_json::from_value(self.overlaid(overrides))?;
         Ok((host, files::digest([self.fields.to_string()])))
     }
+}
+
+fn is_copy_of_built_in(path: &Path) -> bool {
+    let Some(built_in) = BUILT_IN.get_file(files::name_of(path)) else {
+        return false;
+    };
+    text::read_bytes(path).is_ok_and(|bytes| bytes == built_in.contents())
+}
+
+/// Returns the paths that a trial writes to on the host's behalf, which must stay in its folder.
+fn written_paths(host: &Host) -> Vec<&String> {
+    let launch = &host.launch;
+    let optional_parts = [
+        &launch.gateway,
+        &launch.direct,
+        &launch.confined,
+        &launch.unconfined,
+        &launch.model,
+        &launch.plugin,
+    ];
+    let mut paths = Vec::new();
+    for part in optional_parts.into_iter().flatten() {
+        paths.extend(part.files.keys());
+    }
+    paths.extend(launch.always.files.keys());
+    paths.push(&host.skills.root);
+    paths.extend(&host.skills.manifest);
+    paths.extend(&launch.settings_file);
+    paths
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    const HOST: &str = "title = 'Toy'\ncommand = 'toy'\nlog = []\n\
+        skills = { root = 'new', drops = ['linked_file'] }\n\
+        launch.always.args = ['run', '--json']\n\
+        [[when]]\nversions = '<2.0.0'\nskills = { root = 'old', drops = ['unquoted_colon'] }\n\
+        [[when]]\nversions = '<1.0.0'\nskills = { root = 'oldest', cuts = ['unquoted_colon'] }\n\
+        launch.always.args = ['go']\n";
+
+    fn parse(text: &str) -> Result<HostFile> {
+        let document = Document::new("toy.toml", text.as_bytes())?;
+        let file = HostFile::parse(Path::new("Toy.toml"), &document)?;
+        file.validate(&document)?;
+        Ok(file)
+    }
+
+    #[test]
+    fn the_last_matching_table_wins() {
+        let file = parse(HOST).unwrap();
+        for (version, root) in [
+            ("2.0.0", "new"),
+            ("2.0.0-beta.1", "new"),
+            ("1.5.0-beta.1", "old"),
+            ("0.9.0", "oldest"),
+            ("unknown", "new"),
+        ] {
+            assert_eq!(file.at(version).unwrap().0.skills.root, root, "{version}");
+        }
+    }
+
+    #[test]
+    fn quirks_add_up_and_other_lists_are_replaced() {
+        let (host, _) = parse(HOST).unwrap().at("0.9.0").unwrap();
+        assert_eq!(
+            host.skills.drops,
+            [Quirk::LinkedFile, Quirk::UnquotedColon].into()
+        );
+        assert_eq!(host.launch.always.args, ["go"]);
+    }
+
+    #[test]
+    fn effects_name_the_versions_unless_all_are_affected() {
+        let mut catalog = Catalog::default();
+        catalog.add(parse(HOST).unwrap());
+        assert_eq!(catalog.get("toy").unwrap().base.title, "Toy");
+        assert_eq!(catalog.effects_of(Quirk::LinkedFile), "dropped by Toy");
+        assert_eq!(
+            catalog.effects_of(Quirk::UnquotedColon),
+            "dropped by Toy (<2.0.0); cut by Toy (<1.0.0)"
+        );
+        assert_eq!(catalog.effects_of(Quirk::GroupFolder), "");
+    }
+
+    #[test]
+    fn a_path_that_leaves_the_trial_is_refused_in_any_version() {
+        let error = parse(&HOST.replace("'old'", "'../old'")).unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            "toy.toml:8: `../old` must be a relative path without `..`"
+        );
+    }
 
     #[test]
     fn every_built_in_host_file_is_valid_in_every_range() {

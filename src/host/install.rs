@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use regex::Regex;
+use semver::Version;
 use tokio::task::block_in_place;
 use tokio_util::sync::CancellationToken;
 
@@ -26,13 +27,16 @@ static VERSION: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"[0-9]+\.[0-9]+\.[0-9]+(?:-[0-9A-Za-z.-]*[0-9A-Za-z])?").expect("a fixed pattern")
 });
 
+/// A host's executable on this machine, and what it needs in order to run in the sandbox.
 #[derive(Debug, Clone)]
 pub struct Install {
-    /// As the executable itself says.
+    /// The version that the executable prints for `--version`.
     pub version: String,
+    /// The canonical path of the executable.
     executable: PathBuf,
     /// The path that the user or PATH gave, which an updater may point elsewhere.
-    entry: PathBuf,
+    given_path: PathBuf,
+    /// What was at `given_path` when the version was confirmed.
     stamp: Option<Stamp>,
     readable: Vec<PathBuf>,
     /// Folders to put first on the host's PATH.
@@ -40,6 +44,9 @@ pub struct Install {
     env: BTreeMap<String, String>,
 }
 
+/// Enough of a file's metadata to notice that it has been replaced or rewritten.
+///
+/// Its `Debug` form goes into the name of a cached folder, so renaming it orphans those folders.
 #[derive(Debug, Clone, PartialEq)]
 struct Stamp {
     inode: u64,
@@ -47,147 +54,180 @@ struct Stamp {
     modified: (i64, i64),
 }
 
+/// Installs hosts, and runs them in the sandbox to learn their versions.
 pub struct Installer<'a> {
     pub sandbox: &'a Sandbox,
     pub scratch: &'a Scratch,
     pub cancel: &'a CancellationToken,
 }
 
+/// Returns the host's npm package, or an [`Unavailable`] error if it has none, as with Cursor.
 pub fn package_of(file: &HostFile) -> Result<&Package> {
     let name = &file.name;
-    let missing = || {
-        Unavailable(format!(
+    match &file.base.install {
+        Some(package) => Ok(package),
+        None => bail!(Unavailable(format!(
             "{name} is not on npm; install it yourself, and use `{name}@installed`"
-        ))
-    };
-    Ok(file.base.install.as_ref().ok_or_else(missing)?)
+        ))),
+    }
 }
 
 impl Installer<'_> {
-    /// Turns `latest` into a version.
+    /// Turns `latest` into an exact version by asking npm. Any other release is returned as it is.
     pub fn resolve(&self, file: &HostFile, release: &Release) -> Result<Release> {
-        match release {
-            Release::Latest => Ok(Release::Exact(block_in_place(|| {
-                npm::latest(&package_of(file)?.package, self.cancel)
-            })?)),
-            other => Ok(other.clone()),
+        if *release != Release::Latest {
+            return Ok(release.clone());
         }
+        let package = &package_of(file)?.package;
+        let version = block_in_place(|| npm::latest(package, self.cancel))?;
+        Ok(Release::Exact(version))
     }
 
+    /// Finds or installs a release of a host, and asks it for its version.
     pub async fn obtain(&self, file: &HostFile, release: &Release) -> Result<Install> {
-        let folder = cache::folder()?.join(&file.name);
-        let (host, entry, folder) = match self.resolve(file, release)? {
+        let host_cache = cache::folder()?.join(&file.name);
+        let local_path = match self.resolve(file, release)? {
             Release::Exact(version) => {
-                package_of(file)?;
-                let (host, _) = file.at(&version.to_string())?;
-                let package = host.install.as_ref().context("no package")?;
-                let folder = folder.join(version.to_string());
-                let entry = self.fetch(
-                    &folder,
-                    &format!("{}@{version}", package.package),
-                    &package.executable,
-                )?;
-                (host, entry, folder)
-            }
-            Release::Executable(path) if path.is_file() => {
-                (file.base.clone(), path, folder.join("local"))
+                let folder = host_cache.join(version.to_string());
+                return self.obtain_from_npm(file, &version, &folder).await;
             }
             Release::Executable(path) => {
-                bail!(Unavailable(format!("{} is not a file", path.display())))
+                ensure!(
+                    path.is_file(),
+                    Unavailable(format!("{} is not a file", path.display()))
+                );
+                path
             }
-            Release::Installed | Release::Latest => {
-                let absent = Unavailable(format!(
-                    "`{}` is not on PATH; name a version of {}",
-                    file.base.command, file.name
-                ));
-                (
-                    file.base.clone(),
-                    which::which(&file.base.command).map_err(|_| absent)?,
-                    folder.join("local"),
-                )
-            }
+            Release::Installed | Release::Latest => find_on_path(file)?,
         };
-        let mut install = Install::at(entry, &host)?;
+        self.prepare(local_path, &file.base, &host_cache.join("local"))
+            .await
+    }
+
+    async fn obtain_from_npm(
+        &self,
+        file: &HostFile,
+        version: &Version,
+        folder: &Path,
+    ) -> Result<Install> {
+        package_of(file)?;
+        // A `[[when]]` may name another package or executable for this version.
+        let (host, _) = file.at(&version.to_string())?;
+        let package = host.install.as_ref().context("no package")?;
+        let spec = format!("{}@{version}", package.package);
+        let executable = self.install_package(folder, &spec, &package.executable)?;
+        self.prepare(executable, &host, folder).await
+    }
+
+    /// Gets an executable ready to run, and confirms its version. `folder` is its cache folder.
+    async fn prepare(&self, executable: PathBuf, host: &Host, folder: &Path) -> Result<Install> {
+        let mut install = Install::at(executable, host)?;
         if let Some(package) = &host.install {
-            self.equip(&mut install, package, &folder).await?;
+            self.add_companions(&mut install, package, folder)?;
+            if let Some(variable) = &package.unpack_variable {
+                self.unpack(&mut install, variable, folder).await?;
+            }
         }
-        install.version = self.ask_version(&install, &[]).await?;
+        install.version = self.run_version_command(&install, &[]).await?;
         Ok(install)
     }
 
-    /// Adds what the host needs beside its own package.
-    async fn equip(&self, install: &mut Install, package: &Package, folder: &Path) -> Result<()> {
+    /// Installs the other programs that the host needs. OpenCode's skill tool fails without `rg`.
+    fn add_companions(
+        &self,
+        install: &mut Install,
+        package: &Package,
+        folder: &Path,
+    ) -> Result<()> {
+        let shared = folder.with_file_name("companions");
         for companion in &package.companions {
-            let shared = folder.with_file_name("companions");
-            let program = self.fetch(
-                &shared,
-                &companion.package,
-                std::slice::from_ref(&companion.executable),
-            )?;
-            install
-                .companions
-                .extend(program.parent().map(Path::to_owned));
-        }
-        if let Some(variable) = &package.unpack_variable {
-            let of = files::digest([format!("{:?} {:?}", install.executable, install.stamp)]);
-            let unpacked = folder.join(format!("unpacked-{}", &of[..12]));
-            if let Some(making) = block_in_place(|| AtomicFolder::begin(&unpacked))? {
-                install
-                    .env
-                    .insert(variable.clone(), making.staging.display().to_string());
-                self.ask_version(install, std::slice::from_ref(&making.staging))
-                    .await?;
-                making.commit()?;
+            let patterns = std::slice::from_ref(&companion.executable);
+            let program = self.install_package(&shared, &companion.package, patterns)?;
+            if let Some(parent) = program.parent() {
+                install.companions.push(parent.to_owned());
             }
-            install
-                .env
-                .insert(variable.clone(), unpacked.display().to_string());
-            install.readable.push(unpacked);
         }
         Ok(())
     }
 
-    /// The executable of an npm package, which is installed unless it is there.
-    fn fetch(&self, parent: &Path, spec: &str, patterns: &[String]) -> Result<PathBuf> {
-        let folder = parent.join(format!(
-            "npm-{}",
-            &files::digest([spec, std::env::consts::ARCH])[..12]
-        ));
+    /// Has the host unpack itself once, into a cached folder that `variable` names.
+    ///
+    /// Copilot CLI would otherwise unpack hundreds of megabytes into each trial's new home.
+    async fn unpack(&self, install: &mut Install, variable: &str, folder: &Path) -> Result<()> {
+        let key = files::digest([format!("{:?} {:?}", install.executable, install.stamp)]);
+        let unpacked = folder.join(format!("unpacked-{}", &key[..12]));
+        if let Some(pending) = block_in_place(|| AtomicFolder::begin(&unpacked))? {
+            let staging = pending.staging.clone();
+            install
+                .env
+                .insert(variable.to_owned(), staging.display().to_string());
+            self.run_version_command(install, &[staging]).await?;
+            pending.commit()?;
+        }
+        install
+            .env
+            .insert(variable.to_owned(), unpacked.display().to_string());
+        install.readable.push(unpacked);
+        Ok(())
+    }
+
+    /// Installs an npm package below `parent` unless it is there, and returns its executable.
+    fn install_package(&self, parent: &Path, spec: &str, patterns: &[String]) -> Result<PathBuf> {
+        let key = files::digest([spec, std::env::consts::ARCH]);
+        let folder = parent.join(format!("npm-{}", &key[..12]));
         block_in_place(|| {
-            if let Some(making) = AtomicFolder::begin(&folder)? {
+            if let Some(pending) = AtomicFolder::begin(&folder)? {
                 tracing::info!("Installing {spec}");
-                npm::install(spec, &making.staging, self.cancel)?;
+                npm::install(spec, &pending.staging, self.cancel)?;
                 // npm ignores a platform package that it fails to download.
-                find_executable(&making.staging, patterns)
+                find_executable(&pending.staging, patterns)
                     .with_context(|| format!("{spec} is incomplete"))?;
-                making.commit()?;
+                pending.commit()?;
             }
             find_executable(&folder, patterns)
         })
     }
 
-    async fn ask_version(&self, install: &Install, also_writable: &[PathBuf]) -> Result<String> {
-        let room = self.scratch.child()?;
-        let mut command = install.command(self.sandbox, &room)?;
+    /// Runs the host with `--version` in the sandbox, and returns the version that it prints.
+    async fn run_version_command(
+        &self,
+        install: &Install,
+        also_writable: &[PathBuf],
+    ) -> Result<String> {
+        let trial_dir = self.scratch.child()?;
+        let mut command = install.command(self.sandbox, &trial_dir)?;
         command.args.push("--version".into());
         command.access.writable.extend_from_slice(also_writable);
-        let ended = self
+        let output = self
             .sandbox
             .run(command, VERSION_LIMIT, self.cancel)
             .await?;
         ensure!(
-            ended.exit == Exit::Code(0),
+            output.exit == Exit::Code(0),
             "`--version` {}: {}",
-            ended.exit,
-            ended.error_line()
+            output.exit,
+            output.error_line()
         );
         let version = VERSION
-            .find(&ended.stdout)
+            .find(&output.stdout)
             .context("`--version` printed no version")?;
         Ok(version.as_str().to_owned())
     }
 }
 
+fn find_on_path(file: &HostFile) -> Result<PathBuf> {
+    let command = &file.base.command;
+    match which::which(command) {
+        Ok(path) => Ok(path),
+        Err(_) => bail!(Unavailable(format!(
+            "`{command}` is not on PATH; name a version of {}",
+            file.name
+        ))),
+    }
+}
+
+/// Returns the first file below `node_modules` that a pattern matches, with `{os}` and `{arch}`
+/// spelt as npm spells them.
 fn find_executable(folder: &Path, patterns: &[String]) -> Result<PathBuf> {
     let os = if cfg!(target_os = "macos") {
         "darwin"
@@ -223,29 +263,28 @@ impl Stamp {
 }
 
 impl Install {
-    fn at(entry: PathBuf, host: &Host) -> Result<Self> {
-        let executable = entry.canonicalize()?;
+    fn at(given_path: PathBuf, host: &Host) -> Result<Self> {
+        let executable = given_path.canonicalize()?;
         // A wrapper may call a cached host, and a script needs the packages around it.
         let mut readable = vec![executable.clone(), cache::folder()?];
-        readable.extend(
-            executable
-                .ancestors()
-                .filter(|folder| folder.ends_with("node_modules"))
-                .last()
-                .map(Path::to_owned),
-        );
-        // A host with an installer of its own keeps its files beside its executable.
-        readable.extend(
-            executable
-                .parent()
-                .filter(|_| host.install.is_none())
-                .map(Path::to_owned),
-        );
-        let stamp = Stamp::of(&entry);
+        let ancestors = executable.ancestors();
+        if let Some(outermost) = ancestors
+            .filter(|path| path.ends_with("node_modules"))
+            .last()
+        {
+            readable.push(outermost.to_owned());
+        }
+        // Cursor, which has an installer of its own, keeps its files beside its executable.
+        if host.install.is_none()
+            && let Some(folder) = executable.parent()
+        {
+            readable.push(folder.to_owned());
+        }
+        let stamp = Stamp::of(&given_path);
         Ok(Self {
             version: String::new(),
             executable,
-            entry,
+            given_path,
             stamp,
             readable,
             companions: Vec::new(),
@@ -253,16 +292,46 @@ impl Install {
         })
     }
 
-    /// True where the executable is no longer the one whose version was confirmed.
+    /// Returns whether the executable is no longer the one whose version was confirmed.
     pub fn has_changed(&self) -> bool {
-        Stamp::of(&self.entry) != self.stamp
+        Stamp::of(&self.given_path) != self.stamp
     }
 
-    /// The host with no arguments, in a room of its own.
-    pub fn command(&self, sandbox: &Sandbox, room: &Scratch) -> Result<Command> {
-        let mut command = sandbox.command(&self.executable, room, &self.companions)?;
+    /// Returns a command that runs the host with no arguments, with its folders in `trial_dir`.
+    pub fn command(&self, sandbox: &Sandbox, trial_dir: &Scratch) -> Result<Command> {
+        let mut command = sandbox.command(&self.executable, trial_dir, &self.companions)?;
         command.access.readable.extend_from_slice(&self.readable);
         command.env.extend(self.env.clone());
         Ok(command)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::files::fixture::Fixture;
+
+    #[test]
+    fn a_version_is_found_in_what_each_host_prints() {
+        for (printed, expected) in [
+            ("2.1.358 (Claude Code)", "2.1.358"),
+            ("codex-cli 0.177.4-alpha.1\n", "0.177.4-alpha.1"),
+            ("GitHub Copilot CLI 1.0.102.", "1.0.102"),
+        ] {
+            assert_eq!(VERSION.find(printed).unwrap().as_str(), expected);
+        }
+    }
+
+    #[test]
+    fn the_first_pattern_that_matches_a_file_gives_the_executable() {
+        let fixture = Fixture::new(&[
+            ("node_modules/a/run/inner", ""),
+            ("node_modules/b/run", ""),
+            ("node_modules/cli.js", ""),
+        ]);
+        let patterns = ["absent", "*/run", "cli.js"].map(String::from);
+        let found = find_executable(&fixture.root, &patterns).unwrap();
+        assert_eq!(found, fixture.root.join("node_modules/b/run"));
+        assert!(find_executable(&fixture.root, &patterns[..1]).is_err());
     }
 }

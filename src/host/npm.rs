@@ -1,6 +1,7 @@
 //! The npm registry, through the user's own npm and so with their registry, proxy and token.
 
 use std::path::Path;
+use std::process::Output;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -10,27 +11,25 @@ use tokio_util::sync::CancellationToken;
 
 use crate::files;
 
-const LIMIT: Duration = Duration::from_secs(15 * 60);
+const TIME_LIMIT: Duration = Duration::from_secs(15 * 60);
 
-/// A fault that trying again cannot mend: it is wrong usage, not an undecided trial.
-#[derive(Debug)]
+/// The host that was asked for cannot be had, and trying again will not help.
+///
+/// It is reported as wrong usage, where any other failure to install leaves trials undecided.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
 pub struct Unavailable(pub String);
 
-impl std::fmt::Display for Unavailable {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        out.write_str(&self.0)
-    }
-}
-
-impl std::error::Error for Unavailable {}
-
+/// Returns the version that the package's `latest` tag names.
 pub fn latest(package: &str, cancel: &CancellationToken) -> Result<Version> {
     view(&format!("{package}@latest"), "version", cancel)?
         .pop()
         .context("npm named no latest version")
 }
 
-/// Every release, oldest first. Pre-releases are left out: some packages publish one per platform.
+/// Returns every release of a package, oldest first.
+///
+/// Pre-releases are left out, because Codex publishes one for each platform.
 pub fn releases(package: &str, cancel: &CancellationToken) -> Result<Vec<Version>> {
     let mut versions = view(package, "versions", cancel)?;
     versions.retain(|version| version.pre.is_empty());
@@ -38,6 +37,7 @@ pub fn releases(package: &str, cancel: &CancellationToken) -> Result<Vec<Version
     Ok(versions)
 }
 
+/// Returns the versions in one field of `npm view`.
 fn view(spec: &str, field: &str, cancel: &CancellationToken) -> Result<Vec<Version>> {
     let cache = files::cache_folder()?;
     std::fs::create_dir_all(&cache)
@@ -53,7 +53,9 @@ fn view(spec: &str, field: &str, cancel: &CancellationToken) -> Result<Vec<Versi
         .collect())
 }
 
-/// No install script is run: it would run unconfined, with the user's keys.
+/// Installs a package into `folder`.
+///
+/// Install scripts are not run, because they would run unconfined, with the user's keys.
 pub fn install(spec: &str, folder: &Path, cancel: &CancellationToken) -> Result<()> {
     let args = [
         "install",
@@ -64,22 +66,22 @@ pub fn install(spec: &str, folder: &Path, cancel: &CancellationToken) -> Result<
         "--",
         spec,
     ];
-    npm(folder, &args, spec, cancel).map(drop)
+    npm(folder, &args, spec, cancel)?;
+    Ok(())
 }
 
-/// Runs in a folder of ours, so that no repository's `.npmrc` can choose the registry.
+/// Runs npm and returns the JSON that it prints. `spec` names the package in errors.
+///
+/// `folder` must be one of ours, so that no repository's `.npmrc` can choose the registry.
 fn npm(folder: &Path, args: &[&str], spec: &str, cancel: &CancellationToken) -> Result<Value> {
-    let program = which::which("npm").map_err(|_| {
-        Unavailable(
-            "hosts install with npm, which is not on PATH. Install Node.js, or use `--host NAME@installed`".into(),
-        )
-    })?;
+    let Ok(program) = which::which("npm") else {
+        let message = "hosts install with npm, which is not on PATH. \
+                       Install Node.js, or use `--host NAME@installed`";
+        bail!(Unavailable(message.into()));
+    };
     let prefix = format!("--prefix={}", folder.display());
-    let command = duct::cmd(
-        program,
-        [&["--json", "--update-notifier=false", &prefix], args].concat(),
-    )
-    .dir(folder);
+    let options = ["--json", "--update-notifier=false", &prefix];
+    let command = duct::cmd(program, options.iter().chain(args)).dir(folder);
     let running = command
         .stdin_null()
         .stdout_capture()
@@ -92,19 +94,51 @@ fn npm(folder: &Path, args: &[&str], spec: &str, cancel: &CancellationToken) -> 
         if let Some(output) = running.wait_timeout(Duration::from_millis(100))? {
             break output;
         }
-        if cancel.is_cancelled() || started.elapsed() > LIMIT {
+        if cancel.is_cancelled() || started.elapsed() > TIME_LIMIT {
             running.kill()?;
             bail!("npm was stopped before it had finished with {spec}");
         }
     };
+    read_reply(output, spec)
+}
+
+fn read_reply(output: &Output, spec: &str) -> Result<Value> {
     let reply: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
     if matches!(reply["error"]["code"].as_str(), Some("E404" | "ETARGET")) {
         bail!(Unavailable(format!("npm has no {spec}")));
     }
-    let complaint = String::from_utf8_lossy(&output.stderr);
-    let cause = reply["error"]["summary"]
-        .as_str()
-        .unwrap_or(complaint.trim());
+    let stderr = String::from_utf8_lossy(&output.stderr);
+    let cause = reply["error"]["summary"].as_str().unwrap_or(stderr.trim());
     ensure!(output.status.success(), "npm failed on {spec}: {cause}");
     Ok(reply)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::ExitStatus;
+
+    #[test]
+    fn only_a_missing_package_or_version_is_unavailable() {
+        for (stdout, message, is_unavailable) in [
+            (r#"{"error": {"code": "E404"}}"#, "npm has no a@1", true),
+            (r#"{"error": {"code": "ETARGET"}}"#, "npm has no a@1", true),
+            (
+                r#"{"error": {"summary": "busy"}}"#,
+                "npm failed on a@1: busy",
+                false,
+            ),
+            ("not JSON", "npm failed on a@1: crashed", false),
+        ] {
+            let output = Output {
+                status: ExitStatus::from_raw(1 << 8),
+                stdout: stdout.into(),
+                stderr: "crashed\n".into(),
+            };
+            let error = read_reply(&output, "a@1").unwrap_err();
+            assert_eq!(error.to_string(), message);
+            assert_eq!(error.is::<Unavailable>(), is_unavailable, "{stdout}");
+        }
+    }
 }
