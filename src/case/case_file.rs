@@ -19,7 +19,7 @@ use crate::files::tree::{Tree, resolve_within};
 use crate::files::{self, name_of};
 
 const MAX_CASES: usize = 100_000;
-/// The share of trials in which a query must route as labelled, by `eval_queries.json`'s convention.
+/// The share of a query's trials that must hold, by the convention of `eval_queries.json`.
 const QUERY_PASS_RATE: f64 = 0.5;
 const LABEL_KEYS: [&str; 9] = [
     "expect",

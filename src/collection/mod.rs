@@ -72,20 +72,7 @@ impl Collection {
             found.folders.len() <= MAX_SKILLS,
             "the collection is over the limit of {MAX_SKILLS} skills"
         );
-        let git_ignored = match commit {
-            Some(_) => HashSet::new(),
-            None => git::ignored(root),
-        };
-        let lists: Vec<_> = found
-            .folders
-            .par_iter()
-            .map(|folder| folder.list_files(root, &git_ignored))
-            .collect();
-        let size: u64 = lists.iter().flatten().map(|list| list.bytes).sum();
-        ensure!(
-            size <= MAX_COLLECTION_BYTES,
-            "the collection is over the limit of 1 GiB"
-        );
+        let lists = list_files(root, &found.folders, commit.is_some())?;
 
         let is_clone = commit.is_some() || root.join(".git").exists();
         let read_skill = |(folder, list): (&SkillFolder, Result<FileList, ReadError>)| {
@@ -228,6 +215,29 @@ impl Collection {
             .filter_map(|problem| problem.code.fault())
             .min()
     }
+}
+
+/// Lists each skill's files, and refuses a collection that is too large before any is read.
+fn list_files(
+    root: &Path,
+    folders: &[SkillFolder],
+    is_exact_commit: bool,
+) -> Result<Vec<Result<FileList, ReadError>>> {
+    let git_ignored = if is_exact_commit {
+        HashSet::new()
+    } else {
+        git::ignored(root)
+    };
+    let lists: Vec<_> = folders
+        .par_iter()
+        .map(|folder| folder.list_files(root, &git_ignored))
+        .collect();
+    let size: u64 = lists.iter().flatten().map(|list| list.bytes).sum();
+    ensure!(
+        size <= MAX_COLLECTION_BYTES,
+        "the collection is over the limit of 1 GiB"
+    );
+    Ok(lists)
 }
 
 #[cfg(test)]

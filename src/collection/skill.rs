@@ -11,8 +11,9 @@ use crate::verdict::codes::codes;
 codes! {
     /// Something about a skill that hosts treat differently. Host files say how.
     Quirk {
-        ByteOrderMark, UnquotedColon, UnquotedHash, BlockDescription, LongDescription, NoDescription,
-        LinkedFile, GroupFolder, LowerCaseFile, ManualOnly, PathScoped, ImplicitUseForbidden,
+        ByteOrderMark, UnquotedColon, UnquotedHash, BlockDescription, LongDescription,
+        NoDescription, LinkedFile, GroupFolder, LowerCaseFile, ManualOnly, PathScoped,
+        ImplicitUseForbidden,
     }
 }
 
