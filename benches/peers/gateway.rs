@@ -1,102 +1,81 @@
-//! The gateway's time for a conversation's first request, which is the one whose listing it reads.
+//! The time that the gateway takes for a request, as a host measures it.
 
-use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
-use std::sync::Arc;
-use std::time::Instant;
-
-use serde_json::json;
-use skill_canary::collection::Conventions;
-use skill_canary::collection::source::Source;
-use skill_canary::gateway::script::Script;
-use skill_canary::gateway::wire::{Terms, Wire};
-use skill_canary::gateway::{Backend, Gateway};
-use skill_canary::host::calls::Subject;
-use skill_canary::host::catalog::Catalog;
+use serde_json::{Value, json};
 
 use crate::collection::{prose, with_many_skills};
 use crate::install::Peers;
 use crate::measure::{Cost, interleaved, report};
+use crate::support::Project;
 
-const REQUEST_BYTES: usize = 400_000;
-const PROMPT: &str = "Do the task.";
+const BYTES_PER_WORD: usize = 6;
+/// About what a read of one source file adds to a conversation.
+const BYTES_PER_TURN: usize = 3_000;
 
-/// Every skill is listed with its description, one is loaded, and prose fills the rest.
-fn request(subject: &Subject) -> String {
-    let skills = &subject.collection.skills;
-    let listing: String = skills
-        .values()
-        .map(|skill| format!("\n- {}: {}", skill.id, skill.description))
-        .collect();
-    let texts = [
-        format!("Available skills:{listing}"),
-        PROMPT.into(),
-        skills["skill-0"].body.clone(),
-    ];
-    let filling = prose(
-        &mut fastrand::Rng::with_seed(2),
-        (REQUEST_BYTES - texts.concat().len()) / 6,
-    );
-    let messages = texts.map(|text| json!({"role": "user", "content": text}));
-    json!({"system": filling, "tools": [{"name": "Skill"}], "messages": messages}).to_string()
+/// A conversation that the replaying host sends to the gateway.
+struct Conversation {
+    project: Project,
+    skills: usize,
 }
 
-fn contender(count: usize, runtime: &tokio::runtime::Runtime) -> impl Fn() -> Cost {
-    let project = with_many_skills(count);
-    let collection = Source::Folder(project.path(""))
-        .load(&Conventions::default(), None)
-        .unwrap();
-    let subject = Arc::new(Subject::new(collection));
-    let (host, body) = (
-        Arc::new(
-            Catalog::load(&[])
-                .unwrap()
-                .get("claude-code")
-                .unwrap()
-                .base
-                .clone(),
-        ),
-        request(&subject),
-    );
-    move || {
-        let terms = Terms {
-            prompt: PROMPT.into(),
-            surroundings: Default::default(),
-            routing: None,
-            ends_early: false,
-            max_turns: 9,
-        };
-        let wire = Wire::new(subject.clone(), host.clone(), terms);
-        let gateway = Gateway::new(
-            host.provider.clone().unwrap(),
-            Backend::Scripted(Script::default()),
-            wire,
-            Box::new(|_, _| {}),
+impl Conversation {
+    /// Its first request lists every skill, has one skill's body, and is filled up with prose.
+    fn new(peers: &Peers, skills: usize, first_bytes: usize, turns: usize) -> Self {
+        let project = with_many_skills(skills);
+        project.write(
+            "../home/.config/skill-canary/hosts/fake.toml",
+            include_str!("../../tests/fakes/fake.toml"),
         );
-        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-        let mut client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-        let serving = runtime.spawn(gateway.clone().serve(listener));
-        let head = format!(
-            "POST /v1/messages HTTP/1.0\r\nx-api-key: {}\r\ncontent-length: {}\r\n\r\n",
-            gateway.placeholder,
-            body.len()
+        // With an artifact, the trial is not ended after the few turns that routing needs.
+        project.case("task", "expect = \"skill-0\"\nartifacts = [\"answer.txt\"]");
+        let entry = json!({
+            "name": "fake",
+            "path": peers.replaying_host,
+            "env": {"REQUESTS": project.path("../requests")},
+        });
+        project.write(
+            "skill-canary.toml",
+            toml::to_string(&json!({"host": [entry]})).unwrap(),
         );
 
-        let started = Instant::now();
-        client
-            .write_all((head + &body).as_bytes())
-            .and_then(|()| client.read_to_end(&mut Vec::new()))
-            .unwrap();
-        let wall = started.elapsed().as_secs_f64();
-        serving.abort();
-        let wire = gateway.wire();
-        assert_eq!(
-            (
-                wire.reading.as_ref().unwrap().names.len(),
-                wire.testimony.loaded.len()
-            ),
-            (count, 1)
-        );
+        let mut random = fastrand::Rng::with_seed(2);
+        let mut texts = vec![
+            listing(&project, skills),
+            project.read("skills/skill-0/SKILL.md"),
+        ];
+        texts.push(prose(
+            &mut random,
+            (first_bytes - texts.concat().len()) / BYTES_PER_WORD,
+        ));
+        texts.push("Please see to the task called task.".into());
+        let mut messages: Vec<Value> = texts
+            .iter()
+            .map(|text| json!({"role": "user", "content": text}))
+            .collect();
+        for turn in 0..turns {
+            let tools = json!([{"function": {"name": "skill"}}, {"function": {"name": "bash"}}]);
+            let body = json!({"model": "fake", "tools": tools, "messages": messages});
+            project.write(&format!("../requests/{turn}.json"), body.to_string());
+            let (id, output) = (
+                turn.to_string(),
+                prose(&mut random, BYTES_PER_TURN / BYTES_PER_WORD),
+            );
+            let call = json!({"id": id, "function": {"name": "bash", "arguments": "{}"}});
+            messages.push(json!({"role": "assistant", "tool_calls": [call]}));
+            messages.push(json!({"role": "tool", "tool_call_id": id, "content": output}));
+        }
+        Self { project, skills }
+    }
+
+    /// The mean time of its requests. Without a sandbox, the host can write that where we read it.
+    fn cost(&self) -> Cost {
+        let receipt = self
+            .project
+            .run("rehearse --canary task --trust --unconfined --json")
+            .receipt("task");
+        assert_eq!(receipt["discovery"]["listed"], self.skills);
+        assert_eq!(receipt["activation"]["loaded"], json!(["skill-0"]));
+        let wall = self.project.read("../requests/seconds").parse().unwrap();
+        std::fs::remove_file(self.project.path("../requests/seconds")).unwrap();
         Cost {
             wall,
             cpu: 0.0,
@@ -105,9 +84,21 @@ fn contender(count: usize, runtime: &tokio::runtime::Runtime) -> impl Fn() -> Co
     }
 }
 
-pub fn reading(_: &Peers) {
-    let runtime = tokio::runtime::Runtime::new().unwrap();
-    let [many, few] = interleaved(201, [&contender(300, &runtime), &contender(17, &runtime)]);
+fn listing(project: &Project, skills: usize) -> String {
+    let mut listing = "Skills:".to_owned();
+    for number in 0..skills {
+        let file = project.read(&format!("skills/skill-{number}/SKILL.md"));
+        let description = file
+            .lines()
+            .find_map(|line| line.strip_prefix("description: "));
+        listing += &format!("\n- skill-{number}: {}", description.unwrap());
+    }
+    listing
+}
+
+pub fn reading(peers: &Peers) {
+    let [many, few] = [300, 17].map(|skills| Conversation::new(peers, skills, 400_000, 1));
+    let [many, few] = interleaved(51, [&|| many.cost(), &|| few.cost()]);
     report(
         "a 400 KB request, 300 skills: wall",
         "ms",
@@ -115,5 +106,18 @@ pub fn reading(_: &Peers) {
         "17 skills",
         few.wall * 1e3,
         Some(2.0),
+    );
+}
+
+pub fn turns(peers: &Peers) {
+    let [long, short] = [50, 5].map(|turns| Conversation::new(peers, 17, 80_000, turns));
+    let [long, short] = interleaved(51, [&|| long.cost(), &|| short.cost()]);
+    report(
+        "a turn of a 50-turn trial: wall",
+        "ms",
+        long.wall * 1e3,
+        "of a 5-turn one",
+        short.wall * 1e3,
+        Some(1.0),
     );
 }

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use skill_canary::files::{AtomicFolder, digest};
+use sha2::{Digest, Sha256};
 
 use crate::support::{CLAUDE, executable_of};
 
@@ -13,42 +13,61 @@ pub struct Peers {
     pub python: PathBuf,
     pub claude: PathBuf,
     pub trivial_host: PathBuf,
+    pub replaying_host: PathBuf,
 }
 
+/// A folder that `make` fills the first time.
 fn made(name: &str, make: impl FnOnce(&Path) -> duct::Expression) -> PathBuf {
-    let folder = Path::new(env!("CARGO_TARGET_TMPDIR"))
-        .join("peers")
-        .join(name);
-    if let Some(making) = AtomicFolder::begin(&folder).unwrap() {
-        make(&making.staging)
+    let peers = Path::new(env!("CARGO_TARGET_TMPDIR")).join("peers");
+    let (folder, done) = (peers.join(name), peers.join(format!("{name}.done")));
+    if !done.exists() {
+        let _ = std::fs::remove_dir_all(&folder);
+        std::fs::create_dir_all(&folder).unwrap();
+        make(&folder)
             .stdout_to_stderr()
             .run()
             .unwrap_or_else(|error| panic!("cannot install {name}: {error}"));
-        making.commit().unwrap();
+        std::fs::write(done, "").unwrap();
     }
     folder
 }
 
+/// Builds a program of one source file.
+fn built(source: &'static str) -> PathBuf {
+    let name = format!("host-{}", hex::encode(Sha256::digest(source)));
+    let compile = |to: &Path| {
+        duct::cmd!(
+            "rustc",
+            "-O",
+            "--edition",
+            "2024",
+            "-",
+            "-o",
+            to.join("host")
+        )
+        .stdin_bytes(source)
+    };
+    made(&name, compile).join("host")
+}
+
 /// promptfoo needs Node 22.
 fn node() -> PathBuf {
-    let is_new = duct::cmd!("node", "-p", "parseInt(process.versions.node) >= 22")
-        .read()
-        .is_ok_and(|said| said == "true");
-    match is_new {
-        true => which::which("node").unwrap(),
-        false => made("node-22", |to| {
-            duct::cmd!(
-                "micromamba",
-                "create",
-                "-qyp",
-                to.join("env"),
-                "-c",
-                "conda-forge",
-                "nodejs=22"
-            )
-        })
-        .join("env/bin/node"),
+    let version_test = duct::cmd!("node", "-p", "parseInt(process.versions.node) >= 22");
+    if version_test.read().is_ok_and(|said| said == "true") {
+        return which::which("node").unwrap();
     }
+    let install = |to: &Path| {
+        duct::cmd!(
+            "micromamba",
+            "create",
+            "-qyp",
+            to.join("env"),
+            "-c",
+            "conda-forge",
+            "nodejs=22"
+        )
+    };
+    made("node-22", install).join("env/bin/node")
 }
 
 impl Peers {
@@ -71,25 +90,13 @@ impl Peers {
             )
             .dir(to)
         });
-        let source = include_str!("trivial_host.rs");
-        let trivial_host = made(&format!("host-{}", digest([source])), |to| {
-            duct::cmd!(
-                "rustc",
-                "-O",
-                "--edition",
-                "2024",
-                "-",
-                "-o",
-                to.join("host")
-            )
-            .stdin_bytes(source)
-        });
         Self {
             node: node(),
             promptfoo: promptfoo.join("node_modules/.bin/promptfoo"),
             python: python.join("bin"),
             claude: executable_of(CLAUDE, "@anthropic-ai/claude-code-*/claude"),
-            trivial_host: trivial_host.join("host"),
+            trivial_host: built(include_str!("trivial_host.rs")),
+            replaying_host: built(include_str!("replaying_host.rs")),
         }
     }
 }

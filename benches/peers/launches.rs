@@ -1,11 +1,10 @@
-//! Trials, with the sandbox, the gateway and the store on, beside the same launches made in other ways.
+//! Trials, with the sandbox, the gateway and the store on, beside the same launches made in other
+//! ways.
 
 use std::fs;
 use std::path::Path;
 
 use serde_json::json;
-use skill_canary::files::tree::Tree;
-use skill_canary::host::catalog::Catalog;
 
 use crate::collection::with_many_skills;
 use crate::install::Peers;
@@ -97,28 +96,24 @@ pub fn fake_host(peers: &Peers) {
     );
 }
 
-/// The host with its host file's flags and variables, and no harness. The folders are made before the clock starts.
+/// The host with its host file's flags and variables, and no harness. The folders are made before
+/// the clock starts.
 fn bare(project: &Project, claude: &Path, model: &Model, count: u32) -> Cost {
-    let (name, version) = CLAUDE.split_once('@').unwrap();
-    let launch = Catalog::load(&[])
+    let file: serde_json::Value =
+        toml::from_str(include_str!("../../hosts/claude-code.toml")).unwrap();
+    let launch = &file["launch"];
+    let when = file["when"]
+        .as_array()
         .unwrap()
-        .get(name)
-        .unwrap()
-        .at(version)
-        .unwrap()
-        .0
-        .launch;
-    let args = launch
-        .always
-        .args
         .iter()
-        .chain(&launch.confined.as_ref().unwrap().args)
-        .map(String::as_str);
-    let variables = launch
-        .always
-        .env
+        .map(|when| &when["launch"]["confined"]["args"]);
+    let args = std::iter::once(&launch["always"]["args"])
+        .chain(when)
+        .filter_map(|args| args.as_array());
+    let args = args.flatten().map(|arg| arg.as_str().unwrap());
+    let variables = ["always", "gateway"]
         .iter()
-        .chain(&launch.gateway.as_ref().unwrap().env);
+        .flat_map(|part| launch[part]["env"].as_object().unwrap());
     let variables: String = variables
         .map(|(name, value)| format!("{name}={value} "))
         .collect();
@@ -136,14 +131,18 @@ fn bare(project: &Project, claude: &Path, model: &Model, count: u32) -> Cost {
     );
 
     let _ = fs::remove_dir_all(project.path("../rooms"));
-    let skills = Tree::read(&project.path("skills"), &project.path(""), |_| false).unwrap();
     for room in (1..=count).map(|number| project.path(&format!("../rooms/{number}"))) {
-        skills
-            .write(&room.join("workspace/.claude/skills"))
-            .unwrap();
-        ["home", "tmp"]
-            .iter()
-            .for_each(|folder| fs::create_dir(room.join(folder)).unwrap());
+        for folder in ["home", "tmp", "workspace/.claude"] {
+            fs::create_dir_all(room.join(folder)).unwrap();
+        }
+        duct::cmd!(
+            "cp",
+            "-R",
+            project.path("skills"),
+            room.join("workspace/.claude")
+        )
+        .run()
+        .unwrap();
     }
     let line = format!(
         "sh -c 'seq {count} | xargs -P2 -n1 ../bare | grep -c result.:.Finished | sed s/^/finished:/'"

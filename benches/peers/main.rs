@@ -1,13 +1,16 @@
 //! skill-canary beside its peers, in one run. `docs/benchmarks.md` has the method.
 //!
-//! `cargo bench` installs what is missing and measures everything. `cargo bench -- install` only installs, after
-//! which no network is needed; `cargo bench -- WORD` measures the rows whose name has that word.
+//! `cargo bench` installs what is missing and measures everything. `cargo bench -- install` only
+//! installs, after which no network is needed; `cargo bench -- WORD` measures the rows whose name
+//! has that word.
 
 mod collection;
 mod gateway;
 mod install;
 mod launches;
 mod measure;
+#[allow(dead_code)]
+mod replaying_host;
 mod store;
 #[allow(dead_code)]
 #[path = "../../tests/suite/support/mod.rs"]
@@ -17,11 +20,12 @@ mod trivial_host;
 
 type Row = fn(&install::Peers);
 
-const ROWS: [(&str, Row); 6] = [
+const ROWS: [(&str, Row); 7] = [
     ("trials", launches::fake_host),
     ("claude", launches::real_host),
     ("discover", launches::discover),
     ("gateway", gateway::reading),
+    ("turns", gateway::turns),
     ("check", collection::check),
     ("history", store::history),
 ];

@@ -16,7 +16,8 @@ pub struct Cost {
     pub mib: f64,
 }
 
-/// A child's peak memory starts at its parent's, so the parent has to be a new, small process: this one.
+/// A child's peak memory starts at its parent's, so the parent has to be a new, small process: this
+/// one.
 pub fn meter(words: &[String]) {
     let started = Instant::now();
     let status = Command::new(&words[0])
@@ -25,12 +26,11 @@ pub fn meter(words: &[String]) {
         .status()
         .unwrap();
     let wall = started.elapsed().as_secs_f64();
-    // SAFETY: zeroes are a valid value, and the call fills one such struct.
+    // SAFETY: zeroes are a valid value.
     let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
-    assert_eq!(
-        unsafe { libc::getrusage(libc::RUSAGE_CHILDREN, &raw mut usage) },
-        0
-    );
+    // SAFETY: the call fills one such struct.
+    let result = unsafe { libc::getrusage(libc::RUSAGE_CHILDREN, &raw mut usage) };
+    assert_eq!(result, 0);
     let cpu = [usage.ru_utime, usage.ru_stime]
         .iter()
         .map(|time| time.tv_sec as f64 + time.tv_usec as f64 / 1e6)
@@ -61,7 +61,8 @@ fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     values[values.len() / 2]
 }
 
-/// The contenders take turns. The first round warms the caches, and the rest give each one's medians.
+/// The contenders take turns. The first round warms the caches, and the rest give each one's
+/// medians.
 pub fn interleaved<const N: usize>(rounds: usize, contenders: [&dyn Fn() -> Cost; N]) -> [Cost; N] {
     let all: Vec<_> = (0..=rounds)
         .map(|_| contenders.map(|contender| contender()))

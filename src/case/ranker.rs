@@ -27,16 +27,7 @@ const FUNCTION_WORDS: &str = "a an and are as at be but by can do for from how i
     when which will with you your";
 
 /// How to score a skill against a prompt.
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    clap::ValueEnum,
-    serde::Serialize,
-    schemars::JsonSchema,
-    strum::Display,
-)]
+#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize, schemars::JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Method {

@@ -1,15 +1,17 @@
-//! The flags that several commands share.
+//! The flags that several commands share, and how they become [`Flags`].
 
 use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::{ArgAction, Args};
+use clap::{ArgAction, Args, ValueEnum};
 
-use crate::campaign::matrix::Asked;
-use crate::campaign::shard::Shard;
+use crate::case::ranker::Method;
+use crate::config::Flags;
 use crate::gateway::endpoint::Endpoint;
 use crate::host::spec::HostSpec;
+use crate::run::resume::RunRequest;
+use crate::run::shard::Shard;
 use crate::verdict::codes::{Confinement, Layout};
 
 #[derive(Args)]
@@ -32,7 +34,7 @@ pub struct Global {
     pub verbose: u8,
 }
 
-#[derive(Args, Default)]
+#[derive(Args)]
 pub struct Source {
     /// A folder, or GIT_URL[#REV] [default: the config's, else this folder]
     #[arg(long, value_name = "PATH|URL")]
@@ -42,7 +44,7 @@ pub struct Source {
     pub starter: bool,
 }
 
-#[derive(Args, Default)]
+#[derive(Args)]
 pub struct Hosts {
     /// NAME[@VERSION] or NAME=PATH, where VERSION is exact, `latest` or `installed`. Repeatable
     #[arg(long = "host", value_name = "HOST")]
@@ -50,12 +52,15 @@ pub struct Hosts {
     /// The model to ask for [default: the host's]. Repeatable
     #[arg(long = "model", value_name = "MODEL")]
     pub models: Vec<String>,
+    /// Only the Nth of the config's [[host]] entries for a host
+    #[arg(long, value_name = "N")]
+    pub entry: Option<NonZero<usize>>,
     /// `project` copies skills into the workspace; `plugin` installs a plugin, where the host can
     #[arg(long)]
     pub layout: Option<Layout>,
 }
 
-#[derive(Args, Default)]
+#[derive(Args)]
 pub struct Cases {
     /// A built-in canary's ID, or a canary's folder. Repeatable
     #[arg(long = "canary", value_name = "ID|DIR")]
@@ -68,7 +73,7 @@ pub struct Cases {
     pub only: Vec<String>,
 }
 
-#[derive(Args, Default)]
+#[derive(Args)]
 #[command(next_help_heading = "Live model")]
 pub struct Live {
     /// The provider's root, without /v1, where it is not the host's own
@@ -88,7 +93,7 @@ pub struct Live {
     pub retries: Option<u32>,
 }
 
-#[derive(Args, Default)]
+#[derive(Args)]
 #[command(next_help_heading = "Trials")]
 pub struct Trials {
     /// Trials at once [default: the number of cores, at most 8]
@@ -103,6 +108,9 @@ pub struct Trials {
     /// Keep workspaces, logs and requests here. They hold your prompts and files
     #[arg(long, value_name = "DIR")]
     pub keep: Option<PathBuf>,
+    /// Keep what was said and written in each trial that does not hold, for `explain`
+    #[arg(long)]
+    pub keep_failed: bool,
     /// Insist on `full` or `partial` [default: the strongest that works]
     #[arg(long, value_name = "LEVEL")]
     pub confinement: Option<Confinement>,
@@ -117,7 +125,7 @@ pub struct Trials {
     pub pass_env: Vec<String>,
 }
 
-#[derive(Args, Default)]
+#[derive(Args)]
 #[command(next_help_heading = "Runs")]
 pub struct Runs {
     /// Trials of each case on each host [default: 3 live, 1 scripted]
@@ -140,19 +148,101 @@ pub struct Runs {
     pub resume: Option<String>,
 }
 
-/// A bare number is seconds.
-fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
-    text.parse()
-        .map(Duration::from_secs)
-        .or_else(|_| humantime::parse_duration(text))
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Ranker {
+    /// BM25 over what a host shows the model: name and description
+    Bm25,
+    /// The share of the prompt's terms in the description and "When to Activate"
+    Overlap,
 }
 
-pub fn asked(source: &Source, hosts: &Hosts, live: &Live) -> Asked {
-    Asked {
-        hosts: hosts.hosts.clone(),
-        models: hosts.models.clone(),
-        endpoint: live.endpoint.clone(),
-        direct: live.direct,
-        tested_versions: source.starter,
+/// Parses a length of time. A bare number is seconds.
+fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
+    match text.parse() {
+        Ok(seconds) => Ok(Duration::from_secs(seconds)),
+        Err(_) => humantime::parse_duration(text),
+    }
+}
+
+/// A group of flags that has a bearing on the options.
+pub trait FlagGroup {
+    fn copy_to(&self, flags: &mut Flags);
+}
+
+impl FlagGroup for Global {
+    fn copy_to(&self, flags: &mut Flags) {
+        flags.config = self.config.clone();
+        flags.trust = self.trust;
+        flags.store = self.store.clone();
+    }
+}
+
+impl FlagGroup for Source {
+    fn copy_to(&self, flags: &mut Flags) {
+        flags.collection = self.collection.clone();
+        flags.starter = self.starter;
+    }
+}
+
+impl FlagGroup for Hosts {
+    fn copy_to(&self, flags: &mut Flags) {
+        flags.hosts = self.hosts.clone();
+        flags.models = self.models.clone();
+        flags.entry = self.entry;
+        flags.layout = self.layout;
+    }
+}
+
+impl FlagGroup for Cases {
+    fn copy_to(&self, flags: &mut Flags) {
+        flags.canaries = self.canaries.clone();
+        flags.case_files = self.files.clone();
+        flags.only_cases = self.only.clone();
+    }
+}
+
+impl FlagGroup for Live {
+    fn copy_to(&self, flags: &mut Flags) {
+        flags.endpoint = self.endpoint.clone();
+        flags.direct = self.direct;
+        flags.max_tokens = self.max_tokens;
+        flags.provider_jobs = self.provider_jobs;
+        flags.retries = self.retries;
+    }
+}
+
+impl FlagGroup for Trials {
+    fn copy_to(&self, flags: &mut Flags) {
+        flags.jobs = self.jobs;
+        flags.timeout = self.timeout;
+        flags.max_turns = self.max_turns;
+        flags.keep = self.keep.clone();
+        flags.keep_failed = self.keep_failed;
+        flags.confinement = self.confinement;
+        flags.unconfined = self.unconfined;
+        flags.allow_read = self.allow_read.clone();
+        flags.pass_env = self.pass_env.clone();
+    }
+}
+
+impl From<&Runs> for RunRequest {
+    fn from(runs: &Runs) -> Self {
+        Self {
+            repeat: runs.repeat,
+            dry_run: runs.dry_run,
+            shard: runs.shard,
+            run_id: runs.run_id.clone(),
+            plan_file: runs.plan.clone(),
+            resume: runs.resume.clone(),
+        }
+    }
+}
+
+impl From<Ranker> for Method {
+    fn from(ranker: Ranker) -> Self {
+        match ranker {
+            Ranker::Bm25 => Self::Bm25,
+            Ranker::Overlap => Self::Overlap,
+        }
     }
 }

@@ -4,14 +4,14 @@ use std::io::{self, Write};
 
 use anstyle::AnsiColor;
 use anyhow::Result;
-use serde_json::{Value, json};
+use itertools::Itertools;
 use tracing_subscriber::filter::{EnvFilter, filter_fn};
 use tracing_subscriber::prelude::*;
 
-use crate::host::template::overlay;
-use crate::report::words::inert;
+use crate::error::{ErrorKind, kind_of};
+use crate::report::words::printable;
 use crate::verdict::codes::Outcome;
-use crate::verdict::receipt::SCHEMA;
+use crate::workflows::{CommandResult, JsonDocument};
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Exit {
@@ -19,6 +19,7 @@ pub enum Exit {
     Failed = 1,
     /// Wrong usage, config or input, or nothing to run.
     Refused = 2,
+    /// Also a fault of the machine, or of skill-canary itself.
     Undecided = 3,
     Interrupted = 130,
 }
@@ -54,19 +55,19 @@ pub fn start_logging(verbosity: u8) {
         .init();
 }
 
-/// Writes to standard output. A reader that has left is no error: the exit code still tells the verdict.
+/// Writes to standard output. A reader that has left is no error, because the exit code still
+/// tells the verdict.
 pub fn emit(write: impl FnOnce(&mut io::BufWriter<io::StdoutLock>) -> Result<()>) -> Result<()> {
     let mut out = io::BufWriter::new(io::stdout().lock());
-    match write(&mut out).and_then(|()| Ok(out.flush()?)) {
-        Err(error)
-            if error
-                .downcast_ref::<io::Error>()
-                .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) =>
-        {
-            Ok(())
-        }
-        result => result,
+    let result = write(&mut out).and_then(|()| Ok(out.flush()?));
+    let io_error = result
+        .as_ref()
+        .err()
+        .and_then(|error| error.downcast_ref::<io::Error>());
+    if io_error.is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        return Ok(());
     }
+    result
 }
 
 pub fn print_verbatim(text: &str) -> Result<()> {
@@ -75,44 +76,66 @@ pub fn print_verbatim(text: &str) -> Result<()> {
 
 /// Prints for a person: nothing in `text` can drive the terminal, and marks get their colour.
 pub fn print(text: &str) -> Result<()> {
-    let text = defused(text);
-    match anstream::AutoStream::choice(&io::stdout()) {
-        anstream::ColorChoice::Never => print_verbatim(&text),
-        _ => {
-            let colours = [('✓', AnsiColor::Green), ('✗', AnsiColor::Red)]
-                .map(|(mark, colour)| (mark, colour.on_default()));
-            print_verbatim(&colours.iter().fold(text, |text, (mark, style)| {
-                text.replace(*mark, &format!("{style}{mark}{style:#}"))
-            }))
+    let mut text = printable_lines(text);
+    if anstream::AutoStream::choice(&io::stdout()) != anstream::ColorChoice::Never {
+        for (mark, colour) in [('✓', AnsiColor::Green), ('✗', AnsiColor::Red)] {
+            let style = colour.on_default();
+            text = text.replace(mark, &format!("{style}{mark}{style:#}"));
         }
     }
+    print_verbatim(&text)
 }
 
-pub fn print_json(fields: &Value) -> Result<()> {
-    let mut document = json!({"schema": SCHEMA});
-    overlay(&mut document, fields);
-    print_verbatim(&format!("{document:#}\n"))
+pub fn print_json(result: &impl CommandResult) -> Result<()> {
+    emit(|out| {
+        serde_json::to_writer_pretty(&mut *out, &JsonDocument::new(result))
+            .map_err(io::Error::from)?;
+        Ok(writeln!(out)?)
+    })
 }
 
-/// Prints the JSON or the text, as the user asked.
-pub fn show(as_json: bool, fields: &Value, text: &str) -> Result<()> {
+/// Prints a result as JSON or as text, and returns its exit code.
+pub fn show(result: &impl CommandResult, as_json: bool) -> Result<Exit> {
     if as_json {
-        print_json(fields)
+        note(result.beside_json().trim_end());
+        print_json(result)?;
     } else {
-        print(text)
+        print(&result.text())?;
+    }
+    Ok(result.outcome().into())
+}
+
+/// Writes a line to standard error, unless it is empty.
+pub fn note(text: &str) {
+    if !text.is_empty() {
+        let _ = writeln!(io::stderr(), "{}", printable_lines(text));
     }
 }
 
-/// A line on standard error.
-pub fn note(text: &str) {
-    let _ = writeln!(io::stderr(), "{}", defused(text));
-}
-
-pub fn complain(error: &anyhow::Error) -> Exit {
+/// Prints an error with what to do about it, and returns its exit code.
+pub fn report_error(error: &anyhow::Error) -> Exit {
     note(&format!("error: {error:#}"));
-    Exit::Refused
+    match kind_of(error) {
+        ErrorKind::Usage => return Exit::Refused,
+        ErrorKind::Internal => return report_own_fault(),
+        ErrorKind::DiskFull => {
+            note("The disk is full. Free some space, then try again or resume the run.");
+        }
+        ErrorKind::Environment => {
+            note("The machine or a service failed. Try again, or resume the run.");
+        }
+    }
+    Exit::Undecided
 }
 
-fn defused(text: &str) -> String {
-    text.split('\n').map(inert).collect::<Vec<_>>().join("\n")
+pub fn report_own_fault() -> Exit {
+    note(
+        "This is a fault in skill-canary, not in your command. Please report it, with the \
+         output of -v.",
+    );
+    Exit::Undecided
+}
+
+fn printable_lines(text: &str) -> String {
+    text.split('\n').map(printable).join("\n")
 }

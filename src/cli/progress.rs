@@ -1,70 +1,60 @@
-//! Progress: a bar on a terminal, plain lines in CI.
+//! What goes to standard error while a command works: notes, and a bar or plain lines of progress.
 
-use std::cell::RefCell;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::output::note;
-use crate::campaign::runner::Listener;
-use crate::report::Notes;
-use crate::report::words::{case_name, ending, inert, mark};
+use super::output;
+use crate::report::words::{case_name, mark, printable, verdict};
+use crate::run::runner::Listener;
 use crate::verdict::receipt::Receipt;
+use crate::workflows::Console;
 
-pub struct Progress {
-    bar: ProgressBar,
-    notes: RefCell<Notes>,
-}
+const TEMPLATE: &str = "{spinner} {bar:24} {pos}/{len} {elapsed} {wide_msg}";
+const TICK: Duration = Duration::from_millis(120);
 
-impl Progress {
-    pub fn new() -> Self {
-        let style =
-            ProgressStyle::with_template("{spinner} {bar:24} {pos}/{len} {elapsed} {wide_msg}");
-        Self {
-            bar: ProgressBar::new(0).with_style(style.expect("a fixed template")),
-            notes: RefCell::default(),
-        }
+pub struct StandardError;
+
+impl Console for StandardError {
+    fn note(&self, text: &str) {
+        output::note(text);
     }
 
-    pub fn finish(self) -> Notes {
-        self.bar.finish_and_clear();
-        self.notes.into_inner()
+    fn progress(&self) -> Box<dyn Listener> {
+        let style = ProgressStyle::with_template(TEMPLATE).expect("a fixed template");
+        Box::new(Progress(ProgressBar::new(0).with_style(style)))
     }
 }
+
+/// The bar hides itself where standard error is no terminal, and is cleared when it is dropped.
+struct Progress(ProgressBar);
 
 impl Listener for Progress {
     fn planned(&self, trials: u64) {
-        self.bar.inc_length(trials);
-        if !self.bar.is_hidden() {
-            self.bar.enable_steady_tick(Duration::from_millis(120));
+        self.0.inc_length(trials);
+        if !self.0.is_hidden() {
+            self.0.enable_steady_tick(TICK);
         }
     }
 
-    fn ended(&self, receipt: &Receipt, detail: Option<&str>) {
-        let heading = &receipt.heading;
-        if let Some(detail) = detail {
-            self.notes
-                .borrow_mut()
-                .details
-                .entry((heading.cell(), receipt.reason))
-                .or_insert_with(|| detail.to_owned());
-        }
-        self.bar.inc(1);
+    fn ended(&self, receipt: &Receipt, label: &str) {
+        let bar = &self.0;
+        bar.inc(1);
+        let case = case_name(receipt.meta.case.as_deref());
         let line = format!(
-            "{} {} on {}: {}",
+            "{} {case} on {label}: {}",
             mark(receipt.outcome()),
-            case_name(&heading.case),
-            heading.scope.target(),
-            ending(receipt)
+            verdict(receipt)
         );
-        match self.bar.is_hidden() {
-            true => note(&format!(
-                "[{}/{}] {}",
-                self.bar.position(),
-                self.bar.length().unwrap_or(0),
-                inert(&line)
-            )),
-            false => self.bar.set_message(inert(&line).into_owned()),
+        let line = printable(&line).into_owned();
+        if bar.is_hidden() {
+            output::note(&format!(
+                "[{}/{}] {line}",
+                bar.position(),
+                bar.length().unwrap_or(0)
+            ));
+        } else {
+            bar.set_message(line);
         }
     }
 }

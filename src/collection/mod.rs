@@ -1,10 +1,8 @@
 //! Finding, parsing, checking and pinning skills: files in, facts out.
 
-pub mod bodies;
 mod find;
 mod front_matter;
 pub mod git;
-mod letters;
 mod links;
 pub mod lock;
 mod plugin;

@@ -12,7 +12,7 @@ pub mod tree;
 use std::borrow::Cow;
 use std::path::{Component, Path, PathBuf};
 
-use aho_corasick::AhoCorasick;
+use aho_corasick::{AhoCorasick, MatchKind};
 use anyhow::{Context, Result};
 use etcetera::BaseStrategy;
 use secrecy::{ExposeSecret, SecretString};
@@ -44,11 +44,28 @@ pub fn redact<'a>(bytes: &'a [u8], secrets: &[SecretString]) -> Cow<'a, [u8]> {
         return Cow::Borrowed(bytes);
     }
     let replacements = vec!["[key]"; present.len()];
-    match AhoCorasick::new(present) {
+    // One secret may be the start of another.
+    match AhoCorasick::builder()
+        .match_kind(MatchKind::LeftmostLongest)
+        .build(present)
+    {
         Ok(searcher) => Cow::Owned(searcher.replace_all_bytes(bytes, &replacements)),
         // Losing the text is better than leaking a key.
         Err(_) => Cow::Owned(Vec::new()),
     }
+}
+
+/// Returns the total size in bytes of the files below a folder.
+pub fn size_of(folder: &Path) -> u64 {
+    let mut bytes = 0;
+    for entry in walkdir::WalkDir::new(folder).into_iter().flatten() {
+        if entry.file_type().is_file()
+            && let Ok(metadata) = entry.path().metadata()
+        {
+            bytes += metadata.len();
+        }
+    }
+    bytes
 }
 
 /// Returns the path without its `.` parts, or `None` if it is empty, absolute or has a `..`.

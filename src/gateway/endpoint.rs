@@ -1,10 +1,15 @@
 //! Where a provider is.
 
-use anyhow::{Context, Error, Result, ensure};
+use anyhow::{Error, Result, bail, ensure};
 use url::{Host, Url};
 
-use super::api::Api;
+use crate::files;
+use crate::model_api::Api;
 
+/// After a URL, this says that the URL takes the place of `/v1` too.
+const BASE_MARK: &str = "#base";
+
+/// The root of a provider's API.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Endpoint {
     /// With no trailing `/` or `/v1`.
@@ -17,23 +22,25 @@ impl std::str::FromStr for Endpoint {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        let url = Url::parse(text.trim())
-            .ok()
-            .filter(|url| matches!(url.scheme(), "http" | "https"));
-        let mut root =
-            url.context("an endpoint must be a URL that starts with https:// or http://")?;
+        let without_mark = text.trim().strip_suffix(BASE_MARK);
+        let mut root = match Url::parse(without_mark.unwrap_or(text.trim())) {
+            Ok(url) if matches!(url.scheme(), "http" | "https") => url,
+            _ => bail!("an endpoint must be a URL that starts with https:// or http://"),
+        };
         ensure!(
             root.username().is_empty()
                 && root.password().is_none()
                 && root.query().is_none()
                 && root.fragment().is_none(),
-            "an endpoint cannot have a user, a password or a query; give the key in the provider's variable"
+            "an endpoint cannot have a user, a password or a query; \
+             give the key in the provider's variable"
         );
         let path = root.path().trim_end_matches('/').to_owned();
-        root.set_path(path.strip_suffix("/v1").unwrap_or(&path));
+        let without_version = path.strip_suffix("/v1");
+        root.set_path(without_version.unwrap_or(&path));
         Ok(Self {
             root,
-            holds_version: false,
+            holds_version: without_mark.is_some() && without_version.is_none(),
         })
     }
 }
@@ -45,31 +52,38 @@ impl std::fmt::Display for Endpoint {
 }
 
 impl Endpoint {
-    /// To OpenAI's clients, a base URL is all that comes before `/responses` or `/chat/completions`.
+    /// Reads a provider's URL variable. To OpenAI's clients, a base URL is all that comes before
+    /// `/responses` or `/chat/completions`, whether or not it ends in `/v1`.
     pub fn from_variable(text: &str, api: Api) -> Result<Self> {
-        let endpoint: Self = text.parse()?;
+        let mut endpoint: Self = text.parse()?;
         let has_other_path =
             endpoint.root.path() != "/" && !text.trim_end_matches('/').ends_with("/v1");
-        Ok(Self {
-            holds_version: has_other_path
-                && matches!(api, Api::OpenaiResponses | Api::ChatCompletions),
-            ..endpoint
-        })
+        let is_openai = matches!(api, Api::OpenaiResponses | Api::ChatCompletions);
+        endpoint.holds_version = has_other_path && is_openai;
+        Ok(endpoint)
     }
 
-    /// The URL for a host's request. None where it would leave the root.
-    pub fn join(&self, target: &str) -> Option<Url> {
-        let target = target
-            .strip_prefix("/v1")
-            .filter(|_| self.holds_version)
-            .unwrap_or(target)
-            .strip_prefix('/')?;
+    /// The URL for a host's request. `None` where it would leave the root.
+    pub fn join(&self, mut target: &str) -> Option<Url> {
+        if self.holds_version {
+            target = target.strip_prefix("/v1").unwrap_or(target);
+        }
         let root = format!("{self}/");
-        Url::parse(&format!("{root}{target}"))
-            .ok()
-            .filter(|url| url.as_str().starts_with(&root))
+        let url = Url::parse(&format!("{root}{}", target.strip_prefix('/')?)).ok()?;
+        url.as_str().starts_with(&root).then_some(url)
     }
 
+    /// The value of `--endpoint` that gives this endpoint.
+    pub fn as_argument(&self) -> String {
+        format!("{self}{}", if self.holds_version { BASE_MARK } else { "" })
+    }
+
+    /// Stands for the endpoint in a receipt, because its URL may name the user's company.
+    pub fn digest(&self) -> String {
+        files::digest([self.to_string()])
+    }
+
+    /// Whether it is on this machine, and speaks HTTP without TLS.
     pub fn is_plain_loopback(&self) -> bool {
         self.root.scheme() == "http"
             && match self.root.host() {
@@ -127,6 +141,17 @@ mod tests {
                 joined("https://a.test/team", Api::Gemini, target),
                 None,
                 "{target}"
+            );
+        }
+    }
+
+    #[test]
+    fn an_endpoint_from_a_variable_can_be_given_as_a_flag() {
+        for base in ["https://a.test/v1", "https://a.test/beta/openai/"] {
+            let endpoint = Endpoint::from_variable(base, Api::ChatCompletions).unwrap();
+            assert_eq!(
+                endpoint.as_argument().parse::<Endpoint>().unwrap(),
+                endpoint
             );
         }
     }

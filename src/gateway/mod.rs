@@ -1,110 +1,183 @@
-//! The loopback server between a host and its model. It holds the key, and reads each request in memory.
+//! The loopback server between a host and its model. It holds the key, records what passes, and
+//! ends a conversation at its limits. It does not judge: it asks its [`Recorder`] when to stop.
 
-pub mod api;
 pub mod budget;
 pub mod endpoint;
 mod exchange;
-mod prompt;
+mod limits;
 mod retry;
 pub mod script;
 pub mod upstream;
-pub mod wire;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use axum::body::{Body, to_bytes};
+use axum::body::Body;
 use axum::extract::{Request as HttpRequest, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::serve::ListenerExt;
 use bytes::Bytes;
-use serde_json::{Value, json};
+use futures_util::StreamExt;
+use serde_json::json;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::files::MIB;
 use crate::host::file::Provider;
+use crate::model_api::{Reply, Request, RequestReader, Route};
+use crate::transcript::threads::Threads;
+use crate::transcript::{EventKind, ReplyEvent, Stop};
 use crate::verdict::codes::Reason;
-use api::{Reply, Request, Route};
+use crate::verdict::receipt::Usage;
+use crate::verdict::timeline::{RequestEnd, Thread};
 use exchange::Exchange;
-use script::Script;
+use limits::Limits;
+use script::{ScriptError, ScriptedModel};
 use upstream::Upstream;
-use wire::{Admission, Ending, Wire};
 
-pub const MAX_BODY_BYTES: usize = 64 * MIB as usize;
+const MAX_BODY_BYTES: usize = 64 * MIB as usize;
+/// The most that all requests of a trial may hold, with each repeated part counted once.
+const MAX_CONVERSATION_BYTES: usize = 256 * MIB as usize;
+/// Further requests wait their turn, which bounds a trial's memory and its overshoot of the budget.
+const MAX_REQUESTS_AT_ONCE: usize = 16;
 const KEY_HEADERS: [&str; 4] = ["x-api-key", "authorization", "x-goog-api-key", "api-key"];
 
-/// Gets the number and body of each request.
-pub type OnRequest = Box<dyn Fn(u32, &[u8]) + Send + Sync>;
+/// The gateway's link to the trial that it serves.
+pub trait Recorder: Send + Sync {
+    /// Adds an event to the transcript.
+    fn record(&self, event: EventKind);
+    /// Takes the body of a request for the model as it was sent, for `--keep`.
+    fn keep_request(&self, number: u32, body: &Bytes);
+    /// True where the request that was just recorded on `thread` need not be sent.
+    fn has_answer(&self, thread: Thread) -> bool;
+    /// What the host calls each skill that it has listed, by the skill's ID.
+    fn listed_names(&self) -> BTreeMap<String, String>;
+}
 
+/// Who answers the host's requests.
 pub enum Backend {
-    Scripted(Script),
+    Scripted(ScriptedModel),
     Forward(Arc<Upstream>),
 }
 
 /// Serves one trial.
 pub struct Gateway {
-    /// What the host has instead of the key.
-    pub placeholder: String,
+    /// What the host has in place of the key.
+    placeholder: String,
     provider: Provider,
     backend: Backend,
-    wire: Mutex<Wire>,
-    on_request: OnRequest,
+    recorder: Arc<dyn Recorder>,
+    conversation: Mutex<Conversation>,
+    open_requests: Arc<Semaphore>,
+}
+
+/// What the gateway has to remember between requests.
+struct Conversation {
+    reader: RequestReader,
+    threads: Threads,
+    limits: Limits,
+    /// The requests for the model so far.
+    count: u32,
+    is_stopped: bool,
+}
+
+/// A request for the model that has been recorded.
+#[derive(Debug, Clone, Copy)]
+struct Ticket {
+    number: u32,
+    thread: Thread,
+}
+
+/// Why the body of a request could not be read.
+enum BodyError {
+    TooLarge,
+    /// The host gave the request up while it was sending it.
+    Cancelled,
+}
+
+/// A new stand-in for the key, which the host is given and the gateway checks.
+pub fn new_placeholder() -> String {
+    format!("canary-{}", uuid::Uuid::new_v4().simple())
+}
+
+/// What a gateway needs to know of its trial.
+pub struct GatewayConfig {
+    pub placeholder: String,
+    pub provider: Provider,
+    pub backend: Backend,
+    pub prompt: String,
+    pub max_turns: u32,
 }
 
 impl Gateway {
-    pub fn new(
-        provider: Provider,
-        backend: Backend,
-        wire: Wire,
-        on_request: OnRequest,
-    ) -> Arc<Self> {
-        let placeholder = format!("canary-{}", uuid::Uuid::new_v4().simple());
-        Arc::new(Self {
-            placeholder,
-            provider,
-            backend,
-            wire: Mutex::new(wire),
-            on_request,
-        })
+    pub fn new(config: GatewayConfig, recorder: Arc<dyn Recorder>) -> Self {
+        let conversation = Conversation {
+            reader: RequestReader::new(config.provider.api),
+            threads: Threads::new(&config.prompt),
+            limits: Limits::new(config.max_turns),
+            count: 0,
+            is_stopped: false,
+        };
+        Self {
+            placeholder: config.placeholder,
+            provider: config.provider,
+            backend: config.backend,
+            recorder,
+            conversation: Mutex::new(conversation),
+            open_requests: Arc::new(Semaphore::new(MAX_REQUESTS_AT_ONCE)),
+        }
     }
 
-    pub fn wire(&self) -> MutexGuard<'_, Wire> {
-        self.wire.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub async fn serve(self: Arc<Self>, listener: std::net::TcpListener) -> std::io::Result<()> {
+    /// Serves requests until the future is dropped.
+    pub async fn serve(self, listener: std::net::TcpListener) -> std::io::Result<()> {
         listener.set_nonblocking(true)?;
-        let listener = tokio::net::TcpListener::from_std(listener)?
-            .tap_io(|stream| drop(stream.set_nodelay(true)));
-        axum::serve(
-            listener,
-            axum::Router::new().fallback(Self::handle).with_state(self),
-        )
-        .await
+        let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|stream| {
+            let _ = stream.set_nodelay(true);
+        });
+        let router = axum::Router::new()
+            .fallback(Self::handle)
+            .with_state(Arc::new(self));
+        axum::serve(listener, router).await
+    }
+
+    fn conversation(&self) -> MutexGuard<'_, Conversation> {
+        self.conversation
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 
     async fn handle(State(gateway): State<Arc<Self>>, request: HttpRequest) -> Response {
         let (parts, body) = request.into_parts();
         if !gateway.is_from_host(&parts.headers) {
-            return gateway.refusal(
-                StatusCode::UNAUTHORIZED,
-                "the request does not carry this trial's placeholder",
-            );
+            let message = "the request does not carry this trial's placeholder";
+            return error_response(StatusCode::UNAUTHORIZED, message);
         }
         if parts.headers.contains_key(header::UPGRADE) {
-            return gateway.refusal(
+            return error_response(
                 StatusCode::UPGRADE_REQUIRED,
                 "the gateway speaks plain HTTP only",
             );
         }
-        match to_bytes(body, MAX_BODY_BYTES).await {
-            Ok(body) => gateway.route(parts, body).await,
-            Err(_) => {
-                gateway.wire().halt(Reason::OutputLimit);
-                gateway.refusal(
-                    StatusCode::PAYLOAD_TOO_LARGE,
-                    "the request is cut short, or over the limit of 64 MiB",
-                )
+        let permit = gateway.open_requests.clone().acquire_owned().await;
+        let permit = permit.expect("the semaphore is never closed");
+        let body = match read_body(body).await {
+            Ok(body) => body,
+            Err(BodyError::Cancelled) => {
+                return error_response(StatusCode::BAD_REQUEST, "the request is cut short");
+            }
+            Err(BodyError::TooLarge) => {
+                let message = "a request is over the limit of 64 MiB";
+                gateway.halt(Reason::OutputLimit, message);
+                return error_response(StatusCode::PAYLOAD_TOO_LARGE, message);
+            }
+        };
+        match gateway.provider.api.route(&parts.method, parts.uri.path()) {
+            Route::Model => gateway.handle_model_request(parts, body, permit).await,
+            route => {
+                gateway
+                    .handle_other_request(route, parts, body, permit)
+                    .await
             }
         }
     }
@@ -118,109 +191,237 @@ impl Gateway {
         })
     }
 
-    async fn route(self: Arc<Self>, parts: Parts, body: Bytes) -> Response {
-        let route = self.provider.api.route(&parts.method, parts.uri.path());
-        let number = self.wire().count_request();
-        (self.on_request)(number, &body);
-        let exchange = match (route, &self.backend) {
-            (Route::Model, _) => match self.admit(&parts, &body) {
-                Ok(exchange) => Some(exchange),
-                Err(response) => return *response,
-            },
-            (Route::Other, _) | (_, Backend::Scripted(_)) => None,
-            (_, Backend::Forward(_)) if self.wire().is_over() => None,
-            (_, Backend::Forward(_)) => Some(Exchange::unread(self.clone())),
+    async fn handle_other_request(
+        self: Arc<Self>,
+        route: Route,
+        parts: Parts,
+        body: Bytes,
+        permit: OwnedSemaphorePermit,
+    ) -> Response {
+        let is_stopped = {
+            let mut conversation = self.conversation();
+            if !conversation.is_stopped {
+                self.recorder.record(EventKind::OtherRequest {
+                    path: parts.uri.path().to_owned(),
+                });
+            }
+            if let Some(stop) = conversation.limits.count_request() {
+                self.stop(&mut conversation, stop);
+            }
+            conversation.is_stopped
         };
-        match (exchange, &self.backend) {
-            (Some(exchange), Backend::Forward(upstream)) => {
+        tracing::debug!("gateway: a request of the kind {route:?}");
+        if let Backend::Forward(upstream) = &self.backend
+            && route != Route::Other
+            && !is_stopped
+        {
+            return upstream
+                .forward(parts, body, Exchange::unrecorded(self.clone(), permit))
+                .await;
+        }
+        if route == Route::TokenCount {
+            let tokens = body.len() / exchange::BYTES_PER_TOKEN;
+            let count = json!({"input_tokens": tokens, "totalTokens": tokens});
+            return json_response(StatusCode::OK, count.to_string());
+        }
+        error_response(StatusCode::NOT_FOUND, "no model is behind this path")
+    }
+
+    async fn handle_model_request(
+        self: Arc<Self>,
+        parts: Parts,
+        body: Bytes,
+        permit: OwnedSemaphorePermit,
+    ) -> Response {
+        let Ok((request, ticket)) = self.admit(&parts, &body) else {
+            let message = "a request is not plain JSON";
+            self.halt(Reason::LoadUndetectable, message);
+            return error_response(StatusCode::BAD_REQUEST, message);
+        };
+        let Some(ticket) = ticket else {
+            return self.answer(&request, &Reply::saying("Done."));
+        };
+        match &self.backend {
+            Backend::Scripted(model) => self.answer_by_script(model, &request, ticket),
+            Backend::Forward(upstream) => {
+                tracing::debug!(
+                    "gateway: request {} ({}) is forwarded",
+                    ticket.number,
+                    ticket.thread
+                );
+                let exchange =
+                    Exchange::new(self.clone(), permit, ticket, request.stream, body.len());
                 upstream.forward(parts, body, exchange).await
             }
-            _ if route == Route::TokenCount => json_response(
-                StatusCode::OK,
-                &json!({"input_tokens": body.len() / 4, "totalTokens": body.len() / 4}),
-            ),
-            _ => self.refusal(StatusCode::NOT_FOUND, "no model is behind this path"),
         }
     }
 
-    /// Reads a request for the model. Unless it is to be forwarded, answers it.
-    fn admit(self: &Arc<Self>, parts: &Parts, body: &[u8]) -> Result<Exchange, Box<Response>> {
-        let Ok(json) = serde_json::from_slice::<Value>(body) else {
-            self.wire().halt(Reason::LoadUndetectable);
-            return Err(self
-                .refusal(StatusCode::BAD_REQUEST, "the request is not plain JSON")
-                .into());
+    /// Reads and records a request. It gets no ticket where the conversation is over.
+    fn admit(&self, parts: &Parts, body: &Bytes) -> serde_json::Result<(Request, Option<Ticket>)> {
+        let mut conversation = self.conversation();
+        conversation.count = conversation.count.saturating_add(1);
+        let number = conversation.count;
+        if conversation.is_stopped {
+            let mut reader = RequestReader::new(self.provider.api);
+            return Ok((reader.read(parts.uri.path(), body)?, None));
+        }
+        self.recorder.keep_request(number, body);
+        let request = conversation.reader.read(parts.uri.path(), body)?;
+        let thread_header = self.provider.thread_header.as_ref();
+        let thread_id = thread_header.and_then(|name| parts.headers.get(name)?.to_str().ok());
+        let event = conversation
+            .threads
+            .add_request(number, &request, thread_id);
+        let ticket = Ticket {
+            number,
+            thread: event.thread,
         };
-        let request = self.provider.api.read(parts.uri.path(), &json);
-        let mut wire = self.wire();
-        let can_pay =
-            !matches!(&self.backend, Backend::Forward(upstream) if upstream.budget.is_spent());
-        let admission = wire.admit(&request, can_pay);
-        let reply = match (admission, &self.backend) {
-            (Admission::Over, _) => Reply::Text("Done.".into()),
-            (_, Backend::Forward(_)) => {
-                drop(wire);
-                return Ok(Exchange::begin(
-                    self.clone(),
-                    admission,
-                    request.stream,
-                    body.len(),
-                ));
+        self.recorder.record(EventKind::Request(event));
+        match self.reason_to_stop(&mut conversation, ticket.thread) {
+            Some(stop) => {
+                self.stop(&mut conversation, stop);
+                Ok((request, None))
             }
-            (Admission::Side, Backend::Scripted(_)) => {
-                Reply::Text(self.provider.side_reply.clone().unwrap_or("OK".into()))
+            None => Ok((request, Some(ticket))),
+        }
+    }
+
+    /// Why the request that was just recorded is not to be answered by the model, if it is not.
+    fn reason_to_stop(&self, conversation: &mut Conversation, thread: Thread) -> Option<Stop> {
+        if self.recorder.has_answer(thread) {
+            return Some(Stop::Answered);
+        }
+        if conversation.reader.bytes_held() > MAX_CONVERSATION_BYTES {
+            let trouble = Some("the requests are over the limit of 256 MiB in all".to_owned());
+            return Some(Stop::Halted {
+                reason: Reason::OutputLimit,
+                trouble,
+            });
+        }
+        let limits = &mut conversation.limits;
+        if let Some(stop) = limits.count_request().or_else(|| limits.begin_turn(thread)) {
+            return Some(stop);
+        }
+        match &self.backend {
+            Backend::Forward(upstream) if upstream.budget.is_spent() => {
+                Some(Stop::halted(Reason::BudgetSpent))
             }
-            (Admission::Turn | Admission::SubTurn, Backend::Scripted(script)) => {
-                match script.reply(&request, &mut wire) {
-                    Ok(reply) => reply,
-                    Err(status) => {
-                        wire.resolve(
-                            admission,
-                            Ending::Failed(Reason::for_http_status(status.as_u16().into())),
-                        );
-                        return Err(self
-                            .refusal(status, "the script refuses this request")
-                            .into());
-                    }
-                }
-            }
-        };
-        wire.has_spoken |= admission.is_turn();
-        wire.resolve(
-            admission,
-            if matches!(reply, Reply::Text(_)) {
-                Ending::Final
-            } else {
-                Ending::WantsTools
-            },
+            _ => None,
+        }
+    }
+
+    fn answer_by_script(
+        &self,
+        model: &ScriptedModel,
+        request: &Request,
+        ticket: Ticket,
+    ) -> Response {
+        tracing::debug!(
+            "gateway: request {} ({}) goes to the script",
+            ticket.number,
+            ticket.thread
         );
-        Err(self.answer(&request, &reply).into())
+        let scripted = if ticket.thread == Thread::Main {
+            model.reply(request, &self.recorder.listed_names())
+        } else {
+            Ok(Reply::saying(
+                self.provider.side_reply.as_deref().unwrap_or("OK"),
+            ))
+        };
+        let mut event = ReplyEvent {
+            request: ticket.number,
+            status: Some(StatusCode::OK.as_u16()),
+            end: RequestEnd::Final,
+            trouble: None,
+            error_body: None,
+            reply: Reply::default(),
+            usage: Usage::default(),
+        };
+        let response = match scripted {
+            Ok(reply) => {
+                if !reply.calls.is_empty() {
+                    event.end = RequestEnd::WantsTools;
+                }
+                event.reply = reply;
+                self.answer(request, &event.reply)
+            }
+            Err(ScriptError::Refuses(status)) => {
+                event.status = Some(status.as_u16());
+                event.end = RequestEnd::Failed(Reason::for_http_status(status.as_u16().into()));
+                error_response(status, "the script refuses this request")
+            }
+            Err(ScriptError::NoTool) => {
+                let trouble = "the host offers none of the tools that its host file names";
+                self.halt(Reason::LoadUndetectable, trouble);
+                return self.answer(request, &Reply::saying("Done."));
+            }
+        };
+        self.end_request(ticket, event);
+        response
+    }
+
+    /// Records the end of a request. This must come before the host has the end of the reply.
+    fn end_request(&self, ticket: Ticket, event: ReplyEvent) {
+        tracing::debug!("gateway: request {} ended: {:?}", ticket.number, event.end);
+        let mut conversation = self.conversation();
+        if event.end.is_answered() {
+            conversation.threads.add_reply(ticket.thread, &event.reply);
+        }
+        let stop = conversation.limits.end_request(ticket.thread, &event);
+        self.recorder.record(EventKind::Reply(event));
+        if let Some(stop) = stop {
+            self.stop(&mut conversation, stop);
+        }
+    }
+
+    fn halt(&self, reason: Reason, trouble: &str) {
+        let stop = Stop::Halted {
+            reason,
+            trouble: Some(trouble.to_owned()),
+        };
+        self.stop(&mut self.conversation(), stop);
+    }
+
+    /// Ends the conversation, unless it has been ended. Nothing is forwarded from here on.
+    fn stop(&self, conversation: &mut Conversation, stop: Stop) {
+        if !conversation.is_stopped {
+            conversation.is_stopped = true;
+            tracing::debug!("gateway: the conversation is ended: {stop:?}");
+            self.recorder.record(EventKind::Stop(stop));
+        }
     }
 
     fn answer(&self, request: &Request, reply: &Reply) -> Response {
-        let api = self.provider.api;
-        match request.stream {
-            true => (
-                [(header::CONTENT_TYPE, "text/event-stream")],
-                api.stream(request, reply),
-            )
-                .into_response(),
-            false => json_response(StatusCode::OK, &api.message(request, reply)),
+        let body = self.provider.api.write_reply(request, reply);
+        if request.stream {
+            ([(header::CONTENT_TYPE, "text/event-stream")], body).into_response()
+        } else {
+            json_response(StatusCode::OK, body)
         }
-    }
-
-    /// An error of the gateway's own, in a form that each API's clients read.
-    fn refusal(&self, status: StatusCode, message: &str) -> Response {
-        let error = json!({"type": "api_error", "code": status.as_u16(), "message": format!("skill-canary: {message}")});
-        json_response(status, &json!({"type": "error", "error": error}))
     }
 }
 
-fn json_response(status: StatusCode, value: &Value) -> Response {
-    (
-        status,
-        [(header::CONTENT_TYPE, "application/json")],
-        Body::from(value.to_string()),
-    )
-        .into_response()
+async fn read_body(body: Body) -> Result<Bytes, BodyError> {
+    let mut chunks = body.into_data_stream();
+    let mut bytes = Vec::new();
+    while let Some(chunk) = chunks.next().await {
+        let chunk = chunk.map_err(|_| BodyError::Cancelled)?;
+        if bytes.len() + chunk.len() > MAX_BODY_BYTES {
+            return Err(BodyError::TooLarge);
+        }
+        bytes.extend_from_slice(&chunk);
+    }
+    Ok(bytes.into())
+}
+
+/// An error of the gateway's own, in a form that the clients of every API read.
+fn error_response(status: StatusCode, message: &str) -> Response {
+    tracing::debug!("gateway: answers {status}: {message}");
+    let message = format!("skill-canary: {message}");
+    let error = json!({"type": "api_error", "code": status.as_u16(), "message": message});
+    json_response(status, json!({"type": "error", "error": error}).to_string())
+}
+
+fn json_response(status: StatusCode, json: String) -> Response {
+    (status, [(header::CONTENT_TYPE, "application/json")], json).into_response()
 }

@@ -1,4 +1,4 @@
-//! Whether a provider's refusal may pass, and how long to wait for that.
+//! Whether a provider's error may pass, and how long to wait for that.
 
 use std::time::Duration;
 
@@ -14,56 +14,56 @@ const FIRST_PAUSE: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 /// A reply that is no success, read to its end.
-pub struct Refusal {
+pub struct ErrorReply {
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: Bytes,
 }
 
+/// The pause before another try, where the provider asks for none. `attempt` counts from 0.
 pub fn doubling_pause(attempt: u32) -> Duration {
     FIRST_PAUSE
         .saturating_mul(2_u32.saturating_pow(attempt))
         .min(LONGEST_PAUSE)
 }
 
-impl Refusal {
-    /// None where trying again cannot help, or not soon enough.
+impl ErrorReply {
+    /// How long to wait before another try. `None` where that cannot help, or not soon enough.
     pub fn pause(&self, attempt: u32) -> Option<Duration> {
-        let may_pass = matches!(self.status.as_u16(), 408 | 409 | 429 | 500..)
-            && self.header("x-should-retry") != Some("false");
-        let pause = self.asked_pause().unwrap_or(doubling_pause(attempt));
-        (may_pass && pause <= LONGEST_PAUSE).then_some(pause)
+        let may_pass = matches!(self.status.as_u16(), 408 | 409 | 429 | 500..);
+        if !may_pass || self.header("x-should-retry") == Some("false") {
+            return None;
+        }
+        let asked = self.seconds_in_headers().or_else(|| self.seconds_in_body());
+        let asked = asked.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        let pause = asked.unwrap_or(doubling_pause(attempt));
+        (pause <= LONGEST_PAUSE).then_some(pause)
     }
 
     fn header(&self, name: &str) -> Option<&str> {
-        self.headers.get(name)?.to_str().ok()
+        Some(self.headers.get(name)?.to_str().ok()?.trim())
     }
 
-    fn asked_pause(&self) -> Option<Duration> {
-        let number = |text: &str| text.trim().parse::<f64>().ok();
-        // Google says it in the body.
-        let in_body = || {
-            let body: Value = serde_json::from_slice(&self.body).ok()?;
-            let delay = items(&body["error"]["details"])
-                .iter()
-                .find_map(|detail| detail["retryDelay"].as_str())?;
-            number(delay.strip_suffix('s')?)
-        };
-        let by_date = || {
-            let date = DateTimeParser::new()
-                .parse_timestamp(self.header("retry-after")?)
-                .ok()?;
-            Some(Timestamp::now().duration_until(date).as_secs_f64().max(0.0))
-        };
-        let in_millis = self
-            .header("retry-after-ms")
-            .and_then(number)
-            .map(|millis| millis / 1000.0);
-        let seconds = in_millis
-            .or(self.header("retry-after").and_then(number))
-            .or_else(by_date)
-            .or_else(in_body)?;
-        Duration::try_from_secs_f64(seconds).ok()
+    fn seconds_in_headers(&self) -> Option<f64> {
+        if let Some(Ok(millis)) = self.header("retry-after-ms").map(str::parse::<f64>) {
+            return Some(millis / 1000.0);
+        }
+        let retry_after = self.header("retry-after")?;
+        if let Ok(seconds) = retry_after.parse() {
+            return Some(seconds);
+        }
+        let date = DateTimeParser::new().parse_timestamp(retry_after).ok()?;
+        Some(Timestamp::now().duration_until(date).as_secs_f64().max(0.0))
+    }
+
+    /// The pause that Google asks for, which is in the body.
+    fn seconds_in_body(&self) -> Option<f64> {
+        let body: Value = serde_json::from_slice(&self.body).ok()?;
+        let details = items(&body["error"]["details"]);
+        let delay = details
+            .iter()
+            .find_map(|detail| detail["retryDelay"].as_str())?;
+        delay.strip_suffix('s')?.parse().ok()
     }
 }
 
@@ -76,12 +76,12 @@ mod tests {
         let pause = |status, header: (&'static str, &str), body: &'static str| {
             let headers =
                 HeaderMap::from_iter([(header.0.parse().unwrap(), header.1.parse().unwrap())]);
-            let refusal = Refusal {
+            let error = ErrorReply {
                 status: StatusCode::from_u16(status).unwrap(),
                 headers,
                 body: body.into(),
             };
-            refusal.pause(2).map(|pause| pause.as_millis())
+            error.pause(2).map(|pause| pause.as_millis())
         };
         assert_eq!(pause(529, ("server", "a"), ""), Some(2000));
         assert_eq!(pause(429, ("retry-after", "7"), ""), Some(7000));

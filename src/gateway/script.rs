@@ -1,20 +1,19 @@
-//! The scripted model. It acts only through the host's own tools, and only on skills that it was shown.
+//! The scripted model. It acts only through the host's own tools, and only on skills that it was
+//! shown.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use axum::http::StatusCode;
 use base64::Engine;
-use serde_json::Value;
 
-use super::api::{Reply, Request, ToolUse};
-use super::wire::Wire;
 use crate::files::tree::File;
-use crate::host::file::Tool;
+use crate::host::file::{Tool, Tools};
 use crate::host::template::{Fillings, fill_value};
+use crate::model_api::{Reply, Request, ToolCall};
 use crate::verdict::Names;
-use crate::verdict::codes::Reason;
 
-/// Once encoded, well under the kernel's limit on one argument.
+/// Once encoded, this is well under the kernel's limit on one argument.
 const SHELL_CHUNK_BYTES: usize = 48 * 1024;
 
 #[derive(Debug, Clone)]
@@ -34,19 +33,15 @@ pub enum Action {
     },
 }
 
+/// What the scripted model does, on any host.
 #[derive(Debug, Clone, Default)]
 pub struct Script {
     /// The actions of each model turn.
     pub steps: Vec<Vec<Action>>,
     pub last_words: Option<String>,
-    /// Answers the conversation with this status instead.
+    /// Answers the conversation with this status, and does nothing else.
     pub refusal: Option<StatusCode>,
-    pub workspace: PathBuf,
-    pub skill_root: PathBuf,
 }
-
-/// The host offers none of the tools that its file names for an action.
-struct NoTool;
 
 impl Script {
     pub fn of(steps: impl IntoIterator<Item = Vec<Action>>) -> Self {
@@ -68,114 +63,144 @@ impl Script {
             });
         loads.collect()
     }
+}
 
-    /// Follows the history in the request, because hosts retry and send requests of their own.
-    pub(super) fn reply(&self, request: &Request, wire: &mut Wire) -> Result<Reply, StatusCode> {
-        if let Some(status) = self.refusal {
-            return Err(status);
+/// A script, with what it needs to act in one trial.
+pub struct ScriptedModel {
+    pub script: Script,
+    pub tools: Tools,
+    pub workspace: PathBuf,
+    /// The folder that each skill is installed in, by its ID.
+    pub skill_folders: BTreeMap<String, PathBuf>,
+}
+
+#[derive(Debug)]
+pub(super) enum ScriptError {
+    Refuses(StatusCode),
+    /// The host offers none of the tools that its file names for an action.
+    NoTool,
+}
+
+impl ScriptedModel {
+    /// The next turn. `listed` is what the host calls each skill that it has listed.
+    ///
+    /// The script's place is read from the calls in the request, because hosts retry requests.
+    pub(super) fn reply(
+        &self,
+        request: &Request,
+        listed: &BTreeMap<String, String>,
+    ) -> Result<Reply, ScriptError> {
+        if let Some(status) = self.script.refusal {
+            return Err(ScriptError::Refuses(status));
         }
-        let mut made = 0;
-        for step in &self.steps {
-            let Ok(calls) = step
-                .iter()
-                .map(|action| self.calls(action, request, wire))
-                .collect::<Result<Vec<_>, _>>()
-            else {
-                wire.trouble =
-                    Some("the host offers none of the tools that its host file names".into());
-                wire.halt(Reason::LoadUndetectable);
-                break;
-            };
-            let calls: Vec<_> = calls.into_iter().flatten().collect();
-            if made + calls.len() > request.calls.len() {
-                let numbered = calls
-                    .into_iter()
-                    .enumerate()
-                    .skip(request.calls.len() - made);
-                let uses = numbered.map(|(index, (tool, input))| ToolUse {
-                    id: format!("call_{}", made + index),
-                    tool,
-                    input,
-                });
-                return Ok(Reply::Calls(uses.collect()));
+        let already_made = request.calls().count();
+        let mut calls = Vec::new();
+        for step in &self.script.steps {
+            for action in step {
+                calls.extend(self.calls_for(action, request, listed)?);
             }
-            made += calls.len();
+            if calls.len() > already_made {
+                for (number, call) in calls.iter_mut().enumerate() {
+                    call.id = format!("call_{number}");
+                }
+                return Ok(Reply {
+                    text: String::new(),
+                    calls: calls.split_off(already_made),
+                });
+            }
         }
-        Ok(Reply::Text(
-            self.last_words.clone().unwrap_or("Done.".into()),
+        Ok(Reply::saying(
+            self.script.last_words.as_deref().unwrap_or("Done."),
         ))
     }
 
-    fn calls(
+    fn calls_for(
         &self,
         action: &Action,
         request: &Request,
-        wire: &Wire,
-    ) -> Result<Vec<(String, Value)>, NoTool> {
-        let tools = &wire.host.tools;
-        let offered = |candidates: &[Tool]| {
-            candidates
-                .iter()
-                .position(|tool| request.tools.contains(&tool.name.as_str()))
-        };
-        let call = |tool: &Tool, fillings: &Fillings| {
-            (
-                tool.name.clone(),
-                fill_value(&tool.input.clone().into(), fillings),
-            )
-        };
-        let shell = |command: String| {
-            // In code mode a tool is only described, inside another, and still takes a direct call.
-            let described = || {
-                tools
-                    .shell
-                    .iter()
-                    .position(|tool| request.context.iter().any(|text| text.contains(&tool.name)))
-            };
-            Ok(call(
-                &tools.shell[offered(&tools.shell).or_else(described).ok_or(NoTool)?],
-                &[("command", &command)],
-            ))
-        };
-        let file_of = |skill: &str| {
-            let place = wire
-                .subject
-                .collection
-                .skills
-                .get(skill)
-                .map_or(Path::new(skill), |skill| &skill.place);
-            quoted(&self.skill_root.join(place).join("SKILL.md"))
-        };
-        let load = |skill: &str, name: &str| match offered(&tools.skill) {
-            Some(index) => Ok(call(&tools.skill[index], &[("name", name)])),
-            None if tools.skill.is_empty() => shell(format!("cat {}", file_of(skill))),
-            None => Err(NoTool),
-        };
-        match action {
-            Action::Load(skill) => wire
-                .reading
-                .iter()
-                .filter_map(|seen| seen.names.get(skill))
-                .map(|name| load(skill, name))
-                .collect(),
-            Action::Demand(skill) => Ok(vec![load(skill, skill)?]),
-            Action::ListPath(skill) => Ok(vec![shell(format!("ls {}", file_of(skill)))?]),
-            Action::Shell(command) => Ok(vec![shell(command.clone())?]),
+        listed: &BTreeMap<String, String>,
+    ) -> Result<Vec<ToolCall>, ScriptError> {
+        let call = match action {
+            Action::Load(skill) => match listed.get(skill) {
+                Some(name) => self.load(skill, name, request),
+                None => return Ok(Vec::new()),
+            },
+            Action::Demand(skill) => self.load(skill, skill, request),
+            Action::ListPath(skill) => self.shell(&format!("ls {}", self.file_of(skill)), request),
+            Action::Shell(command) => self.shell(command, request),
             Action::Write { path, file, is_new } => {
-                let path = self.workspace.join(path);
-                // Write tools want an existing file read first, and tidy what they are given.
-                let plain = str::from_utf8(&file.bytes)
-                    .ok()
-                    .filter(|text| *is_new && !file.executable && is_tidy(text));
-                match offered(&tools.write).zip(plain) {
-                    Some((index, text)) => Ok(vec![call(
-                        &tools.write[index],
-                        &[("path", &path.to_string_lossy()), ("content", text)],
-                    )]),
-                    None => shell_writes(&path, file).into_iter().map(shell).collect(),
-                }
+                return self.write(path, file, *is_new, request);
             }
+        };
+        Ok(vec![call?])
+    }
+
+    fn load(&self, skill: &str, name: &str, request: &Request) -> Result<ToolCall, ScriptError> {
+        if self.tools.skill.is_empty() {
+            return self.shell(&format!("cat {}", self.file_of(skill)), request);
         }
+        let tool = first_offered(&self.tools.skill, request).ok_or(ScriptError::NoTool)?;
+        Ok(call_of(tool, &[("name", name)]))
+    }
+
+    fn shell(&self, command: &str, request: &Request) -> Result<ToolCall, ScriptError> {
+        let tool = first_offered(&self.tools.shell, request).ok_or(ScriptError::NoTool)?;
+        let as_json = serde_json::Value::from(command).to_string();
+        Ok(call_of(
+            tool,
+            &[("command", command), ("command_json", &as_json)],
+        ))
+    }
+
+    fn write(
+        &self,
+        path: &Path,
+        file: &File,
+        is_new: bool,
+        request: &Request,
+    ) -> Result<Vec<ToolCall>, ScriptError> {
+        let path = self.workspace.join(path);
+        // Write tools want an existing file to be read first, and tidy the text that they get.
+        if is_new
+            && !file.executable
+            && let Ok(text) = str::from_utf8(&file.bytes)
+            && is_tidy(text)
+            && let Some(tool) = first_offered(&self.tools.write, request)
+        {
+            return Ok(vec![call_of(
+                tool,
+                &[("path", &path.to_string_lossy()), ("content", text)],
+            )]);
+        }
+        shell_writes(&path, file)
+            .iter()
+            .map(|command| self.shell(command, request))
+            .collect()
+    }
+
+    /// The path of a skill's file, quoted for the shell.
+    fn file_of(&self, skill: &str) -> String {
+        let folder = self
+            .skill_folders
+            .get(skill)
+            .map_or(Path::new(skill), PathBuf::as_path);
+        quoted(&folder.join("SKILL.md"))
+    }
+}
+
+fn first_offered<'a>(candidates: &'a [Tool], request: &Request) -> Option<&'a Tool> {
+    candidates.iter().find(|tool| {
+        request
+            .offered_tools()
+            .any(|offered| offered.name == tool.name)
+    })
+}
+
+fn call_of(tool: &Tool, fillings: &Fillings) -> ToolCall {
+    ToolCall {
+        id: String::new(),
+        tool: tool.name.clone(),
+        input: fill_value(&tool.input, fillings),
     }
 }
 
@@ -187,34 +212,32 @@ fn is_tidy(text: &str) -> bool {
 }
 
 fn quoted(path: &Path) -> String {
-    shlex::Quoter::new()
-        .allow_nul(true)
+    let quoter = shlex::Quoter::new().allow_nul(true);
+    quoter
         .quote(&path.to_string_lossy())
         .unwrap_or_default()
         .into_owned()
 }
 
-/// Each command writes its own stretch of the file, so their order does not matter.
+/// Commands that write a file. Each writes its own stretch of it, so their order does not matter.
 fn shell_writes(path: &Path, file: &File) -> Vec<String> {
-    let (folder, path) = (quoted(path.parent().unwrap_or(path)), quoted(path));
+    let make_folder = format!("mkdir -p {}", quoted(path.parent().unwrap_or(path)));
+    let path = quoted(path);
     let mode = if file.executable { "+x" } else { "u+w" };
-    let resize = format!(
-        "dd if=/dev/null of={path} bs=1 seek={} 2>/dev/null && chmod {mode} {path}",
-        file.bytes.len()
-    );
-    let stretches = file.bytes.chunks(SHELL_CHUNK_BYTES).enumerate().map(|(index, chunk)| {
+    let size = file.bytes.len();
+    let finish =
+        format!("dd if=/dev/null of={path} bs=1 seek={size} 2>/dev/null && chmod {mode} {path}");
+    if file.bytes.is_empty() {
+        return vec![format!("{make_folder} && {finish}")];
+    }
+    let mut commands = Vec::new();
+    for (index, chunk) in file.bytes.chunks(SHELL_CHUNK_BYTES).enumerate() {
         let data = base64::engine::general_purpose::STANDARD.encode(chunk);
-        format!(
-            "echo {data} | base64 -d | dd of={path} bs={SHELL_CHUNK_BYTES} seek={index} conv=notrunc 2>/dev/null && "
-        )
-    });
-    let stretches: Vec<_> = if file.bytes.is_empty() {
-        vec![String::new()]
-    } else {
-        stretches.collect()
-    };
-    stretches
-        .iter()
-        .map(|stretch| format!("mkdir -p {folder} && {stretch}{resize}"))
-        .collect()
+        let write =
+            format!("dd of={path} bs={SHELL_CHUNK_BYTES} seek={index} conv=notrunc 2>/dev/null");
+        commands.push(format!(
+            "{make_folder} && echo {data} | base64 -d | {write} && {finish}"
+        ));
+    }
+    commands
 }

@@ -32,19 +32,6 @@ fn versions_in(host_folder: &Path) -> Result<Vec<Version>> {
     Ok(versions.into_iter().collect())
 }
 
-/// Returns the total size in bytes of the files below a folder.
-pub fn size(folder: &Path) -> u64 {
-    let mut bytes = 0;
-    for entry in walkdir::WalkDir::new(folder).into_iter().flatten() {
-        if entry.file_type().is_file()
-            && let Ok(metadata) = entry.path().metadata()
-        {
-            bytes += metadata.len();
-        }
-    }
-    bytes
-}
-
 /// Removes cached installs, and returns the bytes freed. `None` means every host, or every version.
 ///
 /// Only what an install creates is removed, in case the cache is a folder with other uses.
@@ -60,7 +47,7 @@ fn prune_in(cache: &Path, name: Option<&str>, version: Option<&Version>) -> Resu
     for kind in ["npm", "unpacked"] {
         for path in files::matching(cache, &format!("{name}/{version}/{kind}-{digest}*"))? {
             if path.is_dir() {
-                freed += size(&path);
+                freed += files::size_of(&path);
                 scratch::remove(&path);
             } else {
                 std::fs::remove_file(&path)?;

@@ -7,11 +7,9 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Pattern;
-use super::listing::ListingRule;
 use super::log::LogRule;
 use crate::collection::skill::{Quirk, Skill};
-use crate::gateway::api::Api;
-use crate::verdict::changes::Shown;
+use crate::model_api::Api;
 
 /// A host file. The host's name is the file's, without `.toml`.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -98,6 +96,9 @@ pub struct Skills {
     pub hides: BTreeSet<Quirk>,
     /// Why else it shortens descriptions, and the remedy.
     pub budget: Option<String>,
+    /// Its listing has a skill's `when_to_use` after the description.
+    #[serde(default)]
+    pub lists_when_to_use: bool,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -112,13 +113,17 @@ pub struct Provider {
     /// The first that is set holds the key. The host gets its placeholder in the same one.
     #[schemars(length(min = 1))]
     pub key_variables: Vec<String>,
-    /// A token for a proxy. The host ranks it above the rest, and so a personal key never goes to that proxy.
+    /// A token for a proxy. The host ranks it above the rest, and so a personal key never goes to
+    /// that proxy.
     pub proxy_key_variable: Option<String>,
     /// The host has no default model.
     #[serde(default)]
     pub needs_model: bool,
     /// What the scripted model answers outside the conversation.
     pub side_reply: Option<String>,
+    /// The header in which the host names the conversation that a request belongs to. Without one,
+    /// a subagent is told by the content of its requests.
+    pub thread_header: Option<String>,
 }
 
 /// The user's variables that the host gets in direct mode.
@@ -151,7 +156,8 @@ pub struct Launch {
     pub plugin: Option<Part>,
 }
 
-/// `{url}`, `{key}`, `{model}`, `{max_turns}`, `{home}`, `{tmp}`, `{workspace}` and `{plugin}` are filled in.
+/// `{url}`, `{key}`, `{model}`, `{max_turns}`, `{home}`, `{tmp}`, `{workspace}` and `{plugin}` are
+/// filled in.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Part {
@@ -167,7 +173,7 @@ pub struct Part {
 pub struct Tools {
     /// Takes `{name}`. With none, a skill's file is read through the shell.
     pub skill: Vec<Tool>,
-    /// Takes `{command}`.
+    /// Takes `{command}`, or `{command_json}`, which is the command as a JSON string.
     pub shell: Vec<Tool>,
     /// Takes `{path}` and `{content}`. With none, files are written through the shell.
     pub write: Vec<Tool>,
@@ -177,36 +183,32 @@ pub struct Tools {
 #[serde(deny_unknown_fields)]
 pub struct Tool {
     pub name: String,
-    pub input: serde_json::Map<String, Value>,
+    /// A table, or a text for a tool that takes free text.
+    pub input: Value,
+}
+
+/// One form that a host's listing takes.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct ListingRule {
+    pub start: Pattern,
+    /// Without it, or where it does not match, the listing runs to the end of its text.
+    pub end: Option<Pattern>,
+    /// Matches up to where a description would start. Its groups are `name`, and optionally
+    /// `alias`.
+    pub entry: Pattern,
+    /// Matches in the entry of one of the host's own skills, which may have the name of one of
+    /// ours.
+    pub built_in: Option<Pattern>,
+    /// Matches where the host gives a folder a short name for its entries to use. Its groups are
+    /// `alias` and `path`.
+    pub root: Option<Pattern>,
 }
 
 impl Host {
+    /// Whether the host keeps this skill from the model, as the skill asks.
     pub fn hides(&self, skill: &Skill) -> bool {
         !self.skills.hides.is_disjoint(&skill.quirks)
-    }
-
-    /// Why a skill or its description may have been lost, and the remedy.
-    pub fn likely_cause(&self, skill: &Skill, shown: Shown) -> Option<String> {
-        let suspects = match shown {
-            Shown::Missing => &self.skills.drops,
-            Shown::Dropped | Shown::Cut(_) => &self.skills.cuts,
-            Shown::Whole | Shown::Hidden => return None,
-        };
-        let quirk = suspects
-            .intersection(&skill.quirks)
-            .next()
-            .map(|quirk| quirk.advice().to_owned());
-        // No quirk but a block takes away a whole description.
-        match shown == Shown::Dropped
-            && !(suspects & &skill.quirks).contains(&Quirk::BlockDescription)
-        {
-            true => self.skills.budget.clone(),
-            false => quirk.or(self
-                .skills
-                .budget
-                .clone()
-                .filter(|_| shown != Shown::Missing)),
-        }
     }
 }
 
@@ -216,6 +218,7 @@ impl Tools {
         let tool = self.skill.iter().find(|candidate| candidate.name == tool)?;
         let (field, _) = tool
             .input
+            .as_object()?
             .iter()
             .find(|(_, template)| *template == "{name}")?;
         Some(input[field].as_str().unwrap_or_default())

@@ -1,23 +1,15 @@
 //! Reading a host's log, one JSON event a line, by the rules of its host file.
 
-use std::collections::BTreeMap;
-
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json_path::JsonPath;
 
 use super::Pattern;
-use super::calls::Call;
-use crate::collection::bodies::Bodies;
 use crate::files::json::strings;
-use crate::verdict::codes::Reason;
-use crate::verdict::receipt::Usage;
 
-const MAX_CALLS: usize = 100_000;
-const MAX_REPLY_BYTES: usize = 1 << 20;
-
-/// Every rule that selects something applies, in order. A rule with no `means` marks events as known.
+/// Every rule that selects something applies, in order. A rule with no `means` marks events as
+/// known.
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct LogRule {
@@ -42,7 +34,8 @@ enum Meaning {
         id: String,
         skill: String,
     },
-    /// A try at reading the skill that `pattern` finds in `text` as `name`. Only its output can show a load.
+    /// A try at reading the skill that `pattern` finds in `text` as `name`. Only its output can
+    /// show a load.
     Read {
         id: String,
         text: String,
@@ -57,6 +50,9 @@ enum Meaning {
     Success(String),
     /// The call with this ID failed.
     Failure(String),
+    /// The task with this ID runs in the background. The host is waited for until it has ended.
+    TaskStarted(String),
+    TaskEnded(String),
     /// The turn goes on, whatever was logged before.
     Working,
     Finished,
@@ -68,108 +64,117 @@ enum Meaning {
     Version(String),
     /// A piece of the model's answer.
     Reply(String),
+    /// A warning of the host's own.
+    Warning(String),
     InputTokens(String),
     OutputTokens(String),
     CostUsd(String),
 }
 
-#[derive(Debug, Default)]
-pub struct Log {
-    pub calls: BTreeMap<String, Call>,
-    /// How the turn ended, if it did.
-    pub end: Option<Result<(), Reason>>,
-    pub version: Option<String>,
-    pub reply: String,
-    pub usage: Usage,
-    pub known_events: usize,
-    /// Events that no rule selects, and lines that start as JSON and are not.
-    pub unknown_events: usize,
+/// One line of a host's log, as its rules read it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LogLine {
+    Known(Vec<LogEntry>),
+    /// No rule selects it, or it starts as JSON and is not.
+    Unknown,
 }
 
-impl Log {
-    pub fn read_line(&mut self, line: &[u8], rules: &[LogRule], bodies: &Bodies) {
-        let line = String::from_utf8_lossy(line);
-        if !line.trim_start().starts_with('{') {
-            return;
+/// One thing that a line says. Each stands for the [`Meaning`] of the same name.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LogEntry {
+    Call { id: String, input: Value },
+    Load { id: String, skill: String },
+    Read { id: String, folder: String },
+    Output { id: String, texts: Vec<String> },
+    Success { id: String },
+    Failure { id: String },
+    TaskStarted { id: String },
+    TaskEnded { id: String },
+    Working,
+    Finished,
+    Failed { status: Option<u64> },
+    TurnLimit,
+    Version(String),
+    Reply(String),
+    Warning(String),
+    InputTokens(u64),
+    OutputTokens(u64),
+    CostUsd(f64),
+}
+
+/// Reads one line of a log. `None` where it is not meant as a JSON object.
+pub fn read_line(line: &[u8], rules: &[LogRule]) -> Option<LogLine> {
+    if !line.trim_ascii_start().starts_with(b"{") {
+        return None;
+    }
+    let Ok(event) = serde_json::from_str(&String::from_utf8_lossy(line)) else {
+        return Some(LogLine::Unknown);
+    };
+    let events = Value::Array(vec![event]);
+    let mut is_known = false;
+    let mut entries = Vec::new();
+    for rule in rules {
+        for node in rule.select.query(&events) {
+            is_known = true;
+            entries.extend(rule.means.iter().filter_map(|meaning| meaning.read(node)));
         }
-        let events = Value::Array(serde_json::from_str(&line).into_iter().collect());
-        let mut is_known = false;
-        for rule in rules {
-            for node in rule.select.query(&events) {
-                is_known = true;
-                for meaning in &rule.means {
-                    self.apply(meaning, node, bodies);
+    }
+    Some(if is_known {
+        LogLine::Known(entries)
+    } else {
+        LogLine::Unknown
+    })
+}
+
+impl Meaning {
+    /// What `node` says. `None` where it lacks a field that the meaning needs.
+    fn read(&self, node: &Value) -> Option<LogEntry> {
+        let text_at = |pointer: &str| node.pointer(pointer)?.as_str().map(str::to_owned);
+        let count_at = |pointer: &str| node.pointer(pointer)?.as_u64();
+        // An ID may be a number.
+        let id_at = |pointer: &str| text_at(pointer).or(Some(node.pointer(pointer)?.to_string()));
+        Some(match self {
+            Self::Call { id, input } => LogEntry::Call {
+                id: id_at(id)?,
+                input: node.pointer(input)?.clone(),
+            },
+            Self::Load { id, skill } => LogEntry::Load {
+                id: id_at(id)?,
+                skill: text_at(skill)?,
+            },
+            Self::Read { id, text, pattern } => {
+                let text = text_at(text)?;
+                let folder = pattern.captures(&text)?.name("name")?.as_str().to_owned();
+                LogEntry::Read {
+                    id: id_at(id)?,
+                    folder,
                 }
             }
-        }
-        *if is_known {
-            &mut self.known_events
-        } else {
-            &mut self.unknown_events
-        } += 1;
-    }
-
-    /// A meaning whose fields the event lacks says nothing.
-    fn apply(&mut self, meaning: &Meaning, node: &Value, bodies: &Bodies) -> Option<()> {
-        let text = |pointer: &str| node.pointer(pointer)?.as_str();
-        let count = |pointer: &str| node.pointer(pointer)?.as_u64();
-        match meaning {
-            Meaning::Call { id, input } => self.call(node, id)?.note_input(node.pointer(input)?),
-            Meaning::Load { id, skill } => {
-                self.call(node, id)?.loads = Some(text(skill)?.to_owned())
+            Self::Output { id, text } => {
+                let texts = strings(node.pointer(text)?).into_iter().map(str::to_owned);
+                LogEntry::Output {
+                    id: id_at(id)?,
+                    texts: texts.collect(),
+                }
             }
-            Meaning::Read {
-                id,
-                text: field,
-                pattern,
-            } => {
-                self.call(node, id)?.reads = Some(
-                    pattern
-                        .captures(text(field)?)?
-                        .name("name")?
-                        .as_str()
-                        .to_owned(),
-                );
-            }
-            Meaning::Output { id, text } => self
-                .call(node, id)?
-                .output
-                .extend(bodies.scan(strings(node.pointer(text)?))),
-            Meaning::Success(id) => self.call(node, id)?.succeeded = Some(true),
-            Meaning::Failure(id) => self.call(node, id)?.succeeded = Some(false),
-            Meaning::Working => self.end = None,
-            Meaning::Finished => self.end = Some(Ok(())),
-            Meaning::Failed { status } => {
-                self.end = Some(Err(status
-                    .as_deref()
-                    .and_then(count)
-                    .map_or(Reason::HostError, Reason::for_http_status)));
-            }
-            Meaning::TurnLimit => self.end = Some(Err(Reason::TurnLimit)),
-            Meaning::Version(version) => self.version = Some(text(version)?.to_owned()),
-            Meaning::Reply(reply) if self.reply.len() < MAX_REPLY_BYTES => {
-                self.reply.push_str(text(reply)?)
-            }
-            Meaning::Reply(_) => {}
-            Meaning::InputTokens(at) => {
-                self.usage.input_tokens = self.usage.input_tokens.saturating_add(count(at)?)
-            }
-            Meaning::OutputTokens(at) => {
-                self.usage.output_tokens = self.usage.output_tokens.saturating_add(count(at)?)
-            }
-            Meaning::CostUsd(at) => self.usage.cost_usd = Some(node.pointer(at)?.as_f64()?),
-        }
-        Some(())
-    }
-
-    fn call(&mut self, node: &Value, id: &str) -> Option<&mut Call> {
-        if self.is_overfull() {
-            return None;
-        }
-        Some(self.calls.entry(node.pointer(id)?.to_string()).or_default())
-    }
-
-    pub fn is_overfull(&self) -> bool {
-        self.calls.len() >= MAX_CALLS
+            Self::Success(id) => LogEntry::Success { id: id_at(id)? },
+            Self::Failure(id) => LogEntry::Failure { id: id_at(id)? },
+            Self::TaskStarted(id) => LogEntry::TaskStarted { id: id_at(id)? },
+            Self::TaskEnded(id) => LogEntry::TaskEnded { id: id_at(id)? },
+            Self::Working => LogEntry::Working,
+            Self::Finished => LogEntry::Finished,
+            Self::Failed { status } => LogEntry::Failed {
+                status: status.as_deref().and_then(count_at),
+            },
+            Self::TurnLimit => LogEntry::TurnLimit,
+            Self::Version(at) => LogEntry::Version(text_at(at)?),
+            Self::Reply(at) => LogEntry::Reply(text_at(at)?),
+            Self::Warning(at) => LogEntry::Warning(text_at(at)?),
+            Self::InputTokens(at) => LogEntry::InputTokens(count_at(at)?),
+            Self::OutputTokens(at) => LogEntry::OutputTokens(count_at(at)?),
+            Self::CostUsd(at) => LogEntry::CostUsd(node.pointer(at)?.as_f64()?),
+        })
     }
 }

@@ -1,11 +1,9 @@
 //! Agent hosts. All that differs between them is data, in one TOML file each.
 
 pub mod cache;
-pub mod calls;
 pub mod catalog;
 pub mod file;
 pub mod install;
-pub mod listing;
 pub mod log;
 pub mod npm;
 pub mod spec;
@@ -20,7 +18,8 @@ use serde::Deserialize;
 
 pub use file::Host;
 
-/// A regular expression in a host file. It is compiled at first use, because most commands use few or none.
+/// A regular expression in a host file. It is compiled at first use, because most commands use
+/// few or none.
 #[derive(Debug, Clone, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Pattern {

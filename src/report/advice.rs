@@ -1,172 +1,443 @@
-//! For each reason: what it means for this receipt, and what to do next.
+//! For each trial that did not hold: what went wrong, and what to do next.
+//!
+//! Both come from the receipt alone, so a stored run reads the same as it did when it ended.
+
+use std::collections::BTreeMap;
 
 use super::words::some_of;
+use crate::stats::changes::Shown;
+use crate::verdict::Names;
 use crate::verdict::codes::{Mode, Reason};
+use crate::verdict::policy::HOST_SKILL_PREFIX;
 use crate::verdict::receipt::Receipt;
+use crate::verdict::timeline::Step;
 
-const KEEP: &str = "run again with --keep DIR, and read the host's log there";
 const HOST_FILE: &str =
     "this host version may need a new rule in its host file; `skill-canary hosts test` shows which";
-const DESCRIPTION: &str =
-    "make the description say when to use the skill; `skill-canary probe` tries a prompt cheaply";
+const DESCRIPTION: &str = "if this prompt should load the skill, put its key words into the \
+                           description, and try that with `skill-canary probe`";
 
-pub fn cause_and_next_step(receipt: &Receipt, reason: Reason) -> (String, &'static str) {
-    let activation = &receipt.activation;
-    let expected = activation.expected.as_deref().unwrap_or("the skill");
-    let (loaded, tried) = (some_of(&activation.loaded), some_of(&activation.attempted));
-    let say = |cause: &str, next| (cause.to_owned(), next);
-    match reason {
-        Reason::InvalidSkill => say(
+const WHOLE_DESCRIPTION: &str =
+    "first get the whole description to the model; `skill-canary discover` shows when it does";
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Advice {
+    /// It may hold the user's text, such as the names of skills.
+    pub cause: String,
+    /// It holds only our own text, in which backticks mark commands.
+    pub next_step: String,
+}
+
+/// The advice for a trial that ended for `reason`.
+#[expect(
+    clippy::too_many_lines,
+    reason = "it is one table, with a row for each reason"
+)]
+pub fn of(receipt: &Receipt, reason: Reason) -> Advice {
+    let mut advice = match reason {
+        Reason::InvalidSkill if receipt.timeline.is_empty() => advise(
             "a skill is not valid, so nothing was launched",
             "mend what `skill-canary check` lists",
         ),
-        Reason::SkillSetDiffers => say(
+        Reason::InvalidSkill => advise(
+            "a skill is not valid",
+            "mend what `skill-canary check` lists",
+        ),
+        Reason::SkillSetDiffers => advise(
             "the skills are not those that the manifest or the lock names",
             "see `skill-canary check`",
         ),
-        Reason::PinDiffers => say(
+        Reason::PinDiffers => advise(
             "the collection differs from its lock",
             "see `skill-canary check`; if it is meant, run `skill-canary pin`",
         ),
-        Reason::InstallFailed => say(
+        Reason::InstallFailed => advise(
             "the host could not be installed",
             "see `skill-canary doctor`, then try again",
         ),
-        Reason::LaunchFailed => say("the host did not get as far as the model", KEEP),
-        Reason::VersionDiffers => say(
+        Reason::LaunchFailed => advise(
+            "the host did not get as far as the model",
+            look_closer(receipt),
+        ),
+        Reason::VersionDiffers => advise(
             "the host is not the version that was asked for",
             "turn its updater off, or run `skill-canary hosts prune`",
         ),
-        Reason::NoCredentials => say(
+        Reason::NoCredentials => advise(
             "there is no key",
             "set the key, or use `skill-canary rehearse`, which needs none",
         ),
-        Reason::VerifierBroken => say(
+        Reason::VerifierBroken => advise(
             "the verifier cannot be relied on",
-            "try it with `skill-canary verify CANARY DIR`; it must exit 0, or with one of `fail_codes`",
+            "try it with `skill-canary verify CANARY DIR`; it must exit 0, or with one of \
+             `fail_codes`",
         ),
-        Reason::DiskFull => say(
+        Reason::DiskFull => advise(
             "the disk of the temporary folder is full",
             "free some space or set TMPDIR, then try again or resume the run",
         ),
-        Reason::ListingUnreadable => say(
+        Reason::ListingUnreadable => advise(
             "the skills are in the request, in a form that is not understood",
             HOST_FILE,
         ),
-        Reason::NotDiscovered => (
+        Reason::Shadowed => advise(
             format!(
-                "the host did not show the model {}",
-                some_of(&receipt.discovery.missing)
+                "the host lists another skill under the name of {}",
+                some_of(&receipt.discovery.shadowed)
             ),
-            "see `skill-canary discover`; if an older version showed it, `skill-canary bisect` names the release",
+            "rename your skill",
         ),
-        Reason::RejectedSkill => (
-            format!(
-                "a rejected skill was among those loaded or tried: {}",
-                some_of(
-                    activation
-                        .loaded
-                        .iter()
-                        .chain(&activation.attempted)
-                        .chain(&activation.others)
-                )
-            ),
-            "narrow that skill's description; `skill-canary boundaries` shows the words that it shares with the prompt",
-        ),
-        Reason::AuthFailed => say(
+        Reason::NotDiscovered => not_discovered(receipt),
+        Reason::RejectedSkill => rejected_skill(receipt),
+        Reason::AuthFailed => advise(
             "the provider refused the key",
             "check the key and the endpoint, then try again or resume the run",
         ),
-        Reason::RateLimited => say(
+        Reason::RateLimited => advise(
             "the provider's rate limit or quota was reached",
             "lower --provider-jobs, then try again or resume the run",
         ),
-        Reason::ProviderError => say(
+        Reason::ProviderError => advise(
             "the provider gave no usable reply",
             "check the endpoint and the model's name, then try again or resume the run",
         ),
-        Reason::HostError => say("the host ended before its turn did", KEEP),
-        Reason::Timeout => say(
+        Reason::HostError => advise("the host ended before its turn did", look_closer(receipt)),
+        Reason::Timeout => advise(
             "the trial ran out of time",
             "raise --timeout, then try again or resume the run",
         ),
-        Reason::TurnLimit => say(
+        Reason::TurnLimit => advise(
             "the trial used all of its model turns",
             "raise --max-turns, or make the task smaller",
         ),
-        Reason::BudgetSpent => say(
+        Reason::BudgetSpent => advise(
             "the cap on tokens was reached",
             "raise --max-tokens or the config's `max_tokens`, or resume the run",
         ),
-        Reason::OutputLimit => say("a reply, a log or an artifact went past a limit", KEEP),
-        Reason::LogUnreadable => say("the host's log shows no end of its turn", HOST_FILE),
-        Reason::LogDrift => say(
+        Reason::OutputLimit => advise(
+            "a reply, a log or an artifact went past a limit",
+            look_closer(receipt),
+        ),
+        Reason::LogUnreadable => advise("the host's log shows no end of its turn", HOST_FILE),
+        Reason::LogDrift => advise(
             "the host's log is not what its host file expects",
             HOST_FILE,
         ),
-        Reason::LoadUndetectable
-            if receipt.heading.mode == Mode::Scripted
-                && receipt.discovery.hidden.contains(expected) =>
-        {
-            (
-                format!(
-                    "the host holds {expected} back at first, so the script could not ask for it"
-                ),
-                "try this canary with `skill-canary run`",
-            )
-        }
-        Reason::LoadUndetectable => say(
+        Reason::LoadUndetectable => advise(
             "it cannot be told which skill was loaded",
             "give each skill a few lines that no other skill has, nor the case's prompt or files",
         ),
-        Reason::DiscoveryUnobserved => say("what the host shows the model was not seen", KEEP),
-        Reason::Interrupted => say(
+        Reason::DiscoveryUnobserved => advise(
+            "what the host shows the model was not seen",
+            look_closer(receipt),
+        ),
+        Reason::Interrupted => advise(
             "the run was interrupted",
             "`run --resume latest` does the rest of a run",
         ),
-        Reason::LoadFailed if tried.is_empty() => say(
-            "the model asked for a skill that does not exist",
+        Reason::SandboxLimit => advise(
+            "the sandbox refused or ran out of something that the work needed",
+            "make the work do without it; if you trust the skills, --unconfined lifts the limits",
+        ),
+        Reason::NotOffered => not_offered(receipt),
+        Reason::LoadFailed => load_failed(receipt),
+        Reason::NoSkill => no_skill(receipt),
+        Reason::WrongSkill => advise(
+            format!(
+                "{} loaded instead of {}",
+                some_of(all_loaded(receipt)),
+                expected(receipt)
+            ),
             DESCRIPTION,
         ),
-        Reason::LoadFailed => (
-            format!("the host did not deliver {tried} when asked"),
-            "run again with --keep DIR, and read the host's log there; a skill's !`command` must work in the sandbox, with no network",
-        ),
-        Reason::NoSkill if receipt.discovery.hidden.contains(expected) => (
-            format!("{expected} is hidden from the model on purpose"),
-            "call it by name in the prompt, as its users do",
-        ),
-        Reason::NoSkill => (
-            format!("no skill was loaded; {expected} was expected"),
-            DESCRIPTION,
-        ),
-        Reason::WrongSkill => (
-            format!("{loaded} loaded instead of {expected}"),
-            DESCRIPTION,
-        ),
-        Reason::UndeclaredCombination => (
-            format!("more than {expected} was loaded: {loaded}"),
+        Reason::UndeclaredCombination => advise(
+            format!(
+                "more than {} was loaded: {}",
+                expected(receipt),
+                some_of(&receipt.activation.loaded)
+            ),
             "add the others to `accept` if they belong, or narrow their descriptions",
         ),
-        Reason::ArtifactMissing => (
-            format!("the workspace lacks {}", some_of(&receipt.artifact.missing)),
-            match receipt.heading.mode {
-                Mode::Live => "make the prompt name each file; --keep DIR keeps the workspace",
-                Mode::Scripted => {
-                    "put each artifact in the canary's solution/; if it is there, the host failed to write it"
-                }
-            },
+        Reason::ArtifactMissing => artifact_missing(receipt),
+        Reason::VerifierFailed => verifier_failed(receipt),
+        Reason::NoSolution => advise("there is no solution/ for the script to write", "add one"),
+        Reason::NoVerifier => advise("nothing can judge the work", "add a verifier"),
+        Reason::StayedOut | Reason::Observed => advise("no skill was expected", "nothing"),
+    };
+    if let Some(detail) = &receipt.detail {
+        advice.cause += &format!(": {detail}");
+    }
+    match reason {
+        Reason::NotDiscovered => {
+            advice.cause += &likely_causes(receipt, &receipt.discovery.missing);
+        }
+        Reason::NoSkill
+        | Reason::WrongSkill
+        | Reason::RejectedSkill
+        | Reason::UndeclaredCombination => {
+            blame_lost_description(receipt, &mut advice);
+        }
+        _ => {}
+    }
+    advice
+}
+
+/// ". Likely cause: ..." for each known cause of the loss of these skills, or of their
+/// descriptions.
+pub fn likely_causes(receipt: &Receipt, skills: &Names) -> String {
+    let mut by_cause = BTreeMap::new();
+    for (cause, affected) in &receipt.discovery.causes {
+        by_cause.insert(cause, affected & skills);
+    }
+    let mut text = String::new();
+    for (cause, affected) in by_cause
+        .into_iter()
+        .filter(|(_, affected)| !affected.is_empty())
+    {
+        if affected == *skills {
+            text += &format!(". Likely cause: {cause}");
+        } else {
+            text += &format!(". Likely cause for {}: {cause}", some_of(affected));
+        }
+    }
+    text
+}
+
+fn advise(cause: impl Into<String>, next_step: impl Into<String>) -> Advice {
+    Advice {
+        cause: cause.into(),
+        next_step: next_step.into(),
+    }
+}
+
+fn expected(receipt: &Receipt) -> &str {
+    receipt
+        .activation
+        .expected
+        .as_deref()
+        .unwrap_or("the skill")
+}
+
+/// The collection's skills that were loaded, then the host's own.
+fn all_loaded(receipt: &Receipt) -> Vec<String> {
+    let activation = &receipt.activation;
+    let hosts_own = activation
+        .others
+        .iter()
+        .map(|skill| format!("the host's own {skill}"));
+    activation.loaded.iter().cloned().chain(hosts_own).collect()
+}
+
+/// The step that shows more of a trial. It never asks for what has been done already.
+fn look_closer(receipt: &Receipt) -> String {
+    let run = &receipt.meta.run;
+    // An imported ID can be any text.
+    let is_plain = run
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "-_.:".contains(c));
+    let explain = format!(
+        "`skill-canary explain {}`",
+        if is_plain { run } else { "RUN" }
+    );
+    match (receipt.timeline.is_empty(), receipt.kept) {
+        (false, true) => {
+            format!("{explain} shows what happened, and the trial's kept folder has its content")
+        }
+        (false, false) => format!(
+            "{explain} shows what happened; a run with --keep-failed also keeps what was said"
         ),
-        Reason::VerifierFailed if receipt.heading.mode == Mode::Scripted => say(
+        (true, _) => "run again with --keep-failed, and read `skill-canary explain`".to_owned(),
+    }
+}
+
+fn not_discovered(receipt: &Receipt) -> Advice {
+    let cause = format!(
+        "the host did not show the model {}",
+        some_of(&receipt.discovery.missing)
+    );
+    let bisect = "if an older version showed it, `skill-canary bisect` names the release";
+    if !likely_causes(receipt, &receipt.discovery.missing).is_empty() {
+        advise(cause, format!("mend the likely cause; {bisect}"))
+    } else if receipt.meta.case.is_some() {
+        advise(
+            cause,
+            format!("`skill-canary discover` shows each skill's fate; {bisect}"),
+        )
+    } else {
+        advise(cause, bisect)
+    }
+}
+
+fn rejected_skill(receipt: &Receipt) -> Advice {
+    let activation = &receipt.activation;
+    let skills = itertools::chain!(
+        &activation.loaded,
+        &activation.attempted,
+        &activation.others
+    );
+    advise(
+        format!(
+            "a rejected skill was among those loaded or tried: {}",
+            some_of(skills)
+        ),
+        "narrow that skill's description; `skill-canary boundaries` shows the words that it \
+         shares with the prompt",
+    )
+}
+
+fn not_offered(receipt: &Receipt) -> Advice {
+    let skills = &receipt.activation.not_offered;
+    let cause = format!("the model could not have chosen {}", some_of(skills));
+    if skills
+        .iter()
+        .all(|skill| skill.starts_with(HOST_SKILL_PREFIX))
+    {
+        advise(
+            cause,
+            "name a skill that this host has; `discover --json` lists them in `others`",
+        )
+    } else {
+        advise(
+            cause + ", which the host hides from it",
+            "call the skill by name in the prompt, as its users do; a skill with `paths` also \
+             shows once a live model opens such a file",
+        )
+    }
+}
+
+fn load_failed(receipt: &Receipt) -> Advice {
+    let attempted = &receipt.activation.attempted;
+    if attempted.is_empty() {
+        return advise(
+            "the model asked for a skill that does not exist",
+            DESCRIPTION,
+        );
+    }
+    advise(
+        format!("the host did not deliver {} when asked", some_of(attempted)),
+        look_closer(receipt),
+    )
+}
+
+fn no_skill(receipt: &Receipt) -> Advice {
+    let skill = expected(receipt);
+    if !receipt.activation.others.is_empty() {
+        let cause = format!("{} loaded instead of {skill}", some_of(all_loaded(receipt)));
+        return advise(
+            cause,
+            "make the description say what sets your skill apart from the host's own",
+        );
+    }
+    let mut cause = format!("no skill was loaded; {skill} was expected");
+    let turns = receipt
+        .timeline
+        .iter()
+        .filter_map(|event| match &event.step {
+            Step::Turn(turn) => Some(turn),
+            _ => None,
+        });
+    match turns.map(|turn| !turn.tools.is_empty()).max() {
+        Some(true) => cause += ". The model went on with its other tools",
+        Some(false) => cause += ". The model answered without calling any tool",
+        None => {}
+    }
+    advise(cause, DESCRIPTION)
+}
+
+/// Where the model did not see the expected skill's whole description, that comes first.
+fn blame_lost_description(receipt: &Receipt, advice: &mut Advice) {
+    let Some(skill) = &receipt.activation.expected else {
+        return;
+    };
+    if let Some(shown @ (Shown::Dropped | Shown::Cut(_))) = receipt.shown(skill) {
+        advice.cause += &format!(". The host listed the expected skill with its {shown}");
+        advice.cause += &likely_causes(receipt, &[skill.clone()].into());
+        advice.next_step = WHOLE_DESCRIPTION.into();
+    }
+}
+
+fn artifact_missing(receipt: &Receipt) -> Advice {
+    let cause = format!("the workspace lacks {}", some_of(&receipt.artifact.missing));
+    match receipt.meta.mode {
+        Mode::Live => advise(
+            cause,
+            format!(
+                "check that the prompt names each file; {}",
+                look_closer(receipt)
+            ),
+        ),
+        Mode::Scripted => advise(
+            cause,
+            "put each artifact in the canary's solution/; if it is there, the host failed to \
+             write it",
+        ),
+    }
+}
+
+fn verifier_failed(receipt: &Receipt) -> Advice {
+    match receipt.meta.mode {
+        Mode::Live => advise("the verifier failed the work", look_closer(receipt)),
+        Mode::Scripted => advise(
             "the verifier failed the canary's own solution, as the host wrote it",
             "`skill-canary verify CANARY CANARY/solution` shows what it says",
         ),
-        Reason::VerifierFailed => say(
-            "the verifier failed the work",
-            "run again with --keep DIR: verifier.txt there says why",
-        ),
-        Reason::NoSolution => say("there is no solution/ for the script to write", "add one"),
-        Reason::NoVerifier => say("nothing can judge the work", "add a verifier"),
-        Reason::StayedOut | Reason::Observed => say("no skill was expected", "nothing"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use strum::VariantArray;
+
+    use super::*;
+    use crate::verdict::timeline::TimelineEvent;
+
+    fn launched() -> Receipt {
+        let mut receipt = Receipt::example();
+        receipt.timeline = vec![TimelineEvent {
+            at_ms: 0,
+            step: Step::Launch,
+        }];
+        receipt
+    }
+
+    #[test]
+    fn no_advice_asks_for_what_was_done_or_denies_what_happened() {
+        let mut receipt = launched();
+        receipt.kept = true;
+        receipt.meta.case = None;
+        for &reason in Reason::VARIANTS {
+            let Advice { cause, next_step } = of(&receipt, reason);
+            assert!(!next_step.contains("--keep"), "{reason}: {next_step}");
+            assert!(
+                !next_step.contains("skill-canary discover"),
+                "{reason}: {next_step}"
+            );
+            assert!(!cause.contains("nothing was launched"), "{reason}: {cause}");
+        }
+    }
+
+    #[test]
+    fn a_miss_names_the_hosts_own_skill_or_the_lost_description() {
+        let mut receipt = launched();
+        receipt.activation.expected = Some("alpha".into());
+        receipt.activation.loaded.clear();
+        receipt.activation.others = ["review".to_owned()].into();
+        assert_eq!(
+            of(&receipt, Reason::NoSkill).cause,
+            "the host's own review loaded instead of alpha"
+        );
+        receipt
+            .discovery
+            .description_percent
+            .insert("alpha".into(), 0);
+        receipt
+            .discovery
+            .causes
+            .insert("its budget".into(), ["alpha".to_owned()].into());
+        let cause = of(&receipt, Reason::NoSkill).cause;
+        assert!(
+            cause.ends_with("description dropped. Likely cause: its budget"),
+            "{cause}"
+        );
     }
 }

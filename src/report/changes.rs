@@ -4,156 +4,175 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::words::{case_name, rate, some_of};
 use crate::files::text::{comma_separated, counted};
-use crate::verdict::cell::Tally;
-use crate::verdict::changes::Change;
+use crate::stats::cell::Tally;
+use crate::stats::changes::Change;
+use crate::stats::compare::{CellComparison, Comparison, Finding};
+use crate::stats::scope::{Difference, Field};
 use crate::verdict::codes::Outcome;
-use crate::verdict::compare::{CellComparison, Comparison, Finding};
 
-/// A sentence, and whether it is good news, bad news or neither.
-pub type Line = (Option<Outcome>, String);
+/// One point of a list.
+#[derive(Debug, Clone)]
+pub struct Bullet {
+    /// Whether it is good, bad or undecided. `None` is neither.
+    pub outcome: Option<Outcome>,
+    pub text: String,
+}
 
-/// One line for each kind of change, with the skills or cases that it befell.
-pub fn grouped<'a>(changes: impl IntoIterator<Item = &'a Change>) -> Vec<Line> {
+impl Bullet {
+    pub fn neutral(text: impl Into<String>) -> Self {
+        Self {
+            outcome: None,
+            text: text.into(),
+        }
+    }
+}
+
+/// One bullet for each kind of change, with the skills or cases that had it. Regressions are first.
+pub fn grouped<'a>(changes: impl IntoIterator<Item = &'a Change>) -> Vec<Bullet> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for change in changes {
-        groups
-            .entry((!change.regression, change.layer, &change.from, &change.to))
-            .or_default()
-            .push(&change.subject);
+        let kind = (!change.regression, change.layer, change.from, change.to);
+        groups.entry(kind).or_default().push(&change.subject);
     }
-    let line = |((is_harmless, layer, from, to), subjects): ((bool, _, _, _), Vec<_>)| {
+    let mut bullets = Vec::new();
+    for ((is_harmless, layer, from, to), subjects) in groups {
         let count = if subjects.len() > 1 {
             format!(" ({})", subjects.len())
         } else {
             String::new()
         };
-        (
-            (!is_harmless).then_some(Outcome::Failed),
-            format!("{layer}: {from} → {to}{count}: {}", some_of(subjects)),
-        )
-    };
-    groups.into_iter().map(line).collect()
-}
-
-fn scope_of(cell: &CellComparison) -> String {
-    comma_separated(
-        cell.scope
-            .iter()
-            .map(|change| format!("{} {} → {}", change.field, change.from, change.to)),
-    )
-}
-
-fn fall(cell: &CellComparison) -> f64 {
-    let [before, after] =
-        [cell.before, cell.after].map(|tally| tally.and_then(Tally::rate).unwrap_or(0.0));
-    before - after
+        bullets.push(Bullet {
+            outcome: if is_harmless {
+                None
+            } else {
+                Some(Outcome::Failed)
+            },
+            text: format!("{layer}: {from} → {to}{count}: {}", some_of(subjects)),
+        });
+    }
+    bullets
 }
 
 /// The changes that are more than noise.
-pub fn real(comparison: &Comparison) -> Vec<Line> {
-    let mut lines = Vec::new();
-    for cell in &comparison.cells {
-        let outcome = match cell.finding {
-            Finding::Regressed => Outcome::Failed,
-            Finding::Improved => Outcome::Held,
-            _ => continue,
-        };
-        let [before, after] =
-            [cell.before, cell.after].map(|tally| match tally.unwrap_or_default() {
-                Tally {
-                    planned: 1, held, ..
-                } => if held == 1 { "held" } else { "failed" }.to_owned(),
-                tally => rate(tally),
-            });
-        let cause = if cell.scope.is_empty() {
-            "Nothing in its scope changed".into()
-        } else {
-            format!("What changed: {}", scope_of(cell))
-        };
-        lines.push((
-            Some(outcome),
-            format!(
-                "{} on {} {}: {before} → {after}. {cause}.",
-                case_name(&cell.series.case),
-                cell.target,
-                cell.finding
-            ),
-        ));
-    }
+pub fn real(comparison: &Comparison) -> Vec<Bullet> {
+    let mut bullets: Vec<_> = comparison.cells.iter().filter_map(real_change).collect();
     for (target, changes) in &comparison.skills {
-        lines.extend(
-            grouped(changes)
-                .into_iter()
-                .map(|(outcome, line)| (outcome, format!("{target}, {line}"))),
-        );
+        for bullet in grouped(changes) {
+            bullets.push(Bullet {
+                text: format!("{target}, {}", bullet.text),
+                ..bullet
+            });
+        }
     }
-    lines
+    bullets
 }
 
-pub fn all(comparison: &Comparison) -> Vec<Line> {
-    let mut lines = real(comparison);
-    if lines.is_empty() {
-        lines.push((None, "No change that is more than noise.".into()));
+/// The real changes, then all else that a reader should know of a comparison.
+pub fn all(comparison: &Comparison) -> Vec<Bullet> {
+    let mut bullets = real(comparison);
+    if bullets.is_empty() {
+        bullets.push(Bullet::neutral("No change that is more than noise."));
     }
-    let named =
-        |cell: &CellComparison| format!("{} on {}", case_name(&cell.series.case), cell.target);
-    let mut mention = |outcome, what: &str, mut cells: Vec<&CellComparison>| {
-        cells.sort_by(|a, b| fall(b).total_cmp(&fall(a)));
-        if !cells.is_empty() {
-            lines.push((
-                outcome,
-                format!(
-                    "{} {what}: {}.",
-                    counted(cells.len(), "cell"),
-                    some_of(cells.into_iter().map(named))
-                ),
-            ));
-        }
-    };
-    let found = |finding| {
-        comparison
+    let mut mention = |outcome, what: &str, is_one: fn(&CellComparison) -> bool| {
+        let mut cells: Vec<_> = comparison
             .cells
             .iter()
-            .filter(|cell| cell.finding == finding)
-            .collect()
+            .filter(|cell| is_one(cell))
+            .collect();
+        cells.sort_by(|one, other| fall(other).total_cmp(&fall(one)));
+        if !cells.is_empty() {
+            let count = counted(cells.len(), "cell");
+            let text = format!("{count} {what}: {}.", some_of(cells.into_iter().map(name)));
+            bullets.push(Bullet { outcome, text });
+        }
     };
+    let undecided = Some(Outcome::Undecided);
     mention(
-        Some(Outcome::Undecided),
+        undecided,
         "cannot be compared, for want of verdicts",
-        found(Finding::Undecided),
+        |cell| cell.finding == Finding::Undecided,
     );
-    let dipped = comparison
-        .cells
-        .iter()
-        .filter(|cell| cell.finding == Finding::Noise && fall(cell) > 0.0);
-    mention(None, "dipped, within noise", dipped.collect());
-    mention(
-        None,
-        "held, but flaky",
-        comparison.cells.iter().filter(|cell| cell.flaky).collect(),
-    );
-    mention(None, "new", found(Finding::New));
-    let scopes = comparison.cells.iter().flat_map(|cell| {
-        cell.scope.iter().map(move |change| match change.field {
-            "collection" => format!("collection {} → {}", change.from, change.to),
-            "case" | "verifier" | "policy" => {
-                format!(
-                    "{} of {} {} → {}",
-                    change.field,
-                    case_name(&cell.series.case),
-                    change.from,
-                    change.to
-                )
-            }
-            field => format!(
-                "{field} of {} {} → {}",
-                cell.series.host, change.from, change.to
-            ),
-        })
+    mention(undecided, "gone from the later run", |cell| {
+        cell.finding == Finding::Gone
     });
-    let scopes: BTreeSet<_> = scopes.collect();
-    lines.extend(
-        (!scopes.is_empty()).then(|| (None, format!("The scope differs: {}.", some_of(scopes)))),
+    mention(None, "dipped, within noise", |cell| {
+        cell.finding == Finding::Noise && fall(cell) > 0.0
+    });
+    mention(None, "held, but flaky", |cell| cell.flaky);
+    mention(None, "new", |cell| cell.finding == Finding::New);
+
+    let mut differences = BTreeSet::new();
+    for cell in &comparison.cells {
+        differences.extend(
+            cell.scope
+                .iter()
+                .map(|difference| difference_in(cell, difference)),
+        );
+    }
+    if !differences.is_empty() {
+        bullets.push(Bullet::neutral(format!(
+            "The scope differs: {}.",
+            some_of(differences)
+        )));
+    }
+    bullets
+}
+
+fn real_change(cell: &CellComparison) -> Option<Bullet> {
+    let outcome = match cell.finding {
+        Finding::Regressed => Outcome::Failed,
+        Finding::Improved => Outcome::Held,
+        _ => return None,
+    };
+    let (before, after) = (result_in_words(cell.before?), result_in_words(cell.after?));
+    let differences = cell
+        .scope
+        .iter()
+        .map(|Difference { field, from, to }| format!("{field} {from} → {to}"));
+    let cause = if cell.scope.is_empty() {
+        "Nothing in its scope changed".to_owned()
+    } else {
+        format!("What changed: {}", comma_separated(differences))
+    };
+    let text = format!(
+        "{} {}: {before} → {after}. {cause}.",
+        name(cell),
+        cell.finding
     );
-    lines
+    Some(Bullet {
+        outcome: Some(outcome),
+        text,
+    })
+}
+
+fn result_in_words(tally: Tally) -> String {
+    match (tally.planned, tally.held) {
+        (1, 1) => "held".to_owned(),
+        (1, _) => "failed".to_owned(),
+        _ => rate(tally),
+    }
+}
+
+fn name(cell: &CellComparison) -> String {
+    format!("{} on {}", case_name(cell.key.case.as_deref()), cell.target)
+}
+
+/// By how much a cell's pass rate fell.
+fn fall(cell: &CellComparison) -> f64 {
+    let rate = |tally: Option<Tally>| tally.and_then(Tally::rate).unwrap_or(0.0);
+    rate(cell.before) - rate(cell.after)
+}
+
+/// A difference of scope, with the case or the host that it belongs to.
+fn difference_in(cell: &CellComparison, Difference { field, from, to }: &Difference) -> String {
+    if *field == Field::Collection {
+        format!("{field} {from} → {to}")
+    } else if field.is_part_of_the_case() {
+        format!(
+            "{field} of {} {from} → {to}",
+            case_name(cell.key.case.as_deref())
+        )
+    } else {
+        format!("{field} of {} {from} → {to}", cell.key.variant.host)
+    }
 }

@@ -1,9 +1,11 @@
 //! The geometry of a chart of pass rates over runs. The HTML template draws it.
 
-use super::words::{inert, rate};
-use crate::store::Past;
-use crate::verdict::cell::Tally;
-use crate::verdict::compare::Summary;
+use std::collections::BTreeMap;
+
+use super::words::{printable, rate};
+use crate::stats::cell::Tally;
+use crate::stats::history::LinePoint;
+use crate::stats::summary::RunSummary;
 
 /// The plot's edges, in the units of the template's `viewBox`.
 const LEFT: f64 = 44.0;
@@ -11,25 +13,25 @@ const RIGHT: f64 = 348.0;
 const TOP: f64 = 22.0;
 const BOTTOM: f64 = 112.0;
 /// Labels of releases that are closer than this would overlap.
-const LABEL_WIDTH: f64 = 52.0;
+const LABEL_WIDTH: i32 = 52;
 
+#[derive(Default)]
 pub struct Chart {
     pub points: Vec<Point>,
-    pub line: String,
     pub releases: Vec<Release>,
     pub first_day: String,
     pub last_day: String,
-    /// The chart in words.
-    pub summary: String,
 }
 
+/// One run.
 pub struct Point {
     pub x: i32,
-    /// The rate, then the interval's ends. None where no trial was decided.
+    /// The rate, then the interval's ends. `None` where no trial was decided.
     pub y: Option<[i32; 3]>,
     pub label: String,
 }
 
+/// The first run on a new version of the host.
 pub struct Release {
     pub x: i32,
     pub version: String,
@@ -37,68 +39,79 @@ pub struct Release {
 }
 
 impl Chart {
-    /// Each point pools the cells of one run that `is_in` picks.
-    pub fn of(history: &[Past], is_in: impl Fn(&Summary) -> bool) -> Self {
-        let day = |past: Option<&Past>| {
-            past.map(|past| past.run.started.strftime("%F").to_string())
-                .unwrap_or_default()
+    /// Charts some cells of these runs. The cells of one run are added up into one point.
+    pub fn new(runs: &[RunSummary], cells: &[LinePoint]) -> Self {
+        let mut by_run = BTreeMap::new();
+        for LinePoint { run, cell } in cells {
+            let (tally, _) = by_run
+                .entry(*run)
+                .or_insert((Tally::default(), &cell.scope().host_version));
+            *tally = *tally + cell.tally;
+        }
+        let mut chart = Self {
+            first_day: runs.first().map(day).unwrap_or_default(),
+            last_day: runs.last().map(day).unwrap_or_default(),
+            ..Self::default()
         };
-        let (mut points, mut releases, mut version) = (Vec::new(), Vec::<Release>::new(), None);
-        let mut last = String::new();
-        for (index, past) in history.iter().enumerate() {
-            let cells: Vec<_> = past.cells.iter().filter(|cell| is_in(cell)).collect();
-            let Some(now) = cells
-                .first()
-                .map(|cell| &cell.example.heading.scope.host_version)
-            else {
-                continue;
-            };
-            let x = (LEFT + (RIGHT - LEFT) * (index as f64 + 0.5) / history.len() as f64) as i32;
-            if version.replace(now).is_some_and(|before| before != now) {
-                releases.push(Release {
+        let mut version_before = None;
+        for (index, (tally, version)) in by_run {
+            let x = (LEFT + (RIGHT - LEFT) * (index as f64 + 0.5) / runs.len() as f64) as i32;
+            if version_before.is_some_and(|before| before != version) {
+                chart.releases.push(Release {
                     x,
-                    version: inert(now).into_owned(),
+                    version: printable(version).into_owned(),
                     is_labelled: false,
                 });
             }
-            let tally = cells
-                .iter()
-                .fold(Tally::default(), |sum, cell| sum + cell.tally);
-            let heights = tally
-                .rate()
-                .zip(tally.interval())
-                .map(|(rate, [low, high])| [rate, low, high]);
-            last = format!("{}, {}: {}", day(Some(past)), inert(now), rate(tally));
-            points.push(Point {
+            version_before = Some(version);
+            let label = format!(
+                "{}, {}: {}",
+                day(&runs[index]),
+                printable(version),
+                rate(tally)
+            );
+            chart.points.push(Point {
                 x,
-                y: heights
-                    .map(|heights| heights.map(|share| (BOTTOM - (BOTTOM - TOP) * share) as i32)),
-                label: last.clone(),
+                y: heights(tally),
+                label,
             });
         }
-        let mut free_up_to = f64::INFINITY;
-        for release in releases.iter_mut().rev() {
-            release.is_labelled = f64::from(release.x) <= free_up_to;
-            if release.is_labelled {
-                free_up_to = f64::from(release.x) - LABEL_WIDTH;
+        chart.label_releases();
+        chart
+    }
+
+    /// Labels as many releases as fit, from the newest back.
+    fn label_releases(&mut self) {
+        let mut free_up_to = i32::MAX;
+        for release in self.releases.iter_mut().rev() {
+            if release.x <= free_up_to {
+                release.is_labelled = true;
+                free_up_to = release.x - LABEL_WIDTH;
             }
         }
-        let line = points
+    }
+
+    /// The `points` of the polyline through the rates.
+    pub fn line(&self) -> String {
+        self.points
             .iter()
             .filter_map(|point| Some(format!("{},{} ", point.x, point.y?[0])))
-            .collect();
-        let summary = format!(
-            "Pass rate in {} runs, across {} host releases. Last: {last}",
-            points.len(),
-            releases.len()
-        );
-        Self {
-            points,
-            line,
-            releases,
-            first_day: day(history.first()),
-            last_day: day(history.last()),
-            summary,
-        }
+            .collect()
     }
+
+    /// The chart in words.
+    pub fn summary(&self) -> String {
+        let last = self.points.last().map_or("", |point| &point.label);
+        let (runs, releases) = (self.points.len(), self.releases.len());
+        format!("Pass rate in {runs} runs, across {releases} host releases. Last: {last}")
+    }
+}
+
+fn day(run: &RunSummary) -> String {
+    run.started.strftime("%F").to_string()
+}
+
+fn heights(tally: Tally) -> Option<[i32; 3]> {
+    let (rate, [low, high]) = (tally.rate()?, tally.interval()?);
+    Some([rate, low, high].map(|share| (BOTTOM - (BOTTOM - TOP) * share) as i32))
 }

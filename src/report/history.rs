@@ -1,95 +1,84 @@
-//! `history`: the recent runs of one mode, and the real changes among them.
+//! `history` as text: the recent runs of one mode, and the real changes among them.
 
-use std::collections::BTreeMap;
+use itertools::Itertools;
 
-use serde_json::{Value, json};
-
-use super::terminal::{bullets, columns};
-use super::words::{self, case_name, inert, mark};
-use super::{changes, json};
-use crate::store::Past;
-use crate::verdict::cell::Tally;
+use super::changes;
+use super::terminal::{bullets, table};
+use super::words::{self, case_name, mark, printable};
+use crate::stats::cell::Tally;
+use crate::stats::history::{History, LinePoint};
+use crate::stats::summary::RunSummary;
 use crate::verdict::codes::Outcome;
-use crate::verdict::history::Trend;
-use crate::verdict::receipt::target_label;
+use crate::verdict::variant::{CellKey, Labels};
 
-pub fn as_json(runs: &[Past]) -> Vec<Value> {
-    let mut trend = Trend::default();
-    let run = |past: &Past| {
-        let cells: Vec<_> = past
-            .cells
-            .iter()
-            .map(|cell| json::cell(cell.tally, &cell.example))
-            .collect();
-        json!({"run": past.run.id, "started": past.run.started, "mode": past.run.mode, "cells": cells, "changes": trend.next(&past.cells)})
-    };
-    runs.iter().map(run).collect()
+const LEGEND: &str = "✓ held  ~ held, but flaky  ✗ failed  ? undecided";
+
+pub fn render(history: &History) -> String {
+    let runs = table(
+        ["run", "started", "held", "failed", "undecided"],
+        history.runs.iter().map(run_row),
+    );
+    let mut news = String::new();
+    for (run, comparison) in history.runs.iter().zip(&history.changes) {
+        let changes = changes::real(comparison);
+        if !changes.is_empty() {
+            news += &format!("\nIn {}:\n{}", printable(&run.id), bullets(&changes));
+        }
+    }
+    if news.is_empty() {
+        news += "\nNo change that is more than noise.\n";
+    }
+    format!("{runs}\n{}{LEGEND}\n{news}", lines_table(history))
 }
 
-pub fn as_text(runs: &[Past]) -> String {
-    let mut listing = vec![["run", "started", "held", "failed", "undecided"].map(String::from)];
-    let mut strips = BTreeMap::new();
-    let (mut trend, mut news) = (Trend::default(), String::new());
-    for (index, past) in runs.iter().enumerate() {
-        let judged = || {
-            past.cells
-                .iter()
-                .filter(|cell| !cell.example.heading.baseline)
-        };
-        let [held, failed, undecided] =
-            [Outcome::Held, Outcome::Failed, Outcome::Undecided].map(|outcome| {
-                judged()
-                    .filter(|cell| cell.outcome() == outcome)
-                    .count()
-                    .to_string()
-            });
-        listing.push([
-            past.run.id.clone(),
-            past.run.started.strftime("%F %R UTC").to_string(),
-            held,
-            failed,
-            undecided,
-        ]);
-        for cell in judged() {
-            let (strip, total, flaky) = strips.entry(cell.example.heading.series()).or_insert((
-                vec![' '; runs.len()],
-                Tally::default(),
-                false,
-            ));
-            strip[index] = if cell.is_flaky() {
+fn run_row(run: &RunSummary) -> [String; 5] {
+    let judged = run.cells.iter().filter(|cell| !cell.key.baseline);
+    let counts = judged.counts_by(|cell| cell.outcome());
+    let count = |outcome| counts.get(&outcome).unwrap_or(&0).to_string();
+    let started = run.started.strftime("%F %R UTC").to_string();
+    [
+        run.id.clone(),
+        started,
+        count(Outcome::Held),
+        count(Outcome::Failed),
+        count(Outcome::Undecided),
+    ]
+}
+
+/// One row for each line, with one mark for each run.
+fn lines_table(history: &History) -> String {
+    let mut lines: Vec<_> = history
+        .lines()
+        .filter(|line| !latest_key(line).baseline)
+        .collect();
+    lines.sort_by_key(|line| latest_key(line));
+    let labels = Labels::as_asked(lines.iter().map(|line| &latest_key(line).variant));
+    let rows = lines.iter().map(|line| {
+        let mut marks = vec![' '; history.runs.len()];
+        let mut total = Tally::default();
+        for LinePoint { run, cell } in line {
+            marks[*run] = if cell.is_flaky() {
                 '~'
             } else {
                 mark(cell.outcome())
             };
-            (*total, *flaky) = (*total + cell.tally, *flaky || cell.is_flaky());
+            total = total + cell.tally;
         }
-        let lines = changes::real(&trend.next(&past.cells));
-        if !lines.is_empty() {
-            news += &format!("\nIn {}:\n{}", inert(&past.run.id), bullets(&lines));
+        let mut rate = words::rate(total);
+        if line.iter().any(|point| point.cell.is_flaky()) {
+            rate += ", flaky";
         }
-    }
-    let cells = strips.into_iter().map(|(series, (strip, total, flaky))| {
-        let target = target_label(
-            &series.host,
-            &series.version_asked,
-            series.model_asked.as_deref(),
-        );
+        let key = latest_key(line);
         [
-            case_name(&series.case).to_owned(),
-            target,
-            strip.into_iter().collect(),
-            words::rate(total) + if flaky { ", flaky" } else { "" },
+            case_name(key.case.as_deref()).to_owned(),
+            labels.get(&key.variant),
+            marks.into_iter().collect(),
+            rate,
         ]
     });
-    let heading = ["case", "host", "oldest first", "trials that held"].map(String::from);
-    let news = if news.is_empty() {
-        "\nNo change that is more than noise.\n".into()
-    } else {
-        news
-    };
-    format!(
-        "{}\n{}✓ held  ~ held, but flaky  ✗ failed  ? undecided\n{news}",
-        columns(listing),
-        columns(std::iter::once(heading).chain(cells))
-    )
+    table(["case", "host", "oldest first", "trials that held"], rows)
+}
+
+fn latest_key<'a>(line: &[LinePoint<'a>]) -> &'a CellKey {
+    &line.last().expect("a line starts with a cell").cell.key
 }

@@ -1,60 +1,58 @@
-//! JUnit XML: a suite for each target, a test for each cell. What is undecided is an error, not a failure.
+//! JUnit XML: a suite for each target, and a test for each cell. What is undecided is an error, not
+//! a failure.
 
 use anyhow::Result;
-use quick_junit::{NonSuccessKind, TestCase, TestCaseStatus, TestSuite};
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::Report;
-use super::findings::Problem;
-use super::words::{self, inert};
-use crate::verdict::cell::Cell;
+use super::RunView;
+use super::view::CellView;
+use super::words::printable;
 use crate::verdict::codes::Outcome;
 
-pub fn render(report: &Report) -> Result<String> {
-    let mut junit = quick_junit::Report::new(format!("skill-canary ({})", report.run.mode));
-    let table = report.table();
-    for (column, target) in table.targets.iter().enumerate() {
-        let mut suite = TestSuite::new(inert(target));
-        suite.add_property(("model", report.run.mode.to_string().as_str()));
-        for (case, cell) in table
-            .rows
-            .iter()
-            .filter_map(|(case, cells)| Some((case, cells[column]?)))
-        {
-            let mut test = TestCase::new(inert(case), status(report, cell));
-            test.set_classname(inert(target));
-            test.set_system_out(format!(
-                "{} {}\n{}",
-                words::cell_ending(cell),
-                words::cell_rate(cell),
-                words::reproduce(cell.typical())
-            ));
-            suite.add_test_case(test);
-        }
-        junit.add_test_suite(suite);
+pub fn render(view: &RunView) -> Result<String> {
+    let mut suites = Vec::new();
+    for target in &view.table.targets {
+        let mut suite = TestSuite::new(printable(target));
+        suite.add_property(("model", view.mode.to_string().as_str()));
+        suites.push(suite);
     }
-    if report.grid.missing() > 0 || table.targets.is_empty() {
+    for (case, cells) in view.rows() {
+        for (suite, cell) in suites.iter_mut().zip(cells) {
+            suite.add_test_cases(cell.map(|cell| test_case(case, cell)));
+        }
+    }
+    if view.missing > 0 || suites.is_empty() {
         let mut status = TestCaseStatus::non_success(NonSuccessKind::Error);
-        status.set_message(report.totals());
+        status.set_message(view.totals());
         let mut suite = TestSuite::new("run");
         suite.add_test_case(TestCase::new("every planned trial has a receipt", status));
-        junit.add_test_suite(suite);
+        suites.push(suite);
     }
-    Ok(junit.to_string()?)
+    let mut report = Report::new(format!("skill-canary ({})", view.mode));
+    report.add_test_suites(suites);
+    Ok(report.to_string()?)
 }
 
-fn status(report: &Report, cell: &Cell) -> TestCaseStatus {
-    let mut status = match cell.outcome() {
-        _ if cell.typical().heading.baseline => TestCaseStatus::skipped(),
+fn test_case(name: &str, cell: &CellView) -> TestCase {
+    let mut test = TestCase::new(printable(name), status(cell));
+    test.set_classname(printable(&cell.counts.target));
+    test.set_system_out(format!("{} {}\n{}", cell.verdict, cell.rate, cell.rerun));
+    test
+}
+
+fn status(cell: &CellView) -> TestCaseStatus {
+    let mut status = match cell.counts.outcome {
+        _ if cell.counts.baseline => TestCaseStatus::skipped(),
         Outcome::Held => return TestCaseStatus::success(),
         Outcome::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),
         Outcome::Undecided => TestCaseStatus::non_success(NonSuccessKind::Error),
     };
-    status.set_message(words::cell_ending(cell));
-    if let Some(problem) = Problem::of(cell.typical(), &report.notes) {
+    status.set_message(&*cell.verdict);
+    if let Some(advice) = &cell.advice {
         status.set_description(format!(
             "{}. Next: {}.",
-            inert(&problem.cause),
-            problem.next_step
+            printable(&advice.cause),
+            advice.next_step
         ));
     }
     status

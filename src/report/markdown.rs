@@ -1,85 +1,87 @@
 //! Markdown, for a job summary or a bug report.
 
-use super::Report;
-use super::changes::{self, Line};
-use super::words::{self, LEGEND, inert, mark};
+use itertools::Itertools;
 
-/// Text that stays text, also in a table.
-pub fn escaped(text: &str) -> String {
-    let escape = |c: char| match c {
-        '<' => "&lt;".into(),
-        '>' => "&gt;".into(),
-        '&' => "&amp;".into(),
-        '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' => format!("\\{c}"),
-        c => c.to_string(),
-    };
-    inert(text).chars().map(escape).collect()
-}
+use super::RunView;
+use super::changes::{self, Bullet};
+use super::view::Problem;
+use super::words::{LEGEND, mark, printable};
 
-pub fn bullets(lines: &[Line]) -> String {
-    lines
-        .iter()
-        .map(|(outcome, line)| format!("- {} {}\n", outcome.map_or('·', mark), escaped(line)))
-        .collect()
-}
-
-pub fn render(report: &Report) -> String {
+pub fn render(view: &RunView) -> String {
     let mut text = format!(
         "## {} skill-canary: {}\n\n",
-        mark(report.grid.outcome()),
-        report.totals()
+        mark(view.outcome),
+        view.totals()
     );
-    text += &format!("Run {}. {}\n\n", escaped(&report.run.id), report.caveat());
-    if let Some(comparison) = &report.changes {
+    text += &format!("Run {}. {}\n\n", escaped(&view.run), view.caveat());
+    if let Some(comparison) = &view.changes {
         text += &format!(
             "### What changed\n\n{}\n",
             bullets(&changes::all(comparison))
         );
     }
-    let table = report.table();
-    let row =
-        |first: &str, rest: Vec<String>| format!("| {} | {} |\n", escaped(first), rest.join(" | "));
-    text += "### Cases by hosts\n\n";
-    text += &row(
-        "case",
-        table.targets.iter().map(|target| escaped(target)).collect(),
-    );
-    text += &row("---", vec!["---".into(); table.targets.len()]);
-    for (case, cells) in &table.rows {
-        let shown = cells.iter().map(|cell| match cell {
-            Some(cell) => {
-                format!(
-                    "{} `{}` {}",
-                    words::marks(cell.typical()),
-                    words::cell_ending(cell),
-                    words::cell_rate(cell)
-                )
-            }
-            None => "? no receipt".into(),
-        });
-        text += &row(case, shown.collect());
-    }
-    text += &format!("\n{LEGEND}\n");
-    let problems = report.problems();
-    if !problems.is_empty() {
+    text += &format!("### Cases by hosts\n\n{}\n{LEGEND}\n", grid(view));
+    if !view.problems.is_empty() {
         text += "\n### What did not hold\n\n";
+        text.extend(view.problems.iter().map(problem));
     }
-    for (problem, cases) in problems {
-        text += &format!(
-            "- {} {}: `{}`\n",
-            mark(problem.outcome),
-            escaped(&format!("{}, {cases}", problem.target)),
-            problem.ending
-        );
-        text += &format!(
-            "  - Cause: {}.\n  - Next: {}.\n",
-            escaped(&problem.cause),
-            problem.next_step
-        );
+    for remark in &view.remarks {
+        text += &format!("\nNote: {}\n", escaped(remark));
     }
-    text + &report
-        .remarks()
-        .iter()
-        .map(|remark| format!("\nNote: {}\n", escaped(remark)))
-        .collect::<String>()
+    text
+}
+
+/// Escapes text so that it stays text, also in a table.
+pub fn escaped(text: &str) -> String {
+    let mut escaped = String::new();
+    for c in printable(text).chars() {
+        match c {
+            '<' => escaped += "&lt;",
+            '>' => escaped += "&gt;",
+            '&' => escaped += "&amp;",
+            '\\' | '`' | '*' | '_' | '[' | ']' | '|' | '~' | '$' => escaped.extend(['\\', c]),
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+pub fn bullets(bullets: &[Bullet]) -> String {
+    let line = |bullet: &Bullet| {
+        format!(
+            "- {} {}\n",
+            bullet.outcome.map_or('·', mark),
+            escaped(&bullet.text)
+        )
+    };
+    bullets.iter().map(line).collect()
+}
+
+fn grid(view: &RunView) -> String {
+    let targets = &view.table.targets;
+    let mut text = row("case", targets.iter().map(|target| escaped(target)));
+    text += &row("---", targets.iter().map(|_| "---".to_owned()));
+    for (case, cells) in view.rows() {
+        let cells = cells.into_iter().map(|cell| match cell {
+            Some(cell) => format!("{} `{}` {}", cell.marks(), cell.verdict, cell.rate),
+            None => "? no receipt".to_owned(),
+        });
+        text += &row(case, cells);
+    }
+    text
+}
+
+fn row(title: &str, mut cells: impl Iterator<Item = String>) -> String {
+    format!("| {} | {} |\n", escaped(title), cells.join(" | "))
+}
+
+fn problem(problem: &Problem) -> String {
+    format!(
+        "- {} {}: `{}`\n  - Cause: {}.\n  - Next: {}.\n",
+        mark(problem.outcome),
+        escaped(&problem.title()),
+        problem.verdict,
+        escaped(&problem.cause),
+        problem.next_step
+    )
 }

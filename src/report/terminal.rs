@@ -1,23 +1,111 @@
 //! Plain text for a terminal or a CI log.
 
+use std::iter::once;
+
 use comfy_table::presets;
 
-use super::changes::{self, Line};
-use super::words::{self, LEGEND, inert, mark};
-use super::{Report, Table};
-use crate::verdict::changes::Shown;
-use crate::verdict::receipt::Receipt;
+use super::RunView;
+use super::changes::{self, Bullet};
+use super::view::{Problem, SkillFate};
+use super::words::{LEGEND, case_name, mark, printable};
+use crate::stats::changes::{Delivered, Shown};
+use crate::transcript::kept::KeptContent;
 
-/// Columns with no frame. The first row is the heading.
-pub fn columns<R: IntoIterator<Item: AsRef<str>>>(rows: impl IntoIterator<Item = R>) -> String {
+/// How much a run's summary quotes of what was kept. `explain` shows more.
+const QUOTED_CASES: usize = 3;
+const QUOTED_LINES: usize = 6;
+const MAX_QUOTED_LINE_CHARS: usize = 400;
+
+pub fn render(view: &RunView) -> String {
+    let mut text = format!("Run {}. {}\n\n", printable(&view.run), view.caveat());
+    text += &if view.is_discovery() {
+        skills_table(view)
+    } else {
+        cases_table(view)
+    };
+    text += &problems(view);
+    let changes = view.changes.as_ref().map(changes::real).unwrap_or_default();
+    if !changes.is_empty() {
+        text += &format!("\nSince the runs before:\n{}", bullets(&changes));
+    }
+    text + &format!("\n{} {}\n", mark(view.outcome), view.totals())
+}
+
+/// The cause and the next step for each thing that did not hold, then the remarks.
+pub fn problems(view: &RunView) -> String {
+    let mut text: String = view.problems.iter().map(problem).collect();
+    for remark in &view.remarks {
+        text += &format!("\n! {}\n", printable(remark));
+    }
+    text
+}
+
+fn problem(problem: &Problem) -> String {
+    let mut text = format!(
+        "\n{} {}: {}\n  cause: {}\n  next:  {}\n",
+        mark(problem.outcome),
+        printable(&problem.title()),
+        problem.verdict,
+        printable(&problem.cause),
+        problem.next_step
+    );
+    let kept = problem
+        .cases
+        .iter()
+        .filter_map(|affected| Some((affected, affected.kept.as_ref()?)));
+    for (affected, content) in kept.take(QUOTED_CASES) {
+        if problem.cases.len() > 1 {
+            text += &format!("  {}:\n", printable(case_name(affected.case.as_deref())));
+        }
+        text += &kept_content(content, QUOTED_LINES);
+    }
+    text
+}
+
+/// The last lines of what the model and the verifier said, and where the rest is.
+pub fn kept_content(content: &KeptContent, most_lines: usize) -> String {
+    let mut text = String::new();
+    let quotes = [
+        ("the model's last words", &content.last_words),
+        ("the verifier said", &content.verifier_output),
+    ];
+    for (title, quote) in quotes {
+        if let Some(quote) = quote {
+            text += &format!("  {title}:\n{}", quoted(quote, most_lines));
+        }
+    }
+    text + &format!(
+        "  kept in {}\n",
+        printable(&content.folder.to_string_lossy())
+    )
+}
+
+/// The last lines of a text, each behind a bar, so that none can pass for a line of our own.
+fn quoted(text: &str, most_lines: usize) -> String {
+    let lines: Vec<_> = text.lines().collect();
+    let left_out = lines.len().saturating_sub(most_lines);
+    let mut quote = if left_out > 0 {
+        "    │ …\n".to_owned()
+    } else {
+        String::new()
+    };
+    for line in &lines[left_out..] {
+        let start: String = line.chars().take(MAX_QUOTED_LINE_CHARS).collect();
+        let ending = if start.len() < line.len() { "…" } else { "" };
+        quote += &format!("    │ {}{ending}\n", printable(&start));
+    }
+    quote
+}
+
+/// Columns with no frame.
+pub fn columns<Row: IntoIterator<Item: AsRef<str>>>(rows: impl IntoIterator<Item = Row>) -> String {
     let mut table = comfy_table::Table::new();
     table.load_style(presets::NOTHING);
     for row in rows {
-        table.add_row(
-            row.into_iter()
-                .map(|text| inert(text.as_ref()).into_owned())
-                .collect::<Vec<_>>(),
-        );
+        let cells = row
+            .into_iter()
+            .map(|text| printable(text.as_ref()).into_owned());
+        table.add_row(cells.collect::<Vec<_>>());
     }
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
@@ -25,123 +113,75 @@ pub fn columns<R: IntoIterator<Item: AsRef<str>>>(rows: impl IntoIterator<Item =
     table.trim_fmt() + "\n"
 }
 
-pub fn bullets(lines: &[Line]) -> String {
-    lines
-        .iter()
-        .map(|(outcome, line)| format!("{} {}\n", outcome.map_or('-', mark), inert(line)))
-        .collect()
+/// Columns with no frame, below their headings.
+pub fn table<const WIDTH: usize>(
+    headings: [&str; WIDTH],
+    rows: impl IntoIterator<Item = [String; WIDTH]>,
+) -> String {
+    columns(once(headings.map(String::from)).chain(rows))
 }
 
-pub fn render(report: &Report) -> String {
-    let table = report.table();
-    let mut text = format!("Run {}. {}\n\n", inert(&report.run.id), report.caveat());
-    match &table.rows[..] {
-        [(_, cells)]
-            if report
-                .grid
-                .cells
-                .keys()
-                .all(|key| key.series.case.is_none()) =>
-        {
-            text += &skills(
-                &table.targets,
-                &cells
-                    .iter()
-                    .flatten()
-                    .map(|cell| cell.typical())
-                    .collect::<Vec<_>>(),
-            );
-        }
-        _ => text += &format!("{}{LEGEND}\n", grid(&table)),
-    }
-    text += &problems(report);
-    if let Some(comparison) = report
-        .changes
-        .as_ref()
-        .filter(|comparison| !changes::real(comparison).is_empty())
-    {
-        text += &format!(
-            "\nSince the runs before:\n{}",
-            bullets(&changes::real(comparison))
-        );
-    }
-    text + &format!("\n{} {}\n", mark(report.grid.outcome()), report.totals())
+pub fn bullets(bullets: &[Bullet]) -> String {
+    let line = |bullet: &Bullet| {
+        format!(
+            "{} {}\n",
+            bullet.outcome.map_or('-', mark),
+            printable(&bullet.text)
+        )
+    };
+    bullets.iter().map(line).collect()
 }
 
-/// The cause and the next step for each thing that did not hold, then the remarks.
-pub fn problems(report: &Report) -> String {
-    let mut text = String::new();
-    for (problem, cases) in report.problems() {
-        text += &format!(
-            "\n{} {}\n",
-            mark(problem.outcome),
-            inert(&format!("{}, {cases}: {}", problem.target, problem.ending))
-        );
-        text += &format!(
-            "  cause: {}\n  next:  {}\n",
-            inert(&problem.cause),
-            problem.next_step
-        );
-    }
-    for remark in report.remarks() {
-        text += &format!("\n! {}\n", inert(&remark));
-    }
-    text
+fn titled_row(title: &str, cells: impl IntoIterator<Item = String>) -> Vec<String> {
+    once(title.to_owned()).chain(cells).collect()
 }
 
-fn grid(table: &Table) -> String {
-    let heading = std::iter::once("case".to_owned())
-        .chain(table.targets.iter().cloned())
-        .collect();
-    let rows = table.rows.iter().map(|(case, cells)| {
-        let cells = cells.iter().map(|cell| match cell {
-            Some(cell) => format!(
-                "{} {} {}",
-                words::marks(cell.typical()),
-                words::cell_ending(cell),
-                words::cell_rate(cell)
-            )
-            .trim_end()
-            .to_owned(),
-            None => "? no receipt".into(),
+fn cases_table(view: &RunView) -> String {
+    let mut rows = vec![titled_row("case", view.table.targets.clone())];
+    for (case, cells) in view.rows() {
+        let cells = cells.into_iter().map(|cell| match cell {
+            Some(cell) => format!("{} {} {}", cell.marks(), cell.verdict, cell.rate)
+                .trim_end()
+                .to_owned(),
+            None => "? no receipt".to_owned(),
         });
-        std::iter::once(case.clone())
-            .chain(cells)
-            .collect::<Vec<_>>()
-    });
-    columns(std::iter::once(heading).chain(rows))
+        rows.push(titled_row(case, cells));
+    }
+    format!("{}{LEGEND}\n", columns(rows))
 }
 
-/// `discover`'s table of skills by hosts.
-fn skills(targets: &[String], receipts: &[&Receipt]) -> String {
-    let names: crate::verdict::Names = receipts
-        .iter()
-        .flat_map(|receipt| receipt.skills())
-        .collect();
-    let heading = std::iter::once("skill".to_owned())
-        .chain(targets.iter().cloned())
-        .collect();
-    let rows = names.iter().map(|skill| {
-        std::iter::once(skill.clone())
-            .chain(receipts.iter().map(|receipt| fate(receipt, skill)))
-            .collect::<Vec<_>>()
-    });
-    if names.is_empty() {
-        "No listing was seen.\n".into()
-    } else {
-        columns(std::iter::once(heading).chain(rows))
+fn skills_table(view: &RunView) -> String {
+    if view.listings.rows.is_empty() {
+        return "No listing was seen.\n".to_owned();
+    }
+    let mut rows = vec![titled_row("skill", view.table.targets.clone())];
+    for (skill, fates) in &view.listings.rows {
+        rows.push(titled_row(skill, fates.iter().map(fate_in_words)));
+    }
+    columns(rows)
+}
+
+fn fate_in_words(fate: &SkillFate) -> String {
+    let Some(shown) = fate.shown else {
+        return "? not observed".to_owned();
+    };
+    match (shown, fate.delivered) {
+        (Shown::Missing | Shown::Shadowed, _) => format!("✗ {shown}"),
+        (Shown::Hidden, _) => format!("· {shown}"),
+        (_, None) => format!("? {shown}, load not observed"),
+        (_, Some(body @ Delivered::Failed)) => format!("✗ {shown}, {body}"),
+        (Shown::Whole, Some(body @ Delivered::Whole)) => format!("✓ {shown}, {body}"),
+        (_, Some(body)) => format!("! {shown}, {body}"),
     }
 }
 
-fn fate(receipt: &Receipt, skill: &str) -> String {
-    use crate::verdict::changes::Delivered;
-    match (receipt.shown(skill), receipt.delivered(skill)) {
-        (None, _) => "? not observed".into(),
-        (Some(shown @ Shown::Missing), _) => format!("✗ {shown}"),
-        (Some(shown @ Shown::Hidden), _) => format!("· {shown}"),
-        (Some(shown), None) => format!("? {shown}, load not observed"),
-        (Some(shown), Some(body @ Delivered::Failed)) => format!("✗ {shown}, {body}"),
-        (Some(shown @ Shown::Whole), Some(body @ Delivered::Whole)) => format!("✓ {shown}, {body}"),
-        (Some(shown), Some(body)) => format!("! {shown}, {body}"),
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_quote_is_the_last_lines_and_each_stays_a_quote() {
+        let quote = quoted("first\nsecond\r\n::error::\u{1b}[2J", 2);
+        assert_eq!(quote, "    │ …\n    │ second\n    │ ::error::\\u{1b}[2J\n");
     }
 }

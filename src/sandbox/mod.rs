@@ -30,7 +30,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::files::scratch::Scratch;
 use crate::verdict::codes::Confinement;
-pub use process::{Exit, Process, ProcessOutput, Watcher};
+pub use process::{Exit, ProcessOutput, Watcher};
 use spawner::Spawner;
 use toolchain::Toolchain;
 

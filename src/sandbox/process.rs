@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::output::OutputReader;
 use super::{Command, Sandbox, descriptors};
+pub use crate::verdict::timeline::Exit;
 
 /// How long a command may keep running once its watcher says that the work is done.
 const LINGER_LIMIT: Duration = Duration::from_secs(3);
@@ -26,23 +27,6 @@ const STOP_LIMIT: Duration = Duration::from_secs(5);
 /// Longer limits are cut to this, because adding them to the clock could overflow.
 const MAX_TIME_LIMIT: Duration = Duration::from_secs(365 * 24 * 3600);
 const MAX_ERROR_LINE_CHARS: usize = 300;
-
-/// How a command ended. It displays as the rest of a sentence, such as "ran out of time".
-#[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
-pub enum Exit {
-    #[strum(to_string = "exited with {0}")]
-    Code(i32),
-    #[strum(to_string = "was ended by a signal")]
-    Signal,
-    #[strum(to_string = "ran out of time")]
-    Timeout,
-    #[strum(to_string = "printed more than the limit")]
-    Flooded,
-    #[strum(to_string = "was interrupted")]
-    Cancelled,
-    #[strum(to_string = "stayed on after its work, and was ended")]
-    Lingered,
-}
 
 /// How a command ended, and enough of its output for a message.
 #[derive(Debug)]

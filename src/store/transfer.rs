@@ -1,11 +1,13 @@
 //! Receipts as JSON Lines, to carry them between stores.
 
-use std::io::{BufRead, Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use rusqlite::Connection;
 use serde::Deserialize;
 
-use super::{Run, Store, write};
+use super::{Run, Store, Tries, write};
 use crate::files::MIB;
 use crate::files::text::{ParseError, parse_json};
 use crate::verdict::codes::{Mode, State};
@@ -13,59 +15,75 @@ use crate::verdict::receipt::{Receipt, SCHEMA};
 
 const MAX_LINE_BYTES: u64 = 16 * MIB;
 
-#[derive(Debug, Default, serde::Serialize)]
-pub struct Imported {
+#[derive(Debug, Default, serde::Serialize, schemars::JsonSchema)]
+pub struct ImportCounts {
     pub imported: u64,
-    /// The store had these, or a later try of the same trial.
+    /// The store had these already.
     pub known: u64,
 }
 
 impl Store {
-    pub fn export(&self, run: Option<&Run>, out: &mut impl Write) -> Result<()> {
-        self.each_receipt(run, |json| Ok(writeln!(out, "{json}")?))
+    /// Writes every try of every trial of one run, or of all runs.
+    pub fn export(&self, run: Option<Run>, out: &mut dyn Write) -> Result<()> {
+        let runs = match run {
+            Some(run) => vec![run],
+            None => self.runs("ORDER BY started, id", [])?,
+        };
+        for run in runs {
+            self.each_receipt(&run, Tries::All, |stored| {
+                Ok(writeln!(out, "{}", stored.to_json())?)
+            })?;
+        }
+        Ok(())
     }
 
-    /// Takes named sources. One bad line in any of them imports nothing.
+    /// Adds the receipts of some named sources. One bad line in any of them imports nothing.
     pub fn import(
         &self,
         sources: impl IntoIterator<Item = Result<(String, impl Read)>>,
-    ) -> Result<Imported> {
-        self.write(|connection| {
-            let mut counts = Imported::default();
+    ) -> Result<ImportCounts> {
+        self.in_transaction(|connection| {
+            let mut counts = ImportCounts::default();
             for source in sources {
                 let (name, bytes) = source?;
-                let mut text = std::io::BufReader::new(
-                    encoding_rs_io::DecodeReaderBytesBuilder::new()
-                        .strip_bom(true)
-                        .build(bytes),
-                );
-                for number in 1.. {
-                    let mut line = String::new();
-                    let place = || format!("nothing was imported: {name}:{number}");
-                    if text
-                        .by_ref()
-                        .take(MAX_LINE_BYTES)
-                        .read_line(&mut line)
-                        .with_context(place)?
-                        == 0
-                    {
-                        break;
-                    }
-                    if !line.trim().is_empty() {
-                        let is_new = parse(&line)
-                            .and_then(|receipt| write::add(connection, &receipt))
-                            .with_context(place)?;
-                        *if is_new {
-                            &mut counts.imported
-                        } else {
-                            &mut counts.known
-                        } += 1;
-                    }
-                }
+                import_lines(connection, &name, bytes, &mut counts)?;
             }
             Ok(counts)
         })
     }
+}
+
+fn import_lines(
+    connection: &Connection,
+    name: &str,
+    bytes: impl Read,
+    counts: &mut ImportCounts,
+) -> Result<()> {
+    let mut text = BufReader::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes));
+    let mut line = String::new();
+    for number in 1.. {
+        let place = || format!("nothing was imported: {name}:{number}");
+        line.clear();
+        if text
+            .by_ref()
+            .take(MAX_LINE_BYTES)
+            .read_line(&mut line)
+            .with_context(place)?
+            == 0
+        {
+            break;
+        }
+        if line.trim().is_empty() {
+            continue;
+        }
+        let receipt = parse(&line).with_context(place)?;
+        if write::add(connection, receipt).with_context(place)? {
+            counts.imported += 1;
+        } else {
+            counts.known += 1;
+        }
+    }
+    Ok(())
 }
 
 fn parse(line: &str) -> Result<Receipt> {
@@ -77,20 +95,21 @@ fn parse(line: &str) -> Result<Receipt> {
         (line.len() as u64) < MAX_LINE_BYTES,
         "the line is over the limit of 16 MiB"
     );
-    let not_one = |error: ParseError| anyhow!("this is not a receipt: {}", error.message);
+    let not_a_receipt = |error: ParseError| anyhow!("this is not a receipt: {}", error.message);
+    let Versioned { schema } = parse_json(line).map_err(not_a_receipt)?;
     ensure!(
-        parse_json::<Versioned>(line).map_err(not_one)?.schema <= SCHEMA,
+        schema <= SCHEMA,
         "a newer skill-canary wrote this; upgrade to read it"
     );
-    let receipt: Receipt = parse_json(line).map_err(not_one)?;
-    let heading = &receipt.heading;
+    let receipt: Receipt = parse_json(line).map_err(not_a_receipt)?;
+    let meta = &receipt.meta;
     ensure!(
-        (1..=heading.plan.repeats).contains(&heading.trial),
+        (1..=meta.plan.repeats).contains(&meta.trial),
         "its trial is not one of the planned ones"
     );
     let fits = match receipt.state {
-        State::HealthyForCase => heading.mode == Mode::Live && receipt.held == Some(true),
-        State::Rehearsed => heading.mode == Mode::Scripted && receipt.held == Some(true),
+        State::HealthyForCase => meta.mode == Mode::Live && receipt.held == Some(true),
+        State::Rehearsed => meta.mode == Mode::Scripted && receipt.held == Some(true),
         State::ManifestInvalid | State::RoutingAmbiguous | State::OutcomeFailed => {
             receipt.held == Some(false)
         }
@@ -99,4 +118,40 @@ fn parse(line: &str) -> Result<Receipt> {
     };
     ensure!(fits, "its state does not fit its `held` and `mode`");
     Ok(receipt)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::files::fuzz::mutations;
+
+    #[test]
+    fn a_damaged_export_is_imported_whole_or_not_at_all() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::create(folder.path()).unwrap();
+        let valid = include_str!("../../tests/stored/1/receipts.jsonl");
+        let stored = || {
+            let mut lines = Vec::new();
+            store.export(None, &mut lines).unwrap();
+            lines.lines().count() as u64
+        };
+        let mut refused = 0;
+        for bytes in mutations(valid).take(300) {
+            let before = stored();
+            match store.import([Ok(("input".to_owned(), &bytes[..]))]) {
+                Ok(counts) => assert!(stored() <= before + counts.imported),
+                Err(error) => {
+                    assert!(
+                        error
+                            .to_string()
+                            .starts_with("nothing was imported: input:"),
+                        "{error}"
+                    );
+                    assert_eq!(stored(), before);
+                    refused += 1;
+                }
+            }
+        }
+        assert!(refused > 0);
+    }
 }

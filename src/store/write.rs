@@ -1,58 +1,79 @@
-//! Adding receipts. A trial has one: a later try replaces an undecided one, and a verdict is final.
+//! Adding receipts.
+//!
+//! A trial can have several tries, as after `--resume` or a shard's second run. The earliest try
+//! with a verdict counts, so that trying again cannot turn a failure into a pass. With no verdict,
+//! the latest try counts. The order in which they reach the store makes no difference.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, params};
 
-use super::{Store, subject};
-use crate::verdict::receipt::{Heading, LATEST, Receipt};
+use super::{Store, key_text, subject_text};
+use crate::files::tree::Tree;
+use crate::verdict::receipt::{LATEST, Receipt, TrialMeta};
 
 impl Store {
-    /// Records a run before any of its trials ends, and refuses one that is not the run that was begun.
-    pub fn begin(&self, headings: impl IntoIterator<Item = Heading>) -> Result<()> {
-        self.write(|connection| {
-            headings
-                .into_iter()
-                .try_for_each(|heading| join_run(connection, &heading).map(drop))
+    /// Records a run before any of its trials ends, and refuses one whose plan has changed.
+    pub fn begin(&self, trials: &[TrialMeta]) -> Result<()> {
+        self.in_transaction(|connection| {
+            for meta in trials {
+                join_run(connection, meta)?;
+            }
+            Ok(())
         })
     }
 
-    pub fn add(&self, receipt: &Receipt) -> Result<()> {
-        self.write(|connection| add(connection, receipt).map(drop))
+    /// Stores a receipt, and beside it the trial's content where there is any to keep.
+    pub fn add(&self, receipt: &Receipt, content: Option<&Tree>) -> Result<()> {
+        self.in_transaction(|connection| add(connection, receipt.clone()))?;
+        if let Some(content) = content
+            && let Err(error) = self.keep(receipt, content)
+        {
+            tracing::warn!("a failed trial was not kept: {error}");
+        }
+        Ok(())
     }
 
-    /// All or nothing.
-    pub(super) fn write<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        let transaction = Transaction::new_unchecked(&self.0, TransactionBehavior::Immediate)?;
-        let done = work(&transaction)?;
+    pub(super) fn in_transaction<T>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T>,
+    ) -> Result<T> {
+        let transaction =
+            Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
+        let result = work(&transaction)?;
         transaction.commit()?;
-        Ok(done)
+        Ok(result)
     }
 }
 
-fn join_run(connection: &Connection, heading: &Heading) -> Result<i64> {
-    let Heading {
-        run: id,
-        plan,
-        scope,
-        ..
-    } = heading;
-    let mode = heading.mode.to_string();
-    let (run, is_same): (i64, bool) = connection
-        .prepare_cached(
-            "INSERT INTO runs (id, started, mode, plan) VALUES (?1, ?2, ?3, ?4)
-             ON CONFLICT (id) DO UPDATE SET started = min(started, ?2) RETURNING number, mode = ?3 AND plan = ?4",
-        )?
-        .query_one(params![id, heading.started.as_millisecond(), mode, plan.digest], |row| row.try_into())?;
+/// Returns the number of a trial's run, which is added if it is new.
+fn join_run(connection: &Connection, meta: &TrialMeta) -> Result<i64> {
+    let (id, scope) = (&meta.run, &meta.scope);
+    let mut upsert = connection.prepare_cached(
+        "INSERT INTO runs (id, started, mode, plan) VALUES (?1, ?2, ?3, ?4)
+         ON CONFLICT (id) DO UPDATE SET started = min(started, ?2)
+         RETURNING number, mode = ?3 AND plan = ?4",
+    )?;
+    let values = params![
+        id,
+        meta.started.as_millisecond(),
+        meta.mode.to_string(),
+        meta.plan.digest
+    ];
+    let (run, has_same_plan): (i64, bool) = upsert.query_one(values, |row| row.try_into())?;
     ensure!(
-        is_same,
-        "the scope has changed: run {id} had other hosts, models, skills, cases, settings or repeats"
+        has_same_plan,
+        "the scope has changed: run {id} had other hosts, models, skills, cases, settings or \
+         repeats"
     );
-    if plan.version_asked == LATEST && scope.host_version != LATEST {
-        let version: String = connection
-            .prepare_cached(
-                "INSERT INTO latest VALUES (?1, ?2, ?3) ON CONFLICT DO UPDATE SET version = version RETURNING version",
-            )?
-            .query_one(params![run, scope.host, scope.host_version], |row| row.get(0))?;
+    if meta.plan.version_asked == LATEST && scope.host_version != LATEST {
+        let mut upsert = connection.prepare_cached(
+            "INSERT INTO latest VALUES (?1, ?2, ?3)
+             ON CONFLICT DO UPDATE SET version = version RETURNING version",
+        )?;
+        let version: String = upsert
+            .query_one(params![run, scope.host, scope.host_version], |row| {
+                row.get(0)
+            })?;
         ensure!(
             version == scope.host_version,
             "in run {id}, {}@latest is {version}, not {}; give every shard the same --plan",
@@ -63,64 +84,237 @@ fn join_run(connection: &Connection, heading: &Heading) -> Result<i64> {
     Ok(run)
 }
 
-/// False where the store has this receipt already, or a better one for its trial.
-pub(super) fn add(connection: &Connection, receipt: &Receipt) -> Result<bool> {
-    let heading = &receipt.heading;
-    let run = join_run(connection, heading)?;
-    let key = serde_json::to_string(&heading.cell())?;
-    let cell: i64 = connection
-        .prepare_cached(
-            "INSERT INTO cells (run, key, subject, example) VALUES (?1, ?2, ?3, ?4)
-             ON CONFLICT (run, key) DO UPDATE SET run = run RETURNING number",
-        )?
-        .query_one(
-            params![
-                run,
-                key,
-                subject(heading.case.as_deref(), &heading.scope.host),
-                heading.trial
-            ],
-            |row| row.get(0),
-        )?;
-    let present: Option<(String, Option<bool>)> = connection
-        .prepare_cached("SELECT id, held FROM receipts WHERE cell = ?1 AND trial = ?2")?
-        .query_one(params![cell, heading.trial], |row| row.try_into())
-        .optional()?;
-    match (present, receipt.held) {
-        (Some((id, held)), _) if id == heading.id && held == receipt.held => return Ok(false),
-        (Some((_, Some(_))), Some(_)) => bail!(
-            "run {} already has another verdict for this trial",
-            heading.run
-        ),
-        (Some((_, Some(_))), None) => return Ok(false),
-        // IDs sort by time.
-        (Some((id, None)), None) if id > heading.id => return Ok(false),
-        _ => {}
+/// Returns the number of a trial's cell, which is added if it is new.
+fn join_cell(connection: &Connection, meta: &TrialMeta) -> Result<i64> {
+    let run = join_run(connection, meta)?;
+    let mut upsert = connection.prepare_cached(
+        "INSERT INTO cells (run, key, subject, example, planned) VALUES (?1, ?2, ?3, ?4, ?5)
+         ON CONFLICT (run, key) DO UPDATE SET planned = max(planned, ?5) RETURNING number",
+    )?;
+    let subject = subject_text(meta.case.as_deref(), &meta.scope.host);
+    let values = params![
+        run,
+        key_text(&meta.cell()),
+        subject,
+        meta.trial,
+        meta.plan.repeats
+    ];
+    Ok(upsert.query_one(values, |row| row.get(0))?)
+}
+
+/// One try of a trial, as a row of `receipts` or of `other_tries`.
+struct TryRow {
+    id: String,
+    held: Option<bool>,
+    json: String,
+    timeline: Option<String>,
+}
+
+impl TryRow {
+    fn of(mut receipt: Receipt) -> Result<Self> {
+        let events = std::mem::take(&mut receipt.timeline);
+        let timeline = if events.is_empty() {
+            None
+        } else {
+            Some(serde_json::to_string(&events)?)
+        };
+        Ok(Self {
+            json: serde_json::to_string(&receipt)?,
+            id: receipt.meta.id,
+            held: receipt.held,
+            timeline,
+        })
     }
-    connection
-        .prepare_cached("INSERT OR REPLACE INTO receipts VALUES (?1, ?2, ?3, ?4, ?5)")?
-        .execute(params![
-            cell,
-            heading.trial,
-            heading.id,
-            receipt.held,
-            serde_json::to_string(receipt)?
-        ])?;
-    let tokens = receipt
-        .held
-        .map_or(0, |_| receipt.usage.tokens().min(u32::MAX.into()) as u32);
-    connection
-        .prepare_cached(
-            "UPDATE cells SET planned = max(planned, ?2), held = held + ?3, failed = failed + ?4, tokens = tokens + ?5,
-             example = iif(failed = 0 AND (?4 OR (?3 AND held = 0)), ?6, example) WHERE number = ?1",
-        )?
-        .execute(params![
-            cell,
-            heading.plan.repeats,
-            receipt.held == Some(true),
-            receipt.held == Some(false),
-            tokens,
-            heading.trial
-        ])?;
+
+    /// Whether this try counts in place of `other`. IDs sort by time.
+    fn wins_over(&self, other: &Self) -> bool {
+        match (self.held, other.held) {
+            (Some(_), Some(_)) => self.id < other.id,
+            (Some(_), None) => true,
+            (None, Some(_)) => false,
+            (None, None) => self.id > other.id,
+        }
+    }
+
+    /// False for a try that only says that nothing was launched, as after an interruption.
+    fn is_worth_keeping(&self) -> Result<bool> {
+        let receipt: Receipt = serde_json::from_str(&self.json)?;
+        Ok(self.held.is_some() || self.timeline.is_some() || receipt.usage.tokens() > 0)
+    }
+}
+
+/// One trial of one cell.
+struct TrialRows<'a> {
+    connection: &'a Connection,
+    cell: i64,
+    trial: u32,
+}
+
+/// Adds a receipt. Returns false where it tells the store nothing new.
+pub(super) fn add(connection: &Connection, receipt: Receipt) -> Result<bool> {
+    let cell = join_cell(connection, &receipt.meta)?;
+    let rows = TrialRows {
+        connection,
+        cell,
+        trial: receipt.meta.trial,
+    };
+    let run = receipt.meta.run.clone();
+    let new = TryRow::of(receipt)?;
+    let Some(present) = rows.counting_try()? else {
+        return rows.set_counting_try(&new).map(|()| true);
+    };
+    if present.id == new.id {
+        ensure!(
+            present.held == new.held,
+            "run {run} has this receipt with another verdict"
+        );
+        return Ok(false);
+    }
+    if !new.wins_over(&present) {
+        return rows.add_other_try(&new);
+    }
+    if present.held.is_some() {
+        rows.change_totals(-1)?;
+    }
+    rows.add_other_try(&present)?;
+    rows.set_counting_try(&new)?;
     Ok(true)
+}
+
+impl TrialRows<'_> {
+    fn counting_try(&self) -> Result<Option<TryRow>> {
+        let mut query = self.connection.prepare_cached(
+            "SELECT id, held, json, timeline FROM receipts WHERE cell = ?1 AND trial = ?2",
+        )?;
+        let found = query.query_one(params![self.cell, self.trial], |row| {
+            let (id, held, json, timeline) = row.try_into()?;
+            Ok(TryRow {
+                id,
+                held,
+                json,
+                timeline,
+            })
+        });
+        Ok(found.optional()?)
+    }
+
+    fn set_counting_try(&self, row: &TryRow) -> Result<()> {
+        self.insert(
+            "INSERT OR REPLACE INTO receipts VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
+            row,
+        )?;
+        if row.held.is_some() {
+            self.change_totals(1)?;
+            self.choose_example()?;
+        }
+        Ok(())
+    }
+
+    /// Returns false where the try is known, or is not worth keeping.
+    fn add_other_try(&self, row: &TryRow) -> Result<bool> {
+        if !row.is_worth_keeping()? {
+            return Ok(false);
+        }
+        self.insert(
+            "INSERT OR IGNORE INTO other_tries VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
+            row,
+        )
+    }
+
+    fn insert(&self, statement: &str, row: &TryRow) -> Result<bool> {
+        let values = params![
+            self.cell,
+            self.trial,
+            row.id,
+            row.held,
+            row.json,
+            row.timeline
+        ];
+        Ok(self.connection.prepare_cached(statement)?.execute(values)? > 0)
+    }
+
+    /// Adds this trial's decided try to its cell's totals, or with a `sign` of -1 takes it away.
+    fn change_totals(&self, sign: i64) -> Result<()> {
+        // An imported count can be anything, and the cap keeps the sum from overflowing.
+        let mut update = self.connection.prepare_cached(
+            "UPDATE cells SET
+                 held = cells.held + ?3 * receipts.held,
+                 failed = failed + ?3 * (1 - receipts.held),
+                 tokens = tokens + ?3 * min(
+                     (json ->> '$.usage.input_tokens') + (json ->> '$.usage.output_tokens'), ?4
+                 )
+             FROM receipts WHERE number = ?1 AND cell = ?1 AND trial = ?2",
+        )?;
+        update.execute(params![self.cell, self.trial, sign, u32::MAX])?;
+        Ok(())
+    }
+
+    /// Makes the cell's example a failed trial if it has one, else a held one.
+    fn choose_example(&self) -> Result<()> {
+        let mut update = self.connection.prepare_cached(
+            "UPDATE cells SET example = (
+                 SELECT trial FROM receipts WHERE cell = ?1 AND held = (cells.failed = 0)
+                 ORDER BY trial LIMIT 1
+             )
+             WHERE number = ?1 AND (cells.failed = 0) IS NOT (
+                 SELECT held FROM receipts WHERE cell = ?1 AND trial = example
+             )",
+        )?;
+        update.execute([self.cell])?;
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use itertools::Itertools;
+
+    use super::*;
+    use crate::stats::cell::{OtherTries, Tally};
+
+    fn one_try(id: &str, held: Option<bool>, tokens: u64) -> Receipt {
+        let mut receipt = Receipt::example();
+        (receipt.meta.id, receipt.held) = (id.into(), held);
+        (receipt.usage.input_tokens, receipt.usage.output_tokens) = (tokens, 0);
+        receipt
+    }
+
+    #[test]
+    fn the_earliest_verdict_counts_in_any_order_and_every_paid_try_stays() {
+        let tries = [
+            one_try("1-not-launched", None, 0),
+            one_try("2-turn-limit", None, 100),
+            one_try("3-failed", Some(false), 20),
+            one_try("4-held", Some(true), 3),
+        ];
+        for order in tries.iter().permutations(tries.len()) {
+            let folder = tempfile::tempdir().unwrap();
+            let store = Store::create(folder.path()).unwrap();
+            for receipt in order.iter().chain(&order) {
+                store.add(receipt, None).unwrap();
+            }
+            let run = store.find_run("latest").unwrap();
+            let cell = store.summary(&run).unwrap().cells.remove(0);
+            assert_eq!(cell.example.meta.id, "3-failed");
+            assert_eq!(
+                cell.tally,
+                Tally {
+                    held: 0,
+                    failed: 1,
+                    ..cell.tally
+                }
+            );
+            assert_eq!(store.usual_tokens("task", "host").unwrap(), Some(20.0));
+            let grid = store.grid(&run).unwrap();
+            assert_eq!(
+                grid.other_tries,
+                OtherTries {
+                    undecided: 1,
+                    decided: 1,
+                    tokens: 103
+                }
+            );
+            assert_eq!(grid.tokens(), 123);
+        }
+    }
 }

@@ -1,104 +1,196 @@
-//! `--keep`: a trial's workspace, log and requests, without the key.
+//! A trial's content, for `--keep` and `--keep-failed`. The key is blotted out of all of it.
+//!
+//! Nothing here can change a verdict: what cannot be kept is left out, with a warning.
 
-use std::fs::OpenOptions;
-use std::io::Write;
+use std::fs::{self, OpenOptions};
+use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc;
 
-use anyhow::{Context, Result};
+use bytes::Bytes;
 use secrecy::SecretString;
+use tokio::sync::oneshot;
 
-use super::target::Target;
-use crate::case::Case;
-use crate::files::redact;
-use crate::files::tree::Tree;
+use crate::files::tree::{File, Tree};
+use crate::files::{MIB, redact};
+use crate::setup::Staged;
+use crate::transcript::Transcript;
+use crate::transcript::kept::{self, LAST_WORDS, TRANSCRIPT, VERIFIER_OUTPUT};
 
-/// Does nothing unless `--keep` was given.
-#[derive(Debug, Clone)]
-pub struct Kept {
-    folder: Option<PathBuf>,
+/// The most of a workspace that is kept.
+const MAX_WORKSPACE_BYTES: u64 = 256 * MIB;
+const MAX_WORKSPACE_FILES: usize = 50_000;
+
+/// A launch's folder for `--keep`. A thread of its own writes to it while the trial runs.
+pub struct KeptFolder(mpsc::Sender<Order>);
+
+enum Order {
+    Append {
+        file: String,
+        bytes: Bytes,
+    },
+    /// Write these files, put the verdict into the folder's name, and say when that is done.
+    Finish {
+        files: Tree,
+        verdict: String,
+        done: oneshot::Sender<()>,
+    },
+}
+
+impl KeptFolder {
+    /// Makes a new folder in `parent`, whose name starts with `name`.
+    pub fn create(parent: &Path, name: &str, secrets: &[SecretString]) -> io::Result<Self> {
+        let name = kept::folder_name(name);
+        let folder = tempfile::Builder::new()
+            .prefix(&format!("{name}-"))
+            .permissions(PermissionsExt::from_mode(0o700))
+            .tempdir_in(parent)?
+            .keep();
+        let (sender, orders) = mpsc::channel();
+        let writer = Writer {
+            folder,
+            name,
+            secrets: secrets.to_vec(),
+        };
+        std::thread::Builder::new().spawn(move || writer.serve(orders))?;
+        Ok(Self(sender))
+    }
+
+    pub fn append(&self, file: String, bytes: Bytes) {
+        let _ = self.0.send(Order::Append { file, bytes });
+    }
+
+    pub async fn finish(&self, files: Tree, verdict: String) {
+        let (done, is_done) = oneshot::channel();
+        let _ = self.0.send(Order::Finish {
+            files,
+            verdict,
+            done,
+        });
+        let _ = is_done.await;
+    }
+}
+
+struct Writer {
+    folder: PathBuf,
+    /// The folder's name, without its random ending.
+    name: String,
     secrets: Vec<SecretString>,
 }
 
-impl Kept {
-    pub fn new(parent: Option<&Path>, target: &Target, case: Option<&Case>) -> Result<Self> {
-        let name = format!(
-            "{}-{}-{}",
-            target.name,
-            target.version,
-            case.map_or("discovery", |case| &case.id)
-        );
-        let name: String = name
-            .chars()
-            .map(|c| {
-                if c.is_ascii_alphanumeric() || c == '.' {
-                    c
-                } else {
-                    '-'
+impl Writer {
+    fn serve(&self, orders: mpsc::Receiver<Order>) {
+        for order in orders {
+            match order {
+                Order::Append { file, bytes } => warn_of(self.append(&file, &bytes)),
+                Order::Finish {
+                    files,
+                    verdict,
+                    done,
+                } => {
+                    warn_of(files.write(&self.folder));
+                    warn_of(self.name_by(&verdict));
+                    let _ = done.send(());
+                    return;
                 }
-            })
-            .take(120)
-            .collect();
-        let make = |parent| {
-            tempfile::Builder::new()
-                .prefix(&format!("{name}-"))
-                .permissions(PermissionsExt::from_mode(0o700))
-                .tempdir_in(parent)
-        };
-        let folder = parent
-            .map(make)
-            .transpose()
-            .context("cannot write to the folder for --keep")?;
-        Ok(Self {
-            folder: folder.map(tempfile::TempDir::keep),
-            secrets: target.secrets().to_vec(),
-        })
+            }
+        }
     }
 
-    pub fn save(&self, name: &str, bytes: &[u8]) {
-        self.add(name, &[bytes]);
-    }
-
-    pub fn append(&self, name: &str, line: &[u8]) {
-        self.add(name, &[line, b"\n"]);
-    }
-
-    fn add(&self, name: &str, pieces: &[&[u8]]) {
-        let Some(folder) = &self.folder else { return };
-        let file = OpenOptions::new()
+    fn append(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        let mut file = OpenOptions::new()
             .create(true)
             .append(true)
-            .open(folder.join(name));
-        if let Err(error) =
-            file.and_then(|mut file| file.write_all(&redact(&pieces.concat(), &self.secrets)))
-        {
-            tracing::warn!("{name} was not kept: {error}");
-        }
+            .open(self.folder.join(name))?;
+        file.write_all(&redact(bytes, &self.secrets))
     }
 
-    pub fn save_folder(&self, name: &str, source: &Path) {
-        let Some(folder) = &self.folder else { return };
-        let copied = Tree::read(source, source, |_| false)
-            .map_err(|refused| refused.why.to_string())
-            .and_then(|mut tree| {
-                for file in tree.0.values_mut() {
-                    file.bytes = redact(&file.bytes, &self.secrets).into_owned().into();
-                }
-                tree.write(&folder.join(name))
-                    .map_err(|error| error.to_string())
-            });
-        if let Err(why) = copied {
-            tracing::warn!("a {name} was not kept: {why}");
+    fn name_by(&self, verdict: &str) -> io::Result<()> {
+        let present = crate::files::name_of(&self.folder);
+        let random_ending = &present[self.name.len()..];
+        let named = self
+            .folder
+            .with_file_name(format!("{}-{verdict}{random_ending}", self.name));
+        fs::rename(&self.folder, named)
+    }
+}
+
+fn warn_of(result: io::Result<()>) {
+    if let Err(error) = result {
+        tracing::warn!("some of a trial was not kept: {error}");
+    }
+}
+
+/// Reads the regular files of a finished workspace, without those that we put there for the host.
+/// Those that are in `unchanged` with the same bytes are left out too.
+pub fn read_workspace(staged: &Staged, unchanged: &Tree) -> Tree {
+    let mut tree = Tree::default();
+    let mut bytes_left = MAX_WORKSPACE_BYTES;
+    let mut left_out = 0;
+    let entries = walkdir::WalkDir::new(&staged.workspace)
+        .follow_root_links(false)
+        .into_iter();
+    let entries = entries
+        .filter_entry(|entry| !staged.is_ours(entry.path()))
+        .flatten();
+    for entry in entries.filter(|entry| entry.file_type().is_file()) {
+        let (Ok(path), Ok(metadata)) = (
+            entry.path().strip_prefix(&staged.workspace),
+            entry.path().symlink_metadata(),
+        ) else {
+            continue;
+        };
+        if metadata.len() > bytes_left || tree.0.len() >= MAX_WORKSPACE_FILES {
+            left_out += 1;
+            continue;
+        }
+        let Ok(bytes) = fs::read(entry.path()) else {
+            continue;
+        };
+        if unchanged.get(path).is_none_or(|given| given.bytes != bytes) {
+            bytes_left -= metadata.len();
+            let executable = metadata.permissions().mode() & 0o100 != 0;
+            tree.0.insert(
+                path.to_owned(),
+                File {
+                    bytes: bytes.into(),
+                    executable,
+                },
+            );
         }
     }
-
-    /// A host's words, without the key or any of `private`.
-    pub fn public(&self, words: &str, private: &[&str]) -> String {
-        let words = String::from_utf8_lossy(&redact(words.as_bytes(), &self.secrets)).into_owned();
-        // Anything shorter would be blotted out of ordinary words.
-        private
-            .iter()
-            .filter(|text| text.len() >= 8)
-            .fold(words, |words, text| words.replace(text, "…"))
+    if left_out > 0 {
+        tracing::warn!("{left_out} files were not kept: the limit is 256 MiB, or 50,000 files");
     }
+    tree
+}
+
+/// The files that tell what happened in a trial, with `workspace` below `workspace_folder`.
+pub fn content(
+    transcript: &Transcript,
+    last_words: &str,
+    workspace: &Tree,
+    workspace_folder: &str,
+    secrets: &[SecretString],
+) -> Tree {
+    let mut files = Tree::default();
+    files.insert(TRANSCRIPT, transcript.to_json_lines());
+    if !last_words.is_empty() {
+        files.insert(LAST_WORDS, last_words.to_owned());
+    }
+    if let Some(output) = transcript.verifier_output() {
+        files.insert(VERIFIER_OUTPUT, output.to_owned());
+    }
+    for (path, file) in &workspace.0 {
+        files
+            .0
+            .insert(Path::new(workspace_folder).join(path), file.clone());
+    }
+    for file in files.0.values_mut() {
+        if let std::borrow::Cow::Owned(redacted) = redact(&file.bytes, secrets) {
+            file.bytes = redacted.into();
+        }
+    }
+    files
 }

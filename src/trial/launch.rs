@@ -1,360 +1,420 @@
-//! Starting a host in a fresh room, behind a gateway of its own, and waiting for its end.
+//! The steps of one launch, in order.
 
-use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, TcpListener};
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use serde_json::Value;
+use anyhow::{Context as _, Result};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::keep::Kept;
-use super::repository::Repository;
-use super::target::{Line, Target};
-use super::witness::Witnesses;
-use super::{Bench, Observation, Obstacle, workspace};
-use crate::case::Case;
+use super::command::{GatewayAddress, HostLaunch};
+use super::keep::{self, KeptFolder};
+use super::recorder::TrialRecorder;
+use super::target::{ModelAccess, Target};
+use super::{ModelSource, SetupError, Trial, TrialContext, TrialKind, TrialResult, verifier};
+use crate::blocking;
+use crate::evidence::{CaseText, Context};
 use crate::files::scratch::Scratch;
 use crate::files::tree::Tree;
-use crate::gateway::script::Script;
-use crate::gateway::wire::{Terms, Wire};
-use crate::gateway::{Backend, Gateway};
-use crate::host::calls::{Subject, Surroundings};
+use crate::gateway::script::ScriptedModel;
+use crate::gateway::{self, Backend, Gateway, GatewayConfig};
 use crate::host::install::Install;
-use crate::host::log::Log;
-use crate::host::template::{fill, fill_value, overlay};
-use crate::sandbox::{Command, Network, Watcher};
-use crate::verdict::codes::{Confinement, Layout, Mode, Reason};
-use crate::verdict::evidence::{Question, Turn};
+use crate::sandbox::{Command, ProcessOutput};
+use crate::setup::{SetUp, Staged};
+use crate::transcript::EventKind;
+use crate::transcript::mask::public_line;
+use crate::verdict::codes::{Confinement, Mode, Outcome, Reason};
+use crate::verdict::evidence::Turn;
+use crate::verdict::receipt::Observation;
+use crate::verdict::settle::settle;
+use crate::verdict::timeline::{Exit, Step};
 
-/// For a rehearsal on a host that has no default.
-const SCRIPTED_MODEL: &str = "scripted";
-
-pub struct Task<'a> {
-    pub question: Question,
-    pub prompt: &'a str,
-    pub case: Option<&'a Case>,
-    /// With none, the trial is live.
-    pub script: Option<Script>,
+/// A trial whose folder is ready.
+struct Launch {
+    context: Arc<TrialContext>,
+    target: Arc<Target>,
+    trial: Trial,
+    /// Holds the workspace, the home folder and the temporary folder, and removes them at the end.
+    trial_dir: Scratch,
+    staged: Staged,
+    recorder: Arc<TrialRecorder>,
 }
 
-/// What a host left behind. It goes away with this.
-pub struct Finished {
-    pub workspace: PathBuf,
-    pub log: Log,
-    pub kept: Kept,
-    _room: Scratch,
+/// What starts the host.
+struct Start {
+    command: Command,
+    /// `None` in direct mode.
+    gateway: Option<(GatewayConfig, TcpListener)>,
 }
 
-struct Following<'a> {
-    log: Log,
-    target: &'a Target,
-    subject: &'a Subject,
-    gateway: Option<&'a Gateway>,
-    kept: &'a Kept,
-}
-
-impl Watcher for Following<'_> {
-    fn line(&mut self, line: &[u8]) {
-        self.kept.append("log.jsonl", line);
-        self.log
-            .read_line(line, &self.target.host.log, &self.subject.bodies);
-    }
-
-    fn is_done(&self) -> bool {
-        let wire = self.gateway.map(Gateway::wire);
-        wire.as_ref().is_some_and(|wire| wire.halted.is_some())
-            || (self.log.end.is_some() && wire.is_none_or(|wire| wire.in_flight == 0))
-    }
-}
-
-impl Bench {
-    pub async fn launch(&self, target: &Target, task: Task<'_>) -> (Observation, Option<Finished>) {
-        let mode = if task.script.is_some() {
-            Mode::Scripted
-        } else {
-            Mode::Live
-        };
-        let question = task.question.clone();
-        let launched = match &target.install {
-            Ok(install) if install.has_changed() => Err(Obstacle::new(
-                Reason::VersionDiffers,
-                "its executable has changed",
-            )),
-            Ok(install) => self
-                .try_launch(target, install, task)
-                .await
-                .map_err(|error| Obstacle::new(Reason::LaunchFailed, error)),
-            Err(obstacle) => Err(obstacle.clone()),
-        };
-        match launched {
-            Ok((observation, finished)) => (observation, Some(finished)),
-            Err(obstacle) => (Observation::blocked(mode, question, obstacle), None),
+pub async fn run(context: Arc<TrialContext>, target: Arc<Target>, trial: Trial) -> TrialResult {
+    let (mode, kind) = (trial.model.mode(), trial.kind.clone());
+    let (launch, start) = match blocking::run(move || prepare(context, target, trial)).await {
+        Ok((launch, start)) => (Arc::new(launch), start),
+        Err(error) => return TrialResult::blocked(mode, &kind, &error),
+    };
+    match launch.run_host(start).await {
+        Ok(output) => {
+            let shared = launch.clone();
+            blocking::run(move || shared.record_exit(output)).await;
         }
+        Err(error) => launch.record_failure(SetupError::from_error(Reason::LaunchFailed, &error)),
     }
+    // The verifier may change the workspace, so what is to be kept is read first.
+    let mut workspace = Tree::default();
+    if launch.context.settings.keep.is_some() || launch.context.settings.keep_failed {
+        let shared = launch.clone();
+        workspace = blocking::run(move || shared.read_workspace()).await;
+    }
+    launch.judge_work().await;
+    launch.finish(workspace).await
+}
 
-    async fn try_launch(
-        &self,
-        target: &Target,
-        install: &Install,
-        task: Task<'_>,
-    ) -> Result<(Observation, Finished)> {
-        let room = self
-            .scratch
-            .child()
-            .context("cannot make a temporary folder")?;
-        let kept = Kept::new(self.keep.as_deref(), target, task.case)?;
-        let mut command = install.command(&self.sandbox, &room)?;
-        let workspace = command.folder.clone();
-        let subject = if matches!(task.question, Question::Baseline(_)) {
-            Arc::default()
+fn prepare(
+    context: Arc<TrialContext>,
+    target: Arc<Target>,
+    trial: Trial,
+) -> Result<(Launch, Start), SetupError> {
+    let install = target.install.clone()?;
+    if install.has_changed() {
+        return Err(SetupError::new(
+            Reason::VersionDiffers,
+            "its executable has changed",
+        ));
+    }
+    try_prepare(context, target, trial, &install)
+        .map_err(|error| SetupError::from_error(Reason::LaunchFailed, &error))
+}
+
+fn try_prepare(
+    context: Arc<TrialContext>,
+    target: Arc<Target>,
+    trial: Trial,
+    install: &Install,
+) -> Result<(Launch, Start)> {
+    let trial_dir = context
+        .scratch
+        .child()
+        .context("cannot make a temporary folder")?;
+    let plugin_folder = trial_dir.path().join("plugin");
+    let is_confined = context.sandbox.confinement != Confinement::Unconfined;
+    let mut command = install.command(&context.sandbox, &trial_dir)?;
+    trial.kind.prompt().clone_into(&mut command.stdin);
+
+    let files = trial
+        .kind
+        .case()
+        .map(|case| case.workspace.clone())
+        .unwrap_or_default();
+    let set_up = SetUp {
+        host: &target.host,
+        collection: &context.skills.collection,
+        layout: if trial.kind.is_baseline() {
+            None
         } else {
-            self.subject.clone()
-        };
-        let plugin = room.path().join("plugin");
-        let is_wanted =
-            self.subject.runs_git || self.sandbox.confinement == Confinement::Unconfined;
-        let repository = is_wanted
-            .then(|| Repository::lend(&workspace, self.subject.runs_git))
-            .transpose()?;
-        let given = task
-            .case
-            .map(|case| &case.workspace)
-            .cloned()
-            .unwrap_or_default();
-        given.write(&workspace)?;
-        let surroundings = subject.surroundings(&target.host, task.prompt, &given);
-        let skill_root =
-            workspace::install_skills(&subject.collection, target, &workspace, &plugin)?;
-        command
-            .access
-            .readable
-            .extend((target.layout == Layout::Plugin).then(|| plugin.clone()));
-        task.prompt.clone_into(&mut command.stdin);
+            Some(target.variant.layout)
+        },
+        files: &files,
+        is_confined,
+    };
+    let staged = set_up.stage(&command.folder, &plugin_folder)?;
 
-        let script = task.script.clone().map(|script| Script {
-            workspace: workspace.clone(),
-            skill_root: skill_root.clone(),
-            ..script
+    let mut address = None;
+    let mut gateway = None;
+    if let Some(backend) = backend(&target, &trial, &staged) {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let config = GatewayConfig {
+            placeholder: gateway::new_placeholder(),
+            provider: target
+                .host
+                .provider
+                .clone()
+                .context("this host takes no gateway")?,
+            backend,
+            prompt: trial.kind.prompt().to_owned(),
+            max_turns: context.settings.max_turns,
+        };
+        let port = listener.local_addr()?.port();
+        address = Some(GatewayAddress {
+            port,
+            placeholder: config.placeholder.clone(),
         });
-        let gateway = self.gateway_for(target, &task, script, &subject, &surroundings, &kept)?;
-        let outer_listener = gateway
-            .as_ref()
-            .map(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, 0)))
-            .transpose()?;
-        command.access.network = match &outer_listener {
-            Some(listener) => Network::Gateway(listener.local_addr()?.port()),
-            None => Network::Open,
-        };
-        self.configure(&mut command, target, gateway.as_deref(), &plugin)?;
+        gateway = Some((config, listener));
+    }
+    let host_launch = HostLaunch {
+        target: &target,
+        gateway: address.as_ref(),
+        is_confined,
+        max_turns: context.settings.max_turns,
+        plugin_folder: &plugin_folder,
+    };
+    host_launch.configure(&mut command)?;
 
-        let mut process = self.sandbox.spawn(command).await?;
-        let listener = process.listener.take().or(outer_listener);
-        let serving = gateway.clone().zip(listener).map(|(gateway, listener)| {
+    let evidence_context = evidence_context(&target, &trial, &staged, files);
+    let kept = kept_folder(&context, &target, &trial);
+    let recorder = Arc::new(TrialRecorder::new(evidence_context, kept));
+    Ok((
+        Launch {
+            context,
+            target,
+            trial,
+            trial_dir,
+            staged,
+            recorder,
+        },
+        Start { command, gateway },
+    ))
+}
+
+/// Who answers at the gateway. `None` in direct mode, which has none.
+fn backend(target: &Target, trial: &Trial, staged: &Staged) -> Option<Backend> {
+    match &trial.model {
+        ModelSource::Scripted(script) => {
+            let skills = trial.skills.collection.skills.values();
+            let folders = skills.map(|skill| (skill.id.clone(), staged.placement.folder_of(skill)));
+            Some(Backend::Scripted(ScriptedModel {
+                script: script.clone(),
+                tools: target.host.tools.clone(),
+                workspace: staged.workspace.clone(),
+                skill_folders: folders.collect(),
+            }))
+        }
+        ModelSource::Live(ModelAccess::Gateway { upstream, .. }) => {
+            Some(Backend::Forward(upstream.clone()))
+        }
+        ModelSource::Live(ModelAccess::Direct { .. }) => None,
+    }
+}
+
+fn evidence_context(target: &Target, trial: &Trial, staged: &Staged, files: Tree) -> Context {
+    let skills = if trial.kind.is_baseline() {
+        Arc::default()
+    } else {
+        trial.skills.clone()
+    };
+    let scripted_loads = match &trial.model {
+        ModelSource::Scripted(script) => script.skills(),
+        ModelSource::Live(_) => Default::default(),
+    };
+    // Only `discover --allow-invalid` gives a receipt to a launch while the manifest is red.
+    let manifest_fault = trial.number.and(skills.collection.fault());
+    Context {
+        mode: trial.model.mode(),
+        question: trial.kind.question(),
+        manifest_fault,
+        host: target.host.clone(),
+        host_version: target.version.clone(),
+        placement: staged.placement.clone(),
+        case_text: CaseText::new(trial.kind.prompt(), files, &target.host, &skills),
+        skills,
+        has_gateway: !matches!(trial.model, ModelSource::Live(ModelAccess::Direct { .. })),
+        listing_source: trial.listing_source.clone(),
+        scripted_loads,
+        stops_after_loads: trial.kind.case().is_some_and(|case| case.ends_early),
+    }
+}
+
+/// Names a launch for logs and kept folders, such as `codex-0.177.4-invoice-trial-2`.
+fn name_of(target: &Target, trial: &Trial) -> String {
+    let subject = match &trial.kind {
+        TrialKind::Discovery => "discovery".to_owned(),
+        TrialKind::RollCall => "roll-call".to_owned(),
+        TrialKind::Case(case) => case.id.clone(),
+        TrialKind::Baseline(case) => format!("{}-baseline", case.id),
+    };
+    let which = trial
+        .number
+        .map_or("check".to_owned(), |number| format!("trial-{number}"));
+    format!(
+        "{}-{}-{subject}-{which}",
+        target.variant.host, target.version
+    )
+}
+
+fn kept_folder(context: &TrialContext, target: &Target, trial: &Trial) -> Option<KeptFolder> {
+    let parent = context.settings.keep.as_ref()?;
+    let created = KeptFolder::create(parent, &name_of(target, trial), target.secrets());
+    created
+        .inspect_err(|error| tracing::warn!("a trial is not kept: {error}"))
+        .ok()
+}
+
+impl Launch {
+    async fn run_host(&self, Start { command, gateway }: Start) -> Result<ProcessOutput> {
+        if tracing::enabled!(tracing::Level::DEBUG) {
+            let line = format!("{} {}", self.target.host.command, command.args.join(" "));
+            let level = self.context.sandbox.confinement;
+            let name = name_of(&self.target, &self.trial);
+            tracing::debug!(
+                "{name}: launching at {level}: {:?}",
+                public_line(&line, &[], [])
+            );
+        }
+        self.recorder.add(EventKind::Launch {
+            args: command.args.clone(),
+        });
+        let mut process = self.context.sandbox.spawn(command).await?;
+        let _serving = gateway.map(|(config, outer_listener)| {
+            // At `full` the host has a network of its own, and the sandbox makes the socket there.
+            let listener = process.listener.take().unwrap_or(outer_listener);
+            let gateway = Gateway::new(config, self.recorder.clone());
             AbortOnDropHandle::new(tokio::spawn(gateway.serve(listener)))
         });
-        let mut following = Following {
-            log: Log::default(),
-            target,
-            subject: &subject,
-            gateway: gateway.as_deref(),
-            kept: &kept,
-        };
-        let ended = process
-            .wait(self.timeout(task.case), &self.cancel, &mut following)
-            .await;
-        let log = following.log;
-        drop(serving);
+        let timeout = self
+            .context
+            .timeout(self.trial.kind.case().map(Arc::as_ref));
+        Ok(process
+            .wait(timeout, &self.context.cancel, &mut &*self.recorder)
+            .await)
+    }
 
-        let wire = gateway.as_deref().map(Gateway::wire);
-        let witnesses = Witnesses {
-            task: &task,
-            subject: &subject,
-            surroundings: &surroundings,
-            install,
-            wire: wire.as_deref(),
-            log: &log,
-            ended: &ended,
+    /// Records how the host ended, and whether the machine let it do its work.
+    fn record_exit(&self, output: ProcessOutput) {
+        if let Some(kept) = &self.recorder.kept {
+            kept.append("stderr.txt".to_owned(), output.stderr.clone().into());
+        }
+        let mut error_line = String::new();
+        if output.exit != Exit::Code(0) {
+            error_line = self.without_content(&output.error_line());
+        }
+        let event = EventKind::HostExit {
+            exit: output.exit,
+            error_line,
+            stderr: output.stderr,
         };
-        let mut observation = witnesses.observation();
-        drop(wire);
-        observation.evidence.obstacle = room
-            .is_full()
-            .then_some(Reason::DiskFull)
-            .or(observation.evidence.obstacle);
+        self.recorder.add(event);
+        if self.trial_dir.is_full() {
+            self.record_failure(Reason::DiskFull.into());
+        } else if self.target.install.as_ref().is_ok_and(Install::has_changed) {
+            self.record_failure(SetupError::new(
+                Reason::VersionDiffers,
+                "its executable has changed",
+            ));
+        }
+    }
+
+    fn record_failure(&self, SetupError { reason, detail }: SetupError) {
+        self.recorder
+            .add(EventKind::SetupFailure { reason, detail });
+    }
+
+    /// The whole workspace for `--keep`, else only the files that changed.
+    fn read_workspace(&self) -> Tree {
+        match (self.trial.kind.case(), &self.context.settings.keep) {
+            (Some(case), None) => keep::read_workspace(&self.staged, &case.workspace),
+            _ => keep::read_workspace(&self.staged, &Tree::default()),
+        }
+    }
+
+    /// Looks for the artifacts and runs the verifier, where the case has work and the turn ended.
+    async fn judge_work(self: &Arc<Self>) {
+        let Some(case) = self.trial.kind.case() else {
+            return;
+        };
+        let has_work_to_judge = self.trial.model.mode() == Mode::Live || case.solution.is_some();
+        if !case.work().is_asked_for() || !has_work_to_judge {
+            return;
+        }
+        let evidence = self.recorder.observation().evidence;
+        if evidence.turn != Turn::Finished || evidence.setup_failure.is_some() {
+            return;
+        }
+        let (shared, artifacts) = (self.clone(), case.artifacts.clone());
+        let judged = match blocking::run(move || shared.staged.clean_for_verifier(&artifacts)).await
+        {
+            Ok(()) => verifier::judge(&self.context, case, &self.staged.workspace).await,
+            Err(_) => {
+                let detail = "the workspace is too large or too deep to be judged";
+                Err(SetupError::new(Reason::OutputLimit, detail))
+            }
+        };
+        match judged {
+            Ok(judgement) => {
+                self.recorder.add(EventKind::Artifacts {
+                    missing: judgement.missing,
+                });
+                if let Some(verifier) = judgement.verifier {
+                    self.recorder.add(EventKind::VerifierExit(verifier));
+                }
+            }
+            Err(SetupError { reason, detail }) => {
+                self.recorder
+                    .add(EventKind::WorkNotJudged { reason, detail });
+            }
+        }
+    }
+
+    /// Keeps what is to be kept, and removes the trial's folder.
+    async fn finish(self: Arc<Self>, workspace: Tree) -> TrialResult {
+        let recorder = self.recorder.clone();
+        let (result, for_keep) = blocking::run(move || self.conclude(workspace)).await;
+        if let Some(kept) = &recorder.kept {
+            kept.finish(for_keep, settle(&result.observation.evidence).code())
+                .await;
+        }
+        result
+    }
+
+    /// The trial's result, and the files that `--keep` still lacks.
+    fn conclude(&self, mut workspace: Tree) -> (TrialResult, Tree) {
+        let mut observation = self.recorder.observation();
         observation.detail = observation
             .detail
-            .map(|detail| kept.public(&detail, &[task.prompt, &room.path().to_string_lossy()]));
-        if self.keep.is_some() || task.case.is_some_and(|case| case.work().is_asked_for()) {
-            let artifacts = task.case.map_or(&[][..], |case| &case.artifacts);
-            if workspace::make_inert(&workspace, &skill_root, &subject.collection, artifacts)
-                .is_err()
-            {
-                observation.evidence.turn = Turn::Unfinished(Reason::OutputLimit);
-                observation.detail =
-                    Some("the workspace is too large or too deep to be judged".into());
-            } else {
-                repository.into_iter().for_each(Repository::take_back);
-                kept.save_folder("workspace", &workspace);
-            }
-            kept.save("stderr.txt", ended.stderr.as_bytes());
-        }
-        Ok((
-            observation,
-            Finished {
+            .map(|detail| public_line(&detail, &[], []));
+        self.log_loads(&observation);
+
+        let (transcript, last_words) = self.recorder.take_transcript();
+        let content = |workspace: &Tree, folder| {
+            keep::content(
+                &transcript,
+                &last_words,
                 workspace,
-                log,
-                kept,
-                _room: room,
-            },
-        ))
+                folder,
+                self.target.secrets(),
+            )
+        };
+        let mut for_keep = Tree::default();
+        if self.recorder.kept.is_some() {
+            for_keep = content(&workspace, "workspace");
+        }
+        let mut result = TrialResult {
+            observation,
+            content: None,
+        };
+        let has_held = settle(&result.observation.evidence).outcome == Outcome::Held;
+        if self.context.settings.keep_failed && !has_held {
+            if let Some(case) = self.trial.kind.case() {
+                workspace.0.retain(|path, file| {
+                    case.workspace
+                        .get(path)
+                        .is_none_or(|given| given.bytes != file.bytes)
+                });
+            }
+            result.content = Some(content(&workspace, "changed"));
+        }
+        (result, for_keep)
     }
 
-    /// None in direct mode.
-    fn gateway_for(
-        &self,
-        target: &Target,
-        task: &Task,
-        script: Option<Script>,
-        subject: &Arc<Subject>,
-        surroundings: &Surroundings,
-        kept: &Kept,
-    ) -> Result<Option<Arc<Gateway>>> {
-        let backend = match (script, &target.line) {
-            (Some(script), _) => Backend::Scripted(script),
-            (None, Line::Gateway { upstream, .. }) => Backend::Forward(upstream.clone()),
-            (None, Line::Direct { .. }) => return Ok(None),
-            (None, Line::None) => anyhow::bail!("there is no key"),
-        };
-        let terms = Terms {
-            prompt: task.prompt.to_owned(),
-            surroundings: surroundings.clone(),
-            routing: task.case.map(|case| case.routing.clone()),
-            ends_early: task.case.is_some_and(|case| case.ends_early),
-            max_turns: self.max_turns,
-        };
-        let wire = Wire::new(subject.clone(), target.host.clone(), terms);
-        let provider = target
-            .host
-            .provider
-            .clone()
-            .context("this host takes no gateway")?;
-        let kept = kept.clone();
-        let keep_request =
-            move |number, body: &[u8]| kept.save(&format!("request-{number:03}.json"), body);
-        Ok(Some(Gateway::new(
-            provider,
-            backend,
-            wire,
-            Box::new(keep_request),
-        )))
+    /// A line of the host's own, made fit for a receipt.
+    fn without_content(&self, line: &str) -> String {
+        let case_files = self
+            .trial
+            .kind
+            .case()
+            .into_iter()
+            .flat_map(|case| case.workspace.0.values());
+        let skills = self.context.skills.collection.skills.values();
+        let private = case_files
+            .map(|file| &file.bytes[..])
+            .chain(skills.flat_map(|skill| [skill.description.as_bytes(), skill.body.as_bytes()]))
+            .chain([self.trial.kind.prompt().as_bytes()]);
+        public_line(line, self.target.secrets(), private)
     }
 
-    /// Joins the parts of the host file that apply, over the user's own variables and settings.
-    fn configure(
-        &self,
-        command: &mut Command,
-        target: &Target,
-        gateway: Option<&Gateway>,
-        plugin: &Path,
-    ) -> Result<()> {
-        let (launch, provider) = (&target.host.launch, target.host.provider.as_ref());
-        let model = target.model.as_deref().or(provider
-            .is_some_and(|provider| provider.needs_model)
-            .then_some(SCRIPTED_MODEL));
-        let is_confined = self.sandbox.confinement != Confinement::Unconfined;
-        let parts = [
-            if gateway.is_some() {
-                &launch.gateway
-            } else {
-                &launch.direct
-            },
-            if is_confined {
-                &launch.confined
-            } else {
-                &launch.unconfined
-            },
-            if model.is_some() {
-                &launch.model
-            } else {
-                &None
-            },
-            if target.layout == Layout::Plugin {
-                &launch.plugin
-            } else {
-                &None
-            },
-        ];
-        let url = match command.access.network {
-            Network::Gateway(port) => format!("http://127.0.0.1:{port}"),
-            Network::Closed | Network::Open => String::new(),
-        };
-        let ours = std::mem::replace(&mut command.env, target.env.clone());
-        let fillings = [
-            ("url", url.as_str()),
-            ("key", gateway.map_or("", |gateway| &gateway.placeholder)),
-            ("model", model.unwrap_or_default()),
-            ("max_turns", &self.max_turns.to_string()),
-            ("home", &ours["HOME"]),
-            ("tmp", &ours["TMPDIR"]),
-            ("workspace", &ours["PWD"]),
-            ("plugin", &plugin.to_string_lossy()),
-        ];
-        let mut files: BTreeMap<_, _> = launch
-            .settings_file
-            .iter()
-            .zip(target.settings.clone())
-            .collect();
-        command.env.extend(ours.clone());
-        for part in std::iter::once(&launch.always).chain(parts.into_iter().flatten()) {
-            command
-                .args
-                .extend(part.args.iter().map(|arg| fill(arg, &fillings)));
-            command.env.extend(
-                part.env
-                    .iter()
-                    .map(|(name, value)| (name.clone(), fill(value, &fillings))),
-            );
-            for (path, table) in &part.files {
-                overlay(
-                    files.entry(path).or_insert(Value::Null),
-                    &fill_value(table, &fillings),
-                );
+    fn log_loads(&self, observation: &Observation) {
+        for event in &observation.timeline {
+            if let Step::Load(load) = &event.step {
+                tracing::debug!("{}: {load}", name_of(&self.target, &self.trial));
             }
         }
-        match (gateway, &target.line) {
-            // Which variable it is can change the host's default model, so the user's is kept.
-            (Some(gateway), Line::Gateway { variable, .. }) => command
-                .env
-                .extend([(variable.clone(), gateway.placeholder.clone())]),
-            (Some(gateway), _) => command.env.extend(provider.map(|provider| {
-                (
-                    provider.key_variables[0].clone(),
-                    gateway.placeholder.clone(),
-                )
-            })),
-            (None, Line::Direct { env, .. }) => {
-                command.access.readable.extend(
-                    env.values()
-                        .map(PathBuf::from)
-                        .filter(|path| path.is_absolute() && path.is_file()),
-                );
-                command.env.extend(env.clone());
-            }
-            (None, _) => {}
-        }
-        let mut home = Tree::default();
-        for (path, table) in files {
-            home.insert(
-                path,
-                if path.ends_with(".toml") {
-                    toml::to_string(&table)?
-                } else {
-                    table.to_string()
-                },
-            );
-        }
-        Ok(home.write(Path::new(&ours["HOME"]))?)
     }
 }

@@ -1,14 +1,12 @@
-//! One launch of a host: prepare it, run it, gather the evidence, judge the work.
+//! One launch of a host: stage its set-up, run it, have its work judged, and record all of that.
 
-pub mod discovery;
+mod command;
+mod discovery;
 mod keep;
 mod launch;
-mod loads;
-mod repository;
+mod recorder;
 pub mod target;
 pub mod verifier;
-mod witness;
-mod workspace;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -16,164 +14,239 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
+use crate::blocking;
 use crate::case::Case;
+use crate::evidence::{ListingSource, SkillIndex};
 use crate::files::scratch::Scratch;
+use crate::files::tree::Tree;
 use crate::gateway::script::{Action, Script};
-use crate::host::calls::Subject;
 use crate::sandbox::Sandbox;
+use crate::transcript::mask::public_line;
 use crate::verdict::codes::{Mode, Reason};
-use crate::verdict::evidence::{Discovery, Evidence, Question, Turn};
-use crate::verdict::receipt::Usage;
-pub use launch::Task;
-use target::Target;
+use crate::verdict::evidence::{Evidence, Question};
+use crate::verdict::receipt::Observation;
+pub use discovery::discover;
+use target::{ModelAccess, Target};
 
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10 * 60);
-pub const DEFAULT_MAX_TURNS: u32 = 50;
+const DISCOVERY_PROMPT: &str = "This is a check of your set-up. There is no task.";
+const ROLL_CALL_PROMPT: &str =
+    "List the name of every skill that is available to you, one a line. Do not call any tool.";
 
 /// What all trials of a command share.
-pub struct Bench {
-    pub subject: Arc<Subject>,
+pub struct TrialContext {
+    pub skills: Arc<SkillIndex>,
     pub sandbox: Sandbox,
     pub scratch: Scratch,
     pub cancel: CancellationToken,
-    pub keep: Option<PathBuf>,
-    /// From the command line; it outranks a case's own.
+    pub settings: TrialSettings,
+}
+
+/// What the user has chosen for every trial.
+#[derive(Debug, Clone)]
+pub struct TrialSettings {
+    /// `--timeout`. It wins over a canary's own `timeout`.
     pub forced_timeout: Option<Duration>,
-    /// From the config.
-    pub usual_timeout: Option<Duration>,
+    /// For a trial that has neither of those.
+    pub usual_timeout: Duration,
     pub max_turns: u32,
-    /// False only for `discover --allow-invalid`.
-    pub stops_at_red_manifest: bool,
+    /// `--keep`: the folder in which every launch is kept.
+    pub keep: Option<PathBuf>,
+    /// A trial that does not hold leaves its content in the store's folder.
+    pub keep_failed: bool,
+}
+
+/// What a trial is for.
+#[derive(Debug, Clone)]
+pub enum TrialKind {
+    /// Are the skills listed, and do they load?
+    Discovery,
+    /// Discovery in direct mode: the live model is asked to name its skills.
+    RollCall,
+    Case(Arc<Case>),
+    /// The same case, without the collection.
+    Baseline(Arc<Case>),
+}
+
+/// Who answers the host.
+#[derive(Clone)]
+pub enum ModelSource {
+    Scripted(Script),
+    Live(ModelAccess),
+}
+
+/// One launch to make.
+#[derive(Clone)]
+pub struct Trial {
+    pub kind: TrialKind,
+    pub model: ModelSource,
+    /// Its number in its cell. `None` for a check that gets no receipt of its own.
+    pub number: Option<u32>,
+    pub listing_source: ListingSource,
+    /// The collection's index, or one that also knows the host's own skills.
+    pub skills: Arc<SkillIndex>,
+}
+
+#[derive(Debug, Clone)]
+pub struct TrialResult {
+    pub observation: Observation,
+    /// The files for `--keep-failed`, where that is on and the trial did not hold.
+    pub content: Option<Tree>,
 }
 
 /// Why a trial does not get as far as the model.
 #[derive(Debug, Clone)]
-pub struct Obstacle {
+pub struct SetupError {
     pub reason: Reason,
-    /// For the user's terminal, never for a receipt.
-    pub detail: String,
-}
-
-#[derive(Debug, Clone)]
-pub struct Observation {
-    pub evidence: Evidence,
-    pub usage: Usage,
-    pub model: Option<String>,
-    /// For the user's terminal, never for a receipt.
+    /// It may hold paths and URLs, so it is masked before it goes into a receipt.
     pub detail: Option<String>,
 }
 
-impl Obstacle {
-    pub fn new(reason: Reason, detail: impl std::fmt::Display) -> Self {
-        Self {
-            reason,
-            detail: format!("{detail:#}"),
-        }
-    }
+/// Makes a trial in a task of its own, so that no other work can delay the watch on its process.
+pub async fn run(context: &Arc<TrialContext>, target: &Arc<Target>, trial: Trial) -> TrialResult {
+    blocking::join(tokio::spawn(launch::run(
+        context.clone(),
+        target.clone(),
+        trial,
+    )))
+    .await
 }
 
-impl Observation {
-    pub fn of(evidence: Evidence) -> Self {
-        Self {
-            evidence,
-            usage: Usage::default(),
-            model: None,
-            detail: None,
-        }
-    }
-
-    pub fn blocked(mode: Mode, question: Question, obstacle: Obstacle) -> Self {
-        let evidence = Evidence {
-            obstacle: Some(obstacle.reason),
-            ..Evidence::none(mode, question)
-        };
-        Self {
-            detail: Some(obstacle.detail).filter(|detail| !detail.is_empty()),
-            ..Self::of(evidence)
-        }
-    }
-}
-
-pub fn question_of(case: &Case, baseline: bool) -> Question {
-    match baseline {
-        true => Question::Baseline(case.work()),
-        false => Question::Case {
-            routing: case.routing.clone(),
-            work: case.work(),
-        },
-    }
-}
-
-impl Bench {
+impl TrialContext {
+    /// The time that a case's host gets, and its verifier again.
     fn timeout(&self, case: Option<&Case>) -> Duration {
-        self.forced_timeout
-            .or(case.and_then(|case| case.timeout))
-            .or(self.usual_timeout)
-            .unwrap_or(DEFAULT_TIMEOUT)
+        let cases_own = case.and_then(|case| case.timeout);
+        self.settings
+            .forced_timeout
+            .or(cases_own)
+            .unwrap_or(self.settings.usual_timeout)
     }
 
-    /// One trial of a case. In direct mode, `roll_call` stands for the listing that nobody sees.
-    pub async fn try_case(
-        &self,
-        target: &Target,
-        case: &Case,
-        mode: Mode,
-        baseline: bool,
-        roll_call: &Discovery,
-    ) -> Observation {
-        let task = Task {
-            question: question_of(case, baseline),
-            prompt: &case.prompt,
-            case: Some(case),
-            script: (mode == Mode::Scripted).then(|| rehearsal(case)),
+    /// A trial of this kind, with the listing read from its requests.
+    pub fn trial(&self, kind: TrialKind, model: ModelSource) -> Trial {
+        let listing_source = match kind {
+            TrialKind::RollCall => ListingSource::RollCall,
+            _ => ListingSource::Requests,
         };
-        let (mut observation, finished) = self.launch(target, task).await;
-        let evidence = &mut observation.evidence;
-        if mode == Mode::Live && target.is_direct && !baseline {
-            evidence.discovery = roll_call.clone();
+        Trial {
+            kind,
+            model,
+            number: None,
+            listing_source,
+            skills: self.skills.clone(),
         }
-        let has_work =
-            case.work().is_asked_for() && (mode == Mode::Live || case.solution.is_some());
-        if let Some(finished) = finished
-            .filter(|_| has_work && evidence.turn == Turn::Finished && evidence.obstacle.is_none())
-        {
-            match self.judge(case, &finished.workspace).await {
-                Ok(judgement) => {
-                    finished
-                        .kept
-                        .save("verifier.txt", judgement.output.as_bytes());
-                    (evidence.missing_artifacts, evidence.verification) =
-                        (Some(judgement.missing), judgement.verification);
-                    observation.detail = observation.detail.or(judgement.trouble);
-                }
-                Err(obstacle) => {
-                    evidence.turn = Turn::Unfinished(obstacle.reason);
-                    observation.detail = Some(obstacle.detail);
-                }
-            }
-        }
-        observation
     }
 }
 
-/// Loads the expected skill, then writes the solution.
-fn rehearsal(case: &Case) -> Script {
-    let writes = case
-        .solution
-        .iter()
-        .flat_map(|solution| &solution.0)
-        .map(|(path, file)| Action::Write {
-            path: path.clone(),
-            file: file.clone(),
-            is_new: case.workspace.get(path).is_none(),
-        });
-    Script::of([
-        case.routing
+impl TrialKind {
+    pub fn case(&self) -> Option<&Arc<Case>> {
+        match self {
+            Self::Discovery | Self::RollCall => None,
+            Self::Case(case) | Self::Baseline(case) => Some(case),
+        }
+    }
+
+    pub fn case_id(&self) -> Option<String> {
+        self.case().map(|case| case.id.clone())
+    }
+
+    pub fn is_baseline(&self) -> bool {
+        matches!(self, Self::Baseline(_))
+    }
+
+    fn prompt(&self) -> &str {
+        match self {
+            Self::Discovery => DISCOVERY_PROMPT,
+            Self::RollCall => ROLL_CALL_PROMPT,
+            Self::Case(case) | Self::Baseline(case) => &case.prompt,
+        }
+    }
+
+    pub fn question(&self) -> Question {
+        match self {
+            Self::Discovery | Self::RollCall => Question::Discovery,
+            Self::Case(case) => Question::Case {
+                routing: case.routing.clone(),
+                work: case.work(),
+            },
+            Self::Baseline(case) => Question::Baseline(case.work()),
+        }
+    }
+}
+
+impl ModelSource {
+    /// The script of a rehearsal: it loads the expected skill, then writes the solution.
+    pub fn rehearsing(case: &Case) -> Self {
+        let loads = case
+            .routing
             .expect
             .iter()
             .cloned()
             .map(Action::Load)
-            .collect(),
-        writes.collect(),
-    ])
+            .collect();
+        let mut writes = Vec::new();
+        for (path, file) in case.solution.iter().flat_map(|solution| &solution.0) {
+            let is_new = case.workspace.get(path).is_none();
+            writes.push(Action::Write {
+                path: path.clone(),
+                file: file.clone(),
+                is_new,
+            });
+        }
+        Self::Scripted(Script::of([loads, writes]))
+    }
+
+    fn mode(&self) -> Mode {
+        match self {
+            Self::Scripted(_) => Mode::Scripted,
+            Self::Live(_) => Mode::Live,
+        }
+    }
+}
+
+impl SetupError {
+    pub fn new(reason: Reason, detail: impl std::fmt::Display) -> Self {
+        Self {
+            reason,
+            detail: Some(format!("{detail:#}")),
+        }
+    }
+
+    /// An error in preparing a trial. It is `disk_full` where that is its cause, else `reason`.
+    fn from_error(reason: Reason, error: &anyhow::Error) -> Self {
+        if crate::error::kind_of(error) == crate::error::ErrorKind::DiskFull {
+            return Reason::DiskFull.into();
+        }
+        Self::new(reason, error)
+    }
+}
+
+impl From<Reason> for SetupError {
+    fn from(reason: Reason) -> Self {
+        Self {
+            reason,
+            detail: None,
+        }
+    }
+}
+
+impl TrialResult {
+    /// The result of a trial that has this evidence, and was not launched.
+    pub fn unlaunched(evidence: Evidence) -> Self {
+        Self {
+            observation: Observation::of(evidence),
+            content: None,
+        }
+    }
+
+    /// The result of a trial that `error` kept from being launched.
+    pub fn blocked(mode: Mode, kind: &TrialKind, error: &SetupError) -> Self {
+        let mut evidence = Evidence::none(mode, kind.question());
+        evidence.setup_failure = Some(error.reason);
+        let mut result = Self::unlaunched(evidence);
+        result.observation.detail = error
+            .detail
+            .as_ref()
+            .map(|detail| public_line(detail, &[], []));
+        result
+    }
 }

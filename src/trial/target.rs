@@ -1,4 +1,4 @@
-//! One host version and model, ready to launch or with the reason that it is not.
+//! A variant that is ready to be launched, or has the reason why it is not.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -6,33 +6,34 @@ use std::sync::Arc;
 use secrecy::SecretString;
 use serde_json::Value;
 
-use super::Obstacle;
+use super::SetupError;
+use crate::gateway::endpoint::Endpoint;
 use crate::gateway::upstream::Upstream;
 use crate::host::Host;
 use crate::host::install::Install;
-use crate::verdict::codes::Layout;
+use crate::verdict::variant::Variant;
 
 pub struct Target {
-    pub name: String,
-    /// As asked, where it could not be resolved.
+    pub variant: Variant,
+    /// The version that runs. It is as asked, where that could not be resolved.
     pub version: String,
-    pub version_asked: String,
+    /// The host file, as it stands for that version.
     pub host: Arc<Host>,
-    pub digest: String,
-    pub model: Option<String>,
+    /// Covers the host file, and the user's own variables and settings.
+    pub host_digest: String,
     pub env: BTreeMap<String, String>,
     pub settings: Option<Value>,
-    pub layout: Layout,
-    pub line: Line,
-    pub is_direct: bool,
-    pub install: Result<Install, Obstacle>,
+    /// `None` for a scripted command, which reads no key, and where the key is not set.
+    pub access: Option<ModelAccess>,
+    pub install: Result<Install, SetupError>,
+    /// The flags that name this target on a command line.
+    pub rerun_flags: Vec<String>,
 }
 
 /// How a live trial reaches its model.
 #[derive(Clone)]
-pub enum Line {
-    /// A scripted command, or a key that is not set.
-    None,
+pub enum ModelAccess {
+    /// The gateway sends the key in this variable of the user's to the provider.
     Gateway {
         variable: String,
         upstream: Arc<Upstream>,
@@ -41,19 +42,25 @@ pub enum Line {
     Direct {
         env: BTreeMap<String, String>,
         secrets: Vec<SecretString>,
+        endpoint: Option<Endpoint>,
     },
 }
 
 impl Target {
+    /// What must be blotted out of everything that is kept.
     pub fn secrets(&self) -> &[SecretString] {
-        match &self.line {
-            Line::None => &[],
-            Line::Gateway { upstream, .. } => std::slice::from_ref(&upstream.key),
-            Line::Direct { secrets, .. } => secrets,
+        match &self.access {
+            None => &[],
+            Some(ModelAccess::Gateway { upstream, .. }) => upstream.secrets(),
+            Some(ModelAccess::Direct { secrets, .. }) => secrets,
         }
     }
 
-    pub fn label(&self) -> String {
-        crate::verdict::receipt::target_label(&self.name, &self.version, self.model.as_deref())
+    /// Where a live trial's requests go, as far as we know.
+    pub fn endpoint(&self) -> Option<&Endpoint> {
+        match self.access.as_ref()? {
+            ModelAccess::Gateway { upstream, .. } => Some(&upstream.endpoint),
+            ModelAccess::Direct { endpoint, .. } => endpoint.as_ref(),
+        }
     }
 }

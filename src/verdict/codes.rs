@@ -1,5 +1,6 @@
 //! The words that receipts are written in. Users' scripts match on them.
 
+/// Declares enums whose variants are written in snake case, in JSON and in text alike.
 macro_rules! codes {
     ($($(#[$doc:meta])* $name:ident { $($(#[$note:meta])* $variant:ident),* $(,)? })*) => {$(
         $(#[$doc])*
@@ -17,8 +18,10 @@ codes! {
     /// Who answered the host: a provider's model, or the script.
     Mode { Live, Scripted }
 
+    /// How one layer of a trial went.
     Status { Pass, Fail, Unknown }
 
+    /// How far a trial got. `docs/states.md` has the table.
     State {
         ManifestInvalid, Unknown, RoutingAmbiguous, Discoverable, LoadedUnverified, OutcomeFailed,
         Rehearsed, HealthyForCase,
@@ -26,24 +29,32 @@ codes! {
         Baseline,
     }
 
+    /// Why a trial has its state.
     Reason {
         InvalidSkill, SkillSetDiffers, PinDiffers,
         InstallFailed, LaunchFailed, VersionDiffers, NoCredentials, VerifierBroken, DiskFull,
-        ListingUnreadable, NotDiscovered, RejectedSkill,
+        ListingUnreadable, Shadowed, NotDiscovered, RejectedSkill,
         AuthFailed, RateLimited, ProviderError, HostError, Timeout, TurnLimit, BudgetSpent,
         OutputLimit, LogUnreadable, LogDrift, LoadUndetectable, DiscoveryUnobserved, Interrupted,
+        SandboxLimit, NotOffered,
         LoadFailed, NoSkill, WrongSkill, UndeclaredCombination,
         NoSolution, ArtifactMissing, StayedOut, Observed, NoVerifier, VerifierFailed,
     }
 
+    /// Where a load was seen: in the host's log, or in its requests.
     Witness { Log, Wire }
 
+    /// The level of the sandbox.
     Confinement { Full, Partial, Unconfined }
 
     /// How the collection was handed to the host.
     Layout { Project, Plugin }
 
+    /// What a trial, a cell or a run comes to.
     Outcome { Held, Failed, Undecided }
+
+    /// The five things that a trial can show, in order.
+    Layer { Manifest, Discovery, Activation, Artifact, Verifier }
 }
 
 impl Reason {
@@ -64,11 +75,16 @@ impl Status {
 }
 
 impl Outcome {
+    /// The outcome as a receipt's `held` gives it.
     pub fn held(self) -> Option<bool> {
-        (self != Self::Undecided).then_some(self == Self::Held)
+        match self {
+            Self::Held => Some(true),
+            Self::Failed => Some(false),
+            Self::Undecided => None,
+        }
     }
 
-    /// A failure outweighs a doubt, and a doubt outweighs any number of passes.
+    /// The worst of the outcomes: failed, then undecided, then held. With none, it is undecided.
     pub fn overall(outcomes: impl IntoIterator<Item = Self>) -> Self {
         let weight = |outcome: &Self| match outcome {
             Self::Held => 0,
@@ -79,5 +95,21 @@ impl Outcome {
             .into_iter()
             .max_by_key(weight)
             .unwrap_or(Self::Undecided)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use strum::VariantArray;
+
+    use super::*;
+
+    #[test]
+    fn the_manual_explains_every_state_and_reason() {
+        let page = include_str!("../../docs/states.md");
+        let states = State::VARIANTS.iter().map(State::to_string);
+        for code in states.chain(Reason::VARIANTS.iter().map(Reason::to_string)) {
+            assert!(page.contains(&format!("`{code}`")), "{code}");
+        }
     }
 }

@@ -6,14 +6,15 @@ use super::Names;
 use super::codes::{Mode, Reason, Witness};
 use super::policy::Routing;
 
+/// What `settle` needs to know of a trial. It holds no prompt, reply or file content.
 #[derive(Debug, Clone)]
 pub struct Evidence {
     pub mode: Mode,
     pub question: Question,
     /// Why the manifest is red.
     pub manifest_fault: Option<Reason>,
-    /// Why the trial did not get as far as the model.
-    pub obstacle: Option<Reason>,
+    /// Why the trial could not be made, or why nothing that it showed can be relied on.
+    pub setup_failure: Option<Reason>,
     pub discovery: Discovery,
     pub turn: Turn,
     /// `None` where no witness could have seen a load.
@@ -23,6 +24,7 @@ pub struct Evidence {
     pub verification: Verification,
 }
 
+/// What a trial is meant to find out.
 #[derive(Debug, Clone)]
 pub enum Question {
     /// Are the skills listed, and do they load?
@@ -43,6 +45,7 @@ pub struct Work {
     pub has_verifier: bool,
 }
 
+/// What is known of the list of skills that the host showed the model.
 #[derive(Debug, Clone, Default)]
 pub enum Discovery {
     #[default]
@@ -60,16 +63,20 @@ pub struct Listing {
     pub missing: Names,
     /// Absent because the skill asks for that.
     pub hidden: Names,
+    /// The host lists another skill under this one's name.
+    pub shadowed: Names,
     /// The host's own skills.
     pub others: Names,
 }
 
+/// Whether the agent was seen to get to the end of its work.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Turn {
     Finished,
     Unfinished(Reason),
 }
 
+/// The skills that were loaded or tried.
 #[derive(Debug, Clone, Default)]
 pub struct Loads {
     pub loaded: Names,
@@ -78,13 +85,19 @@ pub struct Loads {
     pub attempted: Names,
     /// The host's own skills that were loaded or tried.
     pub others: Names,
+    /// The skills that the case expects or rejects, and that the model could not have chosen.
+    pub not_offered: Names,
+    /// A `host:NAME` among those is nearly the name of a skill that the host does list.
+    pub has_misspelt_name: bool,
     /// Calls for skills that nobody has. The names are the model's text, so they are not kept.
     pub made_up: usize,
     pub witnesses: Vec<Witness>,
     pub log_disagrees: bool,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+/// What the verifier made of the work.
+#[derive(Debug, Clone, Copy, PartialEq, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Verification {
     NotRun,
     Passed,
@@ -94,19 +107,36 @@ pub enum Verification {
 }
 
 impl Evidence {
-    /// Nothing has been observed yet.
+    /// The evidence of a trial of which nothing has been observed.
     pub fn none(mode: Mode, question: Question) -> Self {
         Self {
             mode,
             question,
             manifest_fault: None,
-            obstacle: None,
+            setup_failure: None,
             discovery: Discovery::Unobserved,
             turn: Turn::Unfinished(Reason::DiscoveryUnobserved),
             loads: None,
             missing_artifacts: None,
             verification: Verification::NotRun,
         }
+    }
+}
+
+impl Question {
+    /// The case's routing rules, where the question is about a case.
+    pub fn routing(&self) -> Option<&Routing> {
+        match self {
+            Self::Case { routing, .. } => Some(routing),
+            Self::Discovery | Self::Baseline(_) => None,
+        }
+    }
+}
+
+impl Listing {
+    /// True where every skill that is meant for the model is listed, as itself.
+    pub fn is_complete(&self) -> bool {
+        self.missing.is_empty() && self.shadowed.is_empty()
     }
 }
 

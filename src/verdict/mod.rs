@@ -1,17 +1,14 @@
-//! From evidence to verdicts. Pure: no I/O, and nothing imported from the rest of the crate.
+//! From one trial's evidence to its verdict and its receipt.
+//!
+//! This module is pure: it does no I/O, and imports nothing from the rest of the crate.
 
-pub mod bisection;
-pub mod cell;
-pub mod changes;
 pub mod codes;
-pub mod compare;
 pub mod evidence;
-pub mod history;
 pub mod policy;
-pub mod rates;
 pub mod receipt;
-pub mod sequential;
 pub mod settle;
+pub mod timeline;
+pub mod variant;
 
 /// Skill IDs, in order.
 pub type Names = std::collections::BTreeSet<String>;

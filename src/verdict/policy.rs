@@ -19,6 +19,7 @@ codes! {
     }
 }
 
+/// The skills that a case expects, accepts and rejects.
 #[derive(Debug, Clone)]
 pub struct Routing {
     pub policy: Policy,
@@ -39,6 +40,7 @@ impl Routing {
         self.rejects(&format!("{HOST_SKILL_PREFIX}{skill}"))
     }
 
+    /// Whether a rejected skill was loaded or tried.
     pub fn rejects_any(&self, loads: &Loads) -> bool {
         loads
             .loaded
@@ -48,26 +50,137 @@ impl Routing {
             || loads.others.iter().any(|skill| self.rejects_hosts(skill))
     }
 
+    /// True where the case is about a skill that the model could not have chosen, so that neither
+    /// a pass nor a miss would say anything.
+    pub fn had_no_choice(&self, loads: &Loads) -> bool {
+        if let Some(expected) = &self.expect {
+            let has_enough = loads.loaded.iter().any(|skill| self.is_enough(skill));
+            if loads.not_offered.contains(expected) && !has_enough {
+                return true;
+            }
+        }
+        // Each host has other skills of its own, so one that this host lacks leaves a case
+        // meaningful as long as something else in it can fail.
+        let unoffered: Vec<_> = self.reject.intersection(&loads.not_offered).collect();
+        let has_own = unoffered
+            .iter()
+            .any(|skill| !skill.starts_with(HOST_SKILL_PREFIX));
+        let is_all = !unoffered.is_empty() && unoffered.len() == self.reject.len();
+        loads.has_misspelt_name || (self.expect.is_none() && (has_own || is_all))
+    }
+
     /// Why a finished turn's loads do not meet the policy. Rejected skills are judged earlier.
     pub fn miss(&self, loads: &Loads) -> Option<Reason> {
-        let expected = self.expect.as_ref()?;
-        let suffices = |skill: &String| {
-            skill == expected || (self.policy == Policy::Any && self.accept.contains(skill))
-        };
-        if !loads.loaded.iter().any(suffices) {
-            let some_call_failed = !loads.attempted.is_empty() || loads.made_up > 0;
-            return Some(match loads.loaded.is_empty() {
-                _ if loads.attempted.iter().any(suffices) => Reason::LoadFailed,
-                true if some_call_failed => Reason::LoadFailed,
-                true => Reason::NoSkill,
-                false => Reason::WrongSkill,
-            });
+        self.expect.as_ref()?;
+        if loads.loaded.iter().any(|skill| self.is_enough(skill)) {
+            if loads.loaded.iter().all(|skill| self.allows(skill)) {
+                return None;
+            }
+            return Some(Reason::UndeclaredCombination);
         }
-        let allowed = |skill: &String| match self.policy {
-            Policy::Primary => skill == expected || self.accept.contains(skill),
+        if loads.attempted.iter().any(|skill| self.is_enough(skill)) {
+            Some(Reason::LoadFailed)
+        } else if !loads.loaded.is_empty() {
+            Some(Reason::WrongSkill)
+        } else if !loads.attempted.is_empty() || loads.made_up > 0 {
+            Some(Reason::LoadFailed)
+        } else {
+            Some(Reason::NoSkill)
+        }
+    }
+
+    fn is_expected(&self, skill: &str) -> bool {
+        self.expect.as_deref() == Some(skill)
+    }
+
+    /// Whether loading this skill meets the case's expectation.
+    fn is_enough(&self, skill: &str) -> bool {
+        self.is_expected(skill) || (self.policy == Policy::Any && self.accept.contains(skill))
+    }
+
+    /// Whether this skill may load beside the one that was enough.
+    fn allows(&self, skill: &str) -> bool {
+        match self.policy {
+            Policy::Primary => self.is_expected(skill) || self.accept.contains(skill),
             Policy::Any => true,
-            Policy::Exact => skill == expected,
-        };
-        (!loads.loaded.iter().all(allowed)).then_some(Reason::UndeclaredCombination)
+            Policy::Exact => self.is_expected(skill),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(words: &str) -> Names {
+        words.split_whitespace().map(str::to_owned).collect()
+    }
+
+    fn routing(policy: Policy, expect: Option<&str>, reject: &str) -> Routing {
+        Routing {
+            policy,
+            expect: expect.map(str::to_owned),
+            accept: names("b"),
+            reject: names(reject),
+            window: None,
+        }
+    }
+
+    #[test]
+    fn each_policy_judges_the_loads() {
+        for (policy, loaded, attempted, miss) in [
+            (Policy::Primary, "a", "", None),
+            (Policy::Primary, "a b", "c", None),
+            (
+                Policy::Primary,
+                "a c",
+                "",
+                Some(Reason::UndeclaredCombination),
+            ),
+            (Policy::Primary, "b", "", Some(Reason::WrongSkill)),
+            (Policy::Primary, "b", "a", Some(Reason::LoadFailed)),
+            (Policy::Primary, "", "c", Some(Reason::LoadFailed)),
+            (Policy::Primary, "", "", Some(Reason::NoSkill)),
+            (Policy::Any, "b c", "", None),
+            (Policy::Any, "c", "", Some(Reason::WrongSkill)),
+            (
+                Policy::Exact,
+                "a b",
+                "",
+                Some(Reason::UndeclaredCombination),
+            ),
+        ] {
+            let loads = Loads {
+                loaded: names(loaded),
+                attempted: names(attempted),
+                ..Loads::default()
+            };
+            assert_eq!(
+                routing(policy, Some("a"), "").miss(&loads),
+                miss,
+                "{policy} {loaded}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_case_has_no_choice_only_where_it_could_not_have_gone_the_other_way() {
+        for (expect, reject, not_offered, loaded, had_no_choice) in [
+            (Some("a"), "", "a", "", true),
+            (Some("a"), "", "a", "a", false),
+            (Some("a"), "c", "c", "a", false),
+            (None, "c d", "c", "", true),
+            (None, "host:x", "host:x", "", true),
+            (None, "host:x d", "host:x", "", false),
+            (None, "", "", "", false),
+        ] {
+            let loads = Loads {
+                loaded: names(loaded),
+                not_offered: names(not_offered),
+                ..Loads::default()
+            };
+            let routing = routing(Policy::Primary, expect, reject);
+            assert_eq!(routing.had_no_choice(&loads), had_no_choice, "{routing:?}");
+        }
     }
 }

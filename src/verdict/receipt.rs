@@ -7,21 +7,24 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Names;
-use super::codes::{Confinement, Layout, Mode, Outcome, Reason, State, Status, Witness};
+use super::codes::{Confinement, Layer, Layout, Mode, Outcome, Reason, State, Status, Witness};
 use super::evidence::{Evidence, Question};
 use super::policy::Policy;
 use super::settle::settle;
+use super::timeline::TimelineEvent;
 
+/// The format of receipts and of `--json`. Adding a field does not raise it.
 pub const SCHEMA: u32 = 1;
 /// The two values of `version_asked` that are not a version.
 pub const LATEST: &str = "latest";
 pub const INSTALLED: &str = "installed";
 
+/// The stored record of one trial.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Receipt {
     pub schema: u32,
     #[serde(flatten)]
-    pub heading: Heading,
+    pub meta: TrialMeta,
     pub manifest: ManifestLayer,
     pub discovery: DiscoveryLayer,
     pub activation: ActivationLayer,
@@ -33,11 +36,20 @@ pub struct Receipt {
     pub held: Option<bool>,
     pub duration_ms: u64,
     pub usage: Usage,
+    /// More on the reason, such as the HTTP status or how the host ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail: Option<String>,
+    /// The trial's content was kept on the machine that ran it, by `--keep` or `--keep-failed`.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub kept: bool,
+    /// What happened, in order. It is last, because the store keeps it apart and appends it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub timeline: Vec<TimelineEvent>,
 }
 
 /// Which trial a receipt is about.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Heading {
+pub struct TrialMeta {
     pub id: String,
     pub run: String,
     #[schemars(with = "String")]
@@ -51,6 +63,10 @@ pub struct Heading {
     pub baseline: bool,
     pub plan: Planned,
     pub scope: Scope,
+    /// The arguments that run this cell again, from the project's folder. A path outside the
+    /// project or an endpoint is given as `@DIGEST`, which only the machine that ran it knows.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rerun: Vec<String>,
 }
 
 /// What the run set out to do, so that receipts alone tell whether any are missing.
@@ -72,8 +88,11 @@ pub struct Planned {
 pub struct Scope {
     pub host: String,
     pub host_version: String,
-    /// The model that the host's requests named, else the one asked for.
+    /// The first model that answered a turn, else the one that was asked for.
     pub model: Option<String>,
+    /// Every model that answered a turn, subagents' included, in order.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub models: Vec<String>,
     /// Null where the choice was left to the host.
     pub model_asked: Option<String>,
     pub policy: Option<Policy>,
@@ -89,6 +108,18 @@ pub struct Scope {
     pub confinement: Confinement,
     /// The host spoke to its provider itself, so its log was the only witness.
     pub direct: bool,
+    /// Covers the user's own variables and settings alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub settings_digest: Option<String>,
+    /// Covers the endpoint that a live trial's requests went to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub endpoint_digest: Option<String>,
+    /// Tells this provider from the others that the config has for the same host.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub provider: Option<String>,
+    /// Tells this revision of the collection from another in the same run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -108,6 +139,12 @@ pub struct DiscoveryLayer {
     pub load_failed: Names,
     pub load_partial: Names,
     pub others: Names,
+    /// The host lists another skill under the name of each of these.
+    #[serde(default, skip_serializing_if = "Names::is_empty")]
+    pub shadowed: Names,
+    /// Each likely cause of a lost skill or description, with the skills that it befell.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub causes: BTreeMap<String, Names>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -123,6 +160,9 @@ pub struct ActivationLayer {
     /// Those that saw exactly these loads.
     pub witnesses: Vec<Witness>,
     pub log_disagrees: bool,
+    /// The skills that the case names, and that the model could not have chosen.
+    #[serde(default, skip_serializing_if = "Names::is_empty")]
+    pub not_offered: Names,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -146,57 +186,64 @@ pub struct Usage {
     pub cost_usd: Option<f64>,
 }
 
+/// What one trial showed. A receipt is made from it.
+#[derive(Debug, Clone)]
+pub struct Observation {
+    pub evidence: Evidence,
+    pub usage: Usage,
+    /// The model that the conversation's first request named.
+    pub model_named: Option<String>,
+    /// Every model that answered a turn, in order.
+    pub models: Vec<String>,
+    pub detail: Option<String>,
+    /// Each likely cause of a lost skill or description, with the skills that it befell.
+    pub causes: BTreeMap<String, Names>,
+    pub timeline: Vec<TimelineEvent>,
+}
+
+impl Observation {
+    /// The observation of a trial that has this evidence and was not launched.
+    pub fn of(evidence: Evidence) -> Self {
+        Self {
+            evidence,
+            usage: Usage::default(),
+            model_named: None,
+            models: Vec::new(),
+            detail: None,
+            causes: BTreeMap::new(),
+            timeline: Vec::new(),
+        }
+    }
+}
+
 impl Usage {
+    /// Adds another count's tokens to this one's.
+    pub fn add_tokens(&mut self, other: Self) {
+        self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
+        self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);
+    }
+
     pub fn tokens(&self) -> u64 {
         self.input_tokens.saturating_add(self.output_tokens)
     }
 }
 
 impl Receipt {
-    pub fn new(heading: Heading, evidence: &Evidence, duration_ms: u64, usage: Usage) -> Self {
+    /// Settles the observation, and writes it down.
+    pub fn new(mut meta: TrialMeta, observation: Observation, duration_ms: u64) -> Self {
+        let evidence = &observation.evidence;
         let verdict = settle(evidence);
-        let listing = evidence.discovery.listing().cloned().unwrap_or_default();
-        let loads = evidence.loads.clone().unwrap_or_default();
-        let shown = |range: std::ops::Range<u8>| -> Names {
-            let within = listing
-                .description_percent
-                .iter()
-                .filter(|(_, percent)| range.contains(percent));
-            within.map(|(skill, _)| skill.clone()).collect()
-        };
-        let (expected, load_failed) = match &evidence.question {
-            Question::Discovery => (None, loads.attempted.clone()),
-            Question::Baseline(_) => (None, Names::new()),
-            Question::Case { routing, .. } => (routing.expect.clone(), Names::new()),
-        };
+        let first_model = observation.models.first().cloned();
+        meta.scope.model = first_model.or(observation.model_named).or(meta.scope.model);
+        meta.scope.models = observation.models;
         Self {
             schema: SCHEMA,
-            heading,
+            meta,
             manifest: ManifestLayer {
                 status: evidence.manifest_status(),
             },
-            discovery: DiscoveryLayer {
-                status: evidence.discovery_status(),
-                listed: listing.listed.len(),
-                description_cut: shown(1..100),
-                description_dropped: shown(0..1),
-                missing: listing.missing,
-                hidden: listing.hidden,
-                description_percent: listing.description_percent,
-                load_failed,
-                load_partial: loads.partial,
-                others: listing.others,
-            },
-            activation: ActivationLayer {
-                status: evidence.activation_status(),
-                expected,
-                loaded: loads.loaded,
-                attempted: loads.attempted,
-                others: loads.others,
-                made_up: loads.made_up,
-                witnesses: loads.witnesses,
-                log_disagrees: loads.log_disagrees,
-            },
+            discovery: DiscoveryLayer::of(evidence, observation.causes),
+            activation: ActivationLayer::of(evidence),
             artifact: ArtifactLayer {
                 status: evidence.artifact_status(),
                 missing: evidence.missing_artifacts.clone().unwrap_or_default(),
@@ -209,7 +256,10 @@ impl Receipt {
             reason: verdict.reason,
             held: verdict.outcome.held(),
             duration_ms,
-            usage,
+            usage: observation.usage,
+            detail: observation.detail,
+            kept: false,
+            timeline: observation.timeline,
         }
     }
 
@@ -221,40 +271,85 @@ impl Receipt {
         }
     }
 
-    /// In the order of [`LAYERS`].
-    pub fn layers(&self) -> [Status; 5] {
+    /// Each layer with its status, in order.
+    pub fn layers(&self) -> [(Layer, Status); 5] {
         [
-            self.manifest.status,
-            self.discovery.status,
-            self.activation.status,
-            self.artifact.status,
-            self.verifier.status,
+            (Layer::Manifest, self.manifest.status),
+            (Layer::Discovery, self.discovery.status),
+            (Layer::Activation, self.activation.status),
+            (Layer::Artifact, self.artifact.status),
+            (Layer::Verifier, self.verifier.status),
         ]
     }
 }
 
-super::codes::codes! {
-    Layer { Manifest, Discovery, Activation, Artifact, Verifier }
-}
-
-pub const LAYERS: [Layer; 5] = [
-    Layer::Manifest,
-    Layer::Discovery,
-    Layer::Activation,
-    Layer::Artifact,
-    Layer::Verifier,
-];
-
-/// The host, its version and any model that was asked for.
-pub fn target_label(host: &str, version: &str, model: Option<&str>) -> String {
-    match model {
-        Some(model) => format!("{host}@{version} {model}"),
-        None => format!("{host}@{version}"),
+impl DiscoveryLayer {
+    fn of(evidence: &Evidence, causes: BTreeMap<String, Names>) -> Self {
+        let listing = evidence.discovery.listing().cloned().unwrap_or_default();
+        let loads = evidence.loads.clone().unwrap_or_default();
+        let mut description_cut = Names::new();
+        let mut description_dropped = Names::new();
+        for (skill, percent) in &listing.description_percent {
+            if *percent == 0 {
+                description_dropped.insert(skill.clone());
+            } else if *percent < 100 {
+                description_cut.insert(skill.clone());
+            }
+        }
+        // In a case, a failed call is the model's choice and belongs to the activation layer.
+        let load_failed = match evidence.question {
+            Question::Discovery => loads.attempted,
+            Question::Case { .. } | Question::Baseline(_) => Names::new(),
+        };
+        Self {
+            status: evidence.discovery_status(),
+            listed: listing.listed.len(),
+            missing: listing.missing,
+            hidden: listing.hidden,
+            description_cut,
+            description_dropped,
+            description_percent: listing.description_percent,
+            load_failed,
+            load_partial: loads.partial,
+            others: listing.others,
+            shadowed: listing.shadowed,
+            causes,
+        }
     }
 }
 
-impl Scope {
-    pub fn target(&self) -> String {
-        target_label(&self.host, &self.host_version, self.model_asked.as_deref())
+impl ActivationLayer {
+    fn of(evidence: &Evidence) -> Self {
+        let loads = evidence.loads.clone().unwrap_or_default();
+        Self {
+            status: evidence.activation_status(),
+            expected: evidence
+                .question
+                .routing()
+                .and_then(|routing| routing.expect.clone()),
+            loaded: loads.loaded,
+            attempted: loads.attempted,
+            others: loads.others,
+            made_up: loads.made_up,
+            witnesses: loads.witnesses,
+            log_disagrees: loads.log_disagrees,
+            not_offered: loads.not_offered,
+        }
+    }
+}
+
+#[cfg(test)]
+impl Receipt {
+    /// A made-up receipt of a live trial of `task` on `host@1.0.0`, for tests to change.
+    pub fn example() -> Self {
+        let stored = include_str!("../../tests/stored/1/receipts.jsonl");
+        let mut receipt: Self = serde_json::from_str(stored.lines().next().unwrap()).unwrap();
+        receipt.meta.mode = Mode::Live;
+        receipt.meta.case = Some("task".into());
+        receipt.meta.plan.min_pass_rate = 2.0 / 3.0;
+        receipt.meta.plan.version_asked = "1.0.0".into();
+        receipt.meta.scope.host = "host".into();
+        receipt.meta.scope.host_version = "1.0.0".into();
+        receipt
     }
 }

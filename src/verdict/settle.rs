@@ -11,6 +11,14 @@ pub struct Verdict {
     pub outcome: Outcome,
 }
 
+impl Verdict {
+    /// The reason, or the state where there is none.
+    pub fn code(self) -> String {
+        self.reason
+            .map_or(self.state.to_string(), |reason| reason.to_string())
+    }
+}
+
 fn held(state: State, reason: Option<Reason>) -> Verdict {
     Verdict {
         state,
@@ -39,15 +47,19 @@ fn unknown(reason: Reason) -> Verdict {
     undecided(State::Unknown, reason)
 }
 
+/// Gives a trial its state, reason and outcome.
 pub fn settle(evidence: &Evidence) -> Verdict {
     if let Some(fault) = evidence.manifest_fault {
         return failed(State::ManifestInvalid, fault);
     }
-    if let Some(obstacle) = evidence.obstacle {
-        return unknown(obstacle);
+    if let Some(setup_failure) = evidence.setup_failure {
+        return unknown(setup_failure);
     }
     match &evidence.discovery {
         Discovery::Unreadable => return unknown(Reason::ListingUnreadable),
+        Discovery::Seen(listing) if !listing.shadowed.is_empty() => {
+            return failed(State::ManifestInvalid, Reason::Shadowed);
+        }
         Discovery::Seen(listing) if !listing.missing.is_empty() => {
             return failed(State::ManifestInvalid, Reason::NotDiscovered);
         }
@@ -75,6 +87,9 @@ pub fn settle(evidence: &Evidence) -> Verdict {
 }
 
 fn settle_case(evidence: &Evidence, routing: &Routing, work: Work, loads: &Loads) -> Verdict {
+    if routing.had_no_choice(loads) {
+        return unknown(Reason::NotOffered);
+    }
     if let Some(miss) = routing.miss(loads) {
         return failed(State::RoutingAmbiguous, miss);
     }
@@ -93,7 +108,8 @@ fn settle_case(evidence: &Evidence, routing: &Routing, work: Work, loads: &Loads
     })
 }
 
-/// `None` where no artifact is missing and there is no verifier.
+/// Judges the artifacts and the verifier. `None` where no artifact is missing and there is no
+/// verifier.
 fn settle_work(evidence: &Evidence, work: Work, best: State) -> Option<Verdict> {
     let broken = undecided(State::LoadedUnverified, Reason::VerifierBroken);
     match (evidence.artifact_status(), evidence.verifier_status()) {
@@ -113,7 +129,7 @@ fn tried_rejected_skill(evidence: &Evidence) -> bool {
     }
 }
 
-/// Each layer by itself.
+/// The status of each layer by itself.
 impl Evidence {
     pub fn manifest_status(&self) -> Status {
         match self.question {
@@ -123,16 +139,16 @@ impl Evidence {
     }
 
     pub fn discovery_status(&self) -> Status {
-        self.discovery.listing().map_or(Status::Unknown, |listing| {
-            Status::of(listing.missing.is_empty())
-        })
+        self.discovery
+            .listing()
+            .map_or(Status::Unknown, |listing| Status::of(listing.is_complete()))
     }
 
     pub fn activation_status(&self) -> Status {
         if tried_rejected_skill(self) {
             return Status::Fail;
         }
-        let Some(loads) = self.loads.as_ref().filter(|_| self.turn == Turn::Finished) else {
+        let (Some(loads), Turn::Finished) = (&self.loads, self.turn) else {
             return Status::Unknown;
         };
         match &self.question {
@@ -143,6 +159,7 @@ impl Evidence {
             Question::Discovery => Status::of(loads.attempted.is_empty()),
             // A model that was not shown every skill did not face the case's choice.
             Question::Case { .. } if self.discovery_status() != Status::Pass => Status::Unknown,
+            Question::Case { routing, .. } if routing.had_no_choice(loads) => Status::Unknown,
             Question::Case { routing, .. } => Status::of(routing.miss(loads).is_none()),
         }
     }
@@ -161,3 +178,6 @@ impl Evidence {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,4 +1,5 @@
-//! Confinement, against decoys that the tests make: at both levels, as this user and, for root, as nobody.
+//! Confinement, against decoys that the tests make: at both levels, as this user and, for root, as
+//! nobody.
 #![cfg(target_os = "linux")]
 
 use std::net::TcpListener;

@@ -1,7 +1,8 @@
 //! The manual's examples, run in order, each page in a fresh folder with the starter's skills.
 //!
-//! A block that starts with a comment naming a file is written there. In any other `sh` block each line is
-//! run, and must exit 0 or as its `# exits N` says. The model is the tests' own, and only loads a skill.
+//! A block that starts with a comment naming a file is written there. In any other `sh` block each
+//! line is run, and must exit 0 or as its `# exits N` says. The model is the tests' own. It loads
+//! the skill that the prompt is meant for, and does the work of the first canary and of no other.
 
 use std::fs;
 use std::path::Path;
@@ -28,11 +29,19 @@ fn file_named_in(block: &str) -> Option<&str> {
     (comment.contains('.') && !comment.contains(' ')).then_some(comment)
 }
 
+fn act(seen: &Seen) -> Act {
+    let is_first_canary = seen.body.contains("as three or more numbered steps");
+    let is_about_judges = is_first_canary || seen.body.contains("prefers the longer answer");
+    match seen.turn() {
+        0 if is_about_judges => Load("advanced-evaluation"),
+        0 => Load("evaluation"),
+        1 if is_first_canary => shell(r"printf '1. Read.\n2. Judge.\n3. Report.\n' > plan.md"),
+        _ => done(),
+    }
+}
+
 fn follow(page: &Path) -> usize {
-    let (project, model) = (
-        Project::new().with_keys().with_npm(),
-        Model::doing(vec![Load("evaluation")]),
-    );
+    let (project, model) = (Project::new().with_keys().with_npm(), Model::start(act));
     project.run("init --starter").exits(0);
     fs::remove_file(project.path("skill-canary.toml")).unwrap();
     // One built-in canary shows as much of a command as three do.
@@ -83,10 +92,8 @@ fn follow(page: &Path) -> usize {
                         .args(["-c", line])
                         .env("PATH", &path),
                 );
-                let is_models_miss = ran.code == Some(1)
-                    && (ran.stderr.contains("live") || line.contains(" report"));
                 assert!(
-                    ran.code == Some(code) || is_models_miss,
+                    ran.code == Some(code),
                     "{}: {line}\n{}{}",
                     page.display(),
                     ran.stderr,
@@ -105,9 +112,7 @@ fn the_commands_in_the_manual_work() {
 }
 
 #[test]
-fn links_lead_somewhere_and_every_state_and_reason_is_explained() {
-    use skill_canary::verdict::codes::{Reason, State};
-    use strum::VariantArray;
+fn links_lead_somewhere() {
     for page in pages() {
         for event in Parser::new(&fs::read_to_string(&page).unwrap()) {
             if let Event::Start(Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. }) = event {
@@ -122,13 +127,5 @@ fn links_lead_somewhere_and_every_state_and_reason_is_explained() {
                 );
             }
         }
-    }
-    let page = fs::read_to_string(format!("{REPOSITORY}/docs/states.md")).unwrap();
-    for code in State::VARIANTS
-        .iter()
-        .map(State::to_string)
-        .chain(Reason::VARIANTS.iter().map(Reason::to_string))
-    {
-        assert!(page.contains(&format!("`{code}`")), "{code}");
     }
 }

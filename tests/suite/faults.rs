@@ -1,4 +1,5 @@
-//! A seeded campaign of faults, on the fake host for volume. `FAULT_TRIALS` and `FAULT_SEED` make it larger or other.
+//! A seeded campaign of faults, on the fake host for volume. `FAULT_TRIALS` and `FAULT_SEED` make
+//! it larger or other.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -111,7 +112,8 @@ fn act(play: &Play, seen: &Seen) -> Act {
     }
 }
 
-/// The endings that the evidence allows. A fault that may have come too late to matter allows the truth too.
+/// The endings that the evidence allows. A fault that may have come too late to matter allows the
+/// truth too.
 fn allowed(play: &Play) -> Vec<&'static str> {
     // The host can act on the call in a broken reply, and go on to finish its turn.
     let can_recover = play.turn == 0 && play.loads.is_some();
@@ -282,7 +284,7 @@ fn a_full_disk_or_a_read_only_store_is_an_error_or_unknown_and_never_a_verdict()
         "mount -t tmpfs -o size=200k none .skill-canary",
         &format!("{line} --repeat 200"),
     )
-    .exits(2)
+    .exits(3)
     .says("disk is full");
     assert!(model.requests().len() < 200);
     // The agent cannot write its answer, which is no fault of the skill's.
@@ -299,7 +301,7 @@ fn a_full_disk_or_a_read_only_store_is_an_error_or_unknown_and_never_a_verdict()
             &format!("mount -t tmpfs -o size={size}k none ../temp"),
             &format!("{line} --repeat 1"),
         );
-        assert!(matches!(ran.code, Some(2 | 3)), "{ran:?}");
+        ran.exits(3);
     }
     project.assert_nothing_is_left();
 }

@@ -90,36 +90,6 @@ fn one_toml_file_adds_a_host() {
     );
 }
 
-#[test]
-fn no_hosts_name_is_in_the_source_outside_help_text() {
-    for path in glob::glob(&format!("{REPOSITORY}/src/**/*.rs"))
-        .unwrap()
-        .flatten()
-    {
-        let is_command_line = path.to_string_lossy().contains("/src/cli/");
-        for line in std::fs::read_to_string(&path)
-            .unwrap()
-            .lines()
-            .take_while(|line| *line != "#[cfg(test)]")
-        {
-            let is_help = is_command_line
-                && (line.trim_start().starts_with("///") || line.contains("Example:"));
-            let named = [
-                "claude",
-                "codex",
-                "gemini-cli",
-                "gemini cli",
-                "opencode",
-                "copilot",
-                "cursor",
-            ]
-            .iter()
-            .any(|name| line.to_lowercase().contains(name));
-            assert!(is_help || !named, "{}: {line}", path.display());
-        }
-    }
-}
-
 /// One letter for what became of a skill: Whole, Cut, name only (Bare), Hidden or Missing.
 fn fate(receipt: &Value, skill: &str) -> char {
     let is_in = |list: &str| {

@@ -1,4 +1,5 @@
-//! Tests through the binary. They install real hosts from npm, and talk only to servers of their own.
+//! Tests through the binary. They install real hosts from npm, and talk only to servers of their
+//! own.
 
 mod canaries;
 mod cases;
@@ -6,8 +7,8 @@ mod collections;
 mod confinement;
 mod direct;
 mod docs;
+mod explain;
 mod faults;
-mod fuzz;
 mod hosts;
 mod limits;
 mod live;
@@ -17,12 +18,13 @@ mod probe;
 mod processes;
 mod reports;
 mod routing;
-mod settling;
 mod shared_data;
 mod snapshots;
 mod store;
 mod support;
+mod threads;
 mod trust;
 mod upgrade;
 mod usage;
+mod variants;
 mod workflow;

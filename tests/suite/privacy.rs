@@ -81,6 +81,8 @@ fn nothing_private_is_stored_reported_or_logged() {
             .map(|format| format!("report RUN --format {format}"));
         for line in lines.iter().chain(&reports).map(String::as_str).chain([
             "export",
+            "explain RUN",
+            "explain RUN --json",
             "history",
             "history --json",
         ]) {
@@ -89,7 +91,10 @@ fn nothing_private_is_stored_reported_or_logged() {
                 .nth(1)
                 .map_or("", |rest: &str| &rest[..22]);
             let ran = project.run(&line.replace("RUN", run));
-            assert!(ran.code != Some(2) && !ran.stdout.is_empty(), "{ran:?}");
+            assert!(
+                matches!(ran.code, Some(0 | 1)) && !ran.stdout.is_empty(),
+                "{ran:?}"
+            );
             printed += &(ran.stderr + &ran.stdout);
         }
         assert!(printed.contains("verifier_failed") && printed.contains("provider_error"));

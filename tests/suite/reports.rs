@@ -37,16 +37,17 @@ fn names_stay_text_in_every_format() {
         &format!("skills/{}/SKILL.md", HOSTILE.replace('/', "")),
         skill_text("\"\\e[2J<script>\"", "x"),
     );
-    for line in [
-        "report",
-        "report --json",
-        "history",
-        "compare previous",
-        "check",
-        "boundaries",
-        "report \u{1b}[2J",
+    for (line, code) in [
+        ("report", 1),
+        ("report --json", 1),
+        ("explain", 0),
+        ("history", 0),
+        ("compare previous", 0),
+        ("check", 1),
+        ("boundaries", 0),
+        ("report \u{1b}[2J", 2),
     ] {
-        let ran = project.run(line);
+        let ran = project.run(line).exits(code);
         assert!(
             !(ran.stdout + &ran.stderr).contains(['\u{1b}', '\u{7}']),
             "{line}"
@@ -63,7 +64,7 @@ fn names_stay_text_in_every_format() {
             "{text}"
         );
     }
-    let markdown = project.run("report --format markdown").stdout;
+    let markdown = project.run("report --format markdown").exits(1).stdout;
     let mut events =
         pulldown_cmark::Parser::new_ext(&markdown, pulldown_cmark::Options::ENABLE_TABLES);
     assert!(!events.any(|event| {
@@ -71,7 +72,10 @@ fn names_stay_text_in_every_format() {
             .iter()
             .any(|kind| format!("{event:?}").contains(kind))
     }));
-    assert_eq!(project.run("report --json").receipts()[0]["case"], HOSTILE);
+    assert_eq!(
+        project.run("report --json").exits(1).receipts()[0]["case"],
+        HOSTILE
+    );
 }
 
 #[test]
@@ -105,7 +109,8 @@ fn in_junit_unknown_is_an_error_and_a_miss_is_a_failure() {
         .says("<failure message=\"routing_ambiguous: wrong_skill\"");
 }
 
-/// Five hosts, 26 cases and 30 nights. On the last, a release of one host drops descriptions and breaks two cases.
+/// Five hosts, 26 cases and 30 nights. On the last, a release of one host drops descriptions and
+/// breaks two cases.
 fn month() -> String {
     let skills = [
         "billing",
@@ -230,7 +235,10 @@ fn the_html_works_offline_in_light_and_dark_on_a_phone_and_by_keyboard() {
     browser.open(
         &project.write(
             "hostile.html",
-            with_hostile_names().run("report --format html").stdout,
+            with_hostile_names()
+                .run("report --format html")
+                .exits(1)
+                .stdout,
         ),
         [800, 600],
         "light",

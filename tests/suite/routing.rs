@@ -485,8 +485,8 @@ fn claude_code_fills_in_arguments_runs_git_and_writes_settings_files() {
         "rehearse --canary 'canaries/*' --host {CLAUDE} --json"
     ));
     ran.exits(3)
-        .cases_end(&[("settings", "rehearsed"), ("scoped", "load_undetectable")])
-        .says("holds scoped back");
+        .cases_end(&[("settings", "rehearsed"), ("scoped", "not_offered")])
+        .says("could not have chosen scoped");
 }
 
 #[test]

@@ -1,5 +1,6 @@
-//! The tests that read `../shared`: outside data that is not part of this repository. Without it each
-//! says that it was skipped, unless `REQUIRE_SHARED_DATA` is set, as `.ci/run` does; then it fails.
+//! The tests that read `../shared`: outside data that is not part of this repository. Without it
+//! each says that it was skipped, unless `REQUIRE_SHARED_DATA` is set, as `.ci/run` does; then it
+//! fails.
 
 use serde_json::{Value, json};
 

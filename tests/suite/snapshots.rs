@@ -1,4 +1,5 @@
-//! What the binary prints, held in `snapshots/`. After a change that is meant, `INSTA_UPDATE=always` rewrites them.
+//! What the binary prints, held in `snapshots/`. After a change that is meant,
+//! `INSTA_UPDATE=always` rewrites them.
 
 use insta::assert_snapshot;
 use serde_json::{Value, json};
@@ -6,7 +7,8 @@ use serde_json::{Value, json};
 use crate::support::history::{Trial, lines};
 use crate::support::*;
 
-/// Four made-up nights of two hosts. On the last, one cell breaks, one is flaky and one is undecided.
+/// Four made-up nights of two hosts. On the last, one cell breaks, one is flaky and one is
+/// undecided.
 fn four_nights() -> Project {
     let mut receipts = Vec::new();
     for night in 1..=4 {

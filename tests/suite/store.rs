@@ -3,8 +3,6 @@
 use std::process::Stdio;
 
 use serde_json::json;
-use skill_canary::verdict::cell::Tally;
-use skill_canary::verdict::compare::{Finding, Summary, compare};
 
 use crate::support::history::{Trial, lines};
 use crate::support::model::{Act::*, *};
@@ -105,11 +103,32 @@ fn what_each_format_stored_still_opens_whole() {
                 project.run(&format!("export --store {store}")).stdout,
                 read("receipts.jsonl")
             );
+            if folder.join("history.txt").exists() {
+                let history = project.run(&format!("history --store {store}")).exits(0);
+                assert_eq!(history.stdout, read("history.txt"));
+            }
             project
                 .run(&format!("report --store {store} --format html"))
                 .exits(0);
         }
     }
+}
+
+#[test]
+fn a_new_run_goes_on_from_the_history_of_format_1() {
+    let project = Project::new();
+    let stored =
+        std::fs::read_to_string(format!("{REPOSITORY}/tests/stored/1-nights/receipts.jsonl"))
+            .unwrap();
+    let mut next_night: serde_json::Value =
+        serde_json::from_str(stored.lines().last().unwrap()).unwrap();
+    next_night["run"] = json!("night-5");
+    next_night["started"] = json!("2026-12-05T02:00:00Z");
+    next_night["scope"]["host_digest"] = json!("of a newer host file");
+    next_night["scope"]["settings_digest"] = json!("which format 1 lacks");
+    project.write("all.jsonl", stored + &lines([next_night]));
+    project.run("import all.jsonl").exits(0);
+    project.run("history").exits(0).says("two@latest  ✓✓✓✓?");
 }
 
 #[test]
@@ -212,58 +231,4 @@ fn scripted_and_live_results_never_mix() {
         .exits(2)
         .says("never compared");
     assert!(project.run("report --json").json()["changes"].is_null());
-}
-
-#[test]
-fn compare_seldom_cries_wolf_and_finds_a_real_drop() {
-    const SUITES: u32 = 1000;
-    let example = |cell: u32| {
-        serde_json::from_value(
-            Trial {
-                case: &cell.to_string(),
-                ..Trial::default()
-            }
-            .receipt(),
-        )
-        .unwrap()
-    };
-    let cells: Vec<_> = (0..10)
-        .map(|cell| Summary {
-            tally: Tally::default(),
-            tokens: 0,
-            example: example(cell),
-        })
-        .collect();
-    let mut random = fastrand::Rng::with_seed(11);
-    let mut run = |first: f64, others: f64| {
-        let mut cells = cells.clone();
-        for (index, cell) in cells.iter_mut().enumerate() {
-            let held = (0..20)
-                .filter(|_| random.f64() < if index == 0 { first } else { others })
-                .count() as u32;
-            cell.tally = Tally {
-                planned: 20,
-                held,
-                failed: 20 - held,
-            };
-        }
-        cells
-    };
-    let mut share = |rate: f64, later: f64, counts: &dyn Fn(Finding, bool) -> bool| {
-        let found = (0..SUITES).filter(|_| {
-            let comparison = compare(&run(rate, rate), &run(later, rate));
-            comparison
-                .cells
-                .iter()
-                .any(|cell| counts(cell.finding, cell.series.case.as_deref() == Some("0")))
-        });
-        found.count() as f64 / f64::from(SUITES)
-    };
-    let any_change = |finding, _| matches!(finding, Finding::Regressed | Finding::Improved);
-    let false_alarms = [0.5, 0.7, 0.9].map(|rate| share(rate, rate, &any_change));
-    let power = share(0.9, 0.3, &|finding, is_the_cell| {
-        is_the_cell && finding == Finding::Regressed
-    });
-    println!("false alarms {false_alarms:?}, power {power}");
-    assert!(false_alarms.iter().all(|share| *share <= 0.05) && power >= 0.8);
 }

@@ -1,6 +1,7 @@
 //! The command line as a tool among others, and wrong input.
 
 use crate::support::history::{Trial, lines};
+use crate::support::model::Model;
 use crate::support::*;
 
 #[test]
@@ -172,13 +173,61 @@ fn completions_man_pages_and_the_doctor() {
 
 #[test]
 fn the_published_schemas_are_those_of_the_types() {
-    for format in ["receipt", "config", "canary", "cases", "host"] {
-        let published =
-            std::fs::read_to_string(format!("{REPOSITORY}/schemas/{format}.json")).unwrap();
-        let is_current = Project::new().run(&format!("schema {format}")).stdout == published;
+    let project = Project::new();
+    let help = project.run("schema --help").exits(0).stdout;
+    let (_, names) = help.split_once("possible values:").unwrap();
+    for name in names.split(']').next().unwrap().split(',').map(str::trim) {
+        let published = std::fs::read_to_string(format!("{REPOSITORY}/schemas/{name}.json"));
+        let is_current = published.ok() == Some(project.run(&format!("schema {name}")).stdout);
         assert!(
             is_current,
-            "run: cargo run -- schema {format} > schemas/{format}.json"
+            "run: cargo run -- schema {name} > schemas/{name}.json"
         );
+    }
+}
+
+#[test]
+fn what_each_command_prints_as_json_fits_its_published_schema() {
+    let (project, model) = (Project::with_fake_npm().with_keys(), Model::doing(vec![]));
+    project.write("../registry/1.1.0", "");
+    project.canary("task");
+    let live = format!("--host fake@1.0.0 --endpoint {} --repeat 1", model.url);
+    for (name, line) in [
+        ("check", "check".to_owned()),
+        ("pin", "pin".into()),
+        ("boundaries", "boundaries".into()),
+        ("run", "discover --host fake@1.0.0".into()),
+        ("plan", format!("run --canary task {live} --dry-run")),
+        ("probe", format!("probe Hello {live}")),
+        (
+            "upgrade",
+            "upgrade --host fake --from 1.0.0 --to 1.1.0".into(),
+        ),
+        (
+            "bisect",
+            "bisect --host fake --good 1.0.0 --bad 1.1.0".into(),
+        ),
+        ("run", format!("run --canary task {live}")),
+        ("run", format!("run --canary task {live} --keep-failed")),
+        ("run", "report".into()),
+        ("explain", "explain".into()),
+        ("history", "history".into()),
+        ("compare", "compare previous".into()),
+        ("import", "import -".into()),
+        ("verify", "verify task canaries/task/solution".into()),
+        ("hosts-list", "hosts list".into()),
+        ("hosts-test", "hosts test fake@1.0.0".into()),
+        ("hosts-prune", "hosts prune fake".into()),
+        ("doctor", "doctor".into()),
+        ("init", "init".into()),
+    ] {
+        let schema = project
+            .run(&format!("schema {name}-result"))
+            .exits(0)
+            .json();
+        let printed = project.run(&format!("{line} --json")).json();
+        if let Err(error) = jsonschema::validate(&schema, &printed) {
+            panic!("{line}: {error}");
+        }
     }
 }

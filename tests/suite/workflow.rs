@@ -1,4 +1,5 @@
-//! The workflow that `init` writes: linted, and its commands run in order with its actions acted out.
+//! The workflow that `init` writes: linted, and its commands run in order with its actions acted
+//! out.
 
 use std::fs;
 
@@ -24,7 +25,8 @@ fn the_workflows_pass_actionlint() {
     .exits(0);
 }
 
-/// Runs a job on a fresh checkout. Artifacts and caches pass through one folder, by the names that the steps give.
+/// Runs a job on a fresh checkout. Artifacts and caches pass through one folder, by the names that
+/// the steps give.
 fn run_job(project: &Project, job: &Value, shard: &str) -> Option<i32> {
     let (temp, service) = (project.path("../runner"), project.path("../service"));
     let _ = [&temp, &project.path(".skill-canary")].map(fs::remove_dir_all);

@@ -60,7 +60,7 @@ impl Confiner {
         match level {
             Confinement::Full => {
                 listener = namespaces::enter(access, self.user, self.group)
-                    .context("no user namespaces")?
+                    .context("no user namespaces")?;
             }
             Confinement::Partial => {
                 let rules = landlock::rules(access)

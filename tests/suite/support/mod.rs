@@ -70,7 +70,8 @@ pub fn executable_of(host: &str, below_node_modules: &str) -> PathBuf {
     glob::glob(&pattern).unwrap().next().unwrap().unwrap()
 }
 
-/// What a test needs beyond Rust and Node. Without it the test is skipped and says so, unless `required` is set.
+/// What a test needs beyond Rust and Node. Without it the test is skipped and says so, unless
+/// `required` is set.
 pub fn or_skip<T>(found: Option<T>, what: &str, required: &str) -> Option<T> {
     if found.is_none() {
         assert!(env::var_os(required).is_none(), "{what} is missing");
@@ -157,7 +158,8 @@ impl Project {
         project
     }
 
-    /// With the three skills, and the fake host as the user's own. `FAKE` in a command line names it.
+    /// With the three skills, and the fake host as the user's own. `FAKE` in a command line names
+    /// it.
     pub fn with_fake_host() -> Self {
         let project = Self::with_skills();
         project.write(

@@ -1,0 +1,366 @@
+//! The commands, and the flags that are each one's own. A doc comment here is its help.
+
+use std::num::NonZero;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Args, Subcommand, ValueEnum};
+
+use super::args::{self, Ranker};
+use super::generate::SchemaName;
+use crate::host::spec::{HostSpec, Release};
+use crate::workflows::report::RUNS_SHOWN;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Write a config and a first canary for the skills here
+    #[command(after_help = "Example:\n  skill-canary init --workflow")]
+    Init(Init),
+    /// Validate a collection of skills
+    #[command(after_help = "Example:\n  skill-canary check --collection ./my-skills")]
+    Check(args::Source),
+    /// Write skill-canary.lock, after which any edited, added or lost skill is an error
+    #[command(after_help = "Example:\n  skill-canary pin")]
+    Pin(args::Source),
+    /// Rank skills for each prompt, to find the prompts that are worth a live trial
+    #[command(after_help = "Example:\n  skill-canary boundaries --cases evals/boundaries.jsonl")]
+    Boundaries(Boundaries),
+    /// Is each skill listed, with how much of its description, and does it load? Needs no key
+    #[command(after_help = "Example:\n  skill-canary discover --host codex --host gemini-cli")]
+    Discover(Discover),
+    /// Run the canaries on real hosts with a scripted model. Needs no key
+    #[command(after_help = "Example:\n  skill-canary rehearse --starter")]
+    Rehearse(Rehearse),
+    /// Run the canaries and cases on real hosts with a live model
+    #[command(
+        after_help = "Example:\n  skill-canary run --host claude-code --repeat 5 \
+                      --max-tokens 2000000"
+    )]
+    Run(Run),
+    /// See which skill a new prompt loads, on a live model
+    #[command(
+        after_help = "Example:\n  skill-canary probe \"Grade these two answers\" \
+                      --host claude-code --expect evaluation"
+    )]
+    Probe(Probe),
+    /// Is a new version of a host safe for this collection?
+    #[command(
+        after_help = "Example:\n  skill-canary upgrade --host codex --from 0.172.0 --to latest"
+    )]
+    Upgrade(Upgrade),
+    /// Find the first version of a host that broke this collection
+    #[command(
+        after_help = "Example:\n  skill-canary bisect --host claude-code --good 2.0.60 --bad 2.1.9"
+    )]
+    Bisect(Bisect),
+    /// Run a canary's verifier on a folder of artifacts
+    #[command(
+        after_help = "Example:\n  skill-canary verify canaries/first canaries/first/solution"
+    )]
+    Verify(Verify),
+    /// Show a stored run, and exit by its cells
+    #[command(after_help = "Example:\n  skill-canary report --format html > report.html")]
+    Report(Report),
+    /// Show what happened in the trials that did not hold, or in the ones named
+    #[command(after_help = "Example:\n  skill-canary explain --case first --trial 2")]
+    Explain(Explain),
+    /// List the stored runs, and the real changes among them
+    #[command(after_help = "Example:\n  skill-canary history --limit 60")]
+    History(History),
+    /// Tell a real change between two runs from noise
+    #[command(after_help = "Example:\n  skill-canary compare previous latest")]
+    Compare(Compare),
+    /// Print stored receipts, one a line
+    #[command(after_help = "Example:\n  skill-canary export > receipts.jsonl")]
+    Export(Export),
+    /// Add exported receipts to the store
+    #[command(after_help = "Example:\n  skill-canary import shard-*.jsonl")]
+    Import(Import),
+    /// List, install, test or remove hosts
+    #[command(
+        subcommand,
+        after_help = "Example:\n  skill-canary hosts install codex@0.177.4"
+    )]
+    Hosts(HostsCommand),
+    /// Show what this machine has: Node, npm, confinement, the cache and keys
+    #[command(after_help = "Example:\n  skill-canary doctor")]
+    Doctor,
+    /// Print completions for a shell
+    #[command(after_help = "Example:\n  skill-canary completions zsh > ~/.zfunc/_skill-canary")]
+    Completions { shell: clap_complete::Shell },
+    /// Print the man page, or write one for each command into a folder
+    #[command(after_help = "Example:\n  skill-canary man ~/.local/share/man/man1")]
+    Man { folder: Option<PathBuf> },
+    /// Print the JSON Schema of a file format, or of a command's --json
+    #[command(after_help = "Example:\n  skill-canary schema receipt")]
+    Schema { format: SchemaName },
+}
+
+#[derive(Args)]
+pub struct Init {
+    #[command(flatten)]
+    pub source: args::Source,
+    /// A host for the config, as NAME[@VERSION] [default: claude-code and codex]. Repeatable
+    #[arg(long = "host", value_name = "HOST")]
+    pub hosts: Vec<HostSpec>,
+    /// Also write a GitHub Actions workflow for nightly runs
+    #[arg(long)]
+    pub workflow: bool,
+}
+
+#[derive(Args)]
+pub struct Boundaries {
+    #[command(flatten)]
+    pub source: args::Source,
+    /// A file of labelled prompts [default: the config's]. With none, the most alike skills are
+    /// listed. Repeatable
+    #[arg(long = "cases", value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    #[arg(long, default_value = "bm25", ignore_case = true)]
+    pub ranker: Ranker,
+}
+
+#[derive(Args)]
+pub struct Discover {
+    #[command(flatten)]
+    pub source: args::Source,
+    #[command(flatten)]
+    pub hosts: args::Hosts,
+    /// Also fail when a description is cut or dropped
+    #[arg(long)]
+    pub strict: bool,
+    /// Launch although `check` fails, to see what hosts make of invalid skills. The verdict stays a
+    /// failure
+    #[arg(long)]
+    pub allow_invalid: bool,
+    #[command(flatten)]
+    pub runs: args::Runs,
+    #[command(flatten)]
+    pub trials: args::Trials,
+}
+
+#[derive(Args)]
+pub struct Rehearse {
+    #[command(flatten)]
+    pub source: args::Source,
+    #[command(flatten)]
+    pub hosts: args::Hosts,
+    #[command(flatten)]
+    pub cases: args::Cases,
+    #[command(flatten)]
+    pub runs: args::Runs,
+    #[command(flatten)]
+    pub trials: args::Trials,
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub source: args::Source,
+    #[command(flatten)]
+    pub hosts: args::Hosts,
+    #[command(flatten)]
+    pub cases: args::Cases,
+    /// Of the case files, only the cases that `boundaries` flags
+    #[arg(long)]
+    pub close_calls: bool,
+    /// The ranker for --close-calls
+    #[arg(long, default_value = "bm25", requires = "close_calls")]
+    pub ranker: Ranker,
+    /// Also run each canary without the collection, to show what the skills add
+    #[arg(long)]
+    pub baseline: bool,
+    #[command(flatten)]
+    pub live: args::Live,
+    #[command(flatten)]
+    pub runs: args::Runs,
+    #[command(flatten)]
+    pub trials: args::Trials,
+}
+
+#[derive(Args)]
+pub struct Probe {
+    /// The prompt, or `-` to read it from standard input. It is stored nowhere
+    pub prompt: String,
+    /// The skill that should load. Without it, the probe only reports
+    #[arg(long, value_name = "SKILL")]
+    pub expect: Option<String>,
+    /// A skill that may load too. Repeatable
+    #[arg(long, value_name = "SKILL", requires = "expect")]
+    pub accept: Vec<String>,
+    /// A skill that must not load. Repeatable
+    #[arg(long, value_name = "SKILL")]
+    pub reject: Vec<String>,
+    /// Also save the prompt as the canary canaries/ID
+    #[arg(long, value_name = "ID", requires = "expect")]
+    pub save: Option<String>,
+    /// Trials on each host [default: 3]
+    #[arg(long, value_name = "N")]
+    pub repeat: Option<NonZero<u32>>,
+    #[command(flatten)]
+    pub source: args::Source,
+    #[command(flatten)]
+    pub hosts: args::Hosts,
+    #[command(flatten)]
+    pub live: args::Live,
+    #[command(flatten)]
+    pub trials: args::Trials,
+}
+
+#[derive(Args)]
+pub struct Upgrade {
+    /// The version that you have: exact, `installed`, or the path of an executable
+    #[arg(long, default_value = "installed", value_name = "VERSION")]
+    #[arg(value_parser = release_or_path)]
+    pub from: Release,
+    /// The version that you want
+    #[arg(long, default_value = "latest", value_name = "VERSION", value_parser = release_or_path)]
+    pub to: Release,
+    /// Also compare a live model's results on both, until the evidence is enough
+    #[arg(long = "live")]
+    pub is_live: bool,
+    #[command(flatten)]
+    pub source: args::Source,
+    #[command(flatten)]
+    pub hosts: args::Hosts,
+    #[command(flatten)]
+    pub cases: args::Cases,
+    #[command(flatten)]
+    pub live: args::Live,
+    #[command(flatten)]
+    pub trials: args::Trials,
+}
+
+#[derive(Args)]
+pub struct Bisect {
+    /// A version that works
+    #[arg(long, value_name = "VERSION")]
+    pub good: Release,
+    /// A later version that does not
+    #[arg(long, value_name = "VERSION", default_value = "latest")]
+    pub bad: Release,
+    #[command(flatten)]
+    pub source: args::Source,
+    #[command(flatten)]
+    pub hosts: args::Hosts,
+    #[command(flatten)]
+    pub cases: args::Cases,
+    #[command(flatten)]
+    pub trials: args::Trials,
+}
+
+#[derive(Args)]
+pub struct Verify {
+    /// A built-in canary's ID, or a canary's folder
+    pub canary: String,
+    /// The artifacts. A copy is laid over the canary's workspace/
+    #[arg(value_name = "DIR")]
+    pub folder: PathBuf,
+    #[command(flatten)]
+    pub trials: args::Trials,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum ReportFormat {
+    Terminal,
+    Json,
+    Junit,
+    #[value(alias = "md")]
+    Markdown,
+    Html,
+}
+
+#[derive(Args)]
+pub struct Report {
+    /// A run's ID or the start of one, `latest` or `previous`
+    #[arg(default_value = "latest")]
+    pub run: String,
+    #[arg(long, default_value = "terminal", ignore_case = true)]
+    pub format: ReportFormat,
+}
+
+#[derive(Args)]
+pub struct Explain {
+    /// A run's ID or the start of one, `latest` or `previous`
+    #[arg(default_value = "latest")]
+    pub run: String,
+    /// Only this case, whether it held or not
+    #[arg(long, value_name = "ID")]
+    pub case: Option<String>,
+    /// Only this host, as NAME[@VERSION]
+    #[arg(long, value_name = "HOST")]
+    pub host: Option<String>,
+    /// Only the trial with this number
+    #[arg(long, value_name = "N")]
+    pub trial: Option<u32>,
+}
+
+#[derive(Args)]
+pub struct History {
+    /// How many runs of each mode to show
+    #[arg(long, value_name = "N", default_value_t = RUNS_SHOWN)]
+    pub limit: u32,
+}
+
+#[derive(Args)]
+pub struct Compare {
+    /// The earlier run: its ID or the start of one, or `previous`
+    pub before: String,
+    /// The later run
+    #[arg(default_value = "latest")]
+    pub after: String,
+}
+
+#[derive(Args)]
+pub struct Export {
+    /// One run [default: all]
+    pub run: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Import {
+    /// What `export` printed; `-` is standard input
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+}
+
+#[derive(Subcommand)]
+pub enum HostsCommand {
+    /// List the known hosts, and their cached versions
+    #[command(after_help = "Example:\n  skill-canary hosts list")]
+    List,
+    /// Install hosts from npm now, not at first use
+    #[command(after_help = "Example:\n  skill-canary hosts install claude-code@2.1.358 codex")]
+    Install(InstallHosts),
+    /// Prove a host file on the real host, with launches whose right answer is known
+    #[command(after_help = "Example:\n  skill-canary hosts test gemini-cli@latest")]
+    Test(InstallHosts),
+    /// Remove hosts from the cache
+    #[command(after_help = "Example:\n  skill-canary hosts prune codex@0.172.0")]
+    Prune {
+        /// NAME[@VERSION] [default: all]
+        #[arg(value_name = "HOST")]
+        hosts: Vec<HostSpec>,
+    },
+}
+
+#[derive(Args)]
+pub struct InstallHosts {
+    /// NAME[@VERSION] or NAME=PATH [default: the config's]
+    #[arg(value_name = "HOST")]
+    pub hosts: Vec<HostSpec>,
+    /// The model to name; hosts offer other tools to other models
+    #[arg(long = "model", value_name = "MODEL")]
+    pub models: Vec<String>,
+    #[command(flatten)]
+    pub trials: args::Trials,
+}
+
+/// Parses a version, or the path of an executable.
+fn release_or_path(text: &str) -> Result<Release> {
+    if text.contains('/') {
+        Ok(Release::Executable(std::path::absolute(text)?))
+    } else {
+        text.parse()
+    }
+}

@@ -1,0 +1,262 @@
+//! From each parsed command to its workflow.
+
+use std::io::Read;
+
+use anyhow::{Result, ensure};
+use tokio_util::sync::CancellationToken;
+
+use super::args::{FlagGroup, Global};
+use super::commands::{self, Command, HostsCommand, ReportFormat};
+use super::output::{self, Exit};
+use super::progress::StandardError;
+use super::{generate, signals};
+use crate::config::{Flags, Options};
+use crate::files::text::{Document, MAX_TEXT_BYTES};
+use crate::report::{html, junit, markdown};
+use crate::workflows::explain::ExplainRequest;
+use crate::workflows::hosts::AfterInstall;
+use crate::workflows::probe::ProbeRequest;
+use crate::workflows::run::{DiscoverRequest, LiveRequest};
+use crate::workflows::upgrade::UpgradeRequest;
+use crate::workflows::{self, CommandResult, Invocation};
+
+pub fn run(command: &Command, global: &Global) -> Result<Exit> {
+    let call = Call::new(global);
+    match command {
+        Command::Init(args) => init(call, args),
+        Command::Check(source) => call.with(&[source]).show(workflows::check::check),
+        Command::Pin(source) => call.with(&[source]).show(workflows::check::pin),
+        Command::Boundaries(args) => boundaries(call, args),
+        Command::Discover(args) => discover(call, args),
+        Command::Rehearse(args) => rehearse(call, args),
+        Command::Run(args) => run_live(call, args),
+        Command::Probe(args) => probe(call, args),
+        Command::Upgrade(args) => upgrade(call, args),
+        Command::Bisect(args) => bisect(call, args),
+        Command::Verify(args) => verify(call, args),
+        Command::Report(args) => report(&call, args),
+        Command::Explain(args) => explain(&call, args),
+        Command::History(args) => {
+            call.show(|invocation| workflows::stored::history(invocation, args.limit))
+        }
+        Command::Compare(args) => call
+            .show(|invocation| workflows::stored::compare(invocation, &args.before, &args.after)),
+        Command::Export(args) => export(&call, args),
+        Command::Import(args) => {
+            call.show(|invocation| workflows::stored::import(invocation, &args.files))
+        }
+        Command::Hosts(HostsCommand::List) => call.show(workflows::hosts::list),
+        Command::Hosts(HostsCommand::Install(args)) => install(call, args, AfterInstall::Nothing),
+        Command::Hosts(HostsCommand::Test(args)) => install(call, args, AfterInstall::RunControls),
+        Command::Hosts(HostsCommand::Prune { hosts }) => {
+            call.show(|invocation| workflows::hosts::prune(invocation, hosts))
+        }
+        Command::Doctor => {
+            call.show_async(async |invocation| workflows::doctor::doctor(invocation).await)
+        }
+        Command::Completions { shell } => generate::completions(*shell),
+        Command::Man { folder } => generate::man(folder.as_deref()),
+        Command::Schema { format } => generate::schema(*format),
+    }
+}
+
+/// A call of one workflow: the flags to resolve for it, and how to print its result.
+struct Call {
+    flags: Flags,
+    as_json: bool,
+}
+
+impl Call {
+    fn new(global: &Global) -> Self {
+        Self {
+            flags: Flags::default(),
+            as_json: global.json,
+        }
+        .with(&[global])
+    }
+
+    fn with(mut self, groups: &[&dyn FlagGroup]) -> Self {
+        for group in groups {
+            group.copy_to(&mut self.flags);
+        }
+        self
+    }
+
+    /// Runs a workflow that starts no host.
+    fn invoke<T>(&self, workflow: impl FnOnce(&Invocation) -> Result<T>) -> Result<T> {
+        let options = Options::resolve(&self.flags)?;
+        workflow(&Invocation {
+            options: &options,
+            console: &StandardError,
+            cancel: CancellationToken::new(),
+        })
+    }
+
+    fn show<T: CommandResult>(
+        &self,
+        workflow: impl FnOnce(&Invocation) -> Result<T>,
+    ) -> Result<Exit> {
+        output::show(&self.invoke(workflow)?, self.as_json)
+    }
+
+    /// Runs a workflow that starts processes, and prints its result.
+    fn show_async<T: CommandResult>(
+        &self,
+        workflow: impl AsyncFnOnce(&Invocation) -> Result<T>,
+    ) -> Result<Exit> {
+        let options = Options::resolve(&self.flags)?;
+        signals::run_interruptible(async |cancel| {
+            let result = workflow(&Invocation {
+                options: &options,
+                console: &StandardError,
+                cancel,
+            })
+            .await?;
+            output::show(&result, self.as_json)
+        })
+    }
+}
+
+fn init(mut call: Call, args: &commands::Init) -> Result<Exit> {
+    call.flags.hosts = args.hosts.clone();
+    call.with(&[&args.source])
+        .show(|invocation| workflows::init::init(invocation, args.workflow))
+}
+
+fn boundaries(mut call: Call, args: &commands::Boundaries) -> Result<Exit> {
+    call.flags.case_files = args.files.clone();
+    call.with(&[&args.source])
+        .show(|invocation| workflows::boundaries::boundaries(invocation, args.ranker.into()))
+}
+
+fn discover(call: Call, args: &commands::Discover) -> Result<Exit> {
+    let runs = (&args.runs).into();
+    let request = DiscoverRequest {
+        strict: args.strict,
+        allow_invalid: args.allow_invalid,
+    };
+    let call = call.with(&[&args.source, &args.hosts, &args.trials]);
+    call.show_async(async |invocation| workflows::run::discover(invocation, &runs, &request).await)
+}
+
+fn rehearse(call: Call, args: &commands::Rehearse) -> Result<Exit> {
+    let runs = (&args.runs).into();
+    let call = call.with(&[&args.source, &args.hosts, &args.cases, &args.trials]);
+    call.show_async(async |invocation| workflows::run::rehearse(invocation, &runs).await)
+}
+
+fn run_live(call: Call, args: &commands::Run) -> Result<Exit> {
+    let runs = (&args.runs).into();
+    let request = LiveRequest {
+        close_calls: args.close_calls.then_some(args.ranker.into()),
+        baseline: args.baseline,
+    };
+    let call = call.with(&[
+        &args.source,
+        &args.hosts,
+        &args.cases,
+        &args.live,
+        &args.trials,
+    ]);
+    call.show_async(async |invocation| workflows::run::run(invocation, &runs, &request).await)
+}
+
+fn probe(call: Call, args: &commands::Probe) -> Result<Exit> {
+    let request = ProbeRequest {
+        prompt: if args.prompt == "-" {
+            read_standard_input()?
+        } else {
+            args.prompt.clone()
+        },
+        expect: args.expect.clone(),
+        accept: args.accept.clone(),
+        reject: args.reject.clone(),
+        save: args.save.clone(),
+        repeat: args.repeat,
+    };
+    let call = call.with(&[&args.source, &args.hosts, &args.live, &args.trials]);
+    call.show_async(async |invocation| workflows::probe::probe(invocation, &request).await)
+}
+
+fn read_standard_input() -> Result<String> {
+    let mut bytes = Vec::new();
+    std::io::stdin()
+        .take(MAX_TEXT_BYTES)
+        .read_to_end(&mut bytes)?;
+    Ok(Document::new("standard input", &bytes)?.text)
+}
+
+fn upgrade(call: Call, args: &commands::Upgrade) -> Result<Exit> {
+    let has_live_flag = args.live.endpoint.is_some() || args.live.direct;
+    ensure!(
+        args.is_live || !has_live_flag,
+        "--endpoint and --direct are for --live"
+    );
+    let request = UpgradeRequest {
+        from: args.from.clone(),
+        to: args.to.clone(),
+        live: args.is_live,
+    };
+    let call = call.with(&[
+        &args.source,
+        &args.hosts,
+        &args.cases,
+        &args.live,
+        &args.trials,
+    ]);
+    call.show_async(async |invocation| workflows::upgrade::upgrade(invocation, &request).await)
+}
+
+fn bisect(call: Call, args: &commands::Bisect) -> Result<Exit> {
+    let call = call.with(&[&args.source, &args.hosts, &args.cases, &args.trials]);
+    call.show_async(async |invocation| {
+        workflows::bisect::bisect(invocation, &args.good, &args.bad).await
+    })
+}
+
+fn verify(call: Call, args: &commands::Verify) -> Result<Exit> {
+    let call = call.with(&[&args.trials]);
+    call.show_async(async |invocation| {
+        workflows::verify::verify(invocation, &args.canary, &args.folder).await
+    })
+}
+
+fn report(call: &Call, args: &commands::Report) -> Result<Exit> {
+    let result = call.invoke(|invocation| workflows::report::report(invocation, &args.run))?;
+    let format = if call.as_json {
+        ReportFormat::Json
+    } else {
+        args.format
+    };
+    match format {
+        ReportFormat::Terminal => output::print(&result.text())?,
+        ReportFormat::Json => output::print_json(&result)?,
+        ReportFormat::Junit => output::print_verbatim(&junit::render(&result.view)?)?,
+        ReportFormat::Markdown => output::print_verbatim(&markdown::render(&result.view))?,
+        ReportFormat::Html => output::print_verbatim(&html::render(&result.view)?)?,
+    }
+    Ok(result.outcome().into())
+}
+
+fn explain(call: &Call, args: &commands::Explain) -> Result<Exit> {
+    let request = ExplainRequest {
+        run: args.run.clone(),
+        case: args.case.clone(),
+        host: args.host.clone(),
+        trial: args.trial,
+    };
+    call.show(|invocation| workflows::explain::explain(invocation, &request))
+}
+
+fn export(call: &Call, args: &commands::Export) -> Result<Exit> {
+    let run = args.run.as_deref();
+    call.invoke(|invocation| output::emit(|out| workflows::stored::export(invocation, run, out)))?;
+    Ok(Exit::Held)
+}
+
+fn install(mut call: Call, args: &commands::InstallHosts, after: AfterInstall) -> Result<Exit> {
+    call.flags.hosts = args.hosts.clone();
+    call.flags.models = args.models.clone();
+    let call = call.with(&[&args.trials]);
+    call.show_async(async |invocation| workflows::hosts::install(invocation, after).await)
+}

@@ -1,0 +1,40 @@
+//! Running a command that starts processes, so that a signal ends it cleanly.
+
+use anyhow::Result;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
+
+use super::output::Exit;
+
+/// Runs an async command. The first signal cancels its token, and a second ends the program.
+pub fn run_interruptible(
+    command: impl AsyncFnOnce(CancellationToken) -> Result<Exit>,
+) -> Result<Exit> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let interrupted = CancellationToken::new();
+    let result = runtime.block_on(async {
+        cancel_on(SignalKind::interrupt(), interrupted.clone())?;
+        cancel_on(SignalKind::terminate(), interrupted.clone())?;
+        // The command may cancel its own token after an error, which is no interruption.
+        command(interrupted.child_token()).await
+    });
+    runtime.shutdown_background();
+    if interrupted.is_cancelled() {
+        Ok(Exit::Interrupted)
+    } else {
+        result
+    }
+}
+
+fn cancel_on(kind: SignalKind, interrupted: CancellationToken) -> Result<()> {
+    let mut signals = signal(kind)?;
+    tokio::spawn(async move {
+        while signals.recv().await.is_some() {
+            if interrupted.is_cancelled() {
+                std::process::exit(Exit::Interrupted as i32);
+            }
+            interrupted.cancel();
+        }
+    });
+    Ok(())
+}

@@ -1,0 +1,125 @@
+//! The format of `skill-canary.toml`.
+
+use std::collections::BTreeMap;
+use std::num::NonZero;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::files::text::Document;
+use crate::gateway::endpoint::Endpoint;
+use crate::host::catalog::Catalog;
+use crate::host::spec::Release;
+use crate::verdict::codes::Layout;
+
+/// A `skill-canary.toml`. Paths count from its folder.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// A folder, or a git URL with an optional `#REVISION`.
+    pub collection: Option<String>,
+    /// Built-in IDs, folders, or patterns of folders.
+    pub canaries: Option<Vec<String>>,
+    /// Files of labelled prompts.
+    pub cases: Vec<PathBuf>,
+    /// Live trials of each cell.
+    pub repeat: Option<NonZero<u32>>,
+    /// The share of a cell's live trials that must hold.
+    pub min_pass_rate: Option<f64>,
+    pub jobs: Option<NonZero<usize>>,
+    /// Live trials at once against one provider.
+    pub provider_jobs: Option<NonZero<usize>>,
+    /// Further tries of a request after a rate limit or a server error.
+    pub retries: Option<u32>,
+    #[serde(with = "humantime_serde")]
+    #[schemars(with = "Option<String>")]
+    pub timeout: Option<Duration>,
+    pub max_turns: Option<NonZero<u32>>,
+    pub max_tokens: Option<u64>,
+    pub layout: Option<Layout>,
+    /// Keep the transcript and the files of each trial that does not hold, in the store's folder.
+    pub keep_failed: Option<bool>,
+    /// Needs trust.
+    pub endpoint: Option<String>,
+    /// Needs trust.
+    pub direct: bool,
+    /// Needs trust.
+    pub unconfined: bool,
+    /// More paths that hosts and verifiers may read. Needs trust.
+    pub allow_read: Vec<PathBuf>,
+    /// Variables of the user's that hosts get. Needs trust.
+    pub pass_env: Vec<String>,
+    pub host: Vec<HostEntry>,
+}
+
+/// One `[[host]]`.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HostEntry {
+    pub name: String,
+    /// Each is exact, `latest` or `installed`.
+    #[serde(default)]
+    pub versions: Vec<String>,
+    #[serde(default)]
+    pub models: Vec<String>,
+    /// Fixed values for the host's environment.
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    /// Merged into the host's own settings file.
+    pub settings: Option<serde_json::Map<String, Value>>,
+    /// Needs trust.
+    pub endpoint: Option<String>,
+    /// An executable, in place of `versions`. Needs trust.
+    pub path: Option<PathBuf>,
+    /// Needs trust.
+    #[serde(default)]
+    pub direct: bool,
+    #[serde(skip)]
+    pub is_trusted: bool,
+}
+
+impl Config {
+    /// Reads and checks a config. With a catalog, each host that it names must be in there.
+    pub(super) fn read(path: &Path, catalog: Option<&Catalog>) -> Result<Self> {
+        let document = Document::read(path)?;
+        let mut config: Self = document.toml()?;
+        let folder = path.parent().unwrap_or(path);
+        if config
+            .min_pass_rate
+            .is_some_and(|rate| !(rate > 0.0 && rate <= 1.0))
+        {
+            let message = "`min_pass_rate` must be above 0 and at most 1";
+            return Err(document.error_near("min_pass_rate", message));
+        }
+        let hosts_endpoints = config.host.iter().flat_map(|host| &host.endpoint);
+        for endpoint in config.endpoint.iter().chain(hosts_endpoints) {
+            endpoint
+                .parse::<Endpoint>()
+                .map_err(|error| document.error_near(endpoint, error))?;
+        }
+        for path in config.cases.iter_mut().chain(&mut config.allow_read) {
+            *path = folder.join(&path);
+        }
+        for host in &mut config.host {
+            let name = host.name.trim().to_lowercase();
+            if let Some(catalog) = catalog {
+                catalog
+                    .get(&name)
+                    .map_err(|error| document.error_near(&host.name, error))?;
+            }
+            for version in &host.versions {
+                version
+                    .parse::<Release>()
+                    .map_err(|error| document.error_near(version, error))?;
+            }
+            host.name = name;
+            host.is_trusted = true;
+            host.path = host.path.take().map(|path| folder.join(path));
+        }
+        Ok(config)
+    }
+}

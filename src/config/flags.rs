@@ -1,0 +1,109 @@
+//! What the command line says, as plain data. `cli/args.rs` describes each flag.
+
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use crate::gateway::endpoint::Endpoint;
+use crate::host::spec::HostSpec;
+use crate::verdict::codes::{Confinement, Layout};
+
+#[derive(Debug, Clone, Default)]
+pub struct Flags {
+    pub config: Option<PathBuf>,
+    pub trust: bool,
+    pub store: Option<PathBuf>,
+
+    pub collection: Option<String>,
+    pub starter: bool,
+
+    pub hosts: Vec<HostSpec>,
+    pub models: Vec<String>,
+    pub entry: Option<NonZero<usize>>,
+    pub layout: Option<Layout>,
+
+    pub canaries: Vec<String>,
+    pub case_files: Vec<PathBuf>,
+    pub only_cases: Vec<String>,
+
+    pub endpoint: Option<Endpoint>,
+    pub direct: bool,
+    pub max_tokens: Option<u64>,
+    pub provider_jobs: Option<NonZero<usize>>,
+    pub retries: Option<u32>,
+
+    pub jobs: Option<NonZero<usize>>,
+    pub timeout: Option<Duration>,
+    pub max_turns: Option<NonZero<u32>>,
+    pub keep: Option<PathBuf>,
+    pub keep_failed: bool,
+    pub confinement: Option<Confinement>,
+    pub unconfined: bool,
+    pub allow_read: Vec<PathBuf>,
+    pub pass_env: Vec<String>,
+}
+
+/// The value of a flag that a command has to repeat, to run a cell again.
+#[derive(Debug, Clone, PartialEq)]
+pub enum RerunValue {
+    /// The flag takes no value.
+    None,
+    /// It may go into a receipt as it is.
+    Public(String),
+    /// A path, or for `--collection` a URL. It may go into a receipt only if it is in the project.
+    Place(PathBuf),
+}
+
+impl Flags {
+    /// The given flags that bear on how every trial goes. Hosts and cases have flags of their own.
+    pub(super) fn for_rerun(&self) -> Vec<(&'static str, RerunValue)> {
+        let mut flags = Vec::new();
+        let switches = [
+            ("trust", self.trust),
+            ("starter", self.starter),
+            ("unconfined", self.unconfined),
+        ];
+        for (name, is_given) in switches {
+            if is_given {
+                flags.push((name, RerunValue::None));
+            }
+        }
+        let mut public = |name, value: Option<String>| {
+            flags.extend(value.map(|value| (name, RerunValue::Public(value))));
+        };
+        public("layout", self.layout.map(|layout| layout.to_string()));
+        public(
+            "confinement",
+            self.confinement.map(|level| level.to_string()),
+        );
+        public(
+            "timeout",
+            self.timeout
+                .map(|time| humantime::format_duration(time).to_string()),
+        );
+        public("max-turns", self.max_turns.map(|turns| turns.to_string()));
+        public(
+            "max-tokens",
+            self.max_tokens.map(|tokens| tokens.to_string()),
+        );
+        for name in &self.pass_env {
+            public("pass-env", Some(name.clone()));
+        }
+        flags.extend(
+            self.config
+                .iter()
+                .map(|path| ("config", RerunValue::Place(path.clone()))),
+        );
+        flags.extend(
+            self.collection
+                .iter()
+                .map(|text| ("collection", RerunValue::Place(text.into()))),
+        );
+        flags.extend(
+            self.allow_read
+                .iter()
+                .map(|path| ("allow-read", RerunValue::Place(path.clone()))),
+        );
+        flags
+    }
+}

@@ -1,0 +1,350 @@
+//! The one place where flags, the project's config, the user's config and the defaults are joined,
+//! in that order of precedence.
+
+use std::collections::BTreeSet;
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::Result;
+use itertools::Itertools;
+
+use super::file::{Config, HostEntry};
+use super::flags::{Flags, RerunValue};
+use super::project::{Project, Withheld};
+use crate::gateway::endpoint::Endpoint;
+use crate::host::catalog::Catalog;
+use crate::host::spec::HostSpec;
+use crate::trial::TrialSettings;
+use crate::verdict::codes::{Confinement, Layout};
+
+const DEFAULT_STORE: &str = ".skill-canary";
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10 * 60);
+const DEFAULT_MAX_TURNS: u32 = 50;
+const MOST_DEFAULT_JOBS: usize = 8;
+const DEFAULT_PROVIDER_JOBS: usize = 4;
+const DEFAULT_RETRIES: u32 = 3;
+const DEFAULT_LIVE_REPEATS: u32 = 3;
+const DEFAULT_PASS_RATE: f64 = 2.0 / 3.0;
+
+#[derive(Debug)]
+pub struct Options {
+    pub current_folder: PathBuf,
+    /// The config's folder, else the current one.
+    pub project_folder: PathBuf,
+    pub store_folder: PathBuf,
+    /// The user named the store, so it should be there.
+    pub is_store_named: bool,
+    pub catalog: Catalog,
+    /// What the project asks for, and does not get without `--trust`.
+    pub withheld: BTreeSet<Withheld>,
+    pub collection: CollectionChoice,
+    pub cases: CaseOptions,
+    pub hosts: HostOptions,
+    pub live: LiveOptions,
+    pub trials: TrialSettings,
+    /// Trials at once.
+    pub jobs: usize,
+    /// `None` takes the strongest level that works.
+    pub confinement: Option<Confinement>,
+    pub allow_read: Vec<PathBuf>,
+    /// The flags that a command has to repeat, to run any of this one's cells again.
+    pub rerun_flags: Vec<(&'static str, RerunValue)>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum CollectionChoice {
+    Starter,
+    /// `--collection`. A path counts from the current folder.
+    Named(String),
+    /// The config's. A path counts from the project's folder.
+    Configured(String),
+    ProjectFolder,
+}
+
+#[derive(Debug)]
+pub struct CaseOptions {
+    /// `None` takes the built-in canaries whose skill the collection has.
+    pub canaries: Option<Vec<String>>,
+    pub files: Vec<PathBuf>,
+    /// The canaries and files are the command line's, not the config's.
+    pub are_named: bool,
+    /// `--case`.
+    pub only: Vec<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct HostOptions {
+    /// `--host`.
+    pub named: Vec<HostSpec>,
+    /// `--model`.
+    pub models: Vec<String>,
+    /// `--entry`.
+    pub entry: Option<NonZero<usize>>,
+    /// `--endpoint`, which wins over every other.
+    pub endpoint: Option<Endpoint>,
+    /// The config's endpoint, for the entries that have none of their own.
+    pub usual_endpoint: Option<Endpoint>,
+    pub direct: bool,
+    pub layout: Layout,
+    pub pass_env: Vec<String>,
+    /// A host with no version takes the one that its file was proven on, not the latest.
+    pub takes_tested_versions: bool,
+    project_entries: Vec<HostEntry>,
+    users_entries: Vec<HostEntry>,
+}
+
+#[derive(Debug)]
+pub struct LiveOptions {
+    /// Trials of each cell, unless `--repeat` or a plan says otherwise.
+    pub repeats: u32,
+    /// For the cases that have none of their own.
+    pub min_pass_rate: f64,
+    pub max_tokens: Option<u64>,
+    pub provider_jobs: usize,
+    pub retries: u32,
+}
+
+impl Options {
+    pub fn resolve(flags: &Flags) -> Result<Self> {
+        let current_folder = std::env::current_dir()?;
+        let project = Project::load(&current_folder, flags.config.as_deref(), flags.trust)?;
+        Self::join(flags, project, current_folder)
+    }
+
+    fn join(flags: &Flags, project: Project, current_folder: PathBuf) -> Result<Self> {
+        let (config, users) = (&project.config, &project.users_config);
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        let jobs = flags.jobs.or(config.jobs).or(users.jobs);
+        let mut confinement = flags.confinement;
+        if confinement.is_none() && (flags.unconfined || config.unconfined || users.unconfined) {
+            confinement = Some(Confinement::Unconfined);
+        }
+        Ok(Self {
+            current_folder,
+            store_folder: flags
+                .store
+                .clone()
+                .unwrap_or(project.folder.join(DEFAULT_STORE)),
+            is_store_named: flags.store.is_some(),
+            collection: collection(flags, config),
+            cases: cases(flags, config),
+            hosts: hosts(flags, config, users)?,
+            live: live(flags, config, users),
+            trials: trials(flags, config, users),
+            jobs: jobs.map_or(cores.min(MOST_DEFAULT_JOBS), NonZero::get),
+            confinement,
+            allow_read: [&flags.allow_read[..], &config.allow_read, &users.allow_read].concat(),
+            rerun_flags: flags.for_rerun(),
+            project_folder: project.folder,
+            catalog: project.catalog,
+            withheld: project.withheld,
+        })
+    }
+}
+
+// The user's own config names no collection, canaries or cases.
+fn collection(flags: &Flags, config: &Config) -> CollectionChoice {
+    if flags.starter {
+        CollectionChoice::Starter
+    } else if let Some(named) = &flags.collection {
+        CollectionChoice::Named(named.clone())
+    } else if let Some(configured) = &config.collection {
+        CollectionChoice::Configured(configured.clone())
+    } else {
+        CollectionChoice::ProjectFolder
+    }
+}
+
+fn cases(flags: &Flags, config: &Config) -> CaseOptions {
+    let are_named = !flags.canaries.is_empty() || !flags.case_files.is_empty();
+    let (canaries, files) = if are_named {
+        (Some(flags.canaries.clone()), flags.case_files.clone())
+    } else if flags.starter {
+        // The config's canaries and cases are for the config's collection.
+        (None, Vec::new())
+    } else {
+        (config.canaries.clone(), config.cases.clone())
+    };
+    CaseOptions {
+        canaries,
+        files,
+        are_named,
+        only: flags.only_cases.clone(),
+    }
+}
+
+fn hosts(flags: &Flags, config: &Config, users: &Config) -> Result<HostOptions> {
+    let mut project_entries = config.host.clone();
+    for entry in &mut project_entries {
+        if let Some(users_entry) = users.host.iter().find(|other| other.name == entry.name) {
+            entry.endpoint = entry.endpoint.take().or(users_entry.endpoint.clone());
+            entry.direct |= users_entry.direct;
+        }
+    }
+    let usual_endpoint = config.endpoint.as_ref().or(users.endpoint.as_ref());
+    Ok(HostOptions {
+        named: flags.hosts.clone(),
+        models: flags.models.clone(),
+        entry: flags.entry,
+        endpoint: flags.endpoint.clone(),
+        usual_endpoint: usual_endpoint.map(|url| url.parse()).transpose()?,
+        direct: flags.direct || config.direct || users.direct,
+        layout: flags
+            .layout
+            .or(config.layout)
+            .or(users.layout)
+            .unwrap_or(Layout::Project),
+        pass_env: [&flags.pass_env[..], &config.pass_env, &users.pass_env].concat(),
+        takes_tested_versions: flags.starter,
+        project_entries,
+        users_entries: users.host.clone(),
+    })
+}
+
+fn live(flags: &Flags, config: &Config, users: &Config) -> LiveOptions {
+    // A project cannot raise its user's cap.
+    let lowest_cap = config.max_tokens.into_iter().chain(users.max_tokens).min();
+    let provider_jobs = flags
+        .provider_jobs
+        .or(config.provider_jobs)
+        .or(users.provider_jobs);
+    LiveOptions {
+        repeats: config
+            .repeat
+            .or(users.repeat)
+            .map_or(DEFAULT_LIVE_REPEATS, NonZero::get),
+        min_pass_rate: config
+            .min_pass_rate
+            .or(users.min_pass_rate)
+            .unwrap_or(DEFAULT_PASS_RATE),
+        max_tokens: flags.max_tokens.or(lowest_cap),
+        provider_jobs: provider_jobs.map_or(DEFAULT_PROVIDER_JOBS, NonZero::get),
+        retries: flags
+            .retries
+            .or(config.retries)
+            .or(users.retries)
+            .unwrap_or(DEFAULT_RETRIES),
+    }
+}
+
+fn trials(flags: &Flags, config: &Config, users: &Config) -> TrialSettings {
+    let max_turns = flags.max_turns.or(config.max_turns).or(users.max_turns);
+    TrialSettings {
+        forced_timeout: flags.timeout,
+        usual_timeout: config.timeout.or(users.timeout).unwrap_or(DEFAULT_TIMEOUT),
+        max_turns: max_turns.map_or(DEFAULT_MAX_TURNS, NonZero::get),
+        keep: flags.keep.clone(),
+        keep_failed: flags.keep_failed || config.keep_failed.or(users.keep_failed).unwrap_or(false),
+    }
+}
+
+impl HostOptions {
+    /// The `[[host]]` entries for a host: the project's, else the user's, else an empty one.
+    pub fn entries_for(&self, name: &str) -> Vec<HostEntry> {
+        for entries in [&self.project_entries, &self.users_entries] {
+            let found: Vec<_> = entries
+                .iter()
+                .filter(|entry| entry.name == name)
+                .cloned()
+                .collect();
+            if !found.is_empty() {
+                return found;
+            }
+        }
+        vec![HostEntry {
+            name: name.to_owned(),
+            ..HostEntry::default()
+        }]
+    }
+
+    /// The hosts that the project's config names, else the user's. Each comes once, in order.
+    pub fn configured_names(&self) -> Vec<&str> {
+        let has_own = !self.project_entries.is_empty();
+        let entries = if has_own {
+            &self.project_entries
+        } else {
+            &self.users_entries
+        };
+        entries
+            .iter()
+            .map(|entry| entry.name.as_str())
+            .unique()
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn joined(flags: &Flags, config: &str, users_config: &str) -> Options {
+        let project = Project {
+            folder: "/project".into(),
+            config: toml::from_str(config).unwrap(),
+            users_config: toml::from_str(users_config).unwrap(),
+            catalog: Catalog::default(),
+            withheld: BTreeSet::new(),
+        };
+        Options::join(flags, project, "/project".into()).unwrap()
+    }
+
+    #[test]
+    fn a_flag_wins_then_the_project_then_the_user_then_the_default() {
+        let flags = Flags {
+            retries: Some(1),
+            ..Flags::default()
+        };
+        let options = joined(
+            &flags,
+            "retries = 2\nrepeat = 5",
+            "retries = 9\nrepeat = 9\nmax_turns = 7",
+        );
+        assert_eq!((options.live.retries, options.live.repeats), (1, 5));
+        assert_eq!(
+            (options.trials.max_turns, options.live.provider_jobs),
+            (7, 4)
+        );
+    }
+
+    #[test]
+    fn only_a_flag_can_raise_the_users_cap() {
+        let cap = |flags: &Flags| {
+            joined(flags, "max_tokens = 900", "max_tokens = 100")
+                .live
+                .max_tokens
+        };
+        assert_eq!(cap(&Flags::default()), Some(100));
+        assert_eq!(
+            cap(&Flags {
+                max_tokens: Some(500),
+                ..Flags::default()
+            }),
+            Some(500)
+        );
+    }
+
+    #[test]
+    fn cases_on_the_command_line_replace_the_configs() {
+        let config = "canaries = [\"a\"]\ncases = [\"a.jsonl\"]";
+        let named = Flags {
+            case_files: vec!["b.jsonl".into()],
+            ..Flags::default()
+        };
+        let cases = joined(&named, config, "").cases;
+        assert_eq!(
+            (cases.canaries, cases.files),
+            (Some(vec![]), vec!["b.jsonl".into()])
+        );
+        let starter = joined(
+            &Flags {
+                starter: true,
+                ..Flags::default()
+            },
+            config,
+            "",
+        )
+        .cases;
+        assert_eq!((starter.canaries, starter.files), (None, vec![]));
+    }
+}

@@ -1,0 +1,353 @@
+//! Whether the agent got to the end of its work, by the requests, the log and the process.
+//!
+//! A turn is finished only where every witness says so.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Trouble;
+use super::context::Context;
+use crate::host::log::{LogEntry, LogLine};
+use crate::transcript::{EventKind, ReplyEvent, RequestEvent, Stop};
+use crate::verdict::codes::{Mode, Reason};
+use crate::verdict::receipt::Usage;
+use crate::verdict::timeline::{Exit, RequestEnd, Thread};
+
+const MAX_MODEL_CHARS: usize = 128;
+const MAX_LOGGED_REPLY_BYTES: usize = 1 << 20;
+
+#[derive(Debug, Default)]
+pub struct Completion {
+    requests: Requests,
+    log: Log,
+    /// How the host's process ended, and the line of its output that best says why.
+    exit: Option<(Exit, String)>,
+    setup_failure: Option<Trouble>,
+}
+
+/// What the requests show.
+#[derive(Debug, Default)]
+struct Requests {
+    has_any: bool,
+    /// The thread and the model of each request that has not ended yet, by its number.
+    open: BTreeMap<u32, (Thread, Option<String>)>,
+    /// The latest end on each thread.
+    ends: BTreeMap<Thread, (RequestEnd, Option<String>)>,
+    /// The latest end on any thread but the side one.
+    last_end: Option<RequestEnd>,
+    main_turns: u32,
+    stop: Option<Stop>,
+    /// The model has said or called something.
+    has_spoken: bool,
+    last_words: String,
+    model_named: Option<String>,
+    models: Vec<String>,
+    usage: Usage,
+}
+
+/// What the host's log shows.
+#[derive(Debug, Default)]
+struct Log {
+    has_any: bool,
+    has_unknown_line: bool,
+    /// How the turn ended, if it did.
+    end: Option<Result<(), Reason>>,
+    open_tasks: BTreeSet<String>,
+    version: Option<String>,
+    reply: String,
+    usage: Usage,
+}
+
+impl Completion {
+    pub fn observe(&mut self, event: &EventKind) {
+        match event {
+            EventKind::Request(request) => self.requests.begin(request),
+            EventKind::OtherRequest { .. } => self.requests.has_any = true,
+            EventKind::Reply(reply) => self.requests.end(reply),
+            EventKind::LateUsage { usage, .. } => self.requests.usage.add_tokens(*usage),
+            EventKind::Stop(stop) => {
+                self.requests.has_any = true;
+                self.requests.stop.get_or_insert_with(|| stop.clone());
+            }
+            EventKind::Log(line) => self.log.add(line),
+            EventKind::HostExit {
+                exit, error_line, ..
+            } => {
+                self.exit = Some((*exit, error_line.clone()));
+            }
+            EventKind::SetupFailure { reason, detail } => {
+                self.setup_failure = Some(Trouble {
+                    reason: *reason,
+                    detail: detail.clone(),
+                });
+            }
+            _ => {}
+        }
+    }
+
+    /// How many requests of the main conversation the model has answered.
+    pub fn main_turns(&self) -> u32 {
+        self.requests.main_turns
+    }
+
+    pub fn last_end(&self) -> Option<RequestEnd> {
+        self.requests.last_end
+    }
+
+    pub fn has_unknown_log_line(&self) -> bool {
+        self.log.has_unknown_line
+    }
+
+    pub fn model_named(&self) -> Option<String> {
+        self.requests.model_named.clone()
+    }
+
+    pub fn models(&self) -> Vec<String> {
+        self.requests.models.clone()
+    }
+
+    pub fn last_words(&self) -> &str {
+        if self.requests.has_any {
+            &self.requests.last_words
+        } else {
+            &self.log.reply
+        }
+    }
+
+    pub fn usage(&self, context: &Context) -> Usage {
+        if context.mode == Mode::Scripted {
+            Usage::default()
+        } else if context.has_gateway {
+            Usage {
+                cost_usd: self.log.usage.cost_usd,
+                ..self.requests.usage
+            }
+        } else {
+            self.log.usage
+        }
+    }
+
+    /// True where nothing more is to be expected of the host.
+    pub fn is_host_done(&self) -> bool {
+        match self.requests.stop {
+            Some(Stop::Halted { .. }) => true,
+            Some(Stop::Answered) => self.log.end.is_some(),
+            // Claude Code logs a result while a command runs in the background, and wakes the
+            // model when that ends.
+            None => {
+                self.log.end.is_some()
+                    && self.log.open_tasks.is_empty()
+                    && self.requests.open.is_empty()
+            }
+        }
+    }
+
+    /// Why nothing that the trial showed can be relied on, if it cannot.
+    pub fn setup_failure(&self, context: &Context) -> Option<Trouble> {
+        if self.setup_failure.is_some() {
+            return self.setup_failure.clone();
+        }
+        if self
+            .log
+            .version
+            .as_ref()
+            .is_some_and(|logged| *logged != context.host_version)
+        {
+            return Some(Reason::VersionDiffers.into());
+        }
+        let has_begun = if context.has_gateway {
+            self.requests.has_any
+        } else {
+            self.log.has_any
+        };
+        match &self.exit {
+            Some((exit @ (Exit::Code(1..) | Exit::Signal), error_line)) if !has_begun => {
+                Some(Trouble::new(
+                    Reason::LaunchFailed,
+                    format!("the host {exit}: {error_line}"),
+                ))
+            }
+            _ => None,
+        }
+    }
+
+    /// Why the turn did not finish. `None` where it did.
+    pub fn why_unfinished(&self, has_gateway: bool) -> Option<Trouble> {
+        let exit = self.exit.as_ref().map_or(Exit::Signal, |(exit, _)| *exit);
+        let by_process = match exit {
+            Exit::Flooded => return Some(Reason::OutputLimit.into()),
+            Exit::Cancelled => Some(Trouble::from(Reason::Interrupted)),
+            Exit::Timeout => Some(Trouble::from(Reason::Timeout)),
+            Exit::Code(_) | Exit::Signal | Exit::Lingered => None,
+        };
+        let about_exit = |reason| Trouble::new(reason, format!("the host {exit}"));
+        let is_answered = self.requests.stop == Some(Stop::Answered);
+        let by_log = match self.log.end {
+            // The host was still waiting for a task when it was ended.
+            Some(Ok(())) if !self.log.open_tasks.is_empty() && !is_answered => by_process.clone(),
+            Some(Ok(())) => None,
+            Some(Err(Reason::HostError)) => Some(about_exit(Reason::HostError)),
+            Some(Err(reason)) => Some(reason.into()),
+            None if exit == Exit::Code(0) => Some(about_exit(Reason::LogUnreadable)),
+            None => by_process.clone().or(Some(about_exit(Reason::HostError))),
+        };
+        if !has_gateway {
+            return by_log;
+        }
+        if let Some(Stop::Halted { reason, trouble }) = &self.requests.stop {
+            return Some(Trouble {
+                reason: *reason,
+                detail: trouble.clone(),
+            });
+        }
+        let cut_short = by_process.or(by_log.clone());
+        match self.requests.end_on(Thread::Main) {
+            None => self
+                .requests
+                .failure_on(Thread::Side)
+                .or(cut_short)
+                .or(Some(Reason::DiscoveryUnobserved.into())),
+            Some(RequestEnd::Failed(_)) => self.requests.failure_on(Thread::Main),
+            Some(RequestEnd::WantsTools | RequestEnd::Abandoned) => {
+                cut_short.or(Some(about_exit(Reason::HostError)))
+            }
+            Some(RequestEnd::Final) => by_log.or_else(|| self.requests.why_incomplete(cut_short)),
+        }
+    }
+}
+
+impl Requests {
+    fn begin(&mut self, request: &RequestEvent) {
+        self.has_any = true;
+        let model = request
+            .model
+            .as_ref()
+            .map(|name| name.chars().take(MAX_MODEL_CHARS).collect());
+        if request.thread == Thread::Main && self.model_named.is_none() {
+            self.model_named.clone_from(&model);
+        }
+        self.open.insert(request.number, (request.thread, model));
+    }
+
+    fn end(&mut self, event: &ReplyEvent) {
+        self.usage.add_tokens(event.usage);
+        let Some((thread, model)) = self.open.remove(&event.request) else {
+            return;
+        };
+        // What was still under way at a stop has no bearing on how the conversation ended.
+        if self.stop.is_some() {
+            return;
+        }
+        self.ends.insert(thread, (event.end, event.trouble.clone()));
+        if thread == Thread::Side {
+            return;
+        }
+        self.last_end = Some(event.end);
+        self.has_spoken |= !event.reply.is_empty();
+        if !event.end.is_answered() {
+            return;
+        }
+        if let Some(model) = model
+            && !self.models.contains(&model)
+        {
+            self.models.push(model);
+        }
+        if thread == Thread::Main {
+            self.main_turns += 1;
+            if !event.reply.text.trim().is_empty() {
+                self.last_words.clone_from(&event.reply.text);
+            }
+        }
+    }
+
+    /// How the last request on a thread ended. One that is still open was abandoned.
+    fn end_on(&self, thread: Thread) -> Option<RequestEnd> {
+        if self.stop == Some(Stop::Answered) && thread == Thread::Main {
+            return Some(RequestEnd::Final);
+        }
+        if self.stop.is_none() && self.open.values().any(|(open, _)| *open == thread) {
+            return Some(RequestEnd::Abandoned);
+        }
+        self.ends.get(&thread).map(|(end, _)| *end)
+    }
+
+    fn failure_on(&self, thread: Thread) -> Option<Trouble> {
+        match self.ends.get(&thread)? {
+            (RequestEnd::Failed(reason), detail) => Some(Trouble {
+                reason: *reason,
+                detail: detail.clone(),
+            }),
+            _ => None,
+        }
+    }
+
+    /// Why a conversation whose main thread ended well still lacks some of the model's work.
+    fn why_incomplete(&self, cut_short: Option<Trouble>) -> Option<Trouble> {
+        let threads = self
+            .ends
+            .keys()
+            .chain(self.open.values().map(|(thread, _)| thread));
+        for &thread in threads.filter(|thread| matches!(thread, Thread::Subagent(_))) {
+            // The main thread goes on as if the subagent had chosen to do nothing.
+            if let Some(Trouble { reason, detail }) = self.failure_on(thread) {
+                let detail = format!(
+                    "on {thread}, {}",
+                    detail.unwrap_or("a request failed".into())
+                );
+                return Some(Trouble::new(reason, detail));
+            }
+            if self.end_on(thread) == Some(RequestEnd::Abandoned) {
+                let detail = format!("it did not wait for the reply to {thread}");
+                return cut_short.or(Some(Trouble::new(Reason::HostError, detail)));
+            }
+        }
+        if !self.has_spoken {
+            return Some(Trouble::new(Reason::ProviderError, "every reply was empty"));
+        }
+        None
+    }
+}
+
+impl Log {
+    fn add(&mut self, line: &LogLine) {
+        self.has_any = true;
+        let LogLine::Known(entries) = line else {
+            self.has_unknown_line = true;
+            return;
+        };
+        for entry in entries {
+            self.add_entry(entry);
+        }
+    }
+
+    fn add_entry(&mut self, entry: &LogEntry) {
+        let tokens = |input_tokens, output_tokens| Usage {
+            input_tokens,
+            output_tokens,
+            cost_usd: None,
+        };
+        match entry {
+            LogEntry::TaskStarted { id } => {
+                self.open_tasks.insert(id.clone());
+            }
+            LogEntry::TaskEnded { id } => {
+                self.open_tasks.remove(id);
+            }
+            LogEntry::Working => self.end = None,
+            LogEntry::Finished => self.end = Some(Ok(())),
+            LogEntry::Failed { status } => {
+                self.end = Some(Err(
+                    status.map_or(Reason::HostError, Reason::for_http_status)
+                ));
+            }
+            LogEntry::TurnLimit => self.end = Some(Err(Reason::TurnLimit)),
+            LogEntry::Version(version) => self.version = Some(version.clone()),
+            LogEntry::Reply(piece) if self.reply.len() < MAX_LOGGED_REPLY_BYTES => {
+                self.reply.push_str(piece);
+            }
+            LogEntry::InputTokens(count) => self.usage.add_tokens(tokens(*count, 0)),
+            LogEntry::OutputTokens(count) => self.usage.add_tokens(tokens(0, *count)),
+            LogEntry::CostUsd(dollars) => self.usage.cost_usd = Some(*dollars),
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! What is known of a trial before it starts, and is needed to read its transcript.
+
+use std::sync::Arc;
+
+use super::fingerprints::Marks;
+use super::skill_index::{Placement, SkillIndex};
+use crate::files::tree::Tree;
+use crate::host::Host;
+use crate::verdict::Names;
+use crate::verdict::codes::{Mode, Reason};
+use crate::verdict::evidence::{Discovery, Question};
+
+#[derive(Clone)]
+pub struct Context {
+    pub mode: Mode,
+    pub question: Question,
+    /// Why the manifest is red, where a host is launched all the same.
+    pub manifest_fault: Option<Reason>,
+    pub host: Arc<Host>,
+    /// The version that the host gave when it was installed.
+    pub host_version: String,
+    pub skills: Arc<SkillIndex>,
+    pub placement: Placement,
+    pub case_text: CaseText,
+    /// False in direct mode, where the host's log is the only witness.
+    pub has_gateway: bool,
+    pub listing_source: ListingSource,
+    /// The skills that the scripted model asks for, where they are listed.
+    pub scripted_loads: Names,
+    /// The trial is a probe, which ends once the model has stopped loading skills.
+    pub stops_after_loads: bool,
+}
+
+/// Where the list of skills that the model was shown is learnt from.
+#[derive(Clone)]
+pub enum ListingSource {
+    Requests,
+    /// The model is asked to name its skills, in this very trial.
+    RollCall,
+    EarlierRollCall(Discovery),
+}
+
+/// The text that a case brings into a trial. It can look like a load or a listing, and be neither.
+#[derive(Clone, Default)]
+pub struct CaseText {
+    pub prompt: String,
+    workspace: Tree,
+    /// Text of skills that the prompt or the workspace has too.
+    pub(super) shared: Marks,
+    /// The names that the prompt calls, as `/name` or `$name`. A host sends those skills unasked,
+    /// and logs nothing.
+    pub(super) called: Names,
+}
+
+impl CaseText {
+    pub fn new(prompt: &str, workspace: Tree, host: &Host, skills: &SkillIndex) -> Self {
+        let mut case_text = Self {
+            prompt: prompt.to_owned(),
+            workspace,
+            ..Self::default()
+        };
+        case_text.shared = skills.fingerprints.scan(case_text.texts());
+        if let Some(pattern) = &host.skills.summons {
+            let names = pattern
+                .captures_iter(prompt)
+                .filter_map(|found| found.name("name"));
+            case_text.called = names.map(|name| name.as_str().to_owned()).collect();
+        }
+        case_text
+    }
+
+    /// The prompt, and each file of the workspace that is text.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        let files = self
+            .workspace
+            .0
+            .values()
+            .filter_map(|file| str::from_utf8(&file.bytes).ok());
+        files.chain([self.prompt.as_str()])
+    }
+}

@@ -1,0 +1,194 @@
+//! Finding the entries of a listing, and whose each one is.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
+use super::description::{self, Shown, without_entities};
+use super::quoted;
+use crate::collection::skill::Skill;
+use crate::evidence::context::Context;
+use crate::host::file::ListingRule;
+
+static SKILL_PATH: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"[^ \t\n<>()]+/SKILL\.md").expect("a fixed pattern"));
+
+#[derive(Debug, PartialEq)]
+pub struct Entry {
+    /// What the host calls the skill.
+    pub name: String,
+    /// The path of its file, as the entry gives it.
+    pub path: Option<String>,
+    pub owner: Owner,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Owner {
+    /// A skill of the collection, with the share of its description that is shown.
+    Ours {
+        skill: String,
+        percent: u8,
+    },
+    /// Another skill, under the name of one of the collection's.
+    Namesake {
+        of: String,
+    },
+    Other,
+}
+
+/// Every entry of every listing that the host itself wrote into these texts.
+pub fn read(context: &Context, texts: &[&str]) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    for rule in &context.host.listing {
+        let starts = quoted::starts_of_hosts_listings(context, rule, texts);
+        for (index, text) in texts.iter().enumerate() {
+            let mut read_to = 0;
+            for start in starts.iter().filter(|start| start.text == index) {
+                // A description can have a line that looks like the start of a listing.
+                if start.offset < read_to {
+                    continue;
+                }
+                let reader = Reader {
+                    context,
+                    rule,
+                    roots: roots_in(rule, text),
+                };
+                let length = reader.read_entries(&text[start.entries_at..], &mut entries);
+                read_to = start.entries_at + length;
+            }
+        }
+    }
+    entries
+}
+
+/// The folders to which the text gives short names, as Codex does.
+fn roots_in<'a>(rule: &ListingRule, text: &'a str) -> BTreeMap<&'a str, &'a str> {
+    let pair =
+        |found: Captures<'a>| Some((found.name("alias")?.as_str(), found.name("path")?.as_str()));
+    rule.root
+        .iter()
+        .flat_map(|root| root.captures_iter(text))
+        .filter_map(pair)
+        .collect()
+}
+
+struct Reader<'a> {
+    context: &'a Context,
+    rule: &'a ListingRule,
+    roots: BTreeMap<&'a str, &'a str>,
+}
+
+impl Reader<'_> {
+    /// Reads the listing that `text` starts with, and returns its length.
+    fn read_entries(&self, text: &str, entries: &mut Vec<Entry>) -> usize {
+        let mut end = self.end_after(text, 0);
+        let text = &*without_entities(text);
+        let entry_after = |offset: usize, end: usize| {
+            let found = self.rule.entry.captures_at(&text[..end], offset.min(end));
+            found.filter(|found| !found.get_match().is_empty())
+        };
+        let mut next = entry_after(0, end);
+        while let Some(heading) = next {
+            let start = heading.get_match().end();
+            next = entry_after(start, end);
+            let stop = next.as_ref().map_or(end, |next| next.get_match().start());
+            let (entry, length) = self.read_entry(&heading, &text[start..], stop - start);
+            entries.push(entry);
+            // The description had a line that looks like an entry, or like the end.
+            if start + length > stop {
+                if start + length > end {
+                    end = self.end_after(text, start + length);
+                }
+                next = entry_after(start + length, end);
+            }
+        }
+        end
+    }
+
+    fn end_after(&self, text: &str, offset: usize) -> usize {
+        let found = self
+            .rule
+            .end
+            .as_ref()
+            .and_then(|end| end.find_at(text, offset));
+        found.map_or(text.len(), |end| end.start())
+    }
+
+    /// Reads the entry that `text` starts with, and that seems to be `length` bytes long. Also
+    /// returns the bytes that its description takes up.
+    fn read_entry(&self, heading: &Captures, text: &str, length: usize) -> (Entry, usize) {
+        let own_text = &text[..length];
+        let name = heading.name("name").map_or("", |name| name.as_str().trim());
+        let path = SKILL_PATH
+            .find_iter(own_text)
+            .last()
+            .map(|path| path.as_str());
+        let mut entry = Entry {
+            name: name.to_owned(),
+            path: path.map(str::to_owned),
+            owner: Owner::Other,
+        };
+        let collection = &self.context.skills.collection;
+        let by_alias = || collection.resolve(heading.name("alias")?.as_str());
+        let Some(skill) = collection.resolve(name).or_else(by_alias) else {
+            return (entry, 0);
+        };
+
+        let shown = self.shown(skill, text, length);
+        let has_our_name = !name.contains(':')
+            || self
+                .context
+                .skills
+                .named(name, &self.context.placement)
+                .is_some();
+        let is_anothers = self.is_built_in(own_text, path)
+            || (shown.percent < 100 && description::is_anothers(skill, &text[shown.length..]));
+        if is_anothers {
+            // In a plugin, our skill has another name than the host's own.
+            if has_our_name && self.context.placement.plugin.is_none() {
+                entry.owner = Owner::Namesake {
+                    of: skill.id.clone(),
+                };
+            }
+            return (entry, 0);
+        }
+        if has_our_name || shown.percent > 0 {
+            entry.owner = Owner::Ours {
+                skill: skill.id.clone(),
+                percent: shown.percent,
+            };
+        }
+        (entry, shown.length)
+    }
+
+    fn shown(&self, skill: &Skill, text: &str, length: usize) -> Shown {
+        let description = description::meant_for(&self.context.host, skill);
+        // Only a description with a line like an entry, or like the end, can run past its entry.
+        // Any other could only match the first letters of the next entry by chance.
+        let has_such_line = self.rule.entry.is_match(&description)
+            || self
+                .rule
+                .end
+                .as_ref()
+                .is_some_and(|end| end.is_match(&description));
+        let within_entry = description::shown(&description, &text[..length]);
+        if has_such_line {
+            let beyond = description::shown(&description, text);
+            let is_chance = beyond.length < within_entry.length + description::CHANCE_LETTERS;
+            if !is_chance || beyond.percent == 100 {
+                return beyond;
+            }
+        }
+        within_entry
+    }
+
+    fn is_built_in(&self, entry: &str, path: Option<&str>) -> bool {
+        let Some(mark) = &self.rule.built_in else {
+            return false;
+        };
+        let alias = path.and_then(|path| path.split_once('/'));
+        let root = alias.and_then(|(alias, _)| self.roots.get(alias));
+        mark.is_match(entry) || root.is_some_and(|root| mark.is_match(&format!("{root}/")))
+    }
+}

@@ -1,0 +1,184 @@
+//! Reading the list of skills out of what a host sent to the model.
+
+mod description;
+mod entries;
+mod quoted;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::Path;
+
+use super::context::Context;
+use crate::verdict::Names;
+use crate::verdict::evidence::{Discovery, Listing};
+use description::{CHANCE_LETTERS, letters_of};
+use entries::{Entry, Owner};
+
+/// Enough letters of a description to know it by, wherever it stands.
+const TELLTALE_LETTERS: usize = 48;
+const MAX_OTHER_NAME: usize = 64;
+
+/// Follows the listing through the requests of the main conversation.
+#[derive(Debug, Default)]
+pub struct ListingReader {
+    /// `None` until the first request.
+    listing: Option<Listing>,
+    /// A skill seems missing, though the first request shows signs of it.
+    is_unreadable: bool,
+    /// What the host calls each listed skill, by ID.
+    names: BTreeMap<String, String>,
+    /// The path that the listing gives for each skill's file, by ID.
+    paths: BTreeMap<String, String>,
+    /// Skills that were hidden at first, as Claude Code does with those that set `paths`.
+    listed_later: Names,
+}
+
+impl ListingReader {
+    /// Takes the texts that the host has added to the conversation with a request.
+    pub fn read(&mut self, context: &Context, texts: &[&str]) {
+        match self.listing.take() {
+            None => self.read_first(context, texts),
+            Some(listing) if listing.missing.is_empty() && listing.hidden.is_empty() => {
+                self.listing = Some(listing);
+            }
+            Some(listing) => self.read_later(context, texts, listing),
+        }
+    }
+
+    fn read_first(&mut self, context: &Context, texts: &[&str]) {
+        let mut listing = Listing::default();
+        for entry in entries::read(context, texts) {
+            self.add(&mut listing, entry);
+        }
+        for skill in context.skills.collection.skills.values() {
+            if listing.listed.contains(&skill.id) || listing.shadowed.contains(&skill.id) {
+                continue;
+            }
+            if context.host.hides(skill) {
+                listing.hidden.insert(skill.id.clone());
+            } else {
+                listing.missing.insert(skill.id.clone());
+            }
+        }
+        self.is_unreadable = is_there_in_another_form(context, &listing, texts);
+        self.listing = Some(listing);
+    }
+
+    /// Claude Code holds its listing back for a turn when it takes the prompt for a command.
+    fn read_later(&mut self, context: &Context, texts: &[&str], mut listing: Listing) {
+        let mut completed = listing.clone();
+        for entry in entries::read(context, texts) {
+            match &entry.owner {
+                Owner::Ours { skill, .. } if listing.hidden.contains(skill) => {
+                    self.listed_later.insert(skill.clone());
+                }
+                _ => self.add(&mut completed, entry),
+            }
+        }
+        completed.missing = &(&completed.missing - &completed.listed) - &completed.shadowed;
+        if !listing.missing.is_empty() && completed.missing.is_empty() {
+            listing = completed;
+            self.is_unreadable = false;
+        }
+        self.listing = Some(listing);
+    }
+
+    fn add(&mut self, listing: &mut Listing, Entry { name, path, owner }: Entry) {
+        match owner {
+            Owner::Ours { skill, percent } => {
+                listing.listed.insert(skill.clone());
+                self.names.entry(skill.clone()).or_insert(name);
+                self.paths.extend(path.map(|path| (skill.clone(), path)));
+                let best = listing.description_percent.entry(skill).or_default();
+                *best = percent.max(*best);
+            }
+            Owner::Namesake { of } => {
+                listing.shadowed.insert(of);
+            }
+            Owner::Other => {
+                // The name goes into the receipt, so it has to look like one.
+                let is_in_name = |c: char| c.is_ascii_alphanumeric() || "-_:.".contains(c);
+                if name.len() <= MAX_OTHER_NAME && name.chars().all(is_in_name) {
+                    listing.others.insert(name);
+                }
+            }
+        }
+    }
+
+    pub fn has_read(&self) -> bool {
+        self.listing.is_some()
+    }
+
+    pub fn discovery(&self) -> Discovery {
+        match &self.listing {
+            None => Discovery::Unobserved,
+            Some(_) if self.is_unreadable => Discovery::Unreadable,
+            Some(listing) => Discovery::Seen(listing.clone()),
+        }
+    }
+
+    pub fn names(&self) -> &BTreeMap<String, String> {
+        &self.names
+    }
+
+    pub fn listed_later(&self) -> &Names {
+        &self.listed_later
+    }
+
+    /// The ID of our skill that the model or the prompt means by `name`.
+    pub fn skill_named(&self, context: &Context, name: &str) -> Option<String> {
+        match context.skills.named(name, &context.placement) {
+            Some(skill) => Some(skill.id.clone()),
+            None => key_with(&self.names, name.trim()),
+        }
+    }
+
+    /// The ID of our skill whose file a call means by `path`.
+    pub fn skill_at(&self, context: &Context, path: &Path) -> Option<String> {
+        match context.skills.at_path(path, &context.placement) {
+            Some(skill) => Some(skill.id.clone()),
+            None => key_with(&self.paths, &path.to_string_lossy()),
+        }
+    }
+}
+
+fn key_with(map: &BTreeMap<String, String>, value: &str) -> Option<String> {
+    map.iter()
+        .find(|(_, other)| *other == value)
+        .map(|(key, _)| key.clone())
+}
+
+/// True where a skill seems missing, though the request shows signs of it.
+fn is_there_in_another_form(context: &Context, listing: &Listing, texts: &[&str]) -> bool {
+    if listing.missing.is_empty() {
+        return false;
+    }
+    let telltale = |id: &String| -> String {
+        let description = &context.skills.collection.skills[id].written_description;
+        letters_of(description)
+            .chars()
+            .take(TELLTALE_LETTERS)
+            .collect()
+    };
+    let of_listed: HashSet<_> = listing.listed.iter().map(telltale).collect();
+    let in_case: String = context.case_text.texts().map(letters_of).collect();
+    let unexplained = listing.missing.iter().map(telltale).filter(|start| {
+        start.len() >= 2 * CHANCE_LETTERS && !of_listed.contains(start) && !in_case.contains(start)
+    });
+    let in_request: String = texts.iter().map(|text| letters_of(text)).collect();
+    let descriptions = aho_corasick::AhoCorasick::new(unexplained);
+    if descriptions.is_ok_and(|descriptions| descriptions.is_match(&in_request)) {
+        return true;
+    }
+    // Names alone are common words, so they count only where no entry of ours was understood, and
+    // three quarters of them are there.
+    let is_between_words = |c: char| !c.is_alphanumeric() && c != '-';
+    let words = texts.iter().flat_map(|text| text.split(is_between_words));
+    let named: HashSet<_> = words
+        .filter(|word| listing.missing.contains(*word))
+        .collect();
+    listing.listed.is_empty()
+        && listing.shadowed.is_empty()
+        && named.len() * 4 >= listing.missing.len() * 3
+}

@@ -1,0 +1,302 @@
+//! Which skills were loaded or tried, by both witnesses' accounts, and why each counted or did not.
+
+use super::{LoadTracker, LoggedCall, called_skills};
+use crate::evidence::context::Context;
+use crate::evidence::fingerprints::Amount;
+use crate::evidence::listing::ListingReader;
+use crate::evidence::timeline::Moment;
+use crate::verdict::Names;
+use crate::verdict::codes::Witness;
+use crate::verdict::evidence::{Discovery, Listing, Loads};
+use crate::verdict::policy::{HOST_SKILL_PREFIX, Routing};
+use crate::verdict::timeline::{LoadCause, LoadStep};
+
+/// Two names that differ in no more characters than this are taken for one, misspelt.
+const MISSPELLING: usize = 2;
+
+pub struct LoadFindings {
+    pub loads: Loads,
+    /// The skills that may have been loaded, where that would change the verdict.
+    pub doubtful: Names,
+    /// For the timeline: each load that counted or did not, with its time where that is known.
+    pub steps: Vec<(Option<Moment>, LoadStep)>,
+}
+
+impl LoadTracker {
+    /// What the loads come to. `is_finished` says that the agent got to the end of its turn.
+    pub fn findings(
+        &self,
+        context: &Context,
+        listing_reader: &ListingReader,
+        discovery: &Discovery,
+        is_finished: bool,
+    ) -> LoadFindings {
+        let no_listing = Listing::default();
+        let listing = discovery.listing().unwrap_or(&no_listing);
+        let called = called_skills(context, listing_reader);
+        let by_log: Names = self.loaded_by_log(context, &called).into_keys().collect();
+        let loaded = self.counted_loads(context, &called, &by_log);
+
+        let mut tried = self.tried();
+        if is_finished {
+            tried.extend(&context.scripted_loads & &listing.listed);
+        }
+        let (others, made_up) = self.hosts_own(context, listing, &loaded);
+        let differing = &loaded ^ &by_log;
+        let mut loads = Loads {
+            loaded: loaded
+                .iter()
+                .filter(|skill| is_ours(skill))
+                .cloned()
+                .collect(),
+            attempted: &tried - &loaded,
+            others,
+            made_up: made_up.len(),
+            log_disagrees: context.has_gateway && !differing.is_subset(&self.sent_unasked),
+            ..Loads::default()
+        };
+        for (skill, amount) in &self.loaded {
+            if *amount < Amount::Whole && loads.loaded.contains(skill) {
+                loads.partial.insert(skill.clone());
+            }
+        }
+        if differing.is_empty() && self.has_known_log_line {
+            loads.witnesses.push(Witness::Log);
+        }
+        if context.has_gateway {
+            loads.witnesses.push(Witness::Wire);
+        }
+        if let (Some(routing), Discovery::Seen(_)) = (context.question.routing(), discovery) {
+            let mut available = &called | listing_reader.listed_later();
+            available.extend(loaded.iter().cloned());
+            find_not_offered(context, routing, listing, &available, &mut loads);
+        }
+
+        let mut doubtful = &self.doubtful(context, &called) - &loaded;
+        let steps = self.steps(context, &loads, &loaded, &doubtful, &made_up);
+        if !could_change_verdict(context.question.routing(), &loads, &doubtful) {
+            doubtful.clear();
+        }
+        LoadFindings {
+            loads,
+            doubtful,
+            steps,
+        }
+    }
+
+    /// The deciding witness's loads, corrected by what only the log can show.
+    fn counted_loads(&self, context: &Context, called: &Names, by_log: &Names) -> Names {
+        let mut loaded = Names::new();
+        for skill in self.loaded.keys() {
+            if called.contains(skill) || !self.is_look_alike(context, skill) {
+                loaded.insert(skill.clone());
+            }
+        }
+        // A body with no text of its own can show only in the log.
+        let fingerprints = &context.skills.fingerprints;
+        loaded.extend(
+            by_log
+                .iter()
+                .filter(|skill| !fingerprints.is_detectable(skill))
+                .cloned(),
+        );
+        loaded
+    }
+
+    /// True where only the name in a call tied a text to this skill, and each such call failed.
+    fn is_look_alike(&self, context: &Context, skill: &str) -> bool {
+        let names_it = |logged: &&LoggedCall| {
+            logged.loads.as_deref() == Some(skill) || logged.call.opens.contains(skill)
+        };
+        let calls: Vec<_> = self.log_calls.values().filter(names_it).collect();
+        !calls.is_empty()
+            && calls
+                .iter()
+                .all(|logged| logged.loads.is_some() && logged.succeeded == Some(false))
+            && context
+                .skills
+                .fingerprints
+                .needs_naming(skill, &context.case_text.shared)
+    }
+
+    /// Our skills that were given to the skill tool, or whose file could not be read.
+    fn tried(&self) -> Names {
+        let mut tried = &self.wire.asked | &self.log.asked;
+        for logged in self.log_calls.values() {
+            let (Some(folder), Some(false)) = (&logged.reads, logged.succeeded) else {
+                continue;
+            };
+            // Of several files, the host file's pattern tells the one that is meant.
+            if logged.call.opens.len() == 1 && !logged.call.opens_other {
+                tried.extend(logged.call.opens.iter().cloned());
+            } else if logged.call.opens.contains(folder) {
+                tried.insert(folder.clone());
+            }
+        }
+        tried
+    }
+
+    /// The host's own skills that were loaded or tried, and the names that nobody has.
+    fn hosts_own(&self, context: &Context, listing: &Listing, loaded: &Names) -> (Names, Names) {
+        let is_hosts = |name: &&String| {
+            listing.others.contains(*name)
+                || context
+                    .question
+                    .routing()
+                    .is_some_and(|routing| routing.rejects_hosts(name))
+        };
+        let asked = &self.wire.other_names | &self.log.other_names;
+        let mut others: Names = asked.iter().filter(is_hosts).cloned().collect();
+        let made_up = &asked - &others;
+        others.extend(&context.case_text.called & &listing.others);
+        let by_text = loaded
+            .iter()
+            .filter_map(|skill| skill.strip_prefix(HOST_SKILL_PREFIX));
+        others.extend(by_text.map(str::to_owned));
+        // Where the skill's text is not known, a try at reading its file has to do.
+        for folder in self
+            .log_calls
+            .values()
+            .filter_map(|logged| logged.reads.as_ref())
+        {
+            let id = format!("{HOST_SKILL_PREFIX}{folder}");
+            if listing.others.contains(folder) && !context.skills.fingerprints.is_detectable(&id) {
+                others.insert(folder.clone());
+            }
+        }
+        (others, made_up)
+    }
+
+    fn doubtful(&self, context: &Context, called: &Names) -> Names {
+        let mut doubtful = self
+            .deciding(context)
+            .doubtful(context, called, &self.loaded);
+        if !context.has_gateway {
+            // A skill that the prompt calls is not logged, and a read can be logged without its
+            // text.
+            doubtful.extend(called.iter().cloned());
+            for logged in self.log_calls.values() {
+                if logged.succeeded == Some(true) {
+                    doubtful.extend(logged.call.opens.iter().cloned());
+                }
+            }
+        }
+        doubtful
+    }
+
+    fn steps(
+        &self,
+        context: &Context,
+        loads: &Loads,
+        loaded: &Names,
+        doubtful: &Names,
+        made_up: &Names,
+    ) -> Vec<(Option<Moment>, LoadStep)> {
+        let witness = self.deciding(context);
+        let mut steps = Vec::new();
+        let mut add = |name: &str, skill, counted, why, percent| {
+            let step = LoadStep {
+                skill,
+                counted,
+                why,
+                percent,
+            };
+            steps.push((self.seen_at.get(name).copied(), step));
+        };
+        let touched = witness.touched(context);
+        let skills: Names = [&touched, loaded, &loads.attempted, doubtful]
+            .into_iter()
+            .flatten()
+            .cloned()
+            .collect();
+        for skill in skills {
+            let percent = witness.percent(context, &skill);
+            let is_counted = loaded.contains(&skill);
+            let why = if is_counted && percent.unwrap_or(0) == 0 {
+                LoadCause::Logged
+            } else if is_counted && self.loaded.get(&skill) == Some(&Amount::Whole) {
+                LoadCause::WholeBody
+            } else if is_counted {
+                LoadCause::PartOfBody
+            } else if doubtful.contains(&skill) {
+                LoadCause::Undetectable
+            } else if loads.attempted.contains(&skill) {
+                LoadCause::NotDelivered
+            } else {
+                LoadCause::TooLittle
+            };
+            let percent = if why == LoadCause::Logged {
+                None
+            } else {
+                percent
+            };
+            add(&skill, Some(skill.clone()), is_counted, why, percent);
+        }
+        for name in &loads.others {
+            let id = format!("{HOST_SKILL_PREFIX}{name}");
+            if !loaded.contains(&id) {
+                add(name, Some(id), true, LoadCause::CalledByName, None);
+            }
+        }
+        for name in made_up {
+            add(name, None, false, LoadCause::NoSuchSkill, None);
+        }
+        steps
+    }
+}
+
+fn is_ours(skill: &str) -> bool {
+    !skill.starts_with(HOST_SKILL_PREFIX)
+}
+
+/// Notes the skills that the case names, and that were neither listed nor otherwise `available`.
+fn find_not_offered(
+    context: &Context,
+    routing: &Routing,
+    listing: &Listing,
+    available: &Names,
+    loads: &mut Loads,
+) {
+    for skill in routing.expect.iter().chain(&routing.reject) {
+        let Some(name) = skill.strip_prefix(HOST_SKILL_PREFIX) else {
+            if listing.hidden.contains(skill) && !available.contains(skill) {
+                loads.not_offered.insert(skill.clone());
+            }
+            continue;
+        };
+        // A roll call does not tell which skills of its own the host has.
+        if context.has_gateway && !listing.others.contains(name) && !loads.others.contains(name) {
+            loads.not_offered.insert(skill.clone());
+            let is_near = |other: &String| strsim::osa_distance(name, other) <= MISSPELLING;
+            loads.has_misspelt_name |= listing.others.iter().any(is_near);
+        }
+    }
+}
+
+/// Whether the case would go the other way if one of the `doubtful` skills were loaded.
+fn could_change_verdict(routing: Option<&Routing>, loads: &Loads, doubtful: &Names) -> bool {
+    let ours: Names = doubtful
+        .iter()
+        .filter(|skill| is_ours(skill))
+        .cloned()
+        .collect();
+    // Without labels, the loads themselves are the answer.
+    let Some(routing) = routing else {
+        return !ours.is_empty();
+    };
+    if routing.expect.is_none() && routing.reject.is_empty() {
+        return !ours.is_empty();
+    }
+    let holds_with = |more: Names| {
+        let loads = Loads {
+            loaded: &loads.loaded | &more,
+            ..loads.clone()
+        };
+        routing.miss(&loads).is_none()
+    };
+    let holds = holds_with(Names::new());
+    doubtful.iter().any(|skill| routing.rejects(skill))
+        || ours
+            .iter()
+            .any(|skill| holds_with(Names::from([skill.clone()])) != holds)
+}

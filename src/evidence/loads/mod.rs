@@ -1,0 +1,249 @@
+//! Following the loads of a trial, in its requests and in its host's log.
+
+mod findings;
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+use serde_json::Value;
+
+use super::calls::Intent;
+use super::context::Context;
+use super::fingerprints::{Amount, Amounts};
+use super::listing::ListingReader;
+use super::timeline::Moment;
+use super::witness::{Call, Witness};
+use crate::host::log::{LogEntry, LogLine};
+use crate::model_api::{Part, ToolCall};
+use crate::transcript::RequestEvent;
+use crate::verdict::Names;
+use crate::verdict::policy::Routing;
+use crate::verdict::timeline::Thread;
+pub use findings::LoadFindings;
+
+/// A call as the host's log shows it.
+#[derive(Debug, Default)]
+struct LoggedCall {
+    call: Call,
+    /// The skill of ours that it gave the skill tool.
+    loads: Option<String>,
+    /// The folder whose `SKILL.md` the host file says that it tried to read.
+    reads: Option<String>,
+    succeeded: Option<bool>,
+}
+
+#[derive(Debug, Default)]
+pub struct LoadTracker {
+    wire: Witness,
+    wire_calls: FxHashMap<(Thread, String), Call>,
+    log: Witness,
+    log_calls: BTreeMap<String, LoggedCall>,
+    has_known_log_line: bool,
+    /// What the deciding witness has seen loaded so far. That is the log only in direct mode.
+    loaded: Amounts,
+    /// Bodies that the host sent with its first request, as it does for `/name` in a prompt.
+    sent_unasked: Names,
+    /// When each skill or name first came up, or was loaded.
+    seen_at: BTreeMap<String, Moment>,
+}
+
+impl LoadTracker {
+    /// Takes what is new in a request. `host_texts` are those that are not results of calls.
+    pub fn add_request(
+        &mut self,
+        context: &Context,
+        listing: &ListingReader,
+        now: Moment,
+        request: &RequestEvent,
+        host_texts: &[&str],
+    ) {
+        let fingerprints = &context.skills.fingerprints;
+        let found = fingerprints.scan(host_texts.iter().copied());
+        let mut has_news = !found.is_empty();
+        self.wire.add_host_text(&found);
+        for part in request
+            .new_messages
+            .iter()
+            .flat_map(|message| &message.parts)
+        {
+            match part {
+                Part::Call(ToolCall { id, tool, input }) => {
+                    if let Some(name) = context.host.tools.skill_asked_for(tool, input) {
+                        ask(&mut self.wire, context, listing, name);
+                        has_news = true;
+                    }
+                    let call = resolve(context, listing, input);
+                    self.wire_calls.insert((request.thread, id.clone()), call);
+                }
+                Part::Result { call_id, texts } => {
+                    let key = (request.thread, call_id.clone());
+                    let call = self.wire_calls.get(&key).cloned().unwrap_or_default();
+                    let found = fingerprints.scan(texts.iter().map(String::as_str));
+                    has_news |= !found.is_empty() || !call.opens.is_empty();
+                    self.wire.add_result(context, &call, &found);
+                }
+                Part::Text(_) | Part::Tool(_) => {}
+            }
+        }
+        if has_news {
+            self.update(context, listing, now);
+        }
+    }
+
+    pub fn add_log_line(
+        &mut self,
+        context: &Context,
+        listing: &ListingReader,
+        now: Moment,
+        line: &LogLine,
+    ) {
+        let LogLine::Known(entries) = line else {
+            return;
+        };
+        self.has_known_log_line = true;
+        for entry in entries {
+            self.add_log_entry(context, listing, entry);
+        }
+        if !context.has_gateway && !self.log_calls.is_empty() {
+            self.update(context, listing, now);
+        }
+    }
+
+    fn add_log_entry(&mut self, context: &Context, listing: &ListingReader, entry: &LogEntry) {
+        match entry {
+            LogEntry::Call { id, input } => self.logged(id).call = resolve(context, listing, input),
+            LogEntry::Load { id, skill } => {
+                self.logged(id).loads = ask(&mut self.log, context, listing, skill);
+            }
+            LogEntry::Read { id, folder } => self.logged(id).reads = Some(folder.clone()),
+            LogEntry::Output { id, texts } => {
+                let found = context
+                    .skills
+                    .fingerprints
+                    .scan(texts.iter().map(String::as_str));
+                let call = self.logged(id).call.clone();
+                self.log.add_result(context, &call, &found);
+            }
+            LogEntry::Success { id } => self.logged(id).succeeded = Some(true),
+            LogEntry::Failure { id } => self.logged(id).succeeded = Some(false),
+            _ => {}
+        }
+    }
+
+    fn logged(&mut self, id: &str) -> &mut LoggedCall {
+        self.log_calls.entry(id.to_owned()).or_default()
+    }
+
+    /// Works out again what has been loaded, after the deciding witness has seen something new.
+    fn update(&mut self, context: &Context, listing: &ListingReader, now: Moment) {
+        let called = called_skills(context, listing);
+        let loaded = if context.has_gateway {
+            self.wire.loaded(context, &called)
+        } else {
+            self.loaded_by_log(context, &called)
+        };
+        let witness = self.deciding(context);
+        for name in &witness.touched(context) | &witness.other_names {
+            self.seen_at.entry(name).or_insert(now);
+        }
+        for skill in loaded.keys() {
+            if !self.loaded.contains_key(skill) {
+                self.seen_at.insert(skill.clone(), now);
+            }
+        }
+        self.loaded = loaded;
+    }
+
+    fn deciding(&self, context: &Context) -> &Witness {
+        if context.has_gateway {
+            &self.wire
+        } else {
+            &self.log
+        }
+    }
+
+    /// The loads by the log, which has no text for a call of the skill tool: its success is a load.
+    fn loaded_by_log(&self, context: &Context, called: &Names) -> Amounts {
+        let mut loaded = self.log.loaded(context, called);
+        for logged in self.log_calls.values() {
+            if let (Some(skill), Some(true)) = (&logged.loads, logged.succeeded) {
+                loaded.insert(skill.clone(), Amount::Whole);
+            }
+        }
+        loaded
+    }
+
+    /// Notes that what has been loaded so far came with the first request. No log shows those.
+    pub fn mark_as_sent_unasked(&mut self) {
+        self.sent_unasked = self.loaded.keys().cloned().collect();
+    }
+
+    pub fn loaded_count(&self) -> usize {
+        self.loaded.len()
+    }
+
+    /// Whether the requests show that a rejected skill was loaded or tried.
+    pub fn has_rejected(&self, routing: &Routing) -> bool {
+        self.loaded
+            .keys()
+            .chain(&self.wire.asked)
+            .any(|skill| routing.rejects(skill))
+            || self
+                .wire
+                .other_names
+                .iter()
+                .any(|name| routing.rejects_hosts(name))
+    }
+
+    pub fn has_logged_calls(&self) -> bool {
+        !self.log_calls.is_empty()
+    }
+
+    /// True where the requests show calls and the log shows none.
+    pub fn has_log_lost_calls(&self) -> bool {
+        !self.wire_calls.is_empty() && self.log_calls.is_empty()
+    }
+}
+
+/// Notes that `name` was given to the skill tool. Returns the skill, if it is one of ours.
+fn ask(
+    witness: &mut Witness,
+    context: &Context,
+    listing: &ListingReader,
+    name: &str,
+) -> Option<String> {
+    let skill = listing.skill_named(context, name);
+    match &skill {
+        Some(skill) => witness.asked.insert(skill.clone()),
+        None => witness
+            .other_names
+            .insert(name.trim().trim_start_matches('/').to_owned()),
+    };
+    skill
+}
+
+fn resolve(context: &Context, listing: &ListingReader, input: &Value) -> Call {
+    let intent = Intent::of(input);
+    let mut call = Call {
+        searches: intent.searches,
+        ..Call::default()
+    };
+    for path in &intent.opens {
+        if let Some(skill) = listing.skill_at(context, path) {
+            call.opens.insert(skill);
+        } else {
+            call.opens_other = true;
+        }
+    }
+    call
+}
+
+/// The skills of ours that the prompt calls by name.
+fn called_skills(context: &Context, listing: &ListingReader) -> Names {
+    context
+        .case_text
+        .called
+        .iter()
+        .filter_map(|name| listing.skill_named(context, name))
+        .collect()
+}

@@ -1,0 +1,286 @@
+//! From a transcript to evidence. This module is pure, and holds all of load detection.
+//!
+//! The [`Observer`] is a fold over a trial's events. The gateway has to know when to stop while
+//! traffic passes, so the observer takes the events one at a time. Given the same events
+//! afterwards, it gives the same answer.
+
+mod calls;
+mod causes;
+mod completion;
+mod context;
+mod fingerprints;
+mod letters;
+mod listing;
+mod loads;
+mod roll_call;
+mod skill_index;
+#[cfg(test)]
+mod tests;
+mod timeline;
+mod witness;
+
+use std::collections::BTreeMap;
+
+use crate::files::text::comma_separated;
+use crate::model_api::Role;
+use crate::transcript::prompt::without_prompt;
+use crate::transcript::{Event, EventKind, RequestEvent};
+use crate::verdict::codes::{Mode, Reason, Status};
+use crate::verdict::evidence::{Discovery, Evidence, Question, Turn, Verification};
+use crate::verdict::receipt::Observation;
+use crate::verdict::timeline::{RequestEnd, Thread};
+use completion::Completion;
+pub use context::{CaseText, Context, ListingSource};
+use listing::ListingReader;
+use loads::{LoadFindings, LoadTracker};
+pub use skill_index::{Placement, SkillIndex};
+use timeline::{Moment, Timeline};
+
+/// Why a trial has no verdict, and more on that where more is known.
+#[derive(Debug, Clone, PartialEq)]
+struct Trouble {
+    reason: Reason,
+    detail: Option<String>,
+}
+
+impl Trouble {
+    fn new(reason: Reason, detail: impl Into<String>) -> Self {
+        Self {
+            reason,
+            detail: Some(detail.into()),
+        }
+    }
+}
+
+impl From<Reason> for Trouble {
+    fn from(reason: Reason) -> Self {
+        Self {
+            reason,
+            detail: None,
+        }
+    }
+}
+
+/// Gathers the evidence of one launch of a host.
+pub struct Observer {
+    context: Context,
+    listing: ListingReader,
+    loads: LoadTracker,
+    completion: Completion,
+    timeline: Timeline,
+    /// How many skills had been loaded at the last two requests of the conversation.
+    loaded_at_last_requests: [usize; 2],
+    work: WorkSeen,
+}
+
+/// What was seen after the host had ended.
+struct WorkSeen {
+    trouble: Option<Trouble>,
+    missing_artifacts: Option<Vec<String>>,
+    verification: Verification,
+    verifier_trouble: Option<String>,
+}
+
+impl Observer {
+    pub fn new(context: Context) -> Self {
+        Self {
+            timeline: Timeline::new(&context),
+            context,
+            listing: ListingReader::default(),
+            loads: LoadTracker::default(),
+            completion: Completion::default(),
+            loaded_at_last_requests: [0, 0],
+            work: WorkSeen {
+                trouble: None,
+                missing_artifacts: None,
+                verification: Verification::NotRun,
+                verifier_trouble: None,
+            },
+        }
+    }
+
+    /// Takes the next event of the transcript.
+    pub fn observe(&mut self, event: &Event) {
+        self.completion.observe(&event.kind);
+        self.timeline.observe(event);
+        let now = self.timeline.moment(event.at_ms);
+        match &event.kind {
+            EventKind::Request(request) => self.observe_request(now, request),
+            EventKind::Log(line) => {
+                self.loads
+                    .add_log_line(&self.context, &self.listing, now, line);
+            }
+            EventKind::WorkNotJudged { reason, detail } => {
+                self.work.trouble = Some(Trouble {
+                    reason: *reason,
+                    detail: detail.clone(),
+                });
+            }
+            EventKind::Artifacts { missing } => self.work.missing_artifacts = Some(missing.clone()),
+            EventKind::VerifierExit(verifier) => {
+                self.work.verification = verifier.verification;
+                self.work.verifier_trouble.clone_from(&verifier.trouble);
+            }
+            _ => {}
+        }
+    }
+
+    fn observe_request(&mut self, now: Moment, request: &RequestEvent) {
+        let texts = host_texts(request, &self.context.case_text.prompt);
+        let is_first_turn = request.thread == Thread::Main && !self.listing.has_read();
+        if request.thread == Thread::Main {
+            self.listing.read(&self.context, &texts);
+        }
+        self.loads
+            .add_request(&self.context, &self.listing, now, request, &texts);
+        if is_first_turn {
+            self.loads.mark_as_sent_unasked();
+        }
+        if request.thread != Thread::Side {
+            let [_, last] = self.loaded_at_last_requests;
+            self.loaded_at_last_requests = [last, self.loads.loaded_count()];
+        }
+    }
+
+    /// True where a case about routing alone has its answer, so that the request that has just
+    /// come on `thread` need not be sent.
+    pub fn has_answer(&self, thread: Thread) -> bool {
+        let Some(routing) = self.context.question.routing() else {
+            return false;
+        };
+        let Some(window) = routing.window else {
+            return false;
+        };
+        if thread == Thread::Side {
+            return false;
+        }
+        let is_window_over = thread == Thread::Main && self.completion.main_turns() >= window;
+        // A probe stops as soon as the model takes a turn without loading another skill.
+        let [before, now] = self.loaded_at_last_requests;
+        let has_stopped_loading = self.context.stops_after_loads
+            && self.completion.last_end() == Some(RequestEnd::WantsTools)
+            && now > 0
+            && now == before;
+        is_window_over || has_stopped_loading || self.loads.has_rejected(routing)
+    }
+
+    /// True where nothing more is to be expected of the host, though its process still runs.
+    pub fn is_host_done(&self) -> bool {
+        self.completion.is_host_done()
+    }
+
+    /// What the host calls each listed skill, by the skill's ID.
+    pub fn listed_names(&self) -> &BTreeMap<String, String> {
+        self.listing.names()
+    }
+
+    /// The last thing that the model said on the main thread, or that the log has it say.
+    pub fn last_words(&self) -> &str {
+        self.completion.last_words()
+    }
+
+    /// What the events so far show.
+    pub fn observation(&self) -> Observation {
+        let context = &self.context;
+        let mut unfinished = self.completion.why_unfinished(context.has_gateway);
+        let mut discovery = self.discovery();
+        if matches!(context.listing_source, ListingSource::RollCall) && unfinished.is_none() {
+            match roll_call::read(context, self.last_words(), self.loads.has_logged_calls()) {
+                Ok(listing) => discovery = Discovery::Seen(listing),
+                Err(trouble) => unfinished = Some(trouble),
+            }
+        }
+        let found = self
+            .loads
+            .findings(context, &self.listing, &discovery, unfinished.is_none());
+        let unfinished = unfinished
+            .or_else(|| self.doubt(&found))
+            .or(self.work.trouble.clone());
+        let setup_failure = self.completion.setup_failure(context);
+        let could_see_loads = !context.has_gateway || self.listing.has_read();
+        let evidence = Evidence {
+            mode: context.mode,
+            question: context.question.clone(),
+            manifest_fault: context.manifest_fault,
+            setup_failure: setup_failure.as_ref().map(|trouble| trouble.reason),
+            discovery,
+            turn: match &unfinished {
+                Some(trouble) => Turn::Unfinished(trouble.reason),
+                None => Turn::Finished,
+            },
+            loads: could_see_loads.then_some(found.loads),
+            missing_artifacts: self.work.missing_artifacts.clone(),
+            verification: self.work.verification,
+        };
+        Observation {
+            detail: self.detail(&evidence, setup_failure.or(unfinished)),
+            causes: causes::of_losses(context, &evidence.discovery),
+            usage: self.completion.usage(context),
+            model_named: self.completion.model_named(),
+            models: self.completion.models(),
+            timeline: self.timeline.with_loads(found.steps),
+            evidence,
+        }
+    }
+
+    fn discovery(&self) -> Discovery {
+        match (&self.context.question, &self.context.listing_source) {
+            (Question::Baseline(_), _) | (_, ListingSource::RollCall) => Discovery::Unobserved,
+            (_, ListingSource::Requests) => self.listing.discovery(),
+            (_, ListingSource::EarlierRollCall(discovery)) => discovery.clone(),
+        }
+    }
+
+    /// Why the loads of a finished turn cannot be relied on, if they cannot.
+    fn doubt(&self, found: &LoadFindings) -> Option<Trouble> {
+        if !found.doubtful.is_empty() {
+            let detail = format!("this concerns {}", comma_separated(&found.doubtful));
+            return Some(Trouble::new(Reason::LoadUndetectable, detail));
+        }
+        // In a rehearsal the truth is known, and in direct mode the log is the only witness.
+        let has_drifted = if self.context.has_gateway {
+            self.context.mode == Mode::Scripted
+                && (found.loads.log_disagrees || self.loads.has_log_lost_calls())
+        } else {
+            self.completion.has_unknown_log_line()
+        };
+        has_drifted.then(|| Reason::LogDrift.into())
+    }
+
+    fn detail(&self, evidence: &Evidence, trouble: Option<Trouble>) -> Option<String> {
+        let is_like_command = self.context.case_text.prompt.starts_with('/');
+        if is_like_command && evidence.discovery_status() == Status::Fail {
+            let detail = "the prompt starts with `/`, so the host may have taken it for a command";
+            return Some(detail.to_owned());
+        }
+        match trouble {
+            Some(trouble) => trouble.detail,
+            None => self.work.verifier_trouble.clone(),
+        }
+    }
+}
+
+/// The new texts of a request that the host put there: instructions, tools, and messages in the
+/// user's name. The prompt, the model's own words and the results of calls are left out.
+fn host_texts<'a>(request: &'a RequestEvent, prompt: &str) -> Vec<&'a str> {
+    let mut texts: Vec<&str> = request.new_system.iter().map(String::as_str).collect();
+    let in_messages = request
+        .new_messages
+        .iter()
+        .flat_map(|message| message.tools());
+    for tool in request.new_tools.iter().chain(in_messages) {
+        texts.extend(tool.texts.iter().map(String::as_str));
+    }
+    for message in &request.new_messages {
+        match message.role {
+            Role::System => texts.extend(message.texts()),
+            Role::User => texts.extend(
+                message
+                    .texts()
+                    .flat_map(|text| without_prompt(text, prompt)),
+            ),
+            Role::Model => {}
+        }
+    }
+    texts
+}

@@ -1,0 +1,161 @@
+//! A model's reply, in the same form for every API.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Api;
+use super::request::{ToolCall, parse_input};
+use crate::files::json::text;
+use crate::verdict::codes::Reason;
+use crate::verdict::receipt::Usage;
+use crate::verdict::timeline::RequestEnd;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    /// What the model said, without its thinking.
+    pub text: String,
+    pub calls: Vec<ToolCall>,
+}
+
+impl Reply {
+    pub fn saying(text: &str) -> Self {
+        Self {
+            text: text.to_owned(),
+            calls: Vec::new(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.text.is_empty() && self.calls.is_empty()
+    }
+}
+
+/// Puts a reply together from its events, as they pass.
+#[derive(Debug)]
+pub struct ReplyReader {
+    api: Api,
+    pub usage: Usage,
+    /// `None` until the reply is whole or has failed.
+    pub end: Option<RequestEnd>,
+    /// The size of the text and the calls so far.
+    pub bytes_held: usize,
+    text: String,
+    /// By their place in the reply: each call, and its input as far as it has been streamed.
+    calls: BTreeMap<u64, (ToolCall, String)>,
+    /// The provider has paused the turn, and the host is to send it again.
+    pub(super) is_paused: bool,
+    /// The reply stopped at a limit on its tokens.
+    pub(super) is_truncated: bool,
+}
+
+impl ReplyReader {
+    pub fn new(api: Api) -> Self {
+        Self {
+            api,
+            usage: Usage::default(),
+            end: None,
+            bytes_held: 0,
+            text: String::new(),
+            calls: BTreeMap::new(),
+            is_paused: false,
+            is_truncated: false,
+        }
+    }
+
+    /// Takes one event of a stream, or a whole reply that was not streamed.
+    pub fn read(&mut self, event: &Value) {
+        self.api.dialect().read_reply_event(event, self);
+    }
+
+    /// The reply as far as it has come.
+    pub fn reply(&self) -> Reply {
+        let mut calls = Vec::new();
+        for (call, streamed_input) in self.calls.values() {
+            let mut call = call.clone();
+            if !streamed_input.is_empty() {
+                call.input = parse_input(streamed_input);
+            }
+            calls.push(call);
+        }
+        Reply {
+            text: self.text.clone(),
+            calls,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.text.is_empty() && self.calls.is_empty()
+    }
+
+    pub(super) fn add_text(&mut self, piece: &Value) {
+        self.bytes_held += text(piece).len();
+        self.text.push_str(text(piece));
+    }
+
+    /// Adds a call at `place`, or after the others.
+    pub(super) fn add_call(&mut self, place: Option<u64>, call: ToolCall) {
+        self.bytes_held += call.id.len() + call.tool.len() + call.input.to_string().len();
+        let place = place.unwrap_or(self.calls.len() as u64);
+        self.calls.insert(place, (call, String::new()));
+        // A call that comes after the end of the reply is still one that the host may run.
+        if self.end == Some(RequestEnd::Final) {
+            self.end = Some(RequestEnd::WantsTools);
+        }
+    }
+
+    /// Adds a piece of JSON to the input of the call at `place`, if there is one.
+    pub(super) fn add_input(&mut self, place: Option<u64>, piece: &Value) {
+        if let Some((_, input)) = place.and_then(|place| self.calls.get_mut(&place)) {
+            self.bytes_held += text(piece).len();
+            input.push_str(text(piece));
+        }
+    }
+
+    /// Takes the sums of the named fields. Counts in a stream are running totals.
+    pub(super) fn count_tokens(&mut self, usage: &Value, inputs: &[&str], outputs: &[&str]) {
+        let sum = |fields: &[&str]| {
+            let counts = fields.iter().filter_map(|field| usage[field].as_u64());
+            counts.fold(0, u64::saturating_add)
+        };
+        self.usage.input_tokens = self.usage.input_tokens.max(sum(inputs));
+        self.usage.output_tokens = self.usage.output_tokens.max(sum(outputs));
+    }
+
+    /// Ends the reply as whole, unless it has ended already.
+    pub(super) fn finish(&mut self) {
+        let end = if self.is_truncated {
+            RequestEnd::Failed(Reason::OutputLimit)
+        } else if self.is_paused || !self.calls.is_empty() {
+            RequestEnd::WantsTools
+        } else {
+            RequestEnd::Final
+        };
+        self.end.get_or_insert(end);
+    }
+
+    /// Ends the reply with an error inside a 200, which APIs name by a type, a code or a status.
+    pub(super) fn fail(&mut self, error: &Value) {
+        let names = ["type", "code", "status"].map(|field| text(&error[field]));
+        let is_one_of = |words: &[&str]| names.iter().any(|name| words.contains(name));
+        let reason = if let Some(status) = error["code"].as_u64() {
+            Reason::for_http_status(status)
+        } else if is_one_of(&[
+            "rate_limit_error",
+            "rate_limit_exceeded",
+            "insufficient_quota",
+        ]) {
+            Reason::RateLimited
+        } else if is_one_of(&[
+            "authentication_error",
+            "permission_error",
+            "invalid_api_key",
+        ]) {
+            Reason::AuthFailed
+        } else {
+            Reason::ProviderError
+        };
+        self.end.get_or_insert(RequestEnd::Failed(reason));
+    }
+}

@@ -1,0 +1,194 @@
+//! OpenAI Responses.
+
+use serde_json::{Value, json};
+
+use super::{
+    Dialect, FieldNames, Message, Parameters, Part, Reply, ReplyReader, Role, Route, Tool,
+    ToolCall, fresh_id, server_sent_events,
+};
+use crate::files::json::{items, text};
+
+/// The calls that the host, not the provider, has to answer.
+const HOST_CALLS: [&str; 6] = [
+    "function_call",
+    "custom_tool_call",
+    "local_shell_call",
+    "shell_call",
+    "apply_patch_call",
+    "tool_search_call",
+];
+
+pub struct Responses;
+
+/// The call in an item, if it is one for the host. A built-in tool's call has only a type.
+fn read_call(item: &Value) -> Option<ToolCall> {
+    let kind = text(&item["type"]);
+    if !HOST_CALLS.contains(&kind) {
+        return None;
+    }
+    let name = item
+        .get("name")
+        .cloned()
+        .unwrap_or(json!(kind.trim_end_matches("_call")));
+    let input = ["arguments", "input", "action"]
+        .iter()
+        .find_map(|field| item.get(field));
+    Some(ToolCall::read(
+        &item["call_id"],
+        &name,
+        input.unwrap_or(item),
+    ))
+}
+
+fn read_output_item(item: &Value, reader: &mut ReplyReader) {
+    if let Some(call) = read_call(item) {
+        reader.add_call(None, call);
+    } else if item["type"] == "message" {
+        for part in items(&item["content"]) {
+            reader.add_text(&part["text"]);
+            reader.add_text(&part["refusal"]);
+        }
+    }
+}
+
+fn write_call(call: &ToolCall) -> Value {
+    let mut item = json!({"call_id": call.id, "name": call.tool, "status": "completed"});
+    if call.input.is_string() {
+        item["type"] = json!("custom_tool_call");
+        item["id"] = json!(fresh_id("ctc_"));
+        item["input"] = call.input.clone();
+    } else {
+        item["type"] = json!("function_call");
+        item["id"] = json!(fresh_id("fc_"));
+        item["arguments"] = json!(call.input.to_string());
+    }
+    item
+}
+
+impl Dialect for Responses {
+    fn route(&self, path: &str) -> Route {
+        if path.ends_with("/responses") {
+            Route::Model
+        } else if path.ends_with("/input_tokens") {
+            Route::TokenCount
+        } else {
+            Route::Other
+        }
+    }
+
+    fn field_names(&self) -> FieldNames {
+        FieldNames {
+            system: Some("instructions"),
+            messages: "input",
+        }
+    }
+
+    fn read_parameters(&self, fields: &Value) -> Parameters {
+        Parameters {
+            effort: fields["reasoning"]["effort"].as_str().map(str::to_owned),
+            max_output_tokens: fields["max_output_tokens"].as_u64(),
+            temperature: fields["temperature"].as_f64(),
+        }
+    }
+
+    fn read_tools(&self, tools: &Value) -> Vec<Tool> {
+        let mut read = Vec::new();
+        for tool in items(tools) {
+            // A namespace holds further tools.
+            if tool["tools"].is_array() {
+                read.extend(self.read_tools(&tool["tools"]));
+            } else {
+                read.push(Tool::read(tool));
+            }
+        }
+        read
+    }
+
+    fn read_message(&self, item: &Value) -> Message {
+        if item.is_string() {
+            return Message::of_texts(&Value::Null, item);
+        }
+        let (role, parts) = match text(&item["type"]) {
+            "message" | "" => return Message::of_texts(&item["role"], &item["content"]),
+            "additional_tools" => {
+                let tools = self.read_tools(&item["tools"]);
+                (Role::System, tools.into_iter().map(Part::Tool).collect())
+            }
+            kind if kind.ends_with("_output") => (
+                Role::User,
+                vec![Part::result(&item["call_id"], &item["output"])],
+            ),
+            _ => (
+                Role::Model,
+                read_call(item).map(Part::Call).into_iter().collect(),
+            ),
+        };
+        Message { role, parts }
+    }
+
+    fn read_reply_event(&self, event: &Value, reader: &mut ReplyReader) {
+        let response = event.get("response").unwrap_or(event);
+        reader.count_tokens(&response["usage"], &["input_tokens"], &["output_tokens"]);
+        let status = match event["type"].as_str() {
+            Some(kind) => kind.trim_start_matches("response."),
+            None => text(&event["status"]),
+        };
+        if status == "output_item.done" {
+            read_output_item(&event["item"], reader);
+        } else if reader.is_empty() {
+            // A stream's last event repeats the items, which a whole reply has only here.
+            for item in items(&response["output"]) {
+                read_output_item(item, reader);
+            }
+        }
+        match status {
+            "completed" => reader.finish(),
+            "incomplete" if response["incomplete_details"]["reason"] == "max_output_tokens" => {
+                reader.is_truncated = true;
+                reader.finish();
+            }
+            "incomplete" | "failed" | "cancelled" => reader.fail(&response["error"]),
+            _ if status == "error" || event["error"].is_object() => {
+                reader.fail(event.get("error").unwrap_or(event));
+            }
+            _ => {}
+        }
+    }
+
+    fn write_reply(&self, model: &str, reply: &Reply) -> Value {
+        let mut output = Vec::new();
+        if !reply.text.is_empty() {
+            output.push(json!({
+                "type": "message",
+                "id": fresh_id("msg_"),
+                "role": "assistant",
+                "status": "completed",
+                "content": [{"type": "output_text", "text": reply.text, "annotations": []}],
+            }));
+        }
+        output.extend(reply.calls.iter().map(write_call));
+        json!({
+            "id": fresh_id("resp_"),
+            "object": "response",
+            "created_at": 0,
+            "model": model,
+            "status": "completed",
+            "output": output,
+            "usage": {"input_tokens": 1, "output_tokens": 1, "total_tokens": 2},
+        })
+    }
+
+    fn write_stream(&self, response: Value) -> String {
+        let mut opening = response.clone();
+        opening["status"] = json!("in_progress");
+        opening["output"] = json!([]);
+        let mut events = vec![json!({"type": "response.created", "response": opening})];
+        for (index, item) in items(&response["output"]).iter().enumerate() {
+            for kind in ["response.output_item.added", "response.output_item.done"] {
+                events.push(json!({"type": kind, "output_index": index, "item": item}));
+            }
+        }
+        events.push(json!({"type": "response.completed", "response": response}));
+        server_sent_events(events)
+    }
+}

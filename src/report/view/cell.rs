@@ -1,0 +1,178 @@
+//! One cell, as reports show it.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::LocalData;
+use crate::report::advice::{self, Advice};
+use crate::report::{rerun, words};
+use crate::stats::cell::{Cell, Tally};
+use crate::verdict::codes::{Layer, Mode, Outcome, Status};
+use crate::verdict::receipt::Receipt;
+use crate::verdict::variant::{CellKey, Labels};
+
+/// A cell in numbers. `history` gives each cell like this too.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct CellCounts {
+    /// Null for `discover`.
+    pub case: Option<String>,
+    pub baseline: bool,
+    pub host: String,
+    pub host_version: String,
+    pub model: Option<String>,
+    /// What reports call the cell's variant. No two variants of a run have the same.
+    pub target: String,
+    pub outcome: Outcome,
+    /// It held, and some of its trials failed.
+    pub flaky: bool,
+    pub planned: u32,
+    pub held: u32,
+    pub failed: u32,
+    pub undecided: u32,
+    /// The share of the decided trials that held.
+    pub rate: Option<f64>,
+    /// The rate's 95% Wilson interval.
+    pub interval: Option<[f64; 2]>,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct CellView {
+    #[serde(flatten)]
+    pub counts: CellCounts,
+    /// In how many trials each skill was loaded.
+    pub loads: BTreeMap<String, u32>,
+    /// The trials in which it was seen that none of the collection's skills was loaded.
+    pub no_load: u32,
+    /// The command that runs this cell again.
+    pub rerun: String,
+    #[serde(skip)]
+    pub key: CellKey,
+    /// The state and reason that the cell's outcome is due to.
+    #[serde(skip)]
+    pub verdict: String,
+    /// Empty for a single scripted trial, which has no rate to speak of.
+    #[serde(skip)]
+    pub rate: String,
+    #[serde(skip)]
+    pub layers: [(Layer, LayerMark); 5],
+    /// Each way in which its trials did not hold, with how many did so.
+    #[serde(skip)]
+    pub failures: Vec<(u32, Advice)>,
+    /// The advice for the state and reason in `verdict`.
+    #[serde(skip)]
+    pub advice: Option<Advice>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
+pub enum LayerMark {
+    #[strum(to_string = "pass")]
+    Pass,
+    #[strum(to_string = "fail")]
+    Fail,
+    #[strum(to_string = "not observed")]
+    NotObserved,
+    #[strum(to_string = "not asked")]
+    NotAsked,
+}
+
+impl CellCounts {
+    pub fn new(tally: Tally, example: &Receipt, target: String) -> Self {
+        let meta = &example.meta;
+        Self {
+            case: meta.case.clone(),
+            baseline: meta.baseline,
+            host: meta.scope.host.clone(),
+            host_version: meta.scope.host_version.clone(),
+            model: meta.scope.model.clone(),
+            target,
+            outcome: tally.outcome(meta.plan.min_pass_rate),
+            flaky: tally.is_flaky(meta.plan.min_pass_rate),
+            planned: tally.planned,
+            held: tally.held,
+            failed: tally.failed,
+            undecided: tally.undecided(),
+            rate: tally.rate(),
+            interval: tally.interval(),
+        }
+    }
+}
+
+impl CellView {
+    pub(super) fn new(key: &CellKey, cell: &Cell, labels: &Labels, local: &dyn LocalData) -> Self {
+        let typical = cell.typical();
+        let is_typical = cell.outcome() == typical.outcome();
+        let failures = cell
+            .groups
+            .values()
+            .filter_map(|group| Some((group.count, advice_for(&group.example)?)));
+        Self {
+            counts: CellCounts::new(cell.tally, typical, labels.get(&key.variant)),
+            loads: cell.loads.clone(),
+            no_load: cell.no_load,
+            rerun: rerun::command(&typical.meta, local),
+            key: key.clone(),
+            verdict: if is_typical {
+                words::verdict(typical)
+            } else {
+                "too few trials".into()
+            },
+            rate: rate_in_words(cell),
+            layers: typical
+                .layers()
+                .map(|(layer, status)| (layer, LayerMark::of(typical, layer, status))),
+            failures: failures.collect(),
+            advice: advice_for(typical),
+        }
+    }
+
+    /// One mark for each layer.
+    pub fn marks(&self) -> String {
+        self.layers.iter().map(|(_, mark)| mark.sign()).collect()
+    }
+}
+
+/// `None` for a trial that held.
+pub fn advice_for(receipt: &Receipt) -> Option<Advice> {
+    if receipt.outcome() == Outcome::Held {
+        return None;
+    }
+    Some(advice::of(receipt, receipt.reason?))
+}
+
+fn rate_in_words(cell: &Cell) -> String {
+    if cell.typical().meta.mode == Mode::Scripted && cell.tally.planned == 1 {
+        String::new()
+    } else if cell.is_flaky() {
+        words::rate(cell.tally) + ", flaky"
+    } else {
+        words::rate(cell.tally)
+    }
+}
+
+impl LayerMark {
+    fn of(receipt: &Receipt, layer: Layer, status: Status) -> Self {
+        let meta = &receipt.meta;
+        let is_asked = match layer {
+            Layer::Manifest | Layer::Discovery | Layer::Activation => !meta.baseline,
+            Layer::Artifact => meta.case.is_some() && meta.scope.window.is_none(),
+            Layer::Verifier => meta.scope.verifier_digest.is_some(),
+        };
+        match status {
+            Status::Pass => Self::Pass,
+            Status::Fail => Self::Fail,
+            Status::Unknown if is_asked => Self::NotObserved,
+            Status::Unknown => Self::NotAsked,
+        }
+    }
+
+    pub fn sign(self) -> char {
+        match self {
+            Self::Pass => '✓',
+            Self::Fail => '✗',
+            Self::NotObserved => '?',
+            Self::NotAsked => '·',
+        }
+    }
+}

@@ -1,0 +1,177 @@
+//! The view model: everything that any format says about one run, worked out once.
+//!
+//! Fields marked `serde(skip)` are the same facts arranged for people, or are this machine's alone.
+
+mod cell;
+mod listing;
+mod problem;
+mod remarks;
+mod routing;
+mod table;
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::files::text::{comma_separated, counted};
+use crate::stats::cell::{Grid, OtherTries};
+use crate::stats::compare::Comparison;
+use crate::stats::history::History;
+use crate::transcript::kept::KeptContent;
+use crate::verdict::codes::{Mode, Outcome};
+use crate::verdict::receipt::Receipt;
+use crate::verdict::variant::Labels;
+pub use cell::{CellCounts, CellView, advice_for};
+pub use listing::{ListingTable, SkillFate};
+pub use problem::Problem;
+pub use routing::RoutingRow;
+pub use table::Table;
+
+/// What only the machine that made a run knows about it.
+pub trait LocalData {
+    fn kept(&self, receipt: &Receipt) -> Option<KeptContent>;
+    /// An argument of a receipt's `rerun`, with its `@DIGEST` filled in where that is not private.
+    fn reveal(&self, argument: &str) -> String;
+}
+
+/// What the store has of one run.
+pub struct RunData {
+    pub id: String,
+    pub started: Timestamp,
+    pub mode: Mode,
+    pub grid: Grid,
+    /// The related runs with this one last, or none at all.
+    pub history: History,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct RunView {
+    pub run: String,
+    pub mode: Mode,
+    pub outcome: Outcome,
+    /// Planned trials that have no receipt.
+    pub missing: u64,
+    pub cells: Vec<CellView>,
+    /// Against the runs before. Null for a first run, and right after a run.
+    pub changes: Option<Comparison>,
+    #[schemars(with = "String")]
+    pub started: Timestamp,
+    /// All that the run spent, on every try of every trial.
+    pub tokens: u64,
+    pub other_tries: OtherTries,
+    /// What did not hold, grouped by cause.
+    pub problems: Vec<Problem>,
+    /// What a passing grid does not show.
+    pub remarks: Vec<String>,
+    #[serde(skip)]
+    pub table: Table,
+    #[serde(skip)]
+    pub listings: ListingTable,
+    #[serde(skip)]
+    pub routing: Vec<RoutingRow>,
+    #[serde(skip)]
+    pub history: History,
+}
+
+impl RunView {
+    pub fn new(data: RunData, local: &dyn LocalData) -> Self {
+        let RunData {
+            id,
+            started,
+            mode,
+            grid,
+            history,
+        } = data;
+        let labels = Labels::of_trials(grid.cells.values().map(|cell| &cell.typical().meta));
+        let cells: Vec<_> = grid
+            .cells
+            .iter()
+            .map(|(key, cell)| CellView::new(key, cell, &labels, local))
+            .collect();
+        let table = Table::new(&cells);
+        let listings = listing::by_column(&grid, &table);
+        Self {
+            run: id,
+            mode,
+            outcome: grid.outcome(),
+            missing: grid.missing(),
+            changes: if history.runs.len() > 1 {
+                history.changes.last().cloned()
+            } else {
+                None
+            },
+            started,
+            tokens: grid.tokens(),
+            other_tries: grid.other_tries,
+            problems: problem::grouped(&grid, &labels, local),
+            remarks: remarks::of(&grid, &labels, &listings),
+            listings: ListingTable::new(&listings),
+            routing: routing::rows(&grid, &table),
+            table,
+            cells,
+            history,
+        }
+    }
+
+    /// The cells that decide the run, which are all but the baselines.
+    pub fn judged(&self) -> impl Iterator<Item = &CellView> {
+        self.cells.iter().filter(|cell| !cell.counts.baseline)
+    }
+
+    /// Each row of the table: its title, and its cell in each column.
+    pub fn rows(&self) -> impl Iterator<Item = (&str, Vec<Option<&CellView>>)> {
+        self.table.rows.iter().map(|row| {
+            let cells = row
+                .cells
+                .iter()
+                .map(|index| index.map(|index| &self.cells[index]));
+            (row.title.as_str(), cells.collect())
+        })
+    }
+
+    pub fn is_discovery(&self) -> bool {
+        !self.cells.is_empty() && self.cells.iter().all(|cell| cell.counts.case.is_none())
+    }
+
+    /// What the run's kind of model can and cannot show.
+    pub fn caveat(&self) -> &'static str {
+        match self.mode {
+            Mode::Scripted => {
+                "The model was scripted: this shows the hosts' plumbing, not a model's choices."
+            }
+            Mode::Live => {
+                "The model was live. Rates count decided trials, with 95% Wilson intervals."
+            }
+        }
+    }
+
+    /// "5 cells held, 1 failed."
+    pub fn totals(&self) -> String {
+        let count = |outcome| {
+            self.judged()
+                .filter(|cell| cell.counts.outcome == outcome)
+                .count()
+        };
+        let flaky = self.judged().filter(|cell| cell.counts.flaky).count();
+        let mut parts = vec![format!("{} held", counted(count(Outcome::Held), "cell"))];
+        for (count, words) in [
+            (flaky, "of them flaky"),
+            (count(Outcome::Failed), "failed"),
+            (count(Outcome::Undecided), "undecided"),
+        ] {
+            if count > 0 {
+                parts.push(format!("{count} {words}"));
+            }
+        }
+        if self.tokens > 0 {
+            parts.push(format!("{} tokens", indicatif::HumanCount(self.tokens)));
+        }
+        let mut text = comma_separated(parts) + ".";
+        if self.missing > 0 {
+            let trials = counted(self.missing as usize, "planned trial");
+            text +=
+                &format!(" No receipt for {trials}: import the missing shard, or use --resume.");
+        }
+        text
+    }
+}

@@ -1,0 +1,92 @@
+//! What did not hold, grouped by cause.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{LocalData, advice_for};
+use crate::report::words::{self, case_name, some_of};
+use crate::stats::cell::Grid;
+use crate::transcript::kept::KeptContent;
+use crate::verdict::codes::{Outcome, Reason, State};
+use crate::verdict::variant::Labels;
+
+/// The trials on one target that did not hold, for one cause.
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct Problem {
+    pub outcome: Outcome,
+    pub target: String,
+    pub state: State,
+    pub reason: Option<Reason>,
+    pub cause: String,
+    pub next_step: String,
+    pub cases: Vec<AffectedCase>,
+    /// The state and reason, as text.
+    #[serde(skip)]
+    pub verdict: String,
+}
+
+#[derive(Debug, Serialize, JsonSchema)]
+pub struct AffectedCase {
+    /// Null for `discover`.
+    pub case: Option<String>,
+    /// How many of its trials had this problem.
+    pub trials: u32,
+    pub planned: u32,
+    /// What `--keep-failed` kept of the first of them. It is content, so only the terminal shows
+    /// it.
+    #[serde(skip)]
+    pub kept: Option<KeptContent>,
+}
+
+pub(super) fn grouped(grid: &Grid, labels: &Labels, local: &dyn LocalData) -> Vec<Problem> {
+    let mut problems = BTreeMap::new();
+    for (key, cell) in grid.judged() {
+        for group in cell.groups.values() {
+            let receipt = &group.example;
+            let Some(advice) = advice_for(receipt) else {
+                continue;
+            };
+            let (target, verdict) = (labels.get(&key.variant), words::verdict(receipt));
+            let identity = (
+                receipt.outcome(),
+                target.clone(),
+                verdict.clone(),
+                advice.clone(),
+            );
+            let problem = problems.entry(identity).or_insert(Problem {
+                outcome: receipt.outcome(),
+                target,
+                state: receipt.state,
+                reason: receipt.reason,
+                cause: advice.cause,
+                next_step: advice.next_step,
+                cases: Vec::new(),
+                verdict,
+            });
+            problem.cases.push(AffectedCase {
+                case: key.case.clone(),
+                trials: group.count,
+                planned: cell.tally.planned,
+                kept: local.kept(receipt),
+            });
+        }
+    }
+    problems.into_values().collect()
+}
+
+impl Problem {
+    /// "codex@1.0.0, first, second (1 of 3)".
+    pub fn title(&self) -> String {
+        let cases = self.cases.iter().map(|affected| {
+            let case = case_name(affected.case.as_deref());
+            if affected.trials == affected.planned {
+                case.to_owned()
+            } else {
+                format!("{case} ({} of {})", affected.trials, affected.planned)
+            }
+        });
+        format!("{}, {}", self.target, some_of(cases))
+    }
+}

@@ -1,0 +1,76 @@
+//! A run's cells in rows and columns.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+use semver::Version;
+
+use super::CellView;
+use crate::report::words::case_name;
+use crate::verdict::variant::Variant;
+
+/// One column for each variant, and one row for each case.
+#[derive(Debug)]
+pub struct Table {
+    /// The columns' titles, by host and then by version.
+    pub targets: Vec<String>,
+    pub(super) rows: Vec<Row>,
+    columns: BTreeMap<Variant, usize>,
+}
+
+#[derive(Debug)]
+pub(super) struct Row {
+    pub title: String,
+    /// For each column, an index into the view's cells.
+    pub cells: Vec<Option<usize>>,
+}
+
+impl Table {
+    pub(super) fn new(cells: &[CellView]) -> Self {
+        let one_of_each: BTreeMap<_, _> = cells
+            .iter()
+            .map(|cell| (&cell.key.variant, &cell.counts))
+            .collect();
+        let in_order = one_of_each.into_iter().sorted_by_cached_key(|(_, counts)| {
+            (
+                &counts.host,
+                Version::parse(&counts.host_version).ok(),
+                &counts.target,
+            )
+        });
+        let mut table = Self {
+            targets: Vec::new(),
+            rows: Vec::new(),
+            columns: BTreeMap::new(),
+        };
+        for (variant, counts) in in_order {
+            table.columns.insert(variant.clone(), table.targets.len());
+            table.targets.push(counts.target.clone());
+        }
+        let mut rows = BTreeMap::new();
+        for (index, cell) in cells.iter().enumerate() {
+            let row = rows
+                .entry((&cell.key.case, cell.key.baseline))
+                .or_insert_with(|| Row {
+                    title: row_title(cell),
+                    cells: vec![None; table.targets.len()],
+                });
+            row.cells[table.column_of(&cell.key.variant)] = Some(index);
+        }
+        table.rows = rows.into_values().collect();
+        table
+    }
+
+    pub(super) fn column_of(&self, variant: &Variant) -> usize {
+        self.columns[variant]
+    }
+}
+
+fn row_title(cell: &CellView) -> String {
+    let case = case_name(cell.key.case.as_deref());
+    if cell.key.baseline {
+        format!("{case} (no skills)")
+    } else {
+        case.to_owned()
+    }
+}

@@ -1,0 +1,14 @@
+//! Many trials: which variants, which cases, in what order, and what is checked before them.
+
+pub mod controls;
+pub mod credentials;
+pub mod estimate;
+pub mod matrix;
+pub mod pairs;
+pub mod plan;
+mod preflight;
+pub mod rerun;
+pub mod resume;
+pub mod runner;
+pub mod shard;
+pub mod targets;

@@ -1,0 +1,225 @@
+//! The trials of a run, and what each one's receipt says about which trial it is.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::rerun;
+use super::shard::Shard;
+use crate::config::Options;
+use crate::files;
+use crate::trial::target::Target;
+use crate::trial::{TrialContext, TrialKind};
+use crate::verdict::codes::Mode;
+use crate::verdict::receipt::{LATEST, Planned, Scope, TrialMeta};
+use crate::verdict::variant::{CellKey, Labels};
+
+/// One trial of a plan.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Slot {
+    pub row: usize,
+    pub target: usize,
+    /// Counts from 1.
+    pub trial: u32,
+}
+
+/// A grid of rows by targets, with some trials in each cell.
+pub struct Plan {
+    pub run: String,
+    pub mode: Mode,
+    pub targets: Vec<Arc<Target>>,
+    pub rows: Vec<TrialKind>,
+    pub repeats: u32,
+    pub shard: Shard,
+    labels: Labels,
+    /// Row by row.
+    cells: Vec<PlannedCell>,
+    /// Covers all that must be the same in each shard and each resume of the run, but the repeats.
+    cells_digest: String,
+}
+
+struct PlannedCell {
+    scope: Scope,
+    min_pass_rate: f64,
+    rerun: Vec<String>,
+}
+
+/// A new ID for a run. It sorts by time, and is short enough to type.
+fn new_run_id() -> String {
+    let random = uuid::Uuid::new_v4().simple().to_string();
+    format!(
+        "{}-{}",
+        Timestamp::now().strftime("%Y%m%d-%H%M%S"),
+        &random[..6]
+    )
+}
+
+impl Plan {
+    /// A new run, with one trial of each row on each target.
+    pub fn new(
+        options: &Options,
+        context: &TrialContext,
+        mode: Mode,
+        targets: Vec<Arc<Target>>,
+        rows: Vec<TrialKind>,
+    ) -> Self {
+        let collection_digest = context.skills.collection.digest();
+        let mut cells = Vec::new();
+        let mut covered = Vec::new();
+        for row in &rows {
+            let command = rerun::command_and_flags(options, row, mode);
+            let case_digest = row.case().map(|case| case.digest());
+            let own_rate = row.case().and_then(|case| case.min_pass_rate);
+            let min_pass_rate = match mode {
+                Mode::Scripted => 1.0,
+                Mode::Live => own_rate.unwrap_or(options.live.min_pass_rate),
+            };
+            for target in &targets {
+                let scope = scope_of(
+                    context,
+                    row,
+                    target,
+                    &collection_digest,
+                    case_digest.clone(),
+                );
+                covered.push(what_must_stay(row, target, &scope, min_pass_rate));
+                let rerun = [&command[..], &target.rerun_flags].concat();
+                cells.push(PlannedCell {
+                    scope,
+                    min_pass_rate,
+                    rerun,
+                });
+            }
+        }
+        let variants = targets
+            .iter()
+            .map(|target| (target.variant.clone(), &*target.version));
+        Self {
+            run: new_run_id(),
+            mode,
+            labels: Labels::new(variants),
+            targets,
+            rows,
+            repeats: 1,
+            shard: Shard::WHOLE,
+            cells,
+            cells_digest: files::digest(covered),
+        }
+    }
+
+    /// What reports call a target.
+    pub fn label(&self, target: &Target) -> String {
+        self.labels.get(&target.variant)
+    }
+
+    /// This shard's trials. Every cell has its first before any has its second, so that a budget
+    /// that runs out is spread evenly.
+    pub fn slots(&self) -> impl Iterator<Item = Slot> {
+        let all = itertools::iproduct!(1..=self.repeats, 0..self.rows.len(), 0..self.targets.len());
+        all.map(|(trial, row, target)| Slot { row, target, trial })
+            .filter(|slot| {
+                self.shard
+                    .holds(self.cell_index(*slot), self.repeats, slot.trial)
+            })
+    }
+
+    fn cell_index(&self, slot: Slot) -> usize {
+        slot.row * self.targets.len() + slot.target
+    }
+
+    pub fn cell_key(&self, slot: Slot) -> CellKey {
+        let row = &self.rows[slot.row];
+        let variant = self.targets[slot.target].variant.clone();
+        CellKey {
+            case: row.case_id(),
+            baseline: row.is_baseline(),
+            variant,
+        }
+    }
+
+    /// The first trial on each target. Together they tell the store what the run is.
+    pub fn first_trials(&self) -> Vec<TrialMeta> {
+        let targets = 0..self.targets.len();
+        targets
+            .map(|target| {
+                self.meta(Slot {
+                    row: 0,
+                    target,
+                    trial: 1,
+                })
+            })
+            .collect()
+    }
+
+    /// Says which trial a slot is, with a new ID and the present time.
+    pub fn meta(&self, slot: Slot) -> TrialMeta {
+        let (row, cell) = (&self.rows[slot.row], &self.cells[self.cell_index(slot)]);
+        // Baselines come last.
+        let judged_rows = self.rows.partition_point(|row| !row.is_baseline());
+        TrialMeta {
+            id: uuid::Uuid::now_v7().to_string(),
+            run: self.run.clone(),
+            started: Timestamp::now()
+                .round(jiff::Unit::Millisecond)
+                .unwrap_or_default(),
+            mode: self.mode,
+            case: row.case_id(),
+            trial: slot.trial,
+            baseline: row.is_baseline(),
+            plan: Planned {
+                repeats: self.repeats,
+                min_pass_rate: cell.min_pass_rate,
+                trials: (judged_rows * self.targets.len()) as u64 * u64::from(self.repeats),
+                digest: files::digest([&self.cells_digest, &self.repeats.to_string()]),
+                version_asked: self.targets[slot.target].variant.version_asked.clone(),
+            },
+            scope: cell.scope.clone(),
+            rerun: cell.rerun.clone(),
+        }
+    }
+}
+
+fn scope_of(
+    context: &TrialContext,
+    row: &TrialKind,
+    target: &Target,
+    collection_digest: &str,
+    case_digest: Option<String>,
+) -> Scope {
+    let (case, variant) = (row.case(), &target.variant);
+    Scope {
+        host: variant.host.clone(),
+        host_version: target.version.clone(),
+        model: variant.model_asked.clone(),
+        models: Vec::new(),
+        model_asked: variant.model_asked.clone(),
+        policy: case.map(|case| case.routing.policy),
+        window: case.and_then(|case| case.routing.window),
+        layout: variant.layout,
+        collection_commit: context.skills.collection.commit.clone(),
+        collection_digest: collection_digest.to_owned(),
+        case_digest,
+        verifier_digest: case.and_then(|case| Some(case.verifier.as_ref()?.digest.clone())),
+        host_digest: target.host_digest.clone(),
+        confinement: context.sandbox.confinement,
+        direct: variant.direct,
+        settings_digest: Some(variant.settings.clone()),
+        endpoint_digest: target.endpoint().map(|endpoint| endpoint.digest()),
+        provider: variant.provider.clone(),
+        revision: variant.revision.clone(),
+    }
+}
+
+/// What of a cell must be the same in each shard and each resume of a run.
+fn what_must_stay(row: &TrialKind, target: &Target, scope: &Scope, min_pass_rate: f64) -> String {
+    let mut scope = Scope {
+        endpoint_digest: None,
+        ..scope.clone()
+    };
+    // `latest` may be resolved only when a run is resumed. The store holds it to one version.
+    if target.variant.version_asked == LATEST {
+        scope.host_version.clear();
+    }
+    json!([row.case_id(), row.is_baseline(), min_pass_rate, scope]).to_string()
+}

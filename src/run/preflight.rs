@@ -1,0 +1,214 @@
+//! The checks that are made before any token is spent on a case: of each host, and of each
+//! verifier.
+
+use std::sync::Arc;
+
+use crate::case::{Case, Program};
+use crate::evidence::ListingSource;
+use crate::files::tree::Tree;
+use crate::gateway::budget::Budget;
+use crate::gateway::script::{Action, Script};
+use crate::trial::target::{ModelAccess, Target};
+use crate::trial::verifier::judge_answer;
+use crate::trial::{self, ModelSource, SetupError, Trial, TrialContext, TrialKind, TrialResult};
+use crate::verdict::codes::{Mode, Outcome, Reason};
+use crate::verdict::evidence::Verification;
+use crate::verdict::settle::settle;
+
+/// One check stands for all trials of its host or case, so a fault that may pass gets this many.
+const TRIES: u32 = 3;
+
+/// What the check of a host has learnt for its trials.
+#[derive(Clone)]
+pub struct HostFacts {
+    pub listing_source: ListingSource,
+}
+
+/// Checks that a host shows the model every skill. The error is the result of the check that
+/// failed.
+pub async fn check_host(
+    context: &Arc<TrialContext>,
+    target: &Arc<Target>,
+    budget: &Budget,
+) -> Result<HostFacts, TrialResult> {
+    if target.host.provider.is_some() {
+        // A log that will be the only witness must first be seen to show a load.
+        let mut loads = Vec::new();
+        if target.variant.direct {
+            loads.extend(
+                context
+                    .skills
+                    .detectable()
+                    .next()
+                    .map(|skill| Action::Load(skill.to_owned())),
+            );
+        }
+        let script = ModelSource::Scripted(Script::of([loads]));
+        check(
+            context,
+            target,
+            budget,
+            context.trial(TrialKind::Discovery, script),
+        )
+        .await?;
+    }
+    let Some(access @ ModelAccess::Direct { .. }) = &target.access else {
+        return Ok(HostFacts {
+            listing_source: ListingSource::Requests,
+        });
+    };
+    let roll_call = context.trial(TrialKind::RollCall, ModelSource::Live(access.clone()));
+    let discovery = check(context, target, budget, roll_call)
+        .await?
+        .observation
+        .evidence
+        .discovery;
+    Ok(HostFacts {
+        listing_source: ListingSource::EarlierRollCall(discovery),
+    })
+}
+
+async fn check(
+    context: &Arc<TrialContext>,
+    target: &Arc<Target>,
+    budget: &Budget,
+    trial: Trial,
+) -> Result<TrialResult, TrialResult> {
+    let mut tries = 0;
+    loop {
+        let result = trial::run(context, target, trial.clone()).await;
+        tries += 1;
+        // Only a roll call uses any, and no gateway has counted those.
+        budget.spend(result.observation.usage.tokens());
+        let verdict = settle(&result.observation.evidence);
+        // A load that fails is for the cases of that skill to show.
+        if verdict.outcome == Outcome::Held || verdict.reason == Some(Reason::LoadFailed) {
+            return Ok(result);
+        }
+        if tries >= TRIES || !verdict.reason.is_some_and(may_pass) {
+            return Err(result);
+        }
+        tracing::debug!(
+            "the check of {} is tried again: {:?}",
+            target.variant.host,
+            verdict.reason
+        );
+    }
+}
+
+/// Whether a busy machine or provider can cause this.
+fn may_pass(reason: Reason) -> bool {
+    matches!(
+        reason,
+        Reason::Timeout
+            | Reason::LaunchFailed
+            | Reason::HostError
+            | Reason::LogUnreadable
+            | Reason::DiskFull
+            | Reason::SandboxLimit
+            | Reason::RateLimited
+            | Reason::ProviderError
+    )
+}
+
+/// An answer whose right verdict is known.
+struct KnownAnswer<'a> {
+    name: String,
+    files: &'a Tree,
+    is_right: bool,
+}
+
+/// Checks a case's verifier. Before a live run it must pass the solution and fail the rest.
+///
+/// A rehearsal finds out about the solution itself, and is stopped only by a verifier that passes
+/// what is wrong.
+pub async fn check_verifier(
+    context: &Arc<TrialContext>,
+    case: &Arc<Case>,
+    mode: Mode,
+) -> Result<(), SetupError> {
+    let Some(verifier) = &case.verifier else {
+        return Ok(());
+    };
+    if mode == Mode::Scripted && case.solution.is_none() {
+        return Ok(());
+    }
+    let untouched = Tree::default();
+    let name = "the untouched workspace".to_owned();
+    let mut answers = vec![KnownAnswer {
+        name,
+        files: &untouched,
+        is_right: false,
+    }];
+    // The project's own tests hold a built-in verifier to its near misses.
+    if matches!(verifier.program, Program::Command(_)) {
+        for (name, files) in &case.near_misses {
+            answers.push(KnownAnswer {
+                name: format!("wrong/{name}"),
+                files,
+                is_right: false,
+            });
+        }
+    }
+    if let (Mode::Live, Some(files)) = (mode, &case.solution) {
+        answers.push(KnownAnswer {
+            name: "solution/".to_owned(),
+            files,
+            is_right: true,
+        });
+    }
+    for answer in answers {
+        if let Some(complaint) = complaint_about(context, case, &answer, mode).await? {
+            return Err(SetupError::new(Reason::VerifierBroken, complaint));
+        }
+    }
+    Ok(())
+}
+
+/// What is wrong with the verifier's verdict on one answer, if anything is.
+async fn complaint_about(
+    context: &Arc<TrialContext>,
+    case: &Case,
+    answer: &KnownAnswer<'_>,
+    mode: Mode,
+) -> Result<Option<String>, SetupError> {
+    let name = &answer.name;
+    let workspace = case.workspace.overlaid(answer.files);
+    let lacking = case
+        .artifacts
+        .iter()
+        .find(|artifact| workspace.subtree(artifact).0.is_empty());
+    // The verifier itself is being checked, so a missing artifact must not keep it from running.
+    let without_artifacts = Arc::new(Case {
+        artifacts: Vec::new(),
+        ..case.clone()
+    });
+    // In a trial it is not run without the artifacts, so it need not cope with that.
+    let must_cope = mode == Mode::Live && lacking.is_none();
+    let mut tries = 0;
+    let event = loop {
+        let judgement = judge_answer(context, &without_artifacts, answer.files).await?;
+        let event = judgement
+            .verifier
+            .expect("the case has a verifier, and no artifacts");
+        tries += 1;
+        if tries >= TRIES || !must_cope || event.verification != Verification::Broken(None) {
+            break event;
+        }
+    };
+    Ok(match (event.verification, lacking) {
+        (Verification::Passed, _) if !answer.is_right => {
+            Some(format!("the verifier passes {name}"))
+        }
+        (Verification::Failed(_), _) if answer.is_right => {
+            Some(format!("the verifier fails {name}"))
+        }
+        (_, Some(artifact)) if answer.is_right => {
+            Some(format!("{name} lacks the artifact {artifact}"))
+        }
+        (Verification::Broken(_), _) if must_cope => {
+            Some(format!("on {name}, {}", event.trouble.unwrap_or_default()))
+        }
+        _ => None,
+    })
+}

@@ -1,0 +1,108 @@
+//! Which run a command belongs to: a new one, one that shards share, or a stored one to go on with.
+
+use std::collections::BTreeMap;
+use std::num::NonZero;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+
+use super::shard::Shard;
+use crate::files::text::Document;
+use crate::store::{Run, Store};
+use crate::verdict::codes::Mode;
+
+const MAX_RUN_ID_CHARS: usize = 100;
+
+/// What the user says about the run itself.
+#[derive(Debug, Clone, Default)]
+pub struct RunRequest {
+    pub repeat: Option<NonZero<u32>>,
+    pub dry_run: bool,
+    pub shard: Option<Shard>,
+    pub run_id: Option<String>,
+    pub plan_file: Option<PathBuf>,
+    pub resume: Option<String>,
+}
+
+/// The part of what `--dry-run --json` prints that all shards and resumes of a run must share.
+#[derive(Debug, Default, Deserialize)]
+pub struct PlanFile {
+    /// `None` for a new run.
+    pub run: Option<String>,
+    pub repeats: Option<NonZero<u32>>,
+    /// What `latest` means, by host.
+    pub latest: BTreeMap<String, String>,
+}
+
+/// A case's ID, or `None` for discovery, and a host's name.
+pub type CaseOnHost = (Option<String>, String);
+
+impl RunRequest {
+    /// What is already settled about the run, by the flags, the plan file and the store.
+    pub fn settled(
+        &self,
+        store: Option<&Store>,
+        mode: Mode,
+        cells: &[CaseOnHost],
+    ) -> Result<PlanFile> {
+        let mut settled: PlanFile = match &self.plan_file {
+            Some(path) => Document::read(path)?.json()?,
+            None => PlanFile::default(),
+        };
+        if let (Some(planned), Some(asked)) = (settled.repeats, self.repeat) {
+            ensure!(
+                planned == asked,
+                "the plan has {planned} repeats, not {asked}"
+            );
+        }
+        settled.repeats = self.repeat.or(settled.repeats);
+        settled.run = self.run_id.clone().or(settled.run);
+        if let Some(id) = &settled.run {
+            check_run_id(id)?;
+        }
+        if self.resume.is_some() {
+            store.context("there is no store to resume from")?;
+        }
+        let Some(store) = store else {
+            return Ok(settled);
+        };
+        let stored = match (&self.resume, &settled.run) {
+            (Some(name), _) => Some(run_to_resume(store, name, mode, cells)?),
+            (None, Some(id)) => store.run_with_id(id)?,
+            (None, None) => None,
+        };
+        if let Some(run) = stored {
+            for (host, version) in store.latest_versions(&run)? {
+                settled.latest.entry(host).or_insert(version);
+            }
+            settled.repeats = settled.repeats.or(store.repeats(&run)?);
+            settled.run = Some(run.id);
+        }
+        Ok(settled)
+    }
+}
+
+fn check_run_id(id: &str) -> Result<()> {
+    let is_plain = id
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "-_.:".contains(c));
+    ensure!(
+        is_plain
+            && (1..=MAX_RUN_ID_CHARS).contains(&id.len())
+            && id != "latest"
+            && id != "previous",
+        "a run's ID is up to 100 letters, digits and `-_.:`, and not `latest` or `previous`"
+    );
+    Ok(())
+}
+
+/// Finds a run by its name. `latest` passes over runs of other cases, such as a probe in between.
+fn run_to_resume(store: &Store, name: &str, mode: Mode, cells: &[CaseOnHost]) -> Result<Run> {
+    if name.eq_ignore_ascii_case("latest")
+        && let Some(run) = store.latest_with(mode, cells)?
+    {
+        return Ok(run);
+    }
+    store.find_run(name)
+}

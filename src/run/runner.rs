@@ -1,0 +1,265 @@
+//! Running a plan: the free checks first, then the trials, a few at a time. Every trial gets a
+//! receipt.
+//!
+//! This is the task that drives trials. It only waits: each trial runs in a task of its own, and
+//! the store is written on another thread.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use futures_util::{StreamExt, stream};
+use tokio::sync::{OnceCell, Semaphore};
+
+use super::plan::{Plan, Slot};
+use super::preflight::{self, HostFacts};
+use crate::evidence::ListingSource;
+use crate::gateway::budget::Budget;
+use crate::store::SharedStore;
+use crate::trial::target::Target;
+use crate::trial::{self, ModelSource, SetupError, TrialContext, TrialKind, TrialResult};
+use crate::verdict::codes::{Mode, Reason};
+use crate::verdict::evidence::{Discovery, Evidence, Turn};
+use crate::verdict::receipt::{Receipt, TrialMeta, Usage};
+use crate::verdict::timeline::Step;
+
+/// Is told of the trials as they are planned and as they end.
+pub trait Listener {
+    fn planned(&self, trials: u64);
+    /// `label` is what reports call the trial's target.
+    fn ended(&self, receipt: &Receipt, label: &str);
+}
+
+#[derive(Clone, Copy)]
+pub struct RunnerConfig<'a> {
+    pub context: &'a Arc<TrialContext>,
+    pub store: &'a SharedStore,
+    pub budget: &'a Budget,
+    pub listener: &'a dyn Listener,
+    pub jobs: usize,
+    pub provider_jobs: usize,
+    /// `discover --allow-invalid`: launch although the manifest is red.
+    pub allows_invalid: bool,
+}
+
+pub struct Runner<'a> {
+    pub config: RunnerConfig<'a>,
+    pub plan: &'a Plan,
+    /// In the order of the plan's targets.
+    targets: Vec<TargetState>,
+    /// The check of each row's verifier.
+    verifier_checks: Vec<OnceCell<Result<(), SetupError>>>,
+    /// Limits the trials at once against each provider.
+    providers: BTreeMap<String, Semaphore>,
+}
+
+#[derive(Default)]
+struct TargetState {
+    check: OnceCell<Result<HostFacts, TrialResult>>,
+    is_key_refused: Cell<bool>,
+}
+
+/// What tells the providers of a run apart.
+fn provider_of(target: &Target) -> String {
+    match target.endpoint() {
+        Some(endpoint) => endpoint.to_string(),
+        None => target.variant.host.clone(),
+    }
+}
+
+impl<'a> Runner<'a> {
+    /// Records the run in the store, which refuses a plan that is not the one that was begun.
+    pub async fn begin(config: RunnerConfig<'a>, plan: &'a Plan) -> Result<Self> {
+        let first_trials = plan.first_trials();
+        config
+            .store
+            .call(move |store| store.begin(&first_trials))
+            .await?;
+        let at_once = match plan.mode {
+            Mode::Live => config.provider_jobs.min(config.jobs),
+            Mode::Scripted => config.jobs,
+        };
+        let providers = plan
+            .targets
+            .iter()
+            .map(|target| (provider_of(target), Semaphore::new(at_once)));
+        Ok(Self {
+            config,
+            plan,
+            targets: plan
+                .targets
+                .iter()
+                .map(|_| TargetState::default())
+                .collect(),
+            verifier_checks: plan.rows.iter().map(|_| OnceCell::new()).collect(),
+            providers: providers.collect(),
+        })
+    }
+
+    /// Runs these trials of the plan.
+    pub async fn run(&self, slots: &[Slot]) -> Result<()> {
+        self.config.listener.planned(slots.len() as u64);
+        let trials = stream::iter(slots).map(|slot| self.trial(*slot, |_| {}));
+        let mut trials = trials.buffer_unordered(self.config.jobs);
+        // After a failure to store, the rest are cancelled and waited for, so that none is left
+        // running.
+        let mut first_error = None;
+        while let Some(stored) = trials.next().await {
+            first_error = first_error.or(stored.err());
+        }
+        first_error.map_or(Ok(()), Err)
+    }
+
+    /// Runs one trial, and stores its receipt. `amend` is for a plan that grows as it goes.
+    pub async fn trial(&self, slot: Slot, amend: impl FnOnce(&mut TrialMeta)) -> Result<Receipt> {
+        let target = &self.plan.targets[slot.target];
+        let permit = self.providers[&provider_of(target)].acquire().await?;
+        let checked = self.check(slot).await;
+        let mut meta = self.plan.meta(slot);
+        let started = Instant::now();
+        let result = match checked {
+            Ok(facts) => self.launch(slot, facts).await,
+            Err(result) => result,
+        };
+        // The gateway counts the tokens of all other trials.
+        if target.variant.direct {
+            self.config.budget.spend(result.observation.usage.tokens());
+        }
+        amend(&mut meta);
+        let mut receipt = Receipt::new(
+            meta,
+            result.observation,
+            started.elapsed().as_millis() as u64,
+        );
+        let is_in_keep_folder =
+            self.config.context.settings.keep.is_some() && !receipt.timeline.is_empty();
+        receipt.kept = is_in_keep_folder || result.content.is_some();
+        if receipt.reason == Some(Reason::AuthFailed) {
+            self.targets[slot.target].is_key_refused.set(true);
+        }
+        drop(permit);
+        let label = self.plan.label(target);
+        tracing::debug!(host = %label, trial = slot.trial, state = %receipt.state, "a trial ended");
+
+        let content = result.content;
+        let stored = self
+            .config
+            .store
+            .call(move |store| store.add(&receipt, content.as_ref()).map(|()| receipt));
+        let receipt = stored
+            .await
+            .context("cannot store a receipt")
+            .inspect_err(|_| self.config.context.cancel.cancel())?;
+        self.config.listener.ended(&receipt, &label);
+        Ok(receipt)
+    }
+
+    async fn launch(&self, slot: Slot, facts: HostFacts) -> TrialResult {
+        let context = self.config.context;
+        let (kind, target) = (&self.plan.rows[slot.row], &self.plan.targets[slot.target]);
+        let Some(case) = kind.case() else {
+            // Jobs that the plan has no trials for go to the launches of each discovery.
+            let trials = self.plan.slots().take(self.config.jobs).count();
+            return trial::discover(
+                context,
+                target,
+                slot.trial,
+                self.config.jobs / trials.max(1),
+            )
+            .await;
+        };
+        let model = match (self.plan.mode, &target.access) {
+            (Mode::Scripted, _) => ModelSource::rehearsing(case),
+            (Mode::Live, Some(access)) => ModelSource::Live(access.clone()),
+            (Mode::Live, None) => {
+                return TrialResult::blocked(Mode::Live, kind, &Reason::NoCredentials.into());
+            }
+        };
+        let mut trial = context.trial(kind.clone(), model);
+        trial.number = Some(slot.trial);
+        trial.listing_source = facts.listing_source;
+        trial::run(context, target, trial).await
+    }
+
+    /// Checks that a trial may be launched. The error is its result where it may not.
+    async fn check(&self, slot: Slot) -> Result<HostFacts, TrialResult> {
+        let (context, mode) = (self.config.context, self.plan.mode);
+        let (kind, target) = (&self.plan.rows[slot.row], &self.plan.targets[slot.target]);
+        let blocked = |error: &SetupError| TrialResult::blocked(mode, kind, error);
+        let manifest_fault = context.skills.collection.fault();
+        if manifest_fault.is_some() && !self.config.allows_invalid {
+            let evidence = Evidence {
+                manifest_fault,
+                ..Evidence::none(mode, kind.question())
+            };
+            return Err(TrialResult::unlaunched(evidence));
+        }
+        target.install.as_ref().map_err(blocked)?;
+        self.may_go_on(slot)
+            .map_err(|reason| blocked(&reason.into()))?;
+        if let Some(case) = kind.case() {
+            let check = || preflight::check_verifier(context, case, mode);
+            self.verifier_checks[slot.row]
+                .get_or_init(check)
+                .await
+                .as_ref()
+                .map_err(blocked)?;
+        }
+        if mode == Mode::Scripted {
+            return Ok(HostFacts {
+                listing_source: ListingSource::Requests,
+            });
+        }
+        let check = || preflight::check_host(context, target, self.config.budget);
+        let facts = self.targets[slot.target]
+            .check
+            .get_or_init(check)
+            .await
+            .clone();
+        let facts = facts.map_err(|failed| stopped_by_check(kind, failed))?;
+        // The checks took time, in which things may have changed.
+        self.may_go_on(slot)
+            .map_err(|reason| blocked(&reason.into()))?;
+        Ok(facts)
+    }
+
+    fn may_go_on(&self, slot: Slot) -> Result<(), Reason> {
+        if self.config.context.cancel.is_cancelled() {
+            Err(Reason::Interrupted)
+        } else if self.targets[slot.target].is_key_refused.get() {
+            Err(Reason::AuthFailed)
+        } else if self.plan.mode == Mode::Live && self.config.budget.is_spent() {
+            Err(Reason::BudgetSpent)
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// The result of a live trial that is not launched, because the check of its host failed.
+fn stopped_by_check(kind: &TrialKind, mut result: TrialResult) -> TrialResult {
+    let observation = &mut result.observation;
+    let checked = &observation.evidence;
+    let mut evidence = Evidence::none(Mode::Live, kind.question());
+    evidence.setup_failure = checked.setup_failure;
+    evidence.discovery = checked.discovery.clone();
+    if checked.turn != Turn::Finished {
+        evidence.turn = checked.turn;
+    }
+    if kind.is_baseline() {
+        evidence.discovery = Discovery::Unobserved;
+        evidence
+            .setup_failure
+            .get_or_insert(Reason::DiscoveryUnobserved);
+    }
+    observation.evidence = evidence;
+    observation.usage = Usage::default();
+    observation.models.clear();
+    // The timeline is the check's, and a scripted model's turns must not pass for a live one's.
+    observation
+        .timeline
+        .retain(|event| !matches!(event.step, Step::Turn(_) | Step::Load(_)));
+    result
+}

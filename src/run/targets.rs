@@ -1,0 +1,208 @@
+//! From a choice of host to a target: its key found, its version resolved, its package installed.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+use super::credentials::{self, variable};
+use super::matrix::Choice;
+use super::rerun;
+use crate::config::Options;
+use crate::files;
+use crate::gateway::budget::Budget;
+use crate::host::install::{Install, Installer};
+use crate::host::npm::Unavailable;
+use crate::host::spec::Release;
+use crate::trial::target::{ModelAccess, Target};
+use crate::trial::{SetupError, TrialContext};
+use crate::verdict::codes::{Confinement, Layout, Mode, Reason};
+use crate::verdict::receipt::INSTALLED;
+use crate::verdict::variant::Variant;
+
+/// How far a [`TargetResolver`] goes.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Effort {
+    /// The manifest is red, so nothing will be launched.
+    Nothing,
+    /// For `--dry-run`: find out what `latest` is.
+    ResolveVersions,
+    Install,
+}
+
+pub struct TargetResolver<'a> {
+    pub options: &'a Options,
+    pub context: &'a TrialContext,
+    pub budget: Arc<Budget>,
+    pub mode: Mode,
+    pub effort: Effort,
+    /// What `latest` means in this run, by host.
+    pub latest: BTreeMap<String, String>,
+}
+
+impl TargetResolver<'_> {
+    /// A target for each choice, without those that turn out to be the same as an earlier one.
+    pub async fn targets(&mut self, choices: &[Choice<'_>]) -> Result<Vec<Arc<Target>>> {
+        let mut resolved: Vec<(&Choice, Target)> = Vec::new();
+        for choice in choices {
+            let mut target = self.target(choice).await?;
+            let twins: Vec<_> = resolved
+                .iter()
+                .filter(|(_, other)| are_twins(&target, other))
+                .collect();
+            let is_other_executable = |other: &Choice| {
+                matches!(choice.release, Release::Executable(_)) && choice.release != other.release
+            };
+            if !twins.iter().all(|(other, _)| is_other_executable(other)) {
+                continue;
+            }
+            // Two builds can give one version. Their paths are private, so their order tells them
+            // apart.
+            if !twins.is_empty() {
+                let position = resolved.len().to_string();
+                target.variant.settings = files::digest([&target.variant.settings, &position]);
+            }
+            resolved.push((choice, target));
+        }
+        Ok(resolved
+            .into_iter()
+            .map(|(_, target)| Arc::new(target))
+            .collect())
+    }
+
+    pub async fn target(&mut self, choice: &Choice<'_>) -> Result<Target> {
+        let (entry, hosts) = (&choice.entry, &self.options.hosts);
+        let is_exposed =
+            choice.direct || self.context.sandbox.confinement == Confinement::Unconfined;
+        ensure!(
+            entry.is_trusted || !is_exposed || (entry.env.is_empty() && entry.settings.is_none()),
+            "in direct or unconfined mode, the config's `env` and `settings` could move your key \
+             or run a program. If you trust it, pass --trust"
+        );
+        // A scripted command reads no key.
+        let access = match self.mode {
+            Mode::Scripted => Ok(None),
+            Mode::Live => {
+                credentials::model_access(choice, &self.budget, self.options.live.retries)?
+                    .map(Some)
+            }
+        };
+        let (version, install) = self.install(choice, &access).await?;
+        let access = access.unwrap_or(None);
+        let (host, file_digest) = choice.file.at(&version)?;
+        let mut env = entry.env.clone();
+        for name in &hosts.pass_env {
+            env.extend(variable(name).map(|value| (name.clone(), value)));
+        }
+        let settings = entry.settings.clone().map(Value::Object);
+        // A passed variable counts by its name, because its value may be a secret.
+        let users_part = json!([entry.env, settings, hosts.pass_env]).to_string();
+        let version_asked = choice.release.to_string();
+        let variant = Variant {
+            host: choice.file.name.clone(),
+            version_installed: (version_asked == INSTALLED).then(|| version.clone()),
+            version_asked,
+            model_asked: choice.model.clone(),
+            provider: self.provider_of(choice),
+            settings: files::digest([&users_part]),
+            layout: if host.launch.plugin.is_some() {
+                hosts.layout
+            } else {
+                Layout::Project
+            },
+            direct: choice.direct,
+            revision: None,
+        };
+        Ok(Target {
+            rerun_flags: rerun::target_flags(self.options, choice, &version, access.as_ref()),
+            variant,
+            version,
+            host: Arc::new(host),
+            host_digest: files::digest([file_digest, users_part]),
+            env,
+            settings,
+            access,
+            install,
+        })
+    }
+
+    /// What tells this entry's provider from those of the host's other entries.
+    ///
+    /// A host's only endpoint is no part of its identity, so that a proxy can move, or a mistyped
+    /// URL be mended, without a run or its history coming apart.
+    fn provider_of(&self, choice: &Choice) -> Option<String> {
+        let has_own = choice.entry.endpoint.is_some() && self.options.hosts.endpoint.is_none();
+        if self.mode == Mode::Live && has_own && choice.entry_number.is_some() {
+            return choice.endpoint.as_ref().map(|endpoint| endpoint.digest());
+        }
+        None
+    }
+
+    /// The version as far as it is known, and the install or the reason why there is none.
+    async fn install(
+        &mut self,
+        choice: &Choice<'_>,
+        access: &Result<Option<ModelAccess>, SetupError>,
+    ) -> Result<(String, Result<Install, SetupError>)> {
+        let mut release = choice.release.clone();
+        if let (Release::Latest, Some(version)) = (&release, self.latest.get(&choice.file.name)) {
+            release = version.parse()?;
+        }
+        let install = match (self.effort, access) {
+            (Effort::Nothing, _) => Err(Reason::LaunchFailed.into()),
+            (Effort::Install, Err(no_key)) => Err(no_key.clone()),
+            _ => match self.try_install(choice, &mut release).await {
+                Ok(install) => install,
+                Err(error) if error.is::<Unavailable>() => return Err(error),
+                Err(_) if self.context.cancel.is_cancelled() => Err(Reason::Interrupted.into()),
+                Err(error) => Err(SetupError::new(Reason::InstallFailed, error)),
+            },
+        };
+        let version = install
+            .as_ref()
+            .map_or(release.to_string(), |install| install.version.clone());
+        Ok((version, install))
+    }
+
+    /// Leaves in `release` what `latest` turned out to be.
+    async fn try_install(
+        &mut self,
+        choice: &Choice<'_>,
+        release: &mut Release,
+    ) -> Result<Result<Install, SetupError>> {
+        let context = self.context;
+        let installer = Installer {
+            sandbox: &context.sandbox,
+            scratch: &context.scratch,
+            cancel: &context.cancel,
+        };
+        if *release == Release::Latest {
+            *release = installer.resolve(choice.file, release)?;
+            self.latest
+                .insert(choice.file.name.clone(), release.to_string());
+        }
+        if self.effort != Effort::Install {
+            return Ok(Err(Reason::LaunchFailed.into()));
+        }
+        let install = installer.obtain(choice.file, release).await?;
+        if let Release::Exact(version) = release
+            && version.to_string() != install.version
+        {
+            let detail = format!("it says that it is {}", install.version);
+            return Ok(Err(SetupError::new(Reason::VersionDiffers, detail)));
+        }
+        Ok(Ok(install))
+    }
+}
+
+/// Whether two targets differ in nothing but how their version was asked for. `latest` is often
+/// also named by its number.
+fn are_twins(one: &Target, other: &Target) -> bool {
+    let resolved = |target: &Target| Variant {
+        version_asked: target.version.clone(),
+        version_installed: None,
+        ..target.variant.clone()
+    };
+    resolved(one) == resolved(other)
+}

@@ -1,0 +1,110 @@
+//! Taking out of a finished workspace what could stall or fool a verifier: a pipe would block it,
+//! and a link could show it its own answers. All else stays as the agent left it.
+
+use std::fs::{self, Permissions};
+use std::io;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Component, Path, PathBuf};
+
+use crate::files::tree::resolve_within;
+
+const MAX_ENTRIES: usize = 1_000_000;
+const OWNER_MAY_DO_ALL: u32 = 0o700;
+
+/// Leaves only files, folders, and links that stay inside the workspace.
+pub fn remove(workspace: &Path) -> io::Result<()> {
+    if !workspace.symlink_metadata()?.is_dir() {
+        return Err(io::ErrorKind::NotADirectory.into());
+    }
+    let mut pending = vec![workspace.to_owned()];
+    let mut opened: Vec<(PathBuf, Permissions)> = Vec::new();
+    let mut links = Vec::new();
+    let mut count = 0;
+    while let Some(folder) = pending.pop() {
+        let permissions = folder.metadata()?.permissions();
+        if permissions.mode() & OWNER_MAY_DO_ALL != OWNER_MAY_DO_ALL {
+            fs::set_permissions(&folder, Permissions::from_mode(OWNER_MAY_DO_ALL))?;
+            opened.push((folder.clone(), permissions));
+        }
+        for entry in fs::read_dir(&folder)? {
+            let entry = entry?;
+            count += 1;
+            if count > MAX_ENTRIES {
+                return Err(io::ErrorKind::FileTooLarge.into());
+            }
+            let kind = entry.file_type()?;
+            if kind.is_dir() {
+                pending.push(entry.path());
+            } else if kind.is_symlink() {
+                links.push(entry.path());
+            } else if !kind.is_file() {
+                fs::remove_file(entry.path())?;
+            }
+        }
+    }
+    for link in links {
+        keep_inside(&link, workspace)?;
+    }
+    // The verifier has to start in the workspace itself, so that one stays open.
+    for (folder, permissions) in opened.into_iter().rev() {
+        if folder != workspace {
+            fs::set_permissions(folder, permissions)?;
+        }
+    }
+    Ok(())
+}
+
+/// Leaves a link that cannot lead outside as it is. Any other is rewritten as such a link, or
+/// removed: a path through `/proc` means one thing to us and another to the verifier.
+fn keep_inside(link: &Path, workspace: &Path) -> io::Result<()> {
+    let folder = link.parent().unwrap_or(workspace);
+    let depth = folder
+        .strip_prefix(workspace)
+        .map_or(0, |inside| inside.iter().count());
+    if stays_inside(&fs::read_link(link)?, depth) {
+        return Ok(());
+    }
+    let real = resolve_within(link, workspace);
+    fs::remove_file(link)?;
+    match real
+        .ok()
+        .and_then(|real| pathdiff::diff_paths(real, folder))
+    {
+        Some(target) => symlink(Path::new(".").join(target), link),
+        None => Ok(()),
+    }
+}
+
+/// Whether a link's target goes up no more than `depth` folders, and from there only down.
+fn stays_inside(target: &Path, depth: usize) -> bool {
+    let parts: Vec<_> = target
+        .components()
+        .filter(|part| *part != Component::CurDir)
+        .collect();
+    let up = parts
+        .iter()
+        .take_while(|part| **part == Component::ParentDir)
+        .count();
+    up <= depth
+        && parts[up..]
+            .iter()
+            .all(|part| matches!(part, Component::Normal(_)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_link_stays_only_where_no_other_link_can_lead_it_outside() {
+        for (target, depth, stays) in [
+            ("../tool/cli.js", 2, true),
+            ("./a/b", 0, true),
+            ("../a", 0, false),
+            ("a/../b", 3, false),
+            ("/proc/self/cwd/a", 3, false),
+        ] {
+            assert_eq!(stays_inside(Path::new(target), depth), stays, "{target}");
+        }
+    }
+}

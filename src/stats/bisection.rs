@@ -1,0 +1,131 @@
+//! A binary search that knows good, bad and untestable.
+
+use std::collections::BTreeSet;
+
+use super::changes::{Change, Shown, Standing};
+use crate::verdict::codes::{Outcome, Status};
+use crate::verdict::receipt::Receipt;
+
+/// Positions in a list whose first is good and whose last is bad.
+#[derive(Debug, Clone)]
+pub struct Bisection {
+    pub last_good: usize,
+    pub first_bad: usize,
+    untestable: BTreeSet<usize>,
+}
+
+impl Bisection {
+    pub fn over(count: usize) -> Self {
+        Self {
+            last_good: 0,
+            first_bad: count.saturating_sub(1),
+            untestable: BTreeSet::new(),
+        }
+    }
+
+    /// The untried position nearest the middle. `None` where all that is left is untestable.
+    pub fn next(&self) -> Option<usize> {
+        let middle = self.last_good.midpoint(self.first_bad);
+        self.between()
+            .filter(|at| !self.untestable.contains(at))
+            .min_by_key(|at| at.abs_diff(middle))
+    }
+
+    pub fn record(&mut self, at: usize, outcome: Outcome) {
+        match outcome {
+            Outcome::Held => self.last_good = at,
+            Outcome::Failed => self.first_bad = at,
+            Outcome::Undecided => {
+                self.untestable.insert(at);
+            }
+        }
+    }
+
+    /// The positions that are not yet known to be good or bad.
+    pub fn between(&self) -> std::ops::Range<usize> {
+        self.last_good + 1..self.first_bad
+    }
+}
+
+/// Judges a version's scripted receipts by the losses of the bad end alone.
+///
+/// Another loss, which a later version mended, must not draw the search away from these.
+pub fn judge_by_losses(receipts: &[Receipt], losses: &[Change]) -> Outcome {
+    Outcome::overall(losses.iter().map(|loss| judge_by_loss(receipts, loss)))
+}
+
+fn judge_by_loss(receipts: &[Receipt], loss: &Change) -> Outcome {
+    let Some(standing) = standing_of(receipts, loss) else {
+        return Outcome::Undecided;
+    };
+    match (standing, loss.to) {
+        _ if standing == loss.from => Outcome::Held,
+        _ if standing == loss.to => Outcome::Failed,
+        (Standing::Shown(Shown::Cut(_)), Standing::Shown(Shown::Cut(_)))
+            if standing < loss.from =>
+        {
+            Outcome::Failed
+        }
+        (Standing::Status(Status::Unknown), _) => Outcome::Undecided,
+        _ if standing > loss.to => Outcome::Held,
+        // A greater loss hides whether this one is there.
+        _ => Outcome::Undecided,
+    }
+}
+
+/// How the subject of a loss stands in these receipts, where that was observed.
+fn standing_of(receipts: &[Receipt], loss: &Change) -> Option<Standing> {
+    let of_case = |case: Option<&str>| {
+        receipts
+            .iter()
+            .find(|receipt| receipt.meta.case.as_deref() == case)
+    };
+    match loss.to {
+        Standing::Shown(_) => of_case(None)?.shown(&loss.subject).map(Standing::Shown),
+        Standing::Delivered(_) => of_case(None)?
+            .delivered(&loss.subject)
+            .map(Standing::Delivered),
+        Standing::Status(_) => {
+            let layers = of_case(Some(&loss.subject))?.layers();
+            let (_, status) = layers.into_iter().find(|(layer, _)| *layer == loss.layer)?;
+            Some(Standing::Status(status))
+        }
+        Standing::Pairs { .. } => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_brackets_the_break_and_leaves_only_untestable_versions_inside() {
+        let mut random = fastrand::Rng::with_seed(3);
+        for round in 0..2000 {
+            let count = random.usize(2..60);
+            let broke_at = random.usize(1..count);
+            let share = if round % 2 == 0 { 0.0 } else { random.f64() };
+            let untestable: Vec<_> = (0..count).map(|_| random.f64() < share).collect();
+            let (mut search, mut tried) = (Bisection::over(count), BTreeSet::new());
+            while let Some(at) = search.next() {
+                assert!(tried.insert(at));
+                let known = if at < broke_at {
+                    Outcome::Held
+                } else {
+                    Outcome::Failed
+                };
+                search.record(
+                    at,
+                    if untestable[at] {
+                        Outcome::Undecided
+                    } else {
+                        known
+                    },
+                );
+            }
+            assert!(search.last_good < broke_at && broke_at <= search.first_bad);
+            assert!(search.between().all(|at| untestable[at]));
+            assert!(share > 0.0 || tried.len() as u32 <= (count - 1).next_power_of_two().ilog2());
+        }
+    }
+}

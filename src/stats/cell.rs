@@ -1,0 +1,263 @@
+//! A cell is one case on one variant: its trials, counted and judged together.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::verdict::codes::{Outcome, Reason, State, Status};
+use crate::verdict::receipt::Receipt;
+use crate::verdict::variant::CellKey;
+
+/// Lets 2 of 3 reach a rate of two thirds, whatever the rounding.
+const ROUNDING_MARGIN: f64 = 1e-9;
+
+/// How many trials were planned, and how many of them held or failed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, JsonSchema)]
+pub struct Tally {
+    pub planned: u32,
+    pub held: u32,
+    pub failed: u32,
+}
+
+impl std::ops::Add for Tally {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self {
+            planned: self.planned.saturating_add(other.planned),
+            held: self.held.saturating_add(other.held),
+            failed: self.failed.saturating_add(other.failed),
+        }
+    }
+}
+
+impl Tally {
+    pub fn decided(self) -> u32 {
+        self.held + self.failed
+    }
+
+    /// Trials with no receipt count here too.
+    pub fn undecided(self) -> u32 {
+        self.planned.saturating_sub(self.decided())
+    }
+
+    pub fn rate(self) -> Option<f64> {
+        (self.decided() > 0).then(|| f64::from(self.held) / f64::from(self.decided()))
+    }
+
+    pub fn is_flaky(self, min_pass_rate: f64) -> bool {
+        self.outcome(min_pass_rate) == Outcome::Held && self.failed > 0
+    }
+
+    /// Judges a cell. It needs two thirds of its trials decided, unless its failures settle it.
+    pub fn outcome(self, min_pass_rate: f64) -> Outcome {
+        let reaches =
+            |held: u32, of: u32| f64::from(held) / f64::from(of) + ROUNDING_MARGIN >= min_pass_rate;
+        let has_enough =
+            self.decided() > 0 && u64::from(self.decided()) * 3 >= u64::from(self.planned) * 2;
+        if has_enough {
+            return if reaches(self.held, self.decided()) {
+                Outcome::Held
+            } else {
+                Outcome::Failed
+            };
+        }
+        let most_that_could_hold = self.planned.saturating_sub(self.failed);
+        if self.failed > 0 && !reaches(most_that_could_hold, self.planned) {
+            Outcome::Failed
+        } else {
+            Outcome::Undecided
+        }
+    }
+}
+
+/// The trials of a cell that got the same state and reason.
+#[derive(Debug, Clone)]
+pub struct TrialGroup {
+    pub count: u32,
+    /// The one with the lowest trial number.
+    pub example: Receipt,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Cell {
+    pub tally: Tally,
+    /// Never empty in a grid.
+    pub groups: BTreeMap<(State, Option<Reason>), TrialGroup>,
+    /// In how many trials each skill was loaded.
+    pub loads: BTreeMap<String, u32>,
+    /// The trials in which it was seen that no skill was loaded.
+    pub no_load: u32,
+    pub tokens: u64,
+}
+
+impl Cell {
+    fn add(&mut self, receipt: Receipt) {
+        self.tally.planned = self.tally.planned.max(receipt.meta.plan.repeats);
+        match receipt.outcome() {
+            Outcome::Held => self.tally.held += 1,
+            Outcome::Failed => self.tally.failed += 1,
+            Outcome::Undecided => {}
+        }
+        if receipt.activation.status != Status::Unknown {
+            self.no_load += u32::from(receipt.activation.loaded.is_empty());
+            for skill in &receipt.activation.loaded {
+                *self.loads.entry(skill.clone()).or_default() += 1;
+            }
+        }
+        self.tokens = self.tokens.saturating_add(receipt.usage.tokens());
+        let verdict = (receipt.state, receipt.reason);
+        let Some(group) = self.groups.get_mut(&verdict) else {
+            self.groups.insert(
+                verdict,
+                TrialGroup {
+                    count: 1,
+                    example: receipt,
+                },
+            );
+            return;
+        };
+        group.count += 1;
+        if receipt.meta.trial < group.example.meta.trial {
+            group.example = receipt;
+        }
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        self.tally.outcome(self.first().meta.plan.min_pass_rate)
+    }
+
+    pub fn is_flaky(&self) -> bool {
+        self.tally.is_flaky(self.first().meta.plan.min_pass_rate)
+    }
+
+    /// One receipt for each state and reason in the cell.
+    pub fn examples(&self) -> impl Iterator<Item = &Receipt> {
+        self.groups.values().map(|group| &group.example)
+    }
+
+    fn first(&self) -> &Receipt {
+        self.examples()
+            .next()
+            .expect("a cell starts with a receipt")
+    }
+
+    /// A receipt of the largest group that agrees with the cell's outcome.
+    pub fn typical(&self) -> &Receipt {
+        let outcome = self.outcome();
+        let best = self
+            .groups
+            .values()
+            .max_by_key(|group| (group.example.outcome() == outcome, group.count));
+        best.map_or(self.first(), |group| &group.example)
+    }
+}
+
+/// The tries of a run's trials that do not count, because another try of the same trial does.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, JsonSchema)]
+pub struct OtherTries {
+    /// They were undecided, and a later try took their place.
+    pub undecided: u64,
+    /// They have a verdict, and an earlier try has one too. The earliest verdict counts.
+    pub decided: u64,
+    pub tokens: u64,
+}
+
+/// The cells of one run. It grows with the cells, not with the trials.
+#[derive(Debug, Clone, Default)]
+pub struct Grid {
+    pub cells: BTreeMap<CellKey, Cell>,
+    pub other_tries: OtherTries,
+    planned: u64,
+    seen: u64,
+}
+
+impl Grid {
+    pub fn add(&mut self, receipt: Receipt) {
+        self.planned = self.planned.max(receipt.meta.plan.trials);
+        self.seen += u64::from(!receipt.meta.baseline);
+        self.cells
+            .entry(receipt.meta.cell())
+            .or_default()
+            .add(receipt);
+    }
+
+    /// Whether the receipt's cell has a trial with its state and reason.
+    pub fn has_example_for(&self, receipt: &Receipt) -> bool {
+        let cell = self.cells.get(&receipt.meta.cell());
+        cell.is_some_and(|cell| cell.groups.contains_key(&(receipt.state, receipt.reason)))
+    }
+
+    /// Records a try that does not count towards its cell.
+    pub fn add_other_try(&mut self, receipt: &Receipt) {
+        let tries = &mut self.other_tries;
+        match receipt.held {
+            Some(_) => tries.decided += 1,
+            None => tries.undecided += 1,
+        }
+        tries.tokens = tries.tokens.saturating_add(receipt.usage.tokens());
+    }
+
+    /// All that the run spent, on every try.
+    pub fn tokens(&self) -> u64 {
+        self.cells
+            .values()
+            .map(|cell| cell.tokens)
+            .fold(self.other_tries.tokens, u64::saturating_add)
+    }
+
+    /// Planned trials that have no receipt: a shard is missing, or the run was killed.
+    pub fn missing(&self) -> u64 {
+        self.planned.saturating_sub(self.seen)
+    }
+
+    /// Forgets the trials that have no receipt, so that one shard is judged by its own alone.
+    pub fn limit_to_present_trials(&mut self) {
+        self.planned = self.seen;
+        for cell in self.cells.values_mut() {
+            cell.tally.planned = cell.groups.values().map(|group| group.count).sum();
+        }
+    }
+
+    /// The cells that decide the run, which are all but the baselines.
+    pub fn judged(&self) -> impl Iterator<Item = (&CellKey, &Cell)> {
+        self.cells.iter().filter(|(key, _)| !key.baseline)
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        let mut outcomes: Vec<_> = self.judged().map(|(_, cell)| cell.outcome()).collect();
+        if self.missing() > 0 {
+            outcomes.push(Outcome::Undecided);
+        }
+        Outcome::overall(outcomes)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LIVE_PASS_RATE: f64 = 2.0 / 3.0;
+
+    #[test]
+    fn a_cell_needs_two_thirds_decided_unless_failures_settle_it() {
+        let outcome = |planned, held, failed, rate| {
+            Tally {
+                planned,
+                held,
+                failed,
+            }
+            .outcome(rate)
+        };
+        assert_eq!(outcome(3, 2, 1, LIVE_PASS_RATE), Outcome::Held);
+        assert_eq!(outcome(3, 2, 0, LIVE_PASS_RATE), Outcome::Held);
+        assert_eq!(outcome(3, 1, 1, LIVE_PASS_RATE), Outcome::Failed);
+        assert_eq!(outcome(3, 1, 0, LIVE_PASS_RATE), Outcome::Undecided);
+        assert_eq!(outcome(3, 0, 1, LIVE_PASS_RATE), Outcome::Undecided);
+        assert_eq!(outcome(9, 0, 4, LIVE_PASS_RATE), Outcome::Failed);
+        assert_eq!(outcome(3, 0, 1, 1.0), Outcome::Failed);
+        assert_eq!(outcome(1, 0, 0, 1.0), Outcome::Undecided);
+        assert_eq!(outcome(4, 2, 2, 0.5), Outcome::Held);
+    }
+}

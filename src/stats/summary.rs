@@ -1,0 +1,74 @@
+//! What history keeps of a run: for each cell, its counts and one receipt.
+
+use jiff::Timestamp;
+
+use super::cell::Tally;
+use crate::verdict::codes::{Mode, Outcome, State};
+use crate::verdict::receipt::{Receipt, Scope};
+use crate::verdict::variant::CellKey;
+
+#[derive(Debug, Clone)]
+pub struct RunSummary {
+    pub id: String,
+    pub started: Timestamp,
+    pub mode: Mode,
+    pub cells: Vec<CellSummary>,
+}
+
+#[derive(Debug, Clone)]
+pub struct CellSummary {
+    pub key: CellKey,
+    pub tally: Tally,
+    /// A failed trial where there is one, else a held one.
+    pub example: Receipt,
+}
+
+impl CellSummary {
+    pub fn new(tally: Tally, example: Receipt) -> Self {
+        Self {
+            key: example.meta.cell(),
+            tally,
+            example,
+        }
+    }
+
+    pub fn scope(&self) -> &Scope {
+        &self.example.meta.scope
+    }
+
+    pub fn outcome(&self) -> Outcome {
+        self.tally.outcome(self.example.meta.plan.min_pass_rate)
+    }
+
+    pub fn is_flaky(&self) -> bool {
+        self.tally.is_flaky(self.example.meta.plan.min_pass_rate)
+    }
+
+    /// Whether chance has no part in a failure. A script always does the same, and a skill that
+    /// the host loses is lost on every trial.
+    pub(super) fn fails_for_certain(&self) -> bool {
+        let has_lost_a_skill = self.example.state == State::ManifestInvalid && self.tally.held == 0;
+        self.example.meta.mode == Mode::Scripted || has_lost_a_skill
+    }
+}
+
+#[cfg(test)]
+impl CellSummary {
+    /// A live cell of which `held` of `of` trials held. `change` edits the example's scope.
+    pub fn example(
+        held: u32,
+        of: u32,
+        change: impl FnOnce(&mut crate::verdict::receipt::TrialMeta),
+    ) -> Self {
+        let mut receipt = Receipt::example();
+        change(&mut receipt.meta);
+        Self::new(
+            Tally {
+                planned: of,
+                held,
+                failed: of - held,
+            },
+            receipt,
+        )
+    }
+}

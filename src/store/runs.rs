@@ -1,0 +1,171 @@
+//! Finding runs, and reading what the store has summed up about them.
+
+use std::collections::BTreeMap;
+use std::num::NonZero;
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+use rusqlite::{Params, params};
+
+use super::{Store, subject_text};
+use crate::stats::cell::Tally;
+use crate::stats::summary::{CellSummary, RunSummary};
+use crate::verdict::codes::Mode;
+
+const NEWEST_FIRST: &str = "ORDER BY started DESC, id DESC";
+/// How many of a cell's runs its likely cost is taken from.
+const RUNS_FOR_COST: u32 = 50;
+
+#[derive(Debug, Clone)]
+pub struct Run {
+    pub(super) number: i64,
+    pub id: String,
+    pub started: Timestamp,
+    pub mode: Mode,
+}
+
+impl Store {
+    /// The runs that the rest of a query, from its `WHERE` on, selects.
+    pub(super) fn runs(&self, clauses: &str, parameters: impl Params) -> Result<Vec<Run>> {
+        let mut query = self.connection.prepare(&format!(
+            "SELECT number, id, started, mode FROM runs {clauses}"
+        ))?;
+        let rows = query.query_and_then(parameters, |row| {
+            let (number, id, started, mode): (i64, String, i64, String) = row.try_into()?;
+            Ok(Run {
+                number,
+                id,
+                started: Timestamp::from_millisecond(started)?,
+                mode: mode.parse()?,
+            })
+        })?;
+        rows.collect()
+    }
+
+    pub fn run_with_id(&self, id: &str) -> Result<Option<Run>> {
+        Ok(self.runs("WHERE id = ?1", [id])?.pop())
+    }
+
+    /// Finds a run by its ID, the start of its ID, `latest` or `previous`. The previous run is the
+    /// last one before the latest that has a cell in common with it.
+    pub fn find_run(&self, name: &str) -> Result<Run> {
+        if let Some(run) = self.run_with_id(name)? {
+            return Ok(run);
+        }
+        if name.eq_ignore_ascii_case("latest") {
+            return self.latest_run();
+        }
+        if name.eq_ignore_ascii_case("previous") {
+            let previous = self.related(&self.latest_run()?, 1)?.pop();
+            return previous.context("no earlier run has a cell in common with the latest");
+        }
+        let mut found = self.runs("WHERE substr(id, 1, length(?1)) = ?1 LIMIT 2", [name])?;
+        ensure!(found.len() < 2, "more than one run starts with `{name}`");
+        found.pop().with_context(|| {
+            format!("the store has no run `{name}`; `skill-canary history` lists them")
+        })
+    }
+
+    fn latest_run(&self) -> Result<Run> {
+        let latest = self.runs(&format!("{NEWEST_FIRST} LIMIT 1"), [])?.pop();
+        latest.context("the store holds no runs")
+    }
+
+    /// The last runs of one mode, oldest first.
+    pub fn recent(&self, mode: Mode, limit: u32) -> Result<Vec<Run>> {
+        let clauses = format!("WHERE mode = ?1 {NEWEST_FIRST} LIMIT ?2");
+        let mut runs = self.runs(&clauses, params![mode.to_string(), limit])?;
+        runs.reverse();
+        Ok(runs)
+    }
+
+    /// The last runs before `run`, of its mode, that have one of its cases on one of its hosts.
+    /// The oldest comes first.
+    pub fn related(&self, run: &Run, limit: u32) -> Result<Vec<Run>> {
+        // The `+` makes SQLite look a run's cells up by run, and not by subject.
+        let clauses = format!(
+            "WHERE mode = ?1 AND (started, id) < (?2, ?3) AND EXISTS (
+                 SELECT 1 FROM cells WHERE cells.run = runs.number
+                 AND +subject IN (SELECT subject FROM cells WHERE run = ?4)
+             ) {NEWEST_FIRST} LIMIT ?5"
+        );
+        let (mode, started) = (run.mode.to_string(), run.started.as_millisecond());
+        let mut runs = self.runs(&clauses, params![mode, started, run.id, run.number, limit])?;
+        runs.reverse();
+        Ok(runs)
+    }
+
+    /// The newest run of this mode that has one of these cases on its host, or has no receipt.
+    pub fn latest_with(
+        &self,
+        mode: Mode,
+        cells: &[(Option<String>, String)],
+    ) -> Result<Option<Run>> {
+        let subjects = cells
+            .iter()
+            .map(|(case, host)| subject_text(case.as_deref(), host));
+        let subjects: serde_json::Value = subjects.collect();
+        let clauses = format!(
+            "WHERE mode = ?1 AND (
+                 SELECT coalesce(max(subject IN (SELECT value FROM json_each(?2))), true)
+                 FROM cells WHERE run = runs.number
+             ) {NEWEST_FIRST} LIMIT 1"
+        );
+        Ok(self
+            .runs(&clauses, [mode.to_string(), subjects.to_string()])?
+            .pop())
+    }
+
+    /// The trials that a run planned for each cell.
+    pub fn repeats(&self, run: &Run) -> Result<Option<NonZero<u32>>> {
+        let query = "SELECT max(planned) FROM cells WHERE run = ?1";
+        Ok(self
+            .connection
+            .query_one(query, [run.number], |row| row.get(0))?)
+    }
+
+    /// A run as history keeps it. This reads one receipt for each cell.
+    pub fn summary(&self, run: &Run) -> Result<RunSummary> {
+        let mut query = self.connection.prepare_cached(
+            "SELECT planned, cells.held, failed, json FROM cells
+             JOIN receipts ON cell = number AND trial = example WHERE run = ?1 ORDER BY key",
+        )?;
+        let cells = query.query_and_then([run.number], |row| {
+            let tally = Tally {
+                planned: row.get(0)?,
+                held: row.get(1)?,
+                failed: row.get(2)?,
+            };
+            Ok(CellSummary::new(
+                tally,
+                serde_json::from_str(row.get_ref(3)?.as_str()?)?,
+            ))
+        })?;
+        Ok(RunSummary {
+            id: run.id.clone(),
+            started: run.started,
+            mode: run.mode,
+            cells: cells.collect::<Result<_>>()?,
+        })
+    }
+
+    /// What `latest` meant in a run, by host.
+    pub fn latest_versions(&self, run: &Run) -> Result<BTreeMap<String, String>> {
+        let mut query = self
+            .connection
+            .prepare("SELECT host, version FROM latest WHERE run = ?1")?;
+        let versions = query.query_map([run.number], |row| row.try_into())?;
+        Ok(versions.collect::<Result<_, _>>()?)
+    }
+
+    /// The mean tokens of a decided live trial of this case on this host, where there has been one.
+    pub fn usual_tokens(&self, case: &str, host: &str) -> Result<Option<f64>> {
+        let mut query = self.connection.prepare_cached(
+            "SELECT 1.0 * sum(tokens) / sum(held + failed) FROM (
+                 SELECT * FROM cells WHERE subject = ?1 AND tokens > 0 ORDER BY run DESC LIMIT ?2
+             )",
+        )?;
+        let subject = subject_text(Some(case), host);
+        Ok(query.query_one(params![subject, RUNS_FOR_COST], |row| row.get(0))?)
+    }
+}

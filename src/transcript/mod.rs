@@ -1,0 +1,167 @@
+//! The transcript: the one record of a trial, as timed events from the gateway, the host and the
+//! verifier. It says what happened, and `evidence/` says what that means.
+//!
+//! It holds prompts, replies and files, so it is written to disk only on request.
+
+pub mod kept;
+pub mod mask;
+pub mod prompt;
+pub mod threads;
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::host::log::LogLine;
+use crate::model_api::{Message, Parameters, Reply, Tool};
+use crate::verdict::codes::Reason;
+use crate::verdict::evidence::Verification;
+use crate::verdict::receipt::Usage;
+use crate::verdict::timeline::{Exit, RequestEnd, Thread};
+
+#[derive(Debug, Default)]
+pub struct Transcript {
+    pub events: Vec<Event>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Event {
+    /// Milliseconds since the host was launched.
+    pub at_ms: u64,
+    #[serde(flatten)]
+    pub kind: EventKind,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum EventKind {
+    /// The host was started with these arguments.
+    Launch {
+        args: Vec<String>,
+    },
+    Request(RequestEvent),
+    /// The host asked the gateway for something else than a reply, such as a count of tokens.
+    OtherRequest {
+        path: String,
+    },
+    /// The provider refused a request, or could not be reached, and the gateway tried again.
+    Retry {
+        request: u32,
+        status: Option<u16>,
+    },
+    Reply(ReplyEvent),
+    /// Tokens that the provider reported after the end of a reply, as chat completions do.
+    LateUsage {
+        request: u32,
+        usage: Usage,
+    },
+    /// The gateway ended the conversation, and forwards nothing from here on.
+    Stop(Stop),
+    Log(LogLine),
+    HostExit {
+        exit: Exit,
+        /// The line of its output that best says what went wrong, without anything private.
+        error_line: String,
+        stderr: String,
+    },
+    /// The harness saw something that makes the whole trial unreliable, such as a full disk.
+    SetupFailure {
+        reason: Reason,
+        detail: Option<String>,
+    },
+    /// The agent's work could not be judged.
+    WorkNotJudged {
+        reason: Reason,
+        detail: Option<String>,
+    },
+    /// The workspace was searched for the case's artifacts.
+    Artifacts {
+        missing: Vec<String>,
+    },
+    VerifierExit(VerifierEvent),
+}
+
+/// A request for the model, with only what its thread had not been sent before.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct RequestEvent {
+    /// Counts from 1, over all threads.
+    pub number: u32,
+    #[serde(flatten)]
+    pub thread: Thread,
+    pub model: Option<String>,
+    pub parameters: Parameters,
+    /// Empty where the thread's system text is what it was.
+    pub new_system: Arc<Vec<String>>,
+    /// Empty where the thread's tools are what they were.
+    pub new_tools: Arc<Vec<Tool>>,
+    pub new_messages: Vec<Arc<Message>>,
+    /// How many messages the request had, the repeated ones included.
+    pub message_count: usize,
+}
+
+/// The end of a request for the model.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct ReplyEvent {
+    pub request: u32,
+    /// The HTTP status, where a reply began.
+    pub status: Option<u16>,
+    pub end: RequestEnd,
+    /// What went wrong, in our own words.
+    pub trouble: Option<String>,
+    /// The body of the provider's error, without the key.
+    pub error_body: Option<String>,
+    pub reply: Reply,
+    pub usage: Usage,
+}
+
+/// Why the gateway ended a conversation.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stop {
+    /// A case about routing alone has its answer.
+    Answered,
+    /// It could not go on.
+    Halted {
+        reason: Reason,
+        trouble: Option<String>,
+    },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct VerifierEvent {
+    /// `None` where it could not start.
+    pub exit: Option<Exit>,
+    pub verification: Verification,
+    /// Why it counts as broken, in our own words.
+    pub trouble: Option<String>,
+    /// What it printed, which may quote the agent's work.
+    pub output: String,
+}
+
+impl Stop {
+    pub fn halted(reason: Reason) -> Self {
+        Self::Halted {
+            reason,
+            trouble: None,
+        }
+    }
+}
+
+impl Transcript {
+    /// The events as JSON, one a line.
+    pub fn to_json_lines(&self) -> String {
+        let lines = self
+            .events
+            .iter()
+            .map(|event| serde_json::json!(event).to_string() + "\n");
+        lines.collect()
+    }
+
+    /// What the verifier printed, if it ran.
+    pub fn verifier_output(&self) -> Option<&str> {
+        self.events.iter().find_map(|event| match &event.kind {
+            EventKind::VerifierExit(verifier) => Some(verifier.output.as_str()),
+            _ => None,
+        })
+    }
+}

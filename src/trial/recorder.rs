@@ -1,0 +1,156 @@
+//! Writing a trial's transcript as things happen, and keeping its evidence up to date.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use bytes::Bytes;
+
+use super::keep::KeptFolder;
+use crate::evidence::{Context, Observer};
+use crate::gateway::Recorder;
+use crate::host::Host;
+use crate::host::log::{self, LogLine};
+use crate::sandbox::Watcher;
+use crate::transcript::{Event, EventKind, Transcript};
+use crate::verdict::codes::Reason;
+use crate::verdict::receipt::Observation;
+use crate::verdict::timeline::Thread;
+
+/// No real host logs this many lines that mean something.
+const MAX_LOG_EVENTS: usize = 200_000;
+
+/// Shared by the gateway and by the task that follows the host.
+pub struct TrialRecorder {
+    host: Arc<Host>,
+    launched: Instant,
+    state: Mutex<State>,
+    pub kept: Option<KeptFolder>,
+}
+
+struct State {
+    transcript: Transcript,
+    observer: Observer,
+    has_host_exited: bool,
+    log_events: usize,
+    /// The kinds of log line that say nothing, and that the transcript has one of.
+    silent_lines: Vec<LogLine>,
+}
+
+impl TrialRecorder {
+    pub fn new(context: Context, kept: Option<KeptFolder>) -> Self {
+        Self {
+            host: context.host.clone(),
+            launched: Instant::now(),
+            state: Mutex::new(State {
+                transcript: Transcript::default(),
+                observer: Observer::new(context),
+                has_host_exited: false,
+                log_events: 0,
+                silent_lines: Vec::new(),
+            }),
+            kept,
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Adds an event of the host's, the verifier's or the harness's own.
+    pub fn add(&self, kind: EventKind) {
+        self.push(&mut self.state(), kind);
+    }
+
+    fn push(&self, state: &mut State, kind: EventKind) {
+        state.has_host_exited |= matches!(kind, EventKind::HostExit { .. });
+        let event = Event {
+            at_ms: self.launched.elapsed().as_millis() as u64,
+            kind,
+        };
+        state.observer.observe(&event);
+        state.transcript.events.push(event);
+    }
+
+    fn add_log_line(&self, line: LogLine) {
+        let mut state = self.state();
+        // Copilot CLI logs a line for every few tokens. Of the lines that say nothing, the first
+        // shows all that the others would.
+        if !matches!(&line, LogLine::Known(entries) if !entries.is_empty()) {
+            if state.silent_lines.contains(&line) {
+                return;
+            }
+            state.silent_lines.push(line.clone());
+        }
+        state.log_events += 1;
+        if state.log_events < MAX_LOG_EVENTS {
+            self.push(&mut state, EventKind::Log(line));
+        } else if state.log_events == MAX_LOG_EVENTS {
+            let detail = Some(format!("the host's log has over {MAX_LOG_EVENTS} events"));
+            self.push(
+                &mut state,
+                EventKind::SetupFailure {
+                    reason: Reason::OutputLimit,
+                    detail,
+                },
+            );
+        }
+    }
+
+    /// What the transcript shows so far.
+    pub fn observation(&self) -> Observation {
+        self.state().observer.observation()
+    }
+
+    /// Takes the transcript out, with the model's last words.
+    pub fn take_transcript(&self) -> (Transcript, String) {
+        let mut state = self.state();
+        (
+            std::mem::take(&mut state.transcript),
+            state.observer.last_words().to_owned(),
+        )
+    }
+}
+
+impl Recorder for TrialRecorder {
+    fn record(&self, event: EventKind) {
+        if let (Some(kept), EventKind::Reply(reply)) = (&self.kept, &event) {
+            let json = format!("{:#}\n", serde_json::json!(reply));
+            kept.append(format!("reply-{:03}.json", reply.request), json.into());
+        }
+        let mut state = self.state();
+        // A reply that ends after the host has gone is one that the host did not get.
+        if !state.has_host_exited {
+            self.push(&mut state, event);
+        }
+    }
+
+    fn keep_request(&self, number: u32, body: &Bytes) {
+        if let Some(kept) = &self.kept {
+            kept.append(format!("request-{number:03}.json"), body.clone());
+        }
+    }
+
+    fn has_answer(&self, thread: Thread) -> bool {
+        self.state().observer.has_answer(thread)
+    }
+
+    fn listed_names(&self) -> BTreeMap<String, String> {
+        self.state().observer.listed_names().clone()
+    }
+}
+
+impl Watcher for &TrialRecorder {
+    fn line(&mut self, line: &[u8]) {
+        if let Some(kept) = &self.kept {
+            kept.append("log.jsonl".to_owned(), [line, b"\n"].concat().into());
+        }
+        if let Some(line) = log::read_line(line, &self.host.log) {
+            self.add_log_line(line);
+        }
+    }
+
+    fn is_done(&self) -> bool {
+        self.state().observer.is_host_done()
+    }
+}

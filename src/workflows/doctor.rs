@@ -1,0 +1,143 @@
+//! `doctor`: what does this machine have?
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{CommandResult, Invocation};
+use crate::files::scratch::Scratch;
+use crate::files::{self, text::comma_separated};
+use crate::host::cache;
+use crate::host::catalog::Catalog;
+use crate::report::terminal::columns;
+use crate::run::credentials::variable;
+use crate::sandbox::Sandbox;
+use crate::verdict::codes::{Confinement, Outcome};
+
+/// A version is null where the program is not on `PATH`.
+#[derive(Serialize, JsonSchema)]
+pub struct DoctorResult {
+    node: Option<String>,
+    npm: Option<String>,
+    git: Option<String>,
+    /// The strongest level that works here. Null where none does.
+    confinement: Option<Confinement>,
+    cache: PathBuf,
+    cache_bytes: u64,
+    /// Whether each variable that can hold a key is set.
+    keys: BTreeMap<String, bool>,
+    #[serde(skip)]
+    sandbox_error: Option<String>,
+}
+
+pub async fn doctor(invocation: &Invocation<'_>) -> Result<DoctorResult> {
+    invocation.warn_of_withheld();
+    let scratch = Scratch::for_process()?;
+    let sandbox = Sandbox::new(None, &[], &[], &scratch).await;
+    Ok(DoctorResult {
+        node: version_of("node"),
+        npm: version_of("npm"),
+        git: version_of("git"),
+        confinement: sandbox.as_ref().ok().map(|sandbox| sandbox.confinement),
+        cache: files::cache_folder()?,
+        cache_bytes: files::size_of(&cache::folder()?),
+        keys: keys(&invocation.options.catalog),
+        sandbox_error: sandbox.err().map(|error| format!("{error:#}")),
+    })
+}
+
+fn version_of(program: &str) -> Option<String> {
+    let command = duct::cmd!(program, "--version")
+        .dir("/")
+        .stdin_null()
+        .stderr_null();
+    let printed = command.read().ok()?;
+    Some(
+        printed
+            .lines()
+            .next()?
+            .trim_start_matches("git version ")
+            .to_owned(),
+    )
+}
+
+fn keys(catalog: &Catalog) -> BTreeMap<String, bool> {
+    let mut keys = BTreeMap::new();
+    for file in catalog.0.values() {
+        let names = match (&file.base.provider, &file.base.direct) {
+            (Some(provider), _) => &provider.key_variables,
+            (None, Some(direct)) => &direct.key_variables,
+            (None, None) => continue,
+        };
+        keys.extend(
+            names
+                .iter()
+                .map(|name| (name.clone(), variable(name).is_some())),
+        );
+    }
+    keys
+}
+
+impl DoctorResult {
+    /// The keys that are set, or that are not. `otherwise` stands for an empty list.
+    fn keys_in_words(&self, are_set: bool, otherwise: &str) -> String {
+        let names: Vec<_> = self
+            .keys
+            .keys()
+            .filter(|name| self.keys[*name] == are_set)
+            .collect();
+        if names.is_empty() {
+            otherwise.to_owned()
+        } else {
+            comma_separated(names)
+        }
+    }
+}
+
+impl CommandResult for DoctorResult {
+    fn text(&self) -> String {
+        let program = |name: &str, version: &Option<String>, need: &str| match version {
+            Some(version) => [format!("✓ {name}"), version.clone()],
+            None => [format!("✗ {name}"), format!("not on PATH; {need}")],
+        };
+        let confinement = match self.confinement {
+            Some(level) => ["✓ confinement".into(), level.to_string()],
+            None => ["✗ confinement".into(), "none".into()],
+        };
+        let cache = format!(
+            "{}, {}",
+            self.cache.display(),
+            indicatif::HumanBytes(self.cache_bytes)
+        );
+        let no_key = "none; only `run`, `probe` and `upgrade --live` need one";
+        let mut text = columns([
+            program(
+                "node",
+                &self.node,
+                "most hosts and two built-in verifiers need it",
+            ),
+            program("npm", &self.npm, "hosts install with it"),
+            program("git", &self.git, "only a collection at a git URL needs it"),
+            confinement,
+            ["· cache".into(), cache],
+            ["· keys set".into(), self.keys_in_words(true, no_key)],
+            ["· keys not set".into(), self.keys_in_words(false, "none")],
+        ]);
+        if let Some(error) = &self.sandbox_error {
+            text += &format!("\n{error}\n");
+        }
+        text
+    }
+
+    fn outcome(&self) -> Outcome {
+        let has_all = self.node.is_some() && self.npm.is_some() && self.confinement.is_some();
+        if has_all {
+            Outcome::Held
+        } else {
+            Outcome::Failed
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! `init`: write a config and a first canary. It overwrites nothing.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use include_dir::{Dir, include_dir};
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{CommandResult, Invocation};
+use crate::case::canary;
+use crate::collection::skill::{Quirk, Skill};
+use crate::collection::source::Source;
+use crate::collection::{Collection, git};
+use crate::config;
+use crate::files::text::counted;
+use crate::files::tree::Tree;
+use crate::host::template::fill;
+use crate::run::matrix::{self, Choice};
+use crate::verdict::codes::Mode;
+
+static FIRST_CANARY: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates/first-canary");
+const CONFIG: &str = include_str!("../../templates/skill-canary.toml");
+const WORKFLOW: &str = include_str!("../../templates/workflow.yml");
+const WORKFLOW_PATH: &str = ".github/workflows/skill-canary.yml";
+/// How much of a skill's description the first canary's prompt repeats.
+const QUOTED_CHARS: usize = 300;
+/// A shorter body may be too short for a load to be seen.
+const SHORT_BODY_BYTES: usize = 40;
+
+#[derive(Serialize, JsonSchema)]
+pub struct InitResult {
+    /// The files and folders that are new, from the project's folder.
+    written: Vec<String>,
+    /// Those that were there already, and were left as they are.
+    kept: Vec<String>,
+    #[serde(skip)]
+    skills: usize,
+    #[serde(skip)]
+    has_errors: bool,
+}
+
+/// The files that `init` is about to write.
+struct NewFiles<'a> {
+    project_folder: &'a Path,
+    files: Tree,
+    result: InitResult,
+}
+
+pub fn init(invocation: &Invocation, with_workflow: bool) -> Result<InitResult> {
+    let project_folder = &invocation.options.project_folder;
+    let collection = invocation.collection()?;
+    let choices = matrix::choose(invocation.options, Mode::Scripted)?;
+    let result = InitResult {
+        written: Vec::new(),
+        kept: Vec::new(),
+        skills: collection.skills.len(),
+        has_errors: collection.fault().is_some(),
+    };
+    let mut new = NewFiles {
+        project_folder,
+        files: Tree::default(),
+        result,
+    };
+    let location = location_of(invocation.source()?, &collection, project_folder);
+    new.add_file(config::FILE_NAME, config_text(&location, &choices));
+    // A project that has a config has got past its first canary.
+    if !project_folder.join(config::FILE_NAME).exists() {
+        new.add_folder("canaries/first", &first_canary(&collection)?);
+    }
+    if collection.is_starter() {
+        for skill in collection.skills.values() {
+            new.add_folder(&format!("skills/{}", skill.id), &skill.files);
+        }
+    }
+    if with_workflow {
+        new.add_file(WORKFLOW_PATH, workflow_text(&choices));
+    }
+    new.files
+        .write(project_folder)
+        .with_context(|| format!("cannot write to {}", project_folder.display()))?;
+    Ok(new.result)
+}
+
+impl NewFiles<'_> {
+    fn add_file(&mut self, path: &str, text: String) {
+        if self.claim(path) {
+            self.files.insert(path, text);
+        }
+    }
+
+    fn add_folder(&mut self, path: &str, files: &Tree) {
+        if self.claim(path) {
+            for (inner_path, file) in &files.0 {
+                self.files
+                    .0
+                    .insert(Path::new(path).join(inner_path), file.clone());
+            }
+        }
+    }
+
+    /// Records whether a path will be written or kept. Returns true where nothing is there yet.
+    fn claim(&mut self, path: &str) -> bool {
+        let is_free = self.project_folder.join(path).symlink_metadata().is_err();
+        let list = if is_free {
+            &mut self.result.written
+        } else {
+            &mut self.result.kept
+        };
+        list.push(path.to_owned());
+        is_free
+    }
+}
+
+/// The value of `collection` in the config.
+fn location_of(source: Source, collection: &Collection, project_folder: &Path) -> String {
+    match (source, &collection.commit) {
+        (Source::Git { url, .. }, Some(commit)) => format!("{}#{commit}", git::public_url(&url)),
+        (Source::Folder(root), _) if root != project_folder => {
+            pathdiff::diff_paths(&root, project_folder)
+                .unwrap_or(root)
+                .display()
+                .to_string()
+        }
+        _ => ".".into(),
+    }
+}
+
+fn toml_string(text: &str) -> String {
+    toml::Value::from(text).to_string()
+}
+
+fn config_text(location: &str, choices: &[Choice]) -> String {
+    let mut hosts = String::new();
+    for choice in choices {
+        let (name, version) = (
+            toml_string(&choice.file.name),
+            toml_string(&choice.release.to_string()),
+        );
+        hosts += &format!("\n[[host]]\nname = {name}\nversions = [{version}]\n");
+        if choice
+            .file
+            .base
+            .provider
+            .as_ref()
+            .is_some_and(|provider| provider.needs_model)
+        {
+            hosts += "models = []  # a live run needs one\n";
+        }
+    }
+    fill(
+        CONFIG.trim_end(),
+        &[("collection", &toml_string(location)), ("hosts", &hosts)],
+    )
+}
+
+/// A canary for the skill that is least likely to give a host trouble.
+fn first_canary(collection: &Collection) -> Result<Tree> {
+    let drawbacks = |skill: &&Skill| {
+        let has_quirk = skill
+            .quirks
+            .iter()
+            .any(|quirk| *quirk != Quirk::BlockDescription);
+        (skill.body.trim().len() < SHORT_BODY_BYTES, has_quirk)
+    };
+    let skill = collection
+        .skills
+        .values()
+        .min_by_key(drawbacks)
+        .context("no skill can be read; see `skill-canary check`")?;
+    let description = skill.description.split_whitespace().join(" ");
+    let topic: String = description.chars().take(QUOTED_CHARS).collect();
+    let prompt = format!(
+        "I need help with the following. {topic}\n\
+         Write how you would go about it to plan.md, as three or more numbered steps."
+    );
+    let values = [
+        ("prompt", &*toml_string(&prompt)),
+        ("skill", &*toml_string(&skill.id)),
+    ];
+    let mut files = Tree::embedded(&FIRST_CANARY);
+    for (path, file) in &mut files.0 {
+        if path == Path::new(canary::FILE_NAME) {
+            file.bytes = fill(&String::from_utf8_lossy(&file.bytes), &values).into();
+        }
+        file.executable = path == Path::new("verify.sh");
+    }
+    Ok(files)
+}
+
+fn workflow_text(choices: &[Choice]) -> String {
+    let providers = choices
+        .iter()
+        .filter_map(|choice| choice.file.base.provider.as_ref());
+    let keys: BTreeSet<_> = providers
+        .filter_map(|provider| provider.key_variables.first())
+        .collect();
+    let secrets = keys
+        .iter()
+        .map(|name| format!("          {name}: ${{{{ secrets.{name} }}}}"))
+        .join("\n");
+    fill(
+        WORKFLOW,
+        &[
+            ("version", env!("CARGO_PKG_VERSION")),
+            ("secrets", &secrets),
+        ],
+    )
+}
+
+impl CommandResult for InitResult {
+    fn text(&self) -> String {
+        let mut text = format!("Found {}.\n", counted(self.skills, "skill"));
+        text.extend(self.written.iter().map(|path| format!("Wrote {path}\n")));
+        text.extend(
+            self.kept
+                .iter()
+                .map(|path| format!("Left {path} as it is\n")),
+        );
+        if self.written.iter().any(|path| path == config::FILE_NAME) {
+            text += "The config has `keep_failed = true`: a failed trial's prompts, replies \
+                     and files stay in .skill-canary/failed/ for `skill-canary explain`.\n";
+        }
+        if self.has_errors {
+            text + "Next: skill-canary check, which has errors to show\n"
+        } else {
+            text + "Next: skill-canary rehearse\n"
+        }
+    }
+}

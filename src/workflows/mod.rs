@@ -1,0 +1,78 @@
+//! One workflow for each command. It takes resolved options, and returns a typed result from which
+//! both the text and the JSON come. Nothing here parses a command line or prints.
+
+pub mod bisect;
+pub mod boundaries;
+pub mod check;
+pub mod doctor;
+pub mod explain;
+pub mod hosts;
+pub mod init;
+mod inputs;
+pub mod plan;
+pub mod probe;
+pub mod report;
+pub mod run;
+mod session;
+pub mod stored;
+pub mod upgrade;
+pub mod verify;
+mod versions;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+
+use crate::config::Options;
+use crate::run::runner::Listener;
+use crate::verdict::codes::Outcome;
+use crate::verdict::receipt::SCHEMA;
+
+/// What every workflow is given.
+pub struct Invocation<'a> {
+    pub options: &'a Options,
+    pub console: &'a dyn Console,
+    /// Is cancelled when the user interrupts the command.
+    pub cancel: CancellationToken,
+}
+
+/// Where a workflow says what it is doing, before it has a result.
+pub trait Console {
+    fn note(&self, text: &str);
+    /// Starts to show the progress of some trials. That ends when the listener is dropped.
+    fn progress(&self) -> Box<dyn Listener>;
+}
+
+/// What a command has found. Its JSON is its serialised form.
+pub trait CommandResult: Serialize {
+    /// The result for a person.
+    fn text(&self) -> String;
+
+    /// Decides the exit code.
+    fn outcome(&self) -> Outcome {
+        Outcome::Held
+    }
+
+    /// What a person should still read on standard error, when standard output has the JSON.
+    fn beside_json(&self) -> String {
+        String::new()
+    }
+}
+
+/// What `--json` prints.
+#[derive(Serialize, JsonSchema)]
+pub struct JsonDocument<T> {
+    /// The version of the format. Adding a field does not raise it.
+    schema: u32,
+    #[serde(flatten)]
+    result: T,
+}
+
+impl<T> JsonDocument<T> {
+    pub fn new(result: T) -> Self {
+        Self {
+            schema: SCHEMA,
+            result,
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! `report`, and the result of every command that makes or shows a run.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use schemars::JsonSchema;
+use serde::ser::{Error, SerializeSeq};
+use serde::{Serialize, Serializer};
+use serde_json::value::RawValue;
+
+use super::{CommandResult, Invocation, stored};
+use crate::config::remembered;
+use crate::report::view::{LocalData, RunData};
+use crate::report::{RunView, terminal};
+use crate::stats::history::History;
+use crate::store::kept::KeptTrials;
+use crate::store::{Run, SharedStore, Store, Tries};
+use crate::transcript::kept::KeptContent;
+use crate::verdict::codes::Outcome;
+use crate::verdict::receipt::Receipt;
+
+/// How many runs a report looks back over, its own included.
+pub const RUNS_SHOWN: u32 = 30;
+
+/// A run, with its cells and its receipts.
+#[derive(Serialize, JsonSchema)]
+pub struct RunResult {
+    #[serde(flatten)]
+    pub view: RunView,
+    /// The try that counts of each trial.
+    #[schemars(with = "Vec<Receipt>")]
+    receipts: Receipts,
+    /// The folder that `--keep` named.
+    #[serde(skip)]
+    pub(super) keep_folder: Option<PathBuf>,
+    /// `discover --strict`: a description that is cut or dropped fails the command.
+    #[serde(skip)]
+    pub(super) is_strict: bool,
+}
+
+/// A run's receipts. They are serialised straight from the store, so that a large run takes no
+/// more memory than a small one.
+struct Receipts {
+    store: SharedStore,
+    run: String,
+}
+
+/// Whether a run is read together with the runs before it.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Past {
+    Included,
+    LeftOut,
+}
+
+pub fn report(invocation: &Invocation, run: &str) -> Result<RunResult> {
+    let store = stored::open(invocation)?;
+    let data = read_run(&store, &store.find_run(run)?, Past::Included)?;
+    Ok(RunResult::new(&SharedStore::new(store), data))
+}
+
+pub(super) fn read_run(store: &Store, run: &Run, past: Past) -> Result<RunData> {
+    let mut summaries = Vec::new();
+    if past == Past::Included {
+        for earlier in store.related(run, RUNS_SHOWN - 1)? {
+            summaries.push(store.summary(&earlier)?);
+        }
+        summaries.push(store.summary(run)?);
+    }
+    Ok(RunData {
+        id: run.id.clone(),
+        started: run.started,
+        mode: run.mode,
+        grid: store.grid(run)?,
+        history: History::new(summaries),
+    })
+}
+
+/// The view of a run, with what this machine has kept of it.
+pub(super) fn view_of(store: &SharedStore, data: RunData) -> RunView {
+    RunView::new(data, &store.call_blocking(Store::kept_trials))
+}
+
+impl LocalData for KeptTrials {
+    fn kept(&self, receipt: &Receipt) -> Option<KeptContent> {
+        self.content_of(receipt)
+    }
+
+    fn reveal(&self, argument: &str) -> String {
+        remembered::reveal_loopback(argument)
+    }
+}
+
+impl RunResult {
+    pub(super) fn new(store: &SharedStore, data: RunData) -> Self {
+        let receipts = Receipts {
+            store: store.clone(),
+            run: data.id.clone(),
+        };
+        Self {
+            view: view_of(store, data),
+            receipts,
+            keep_folder: None,
+            is_strict: false,
+        }
+    }
+
+    fn fails_strictly(&self) -> bool {
+        self.is_strict && self.view.listings.has_lost_description()
+    }
+
+    /// What the command's own flags add to a report.
+    pub(super) fn closing_notes(&self) -> String {
+        let mut text = String::new();
+        if let Some(folder) = &self.keep_folder {
+            text += &format!("Each launch has a kept folder in {}\n", folder.display());
+        }
+        if self.fails_strictly() {
+            text += "A description was cut or dropped, which fails with --strict.\n";
+        }
+        text
+    }
+}
+
+impl CommandResult for RunResult {
+    fn text(&self) -> String {
+        terminal::render(&self.view) + &self.closing_notes()
+    }
+
+    fn outcome(&self) -> Outcome {
+        if self.fails_strictly() {
+            Outcome::Failed
+        } else {
+            self.view.outcome
+        }
+    }
+
+    fn beside_json(&self) -> String {
+        terminal::problems(&self.view) + &self.closing_notes()
+    }
+}
+
+impl Serialize for Receipts {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut list = serializer.serialize_seq(None)?;
+        // A failure to write keeps its own type, so that a closed pipe can be told from the rest.
+        let mut written = Ok(());
+        let read = self.store.call_blocking(|store| {
+            store.each_receipt(&store.find_run(&self.run)?, Tries::Counting, |stored| {
+                if written.is_ok() {
+                    written = list
+                        .serialize_element(serde_json::from_str::<&RawValue>(&stored.to_json())?);
+                }
+                Ok(())
+            })
+        });
+        written?;
+        read.map_err(S::Error::custom)?;
+        list.end()
+    }
+}

@@ -1,0 +1,330 @@
+//! `discover`, `rehearse` and `run`: plan a run, or the rest of one, and carry it out.
+
+use std::num::NonZero;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
+use serde::Serialize;
+
+use super::plan::PlanResult;
+use super::report::RunResult;
+use super::session::Session;
+use super::{CommandResult, Invocation};
+use crate::case::Case;
+use crate::case::boundaries::rank_case;
+use crate::case::ranker::{Method, Ranker};
+use crate::collection::Collection;
+use crate::files::text::counted;
+use crate::run::matrix::{self, Choice};
+use crate::run::plan::{Plan, Slot};
+use crate::run::resume::{PlanFile, RunRequest};
+use crate::run::shard::Shard;
+use crate::run::targets::Effort;
+use crate::store::{RunLock, SharedStore, Store};
+use crate::trial::TrialKind;
+use crate::verdict::codes::{Mode, Outcome};
+
+const LOCK_RETRY_INTERVAL: Duration = Duration::from_millis(200);
+
+/// A run, or with `--dry-run` only its plan.
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum RunOrPlan {
+    Run(Box<RunResult>),
+    Plan(PlanResult),
+}
+
+/// The flags that only `discover` has.
+pub struct DiscoverRequest {
+    pub strict: bool,
+    pub allow_invalid: bool,
+}
+
+/// The flags that only `run` has.
+pub struct LiveRequest {
+    /// Only the labelled prompts that this ranker finds close.
+    pub close_calls: Option<Method>,
+    pub baseline: bool,
+}
+
+pub async fn discover(
+    invocation: &Invocation<'_>,
+    request: &RunRequest,
+    discovery: &DiscoverRequest,
+) -> Result<RunOrPlan> {
+    invocation.warn_of_withheld();
+    let collection = invocation.collection()?;
+    let choices = matrix::choose(invocation.options, Mode::Scripted)?;
+    let mut session = Session::open(invocation, collection).await?;
+    session.allows_invalid = discovery.allow_invalid;
+    let job = Job {
+        session: &session,
+        mode: Mode::Scripted,
+        choices,
+        rows: vec![TrialKind::Discovery],
+        request,
+    };
+    let mut result = job.run_or_plan().await?;
+    if let RunOrPlan::Run(run) = &mut result {
+        run.is_strict = discovery.strict;
+    }
+    Ok(result)
+}
+
+pub async fn rehearse(invocation: &Invocation<'_>, request: &RunRequest) -> Result<RunOrPlan> {
+    invocation.warn_of_withheld();
+    let collection = invocation.collection()?;
+    let choices = matrix::choose(invocation.options, Mode::Scripted)?;
+    let rows = rows_of(invocation.cases(&collection, Mode::Scripted)?, &collection)?;
+    let session = Session::open(invocation, collection).await?;
+    Job {
+        session: &session,
+        mode: Mode::Scripted,
+        choices,
+        rows,
+        request,
+    }
+    .run_or_plan()
+    .await
+}
+
+pub async fn run(
+    invocation: &Invocation<'_>,
+    request: &RunRequest,
+    live: &LiveRequest,
+) -> Result<RunOrPlan> {
+    invocation.warn_of_withheld();
+    let collection = invocation.collection()?;
+    let choices = matrix::choose(invocation.options, Mode::Live)?;
+    let cases = match live.close_calls {
+        Some(method) => close_calls(invocation, &collection, method)?,
+        None => invocation.cases(&collection, Mode::Live)?,
+    };
+    let mut rows = rows_of(cases, &collection)?;
+    if live.baseline {
+        let with_work = rows
+            .iter()
+            .filter_map(TrialKind::case)
+            .filter(|case| case.work().is_asked_for());
+        let baselines: Vec<_> = with_work.cloned().map(TrialKind::Baseline).collect();
+        ensure!(
+            !baselines.is_empty(),
+            "--baseline needs a canary with artifacts or a verifier"
+        );
+        rows.extend(baselines);
+    }
+    let session = Session::open(invocation, collection).await?;
+    Job {
+        session: &session,
+        mode: Mode::Live,
+        choices,
+        rows,
+        request,
+    }
+    .run_or_plan()
+    .await
+}
+
+fn close_calls(
+    invocation: &Invocation,
+    collection: &Collection,
+    method: Method,
+) -> Result<Vec<Case>> {
+    let mut cases = invocation.labelled_prompts(collection)?;
+    ensure!(
+        !cases.is_empty(),
+        "--close-calls needs a case file; name one with --cases"
+    );
+    let ranker = Ranker::new(method, collection);
+    cases.retain(|case| rank_case(&ranker, case).close_call);
+    ensure!(
+        !cases.is_empty() || collection.fault().is_some(),
+        "nothing to run: no case is a close call"
+    );
+    invocation.select(cases)
+}
+
+/// A row for each case. A red manifest with no cases gets a row of discovery, to be recorded in.
+fn rows_of(cases: Vec<Case>, collection: &Collection) -> Result<Vec<TrialKind>> {
+    if !cases.is_empty() {
+        return Ok(cases
+            .into_iter()
+            .map(|case| TrialKind::Case(Arc::new(case)))
+            .collect());
+    }
+    ensure!(
+        collection.fault().is_some(),
+        "nothing to run: no canary or case is named, and no built-in canary expects one of these \
+         skills. `skill-canary init` writes a first canary, and `skill-canary discover` needs none"
+    );
+    Ok(vec![TrialKind::Discovery])
+}
+
+/// Some rows to run on some hosts.
+pub(super) struct Job<'a> {
+    pub session: &'a Session<'a>,
+    pub mode: Mode,
+    pub choices: Vec<Choice<'a>>,
+    pub rows: Vec<TrialKind>,
+    pub request: &'a RunRequest,
+}
+
+impl Job<'_> {
+    async fn run_or_plan(&self) -> Result<RunOrPlan> {
+        if self.request.dry_run {
+            Ok(RunOrPlan::Plan(self.dry_run().await?))
+        } else {
+            Ok(RunOrPlan::Run(Box::new(self.run().await?)))
+        }
+    }
+
+    pub async fn run(&self) -> Result<RunResult> {
+        let session = self.session;
+        let store = session.create_store().await?;
+        let settled = store.call_blocking(|store| self.settled(Some(store)))?;
+        let (plan, _) = self.plan(settled).await?;
+        let _lock = self.wait_for_lock(&store, &plan).await?;
+        let slots = store.call_blocking(|store| self.slots_to_run(&plan, Some(store)))?;
+        self.announce(&plan);
+        let data = session.run_slots(&store, &plan, &slots).await?;
+        let mut result = RunResult::new(&store, data);
+        result
+            .keep_folder
+            .clone_from(&session.context.settings.keep);
+        Ok(result)
+    }
+
+    async fn dry_run(&self) -> Result<PlanResult> {
+        let store = Store::open(&self.session.invocation.options.store_folder)?;
+        let (plan, settled) = self.plan(self.settled(store.as_ref())?).await?;
+        let slots = self.slots_to_run(&plan, store.as_ref())?;
+        self.announce(&plan);
+        let is_valid = self.session.collection().fault().is_none();
+        PlanResult::new(&plan, &slots, settled.latest, store.as_ref(), is_valid)
+    }
+
+    fn settled(&self, store: Option<&Store>) -> Result<PlanFile> {
+        let hosts = self.choices.iter().map(|choice| choice.file.name.clone());
+        let cells: Vec<_> = self
+            .rows
+            .iter()
+            .map(TrialKind::case_id)
+            .cartesian_product(hosts)
+            .collect();
+        self.request.settled(store, self.mode, &cells)
+    }
+
+    /// Resolves the hosts, and plans the run. What `latest` means is added to `settled`.
+    async fn plan(&self, mut settled: PlanFile) -> Result<(Plan, PlanFile)> {
+        let mut resolver = self.session.resolver(self.mode);
+        resolver.latest = settled.latest;
+        if self.request.dry_run && resolver.effort == Effort::Install {
+            resolver.effort = Effort::ResolveVersions;
+        }
+        let targets = resolver.targets(&self.choices).await?;
+        settled.latest = resolver.latest;
+
+        let mut plan = self.session.plan(self.mode, targets, self.rows.clone());
+        if let Some(id) = &settled.run {
+            plan.run.clone_from(id);
+        }
+        plan.shard = self.request.shard.unwrap_or(Shard::WHOLE);
+        let usual_repeats = match self.mode {
+            Mode::Scripted => 1,
+            Mode::Live => self.session.invocation.options.live.repeats,
+        };
+        plan.repeats = settled.repeats.map_or(usual_repeats, NonZero::get);
+        Ok((plan, settled))
+    }
+
+    /// Waits until no other command is running these trials, so that none is paid for twice.
+    async fn wait_for_lock(&self, store: &SharedStore, plan: &Plan) -> Result<RunLock> {
+        let invocation = self.session.invocation;
+        let share = format!("{}/{}", plan.shard.number, plan.shard.of);
+        let mut has_said_so = false;
+        loop {
+            if let Some(lock) = store.call_blocking(|store| store.try_lock(&plan.run, &share))? {
+                return Ok(lock);
+            }
+            if !has_said_so {
+                invocation.console.note(&format!(
+                    "Waiting for another command that is running {}",
+                    plan.run
+                ));
+                has_said_so = true;
+            }
+            if invocation.cancel.is_cancelled() {
+                bail!("interrupted");
+            }
+            tokio::time::sleep(LOCK_RETRY_INTERVAL).await;
+        }
+    }
+
+    /// The plan's trials that have no verdict yet. Only `--resume` may find that some have one.
+    fn slots_to_run(&self, plan: &Plan, store: Option<&Store>) -> Result<Vec<Slot>> {
+        let Some(store) = store else {
+            return Ok(plan.slots().collect());
+        };
+        let decided = store.decided_trials(&plan.run)?;
+        let (done, open): (Vec<_>, Vec<_>) = plan
+            .slots()
+            .partition(|slot| decided.contains(&plan.cell_key(*slot), slot.trial));
+        // Otherwise a job with a fixed ID would show its first night's verdicts for ever.
+        ensure!(
+            done.is_empty() || self.request.resume.is_some(),
+            "run {0} has verdicts for these trials; give a new ID, or go on with --resume {0}",
+            plan.run
+        );
+        Ok(open)
+    }
+
+    fn announce(&self, plan: &Plan) {
+        let console = self.session.invocation.console;
+        let trials = plan.slots().count();
+        let mut size = format!(
+            "{} × {} × {}",
+            counted(plan.rows.len(), "case"),
+            counted(plan.targets.len(), "host"),
+            counted(plan.repeats as usize, "repeat")
+        );
+        if let Some(Shard { number, of }) = self.request.shard {
+            size += &format!(", shard {number} of {of}");
+        }
+        console.note(&format!(
+            "Run {}: {} ({size}), {} model",
+            plan.run,
+            counted(trials, "trial"),
+            plan.mode
+        ));
+        self.session.announce(plan);
+        // An empty share is no fault of a matrix of shards, and no verdict either.
+        if trials == 0 {
+            console.note("This shard has no trials.");
+        }
+    }
+}
+
+impl CommandResult for RunOrPlan {
+    fn text(&self) -> String {
+        match self {
+            Self::Run(run) => run.text(),
+            Self::Plan(plan) => plan.text(),
+        }
+    }
+
+    fn outcome(&self) -> Outcome {
+        match self {
+            Self::Run(run) => run.outcome(),
+            Self::Plan(plan) => plan.outcome(),
+        }
+    }
+
+    fn beside_json(&self) -> String {
+        match self {
+            Self::Run(run) => run.beside_json(),
+            Self::Plan(plan) => plan.beside_json(),
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! What the commands that launch something share: the sandbox, the budget, and running a plan.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+
+use super::Invocation;
+use super::report::{self, Past};
+use crate::blocking;
+use crate::collection::Collection;
+use crate::evidence::SkillIndex;
+use crate::files::scratch::Scratch;
+use crate::files::text::comma_separated;
+use crate::gateway::budget::Budget;
+use crate::report::view::RunData;
+use crate::run::plan::{Plan, Slot};
+use crate::run::runner::{Runner, RunnerConfig};
+use crate::run::shard::Shard;
+use crate::run::targets::{Effort, TargetResolver};
+use crate::sandbox::Sandbox;
+use crate::store::{SharedStore, Store};
+use crate::trial::target::{ModelAccess, Target};
+use crate::trial::{TrialContext, TrialKind};
+use crate::verdict::codes::Mode;
+
+pub struct Session<'a> {
+    pub invocation: &'a Invocation<'a>,
+    pub context: Arc<TrialContext>,
+    /// `discover --allow-invalid`: launch although the manifest is red.
+    pub allows_invalid: bool,
+    budget: Arc<Budget>,
+}
+
+impl<'a> Session<'a> {
+    /// Starts the sandbox in which this collection's trials will run.
+    pub async fn open(invocation: &'a Invocation<'a>, collection: Collection) -> Result<Self> {
+        let options = invocation.options;
+        invocation.note_errors(&collection);
+        let mut readable = Vec::new();
+        for path in &options.allow_read {
+            readable.push(
+                path.canonicalize()
+                    .with_context(|| format!("cannot let in {}", path.display()))?,
+            );
+        }
+        let mut private = vec![
+            options.project_folder.clone(),
+            options.current_folder.clone(),
+            options.store_folder.clone(),
+            collection.root.clone(),
+        ];
+        if let Some(folder) = &options.trials.keep {
+            fs::create_dir_all(folder)
+                .with_context(|| format!("cannot write to {}", folder.display()))?;
+            private.push(folder.clone());
+        }
+        let scratch = Scratch::for_process().context("cannot make a temporary folder")?;
+        let context = TrialContext {
+            sandbox: Sandbox::new(options.confinement, &readable, &private, &scratch).await?,
+            skills: Arc::new(SkillIndex::new(Arc::new(collection))),
+            scratch,
+            cancel: invocation.cancel.clone(),
+            settings: options.trials.clone(),
+        };
+        let budget = Arc::new(Budget::new(options.live.max_tokens));
+        Ok(Self {
+            invocation,
+            context: Arc::new(context),
+            allows_invalid: false,
+            budget,
+        })
+    }
+
+    pub fn collection(&self) -> &Collection {
+        &self.context.skills.collection
+    }
+
+    pub async fn create_store(&self) -> Result<SharedStore> {
+        let folder = self.invocation.options.store_folder.clone();
+        Ok(SharedStore::new(
+            blocking::run(move || Store::create(&folder)).await?,
+        ))
+    }
+
+    /// A resolver that installs hosts, unless the manifest is red and nothing will be launched.
+    pub fn resolver(&self, mode: Mode) -> TargetResolver<'_> {
+        let is_stopped = self.collection().fault().is_some() && !self.allows_invalid;
+        TargetResolver {
+            options: self.invocation.options,
+            context: &self.context,
+            budget: self.budget.clone(),
+            mode,
+            effort: if is_stopped {
+                Effort::Nothing
+            } else {
+                Effort::Install
+            },
+            latest: BTreeMap::new(),
+        }
+    }
+
+    pub fn plan(&self, mode: Mode, targets: Vec<Arc<Target>>, rows: Vec<TrialKind>) -> Plan {
+        Plan::new(self.invocation.options, &self.context, mode, targets, rows)
+    }
+
+    /// Says where each key is about to go.
+    pub fn announce(&self, plan: &Plan) {
+        for target in &plan.targets {
+            let route = match &target.access {
+                Some(ModelAccess::Gateway { variable, upstream }) => {
+                    format!("the gateway sends {variable} to {}", upstream.endpoint)
+                }
+                Some(ModelAccess::Direct { env, .. }) => {
+                    format!(
+                        "the host itself gets the network and {}",
+                        comma_separated(env.keys())
+                    )
+                }
+                None => continue,
+            };
+            self.invocation
+                .console
+                .note(&format!("  {}: {route}", plan.label(target)));
+        }
+    }
+
+    /// Runs these trials of a plan, and returns the whole run.
+    pub async fn run_slots(
+        &self,
+        store: &SharedStore,
+        plan: &Plan,
+        slots: &[Slot],
+    ) -> Result<RunData> {
+        let (data, ()) = self
+            .run_with(store, plan, async |runner| runner.run(slots).await)
+            .await?;
+        Ok(data)
+    }
+
+    /// Lets `drive` choose the trials of a plan. Returns the whole run, and what `drive` returns.
+    pub async fn run_with<T>(
+        &self,
+        store: &SharedStore,
+        plan: &Plan,
+        drive: impl AsyncFnOnce(&Runner) -> Result<T>,
+    ) -> Result<(RunData, T)> {
+        let options = self.invocation.options;
+        let progress = self.invocation.console.progress();
+        let config = RunnerConfig {
+            context: &self.context,
+            store,
+            budget: &self.budget,
+            listener: &*progress,
+            jobs: options.jobs,
+            provider_jobs: options.live.provider_jobs,
+            allows_invalid: self.allows_invalid,
+        };
+        let result = drive(&Runner::begin(config, plan).await?).await?;
+        drop(progress);
+        let run = plan.run.clone();
+        let read = move |store: &Store| {
+            store.prune_kept();
+            report::read_run(store, &store.find_run(&run)?, Past::LeftOut)
+        };
+        let mut data = store.call(read).await?;
+        if plan.shard != Shard::WHOLE {
+            data.grid.limit_to_present_trials();
+        }
+        Ok((data, result))
+    }
+}

@@ -1,0 +1,197 @@
+//! `history`, `compare`, `export` and `import`: the commands that read or move many receipts.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::{CommandResult, Invocation};
+use crate::files::text::counted;
+use crate::report::view::CellCounts;
+use crate::report::{self, changes, terminal};
+use crate::stats::compare::{self, Comparison};
+use crate::stats::history::History;
+use crate::stats::summary::RunSummary;
+use crate::store::{ImportCounts, Store};
+use crate::verdict::codes::{Mode, Outcome};
+use crate::verdict::variant::Labels;
+
+#[derive(Serialize, JsonSchema)]
+pub struct HistoryResult {
+    /// The scripted runs and then the live ones, each oldest first.
+    runs: Vec<PastRun>,
+    #[serde(skip)]
+    by_mode: Vec<(Mode, History)>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct PastRun {
+    run: String,
+    #[schemars(with = "String")]
+    started: Timestamp,
+    mode: Mode,
+    cells: Vec<CellCounts>,
+    /// Against the runs before it.
+    changes: Comparison,
+}
+
+#[derive(Serialize, JsonSchema)]
+pub struct CompareResult {
+    before: String,
+    after: String,
+    mode: Mode,
+    outcome: Outcome,
+    #[serde(flatten)]
+    comparison: Comparison,
+}
+
+/// Opens the store of a command that has nothing to do without one.
+pub(super) fn open(invocation: &Invocation) -> Result<Store> {
+    let folder = &invocation.options.store_folder;
+    Store::open(folder)?.with_context(|| {
+        format!(
+            "no runs are stored in {}; `skill-canary discover` makes a first",
+            folder.display()
+        )
+    })
+}
+
+/// The last `limit` runs of each mode.
+pub fn history(invocation: &Invocation, limit: u32) -> Result<HistoryResult> {
+    let store = open(invocation)?;
+    let mut result = HistoryResult {
+        runs: Vec::new(),
+        by_mode: Vec::new(),
+    };
+    for mode in [Mode::Scripted, Mode::Live] {
+        let runs = store.recent(mode, limit)?;
+        if runs.is_empty() {
+            continue;
+        }
+        let history = History::new(
+            runs.iter()
+                .map(|run| store.summary(run))
+                .collect::<Result<_>>()?,
+        );
+        for (run, changes) in history.runs.iter().zip(&history.changes) {
+            result.runs.push(PastRun::new(run, changes.clone()));
+        }
+        result.by_mode.push((mode, history));
+    }
+    Ok(result)
+}
+
+pub fn compare(invocation: &Invocation, before: &str, after: &str) -> Result<CompareResult> {
+    let store = open(invocation)?;
+    let before = store.summary(&store.find_run(before)?)?;
+    let after = store.summary(&store.find_run(after)?)?;
+    ensure!(
+        before.mode == after.mode,
+        "one run is scripted and the other live, and those are never compared"
+    );
+    let comparison = compare::compare(&before.cells, &after.cells);
+    Ok(CompareResult {
+        before: before.id,
+        after: after.id,
+        mode: after.mode,
+        outcome: comparison.outcome(),
+        comparison,
+    })
+}
+
+/// Writes the receipts of one run, or of all. Its result is the lines themselves.
+pub fn export(invocation: &Invocation, run: Option<&str>, out: &mut dyn Write) -> Result<()> {
+    let options = invocation.options;
+    let Some(store) = Store::open(&options.store_folder)? else {
+        ensure!(
+            run.is_none() && !options.is_store_named,
+            "no runs are stored there"
+        );
+        invocation.console.note("No runs are stored.");
+        return Ok(());
+    };
+    store.export(run.map(|name| store.find_run(name)).transpose()?, out)
+}
+
+pub fn import(invocation: &Invocation, files: &[PathBuf]) -> Result<ImportCounts> {
+    let store = Store::create(&invocation.options.store_folder)?;
+    store.import(
+        files
+            .iter()
+            .map(|path| Ok((path.display().to_string(), open_input(path)?))),
+    )
+}
+
+/// Opens a file, or standard input for `-`.
+fn open_input(path: &Path) -> Result<Box<dyn Read>> {
+    if path.as_os_str() == "-" {
+        return Ok(Box::new(io::stdin()));
+    }
+    let file = File::open(path)
+        .with_context(|| format!("nothing was imported: cannot read {}", path.display()))?;
+    Ok(Box::new(file))
+}
+
+impl PastRun {
+    fn new(run: &RunSummary, changes: Comparison) -> Self {
+        let labels = Labels::of_trials(run.cells.iter().map(|cell| &cell.example.meta));
+        let cells = run
+            .cells
+            .iter()
+            .map(|cell| CellCounts::new(cell.tally, &cell.example, labels.get(&cell.key.variant)));
+        Self {
+            run: run.id.clone(),
+            started: run.started,
+            mode: run.mode,
+            cells: cells.collect(),
+            changes,
+        }
+    }
+}
+
+impl CommandResult for HistoryResult {
+    fn text(&self) -> String {
+        if self.by_mode.is_empty() {
+            return "No runs are stored.\n".into();
+        }
+        let section = |(mode, history): &(Mode, History)| {
+            format!(
+                "With a {mode} model\n\n{}",
+                report::history::render(history)
+            )
+        };
+        self.by_mode
+            .iter()
+            .map(section)
+            .collect::<Vec<_>>()
+            .join("\n")
+    }
+}
+
+impl CommandResult for CompareResult {
+    fn text(&self) -> String {
+        let bullets = terminal::bullets(&changes::all(&self.comparison));
+        format!(
+            "{} → {}, {} model\n{bullets}",
+            self.before, self.after, self.mode
+        )
+    }
+
+    fn outcome(&self) -> Outcome {
+        self.outcome
+    }
+}
+
+impl CommandResult for ImportCounts {
+    fn text(&self) -> String {
+        format!(
+            "Imported {}; {} already there.\n",
+            counted(self.imported as usize, "receipt"),
+            self.known
+        )
+    }
+}
