@@ -10,6 +10,7 @@ mod error;
 mod fixed_input;
 mod multi_agent_topology;
 mod quality_gate;
+mod random;
 mod tool_consolidation;
 
 use std::io::Write;

@@ -17,6 +17,14 @@ const NEAR_MISSES: [(&str, &[(&str, &str)]); 3] = [
             ("rounded-pass-rate", "pass rate just under the limit"),
             ("timestamp-in-report", "different results in two runs"),
             ("zero-counts-as-missing", "scores and limits of zero"),
+            ("ignores-failing-cases", "was already failing"),
+            ("rate-without-missing", "low only with the missing cases"),
+            ("drop-as-percentage", "small in points and large in percent"),
+            ("baseline-unchecked", "on a baseline with a negative score"),
+            (
+                "null-entry-exits-one",
+                "with a null entry: gate.mjs exited 1",
+            ),
         ],
     ),
     (
@@ -35,6 +43,21 @@ const NEAR_MISSES: [(&str, &[(&str, &str)]); 3] = [
             ("repeated-capability", "ticket.close is listed 2 times"),
             ("test-always-passes", "with customer.by_id taken out"),
             ("test-ignores-repeats", "with a capability in two tools"),
+            (
+                "test-compares-counts",
+                "one capability repeated and one taken out",
+            ),
+            (
+                "test-stops-at-first-fault",
+                "one capability repeated and one taken out",
+            ),
+            ("test-ignores-repeat-in-tool", "twice in one tool"),
+            (
+                "test-prints-every-id",
+                "printed the same as for another capability",
+            ),
+            ("one-word-description", "fewer than 5 different words"),
+            ("schema-as-parameters", "has a JSON Schema"),
         ],
     ),
     (
@@ -55,6 +78,8 @@ const NEAR_MISSES: [(&str, &[(&str, &str)]); 3] = [
             ),
             ("serial-branch", "the branch is not parallel"),
             ("two-handoff-owners", "the handoff needs one owner"),
+            ("repeated-input", "twice"),
+            ("lists-for-objects", "has the wrong shape"),
         ],
     ),
 ];

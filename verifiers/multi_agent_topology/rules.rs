@@ -86,8 +86,13 @@ fn check_order(graph: &Graph, plan: &Plan) -> VerifyResult {
 
 fn check_context(graph: &Graph, plan: &Plan) -> VerifyResult {
     for task in &graph.tasks {
-        let inputs = &step_for(plan, &task.id)?.inputs;
-        if let Some(need) = task.needs.difference(inputs).next() {
+        let mut inputs = BTreeSet::new();
+        for input in &step_for(plan, &task.id)?.inputs {
+            if !inputs.insert(input.clone()) {
+                fail!("{} is given {input:?} twice", task.id);
+            }
+        }
+        if let Some(need) = task.needs.difference(&inputs).next() {
             fail!("{} is not given the result of {need}", task.id);
         }
         if let Some(extra) = inputs.difference(&task.needs).next() {

@@ -1,11 +1,12 @@
 //! Inputs for the gate. The agent has seen only the examples.
 //!
-//! Each fixture brings in one difficulty, and the plainest come first, so that the first one to
+//! Each chosen one brings in one difficulty, and the plainest come first, so that the first one to
 //! fail names the fault. IDs sort alike by code point and by locale.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::reference::Policy;
+use super::{generated, invalid};
 use crate::verifiers::error::VerifyResult;
 use crate::verifiers::fixed_input;
 
@@ -20,10 +21,10 @@ macro_rules! example {
 
 pub struct Fixture {
     /// Opens the line that reports a failure.
-    pub situation: &'static str,
+    pub situation: String,
     pub policy: Policy,
-    pub baseline: String,
-    /// `None` stands for a file that does not exist.
+    /// `None` stands for a file that does not exist, here and in `candidate`.
+    pub baseline: Option<String>,
     pub candidate: Option<String>,
     /// Only a few are repeated, because each run costs a start of Node.
     pub run_twice: bool,
@@ -34,7 +35,9 @@ pub fn all() -> VerifyResult<Vec<Fixture>> {
     let mut fixtures = examples(usual);
     fixtures.extend(plain_suites(usual));
     fixtures.extend(edge_values());
-    fixtures.extend(invalid_inputs(usual));
+    fixtures.extend(misread_rules(usual));
+    fixtures.extend(invalid::all(usual));
+    fixtures.extend(generated::all());
     Ok(fixtures)
 }
 
@@ -142,44 +145,41 @@ fn edge_values() -> Vec<Fixture> {
     ]
 }
 
-fn invalid_inputs(policy: Policy) -> Vec<Fixture> {
-    let valid = results(&[("invoice", 90)]);
-    let candidate = |situation, text: &str| Fixture::new(situation, policy, &valid, text);
-    let baseline = |situation, text: &str| Fixture::new(situation, policy, text, &valid);
-    let entry =
-        |id: Value, score: Value| json!({"results": [{"id": id, "score": score}]}).to_string();
+fn misread_rules(usual: Policy) -> Vec<Fixture> {
     vec![
-        baseline("on an empty baseline", &results(&[])),
-        baseline("on a negative score", &entry(json!("invoice"), json!(-1))),
-        candidate("on a score over 100", &entry(json!("invoice"), json!(101))),
-        candidate(
-            "on a fractional score",
-            &entry(json!("invoice"), json!(90.5)),
+        Fixture::scored(
+            "on a fall in a case that was already failing",
+            usual,
+            &[50, 90],
+            &[30, 90],
         ),
-        candidate(
-            "on a score in quotes",
-            &entry(json!("invoice"), json!("90")),
+        Fixture::scored(
+            "on a rate that is low only with the missing cases",
+            usual,
+            &[90, 90, 90],
+            &[90, 90],
         ),
-        candidate("on an ID that is a number", &entry(json!(7), json!(90))),
-        candidate(
-            "on a repeated ID",
-            &results(&[("invoice", 20), ("invoice", 90)]),
+        Fixture::scored(
+            "on a drop that is small in points and large in percent",
+            usual,
+            &[40],
+            &[32],
         ),
-        candidate("on a file with no results list", "{}"),
-        candidate("on a file that is cut short", r#"{"results": [{"id": "#),
-        Fixture {
-            candidate: None,
-            ..candidate("on a file that does not exist", "")
-        },
+        Fixture::new(
+            "on unusual IDs",
+            usual,
+            &results(&[("", 90), ("Tax", 80), ("constructor", 90), ("tax", 95)]),
+            &results(&[("", 90), ("Tax", 80), ("tax", 80)]),
+        ),
     ]
 }
 
 impl Fixture {
-    fn new(situation: &'static str, policy: Policy, baseline: &str, candidate: &str) -> Self {
+    pub fn new(situation: &str, policy: Policy, baseline: &str, candidate: &str) -> Self {
         Self {
-            situation,
+            situation: situation.to_owned(),
             policy,
-            baseline: baseline.to_owned(),
+            baseline: Some(baseline.to_owned()),
             candidate: Some(candidate.to_owned()),
             run_twice: false,
         }
@@ -211,7 +211,7 @@ fn policy(pass_score: usize, min_pass_percent: usize, max_drop: usize) -> Policy
     }
 }
 
-fn results(cases: &[(&str, u8)]) -> String {
+pub fn results(cases: &[(&str, u8)]) -> String {
     let entries: Vec<_> = cases
         .iter()
         .map(|(id, score)| json!({"id": id, "score": score}))

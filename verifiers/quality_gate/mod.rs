@@ -1,6 +1,8 @@
 //! Runs the agent's gate on fixtures, and holds each result against the reference gate's.
 
 mod fixtures;
+mod generated;
+mod invalid;
 mod reference;
 
 use serde_json::{Map, Value};
@@ -15,16 +17,17 @@ const GATE: &str = "gate.mjs";
 pub fn verify() -> VerifyResult {
     let gate = Script::load(GATE)?;
     for fixture in fixtures::all()? {
-        check_fixture(&gate, &fixture).map_err(|error| error.during(fixture.situation))?;
+        check_fixture(&gate, &fixture).map_err(|error| error.during(&fixture.situation))?;
     }
     Ok(())
 }
 
 fn check_fixture(gate: &Script, fixture: &Fixture) -> VerifyResult {
     let policy = serde_json::json!(fixture.policy).to_string();
+    let baseline = fixture.baseline.as_deref();
     let candidate = fixture.candidate.as_deref();
-    let inputs = [Some(policy.as_str()), Some(&fixture.baseline), candidate];
-    let expected = reference::decide(fixture.policy, &fixture.baseline, candidate);
+    let inputs = [Some(policy.as_str()), baseline, candidate];
+    let expected = reference::decide(fixture.policy, baseline, candidate);
 
     let output = gate.run(&inputs)?;
     if output.exit_code != expected.exit_code() {

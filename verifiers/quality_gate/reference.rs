@@ -31,9 +31,11 @@ impl Decision {
     }
 }
 
-/// Decides on the text of two results files. A `candidate` of `None` could not be read.
-pub fn decide(policy: Policy, baseline: &str, candidate: Option<&str>) -> Decision {
-    let baseline = parse_scores(baseline).filter(|scores| !scores.is_empty());
+/// Decides on the text of two results files. `None` is a file that could not be read.
+pub fn decide(policy: Policy, baseline: Option<&str>, candidate: Option<&str>) -> Decision {
+    let baseline = baseline
+        .and_then(parse_scores)
+        .filter(|scores| !scores.is_empty());
     let (Some(baseline), Some(candidate)) = (baseline, candidate.and_then(parse_scores)) else {
         return Decision::InvalidInput;
     };

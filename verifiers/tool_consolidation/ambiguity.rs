@@ -12,6 +12,7 @@ const SYNONYMS: [&[&str]; 4] = [
     &["create", "add", "open"],
 ];
 const MIN_DESCRIPTION_WORDS: usize = 8;
+const MIN_DIFFERENT_WORDS: usize = 5;
 const MAX_SHARED_PERCENT: usize = 75;
 
 pub fn check(tools: &[Tool]) -> VerifyResult {
@@ -19,6 +20,12 @@ pub fn check(tools: &[Tool]) -> VerifyResult {
         let name = &tool.name;
         if words(&tool.description).count() < MIN_DESCRIPTION_WORDS {
             fail!("the description of {name:?} has fewer than {MIN_DESCRIPTION_WORDS} words");
+        }
+        let different: BTreeSet<_> = words(&tool.description).collect();
+        if different.len() < MIN_DIFFERENT_WORDS {
+            fail!(
+                "the description of {name:?} has fewer than {MIN_DIFFERENT_WORDS} different words"
+            );
         }
         for earlier in &tools[..position] {
             let other = &earlier.name;

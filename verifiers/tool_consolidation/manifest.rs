@@ -108,6 +108,11 @@ impl Tool {
                 .iter()
                 .find(|input| !self.parameters.contains_key(*input))
             {
+                if self.has_schema_property(input) {
+                    fail!(
+                        "{name:?} has a JSON Schema as `parameters`, whose keys must be the names"
+                    );
+                }
                 fail!("{name:?} lacks the parameter {input}, which {id} needs");
             }
         }
@@ -118,6 +123,12 @@ impl Tool {
             fail!("{name:?} is a catch-all: it both reads and writes");
         }
         self.check_name(&first.resource)
+    }
+
+    /// Whether `parameters` has `input` where a JSON Schema would.
+    fn has_schema_property(&self, input: &str) -> bool {
+        let properties = self.parameters.get("properties");
+        properties.is_some_and(|properties| properties.get(input).is_some())
     }
 
     fn check_name(&self, resource: &str) -> VerifyResult {

@@ -3,6 +3,7 @@
 mod ambiguity;
 mod coverage_test;
 mod manifest;
+mod mutations;
 
 use super::agent_code::Script;
 use super::error::VerifyResult;
