@@ -2,9 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use sha2::{Digest, Sha256};
-
-use crate::support::{CLAUDE, executable_of};
+use crate::support::{CLAUDE, built, executable_of};
 
 pub struct Peers {
     pub node: PathBuf,
@@ -30,24 +28,6 @@ fn made(name: &str, make: impl FnOnce(&Path) -> duct::Expression) -> PathBuf {
         std::fs::write(done, "").unwrap();
     }
     folder
-}
-
-/// Builds a program of one source file.
-fn built(source: &'static str) -> PathBuf {
-    let name = format!("host-{}", hex::encode(Sha256::digest(source)));
-    let compile = |to: &Path| {
-        duct::cmd!(
-            "rustc",
-            "-O",
-            "--edition",
-            "2024",
-            "-",
-            "-o",
-            to.join("host")
-        )
-        .stdin_bytes(source)
-    };
-    made(&name, compile).join("host")
 }
 
 /// promptfoo needs Node 22.

@@ -9,7 +9,7 @@ use include_dir::{Dir, include_dir};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Case, Labels, Origin, Program, Verifier};
+use super::{Case, Labels, Origin, Program, Verifier, workspace};
 use crate::collection::Collection;
 use crate::files::text::{Document, comma_separated, suggestion};
 use crate::files::tree::Tree;
@@ -146,9 +146,15 @@ fn read(folder: &Path, collection: Option<&Collection>) -> Result<Case> {
     let document = Document::read(&folder.join(FILE_NAME))?;
     let file: CanaryFile = document.toml()?;
     let real = folder.canonicalize()?;
-    let tree = Tree::read(&real, &real, |_| false)?;
+    let workspace_folder = real.join("workspace");
+    let mut tree = Tree::read(&real, &real, |path| path == workspace_folder)?;
+    let (workspace_files, structure) = workspace::read(&workspace_folder, &real)?;
+    for (path, file) in workspace_files.0 {
+        tree.0.insert(Path::new("workspace").join(path), file);
+    }
     check_folder_names(folder, &tree)?;
     let mut case = file.into_case(name_of(&real), &document, tree, collection)?;
+    case.workspace_structure = structure;
     case.origin = Origin::Folder(real);
     Ok(case)
 }

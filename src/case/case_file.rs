@@ -21,6 +21,7 @@ use crate::files::{self, name_of};
 const MAX_CASES: usize = 100_000;
 /// The share of a query's trials that must hold, by the convention of `eval_queries.json`.
 const QUERY_PASS_RATE: f64 = 0.5;
+const SHORT_FIELD_LETTERS: usize = 8;
 const LABEL_KEYS: [&str; 9] = [
     "expect",
     "accept",
@@ -78,12 +79,14 @@ enum Id {
 struct Query {
     #[serde(alias = "prompt")]
     query: String,
+    #[serde(alias = "shouldTrigger")]
     should_trigger: bool,
 }
 
 /// An `evals.json`.
 #[derive(Deserialize)]
 struct Evals<'a> {
+    #[serde(alias = "skillName")]
     skill_name: Option<String>,
     #[serde(borrow)]
     evals: Option<Vec<&'a RawValue>>,
@@ -95,10 +98,14 @@ struct Eval {
     id: Option<Id>,
     prompt: String,
     files: Option<Vec<String>>,
+    #[serde(alias = "shouldTrigger")]
     should_trigger: Option<bool>,
     /// `Some(None)` is an explicit null, which says that the skill should not load.
-    #[serde(default, deserialize_with = "present")]
+    #[serde(default, deserialize_with = "present", alias = "expectedSkill")]
     expected_skill: Option<Option<String>>,
+    /// Any other fields. They are allowed, unless one looks like one of the two above.
+    #[serde(flatten)]
+    notes: serde_json::Map<String, Value>,
 }
 
 /// Deserializes a field so that a null can be told from an absent field.
@@ -278,7 +285,7 @@ impl Reader<'_> {
         if !has_any(&["prompt", "query"]) {
             return Err(self.error_near(first.get(), "", JSON_FORMS));
         }
-        if has_any(&["query", "should_trigger"]) && !has_any(&LABEL_KEYS) {
+        if has_any(&["query", "should_trigger", "shouldTrigger"]) && !has_any(&LABEL_KEYS) {
             let skill = self.implied_skill()?;
             for (index, item) in items.iter().enumerate() {
                 let query: Query = self.parse(item.get())?;
@@ -305,6 +312,11 @@ impl Reader<'_> {
         for (index, item) in evals.iter().enumerate() {
             let source = item.get();
             let eval: Eval = self.parse(source)?;
+            for (key, value) in &eval.notes {
+                if let Some(message) = mistake_in_eval(key, value) {
+                    return Err(self.error_near(source, key, message));
+                }
+            }
             let mut workspace = Tree::default();
             for name in eval.files.iter().flatten() {
                 add_input(&mut workspace, name, folder)
@@ -346,7 +358,7 @@ impl Reader<'_> {
 /// Returns an error message if a row's extra field was probably meant to have an effect.
 /// Ignoring it would quietly weaken the case.
 fn mistake_in_note(key: &str, value: &Value, expects_a_skill: bool) -> Option<String> {
-    if key == "should_trigger" && *value != expects_a_skill {
+    if is_spelling_of(key, "should_trigger") && *value != expects_a_skill {
         let message = "`should_trigger` disagrees with the labels; \
                        name the skill in `expect` or in `reject`";
         return Some(message.to_owned());
@@ -356,11 +368,43 @@ fn mistake_in_note(key: &str, value: &Value, expects_a_skill: bool) -> Option<St
             "`{key}` belongs in a canary; a case file is about routing"
         ));
     }
-    let lower_case = key.to_lowercase();
-    let meant = LABEL_KEYS
-        .iter()
-        .find(|label| strsim::osa_distance(&lower_case, label) <= 2)?;
+    let meant = LABEL_KEYS.iter().find(|label| is_spelling_of(key, label))?;
     Some(format!("unknown field `{key}`; did you mean `{meant}`?"))
+}
+
+/// Returns an error message if an eval's extra field may say whether the skill should load.
+/// Ignoring it could turn the case into its opposite.
+fn mistake_in_eval(key: &str, value: &Value) -> Option<String> {
+    let letters = letters_of(key);
+    let is_flag_on_loading = value.is_boolean()
+        && ["trigger", "activat", "invoke", "negative"]
+            .iter()
+            .any(|word| letters.contains(word));
+    let meant = if is_flag_on_loading || is_spelling_of(key, "should_trigger") {
+        "should_trigger"
+    } else if is_spelling_of(key, "expected_skill") {
+        "expected_skill"
+    } else {
+        return None;
+    };
+    Some(format!("unknown field `{key}`; did you mean `{meant}`?"))
+}
+
+/// Whether `key` is `field` in another case, with other separators, with an ending, or mistyped.
+///
+/// Two slips make another word of a short name, as `project` is of `reject`, so that gets one.
+fn is_spelling_of(key: &str, field: &str) -> bool {
+    let (key, field) = (letters_of(key), letters_of(field));
+    let slips = if field.len() > SHORT_FIELD_LETTERS {
+        2
+    } else {
+        1
+    };
+    key.strip_suffix("ed") == Some(&field) || strsim::osa_distance(&key, &field) <= slips
+}
+
+fn letters_of(name: &str) -> String {
+    name.replace(['_', '-', ' '], "").to_lowercase()
 }
 
 /// Adds an eval's input, a file or a folder, to its workspace. `folder` holds the evals file.

@@ -82,6 +82,7 @@ impl Labels {
             timeout: None,
             ends_early: false,
             workspace: Tree::default(),
+            workspace_structure: Default::default(),
             artifacts: Vec::new(),
             verifier: None,
             solution: None,

@@ -5,6 +5,7 @@ pub mod canary;
 pub mod case_file;
 mod labels;
 pub mod ranker;
+pub mod workspace;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -30,6 +31,7 @@ pub struct Case {
     pub ends_early: bool,
     /// The files that the agent starts with.
     pub workspace: Tree,
+    pub workspace_structure: workspace::Structure,
     /// The files that the agent must leave, relative to its workspace.
     pub artifacts: Vec<String>,
     pub verifier: Option<Verifier>,
@@ -94,11 +96,16 @@ impl Case {
             ..
         } = &self.routing;
         let expectations = serde_json::json!([expect, accept, reject, self.artifacts]);
-        files::digest([
-            &self.prompt,
-            &expectations.to_string(),
-            &self.workspace.digest(),
-        ])
+        let mut workspace = self.workspace.clone();
+        // `git status` rewrites this, and changes nothing that an agent would see.
+        workspace.0.retain(|path, _| !path.ends_with(".git/index"));
+        let mut parts = vec![
+            self.prompt.clone(),
+            expectations.to_string(),
+            workspace.digest(),
+        ];
+        parts.extend(self.workspace_structure.digest());
+        files::digest(parts)
     }
 }
 

@@ -82,7 +82,7 @@ pub struct Live {
     /// No gateway: the host gets your key and the network, and its log is the only witness
     #[arg(long)]
     pub direct: bool,
-    /// Send no more requests once the command has spent this many tokens
+    /// Send no more requests once the command has spent this many tokens [default: from the plan]
     #[arg(long, value_name = "N")]
     pub max_tokens: Option<u64>,
     /// Trials at once against one provider [default: 4]
@@ -105,6 +105,15 @@ pub struct Trials {
     /// The model turns that a trial gets [default: 50]
     #[arg(long, value_name = "N")]
     pub max_turns: Option<NonZero<u32>>,
+    /// The memory that a trial may use [default: 8192]
+    #[arg(long, value_name = "MIB")]
+    pub max_memory: Option<NonZero<u64>>,
+    /// The processes that a trial may have at once [default: 1024]
+    #[arg(long, value_name = "N")]
+    pub max_processes: Option<NonZero<u64>>,
+    /// The disk that a trial may use [default: 8192]
+    #[arg(long, value_name = "MIB")]
+    pub max_disk: Option<NonZero<u64>>,
     /// Keep workspaces, logs and requests here. They hold your prompts and files
     #[arg(long, value_name = "DIR")]
     pub keep: Option<PathBuf>,
@@ -216,6 +225,9 @@ impl FlagGroup for Trials {
         flags.jobs = self.jobs;
         flags.timeout = self.timeout;
         flags.max_turns = self.max_turns;
+        flags.max_memory = self.max_memory;
+        flags.max_processes = self.max_processes;
+        flags.max_disk = self.max_disk;
         flags.keep = self.keep.clone();
         flags.keep_failed = self.keep_failed;
         flags.confinement = self.confinement;

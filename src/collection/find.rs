@@ -6,6 +6,7 @@ use std::fs::{self, FileType};
 use std::io;
 use std::path::{Path, PathBuf};
 
+use super::ignored::Ignored;
 use super::problem::Problem;
 use super::{Conventions, lock, plugin};
 use crate::files::name_of;
@@ -35,18 +36,11 @@ impl SkillFolder {
     }
 
     /// Lists the files that a host gets: all but the private ones and those that git ignores.
-    pub fn list_files(
-        &self,
-        root: &Path,
-        git_ignored: &HashSet<PathBuf>,
-    ) -> Result<FileList, ReadError> {
-        // A skill that git ignores as a whole is the user's own, and is taken as it is.
-        let is_ignored = self
-            .skill_file()
-            .ancestors()
-            .any(|path| git_ignored.contains(path));
+    pub fn list_files(&self, root: &Path, ignored: &Ignored) -> Result<FileList, ReadError> {
+        let filter = ignored.in_skill(self, root);
         FileList::of(&self.path, root, |path| {
-            is_private(path) || (!is_ignored && git_ignored.contains(path))
+            let inner = path.strip_prefix(&self.path).unwrap_or(path);
+            is_private(path) || filter.leaves_out(&self.real.join(inner))
         })
     }
 }

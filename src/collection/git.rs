@@ -112,11 +112,12 @@ pub fn head(folder: &Path) -> Option<String> {
     git(folder, &["rev-parse", "--verify", "HEAD"]).ok()
 }
 
-/// Returns the files and folders below `folder` that git ignores. Outside a repository, none.
-pub fn ignored(folder: &Path) -> HashSet<PathBuf> {
+/// Returns the files and folders below `folder` that git ignores. `None` outside a repository, and
+/// where git fails.
+pub fn ignored(folder: &Path) -> Option<HashSet<PathBuf>> {
     let is_in_repository = folder.ancestors().any(|above| above.join(".git").exists());
     if !is_in_repository {
-        return HashSet::new();
+        return None;
     }
     let args = [
         "ls-files",
@@ -126,11 +127,13 @@ pub fn ignored(folder: &Path) -> HashSet<PathBuf> {
         "--exclude-standard",
         "--directory",
     ];
-    let listed = git(folder, &args).unwrap_or_default();
-    listed
-        .split_terminator('\0')
-        .map(|path| folder.join(path))
-        .collect()
+    let listed = git(folder, &args).ok()?;
+    Some(
+        listed
+            .split_terminator('\0')
+            .map(|path| folder.join(path))
+            .collect(),
+    )
 }
 
 /// Makes an empty commit in the repository at `folder`, without the user's name or signature.

@@ -3,8 +3,10 @@
 mod find;
 mod front_matter;
 pub mod git;
+mod ignored;
 mod links;
 pub mod lock;
+mod own_output;
 mod plugin;
 pub mod problem;
 pub mod skill;
@@ -13,7 +15,7 @@ pub mod source;
 pub mod testing;
 mod validate;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -23,6 +25,7 @@ use crate::files::tree::{FileList, ReadError};
 use crate::files::{self, MIB, text::comma_separated};
 use crate::verdict::codes::Reason;
 use find::SkillFolder;
+use ignored::Ignored;
 use problem::{Code, Problem, Severity};
 use skill::Skill;
 use validate::CheckedSkill;
@@ -77,12 +80,15 @@ impl Collection {
             // A clone's own folder has whatever name its user gave it.
             let must_match_folder = folder.path != root || !is_clone;
             match list.and_then(|list| list.read()) {
-                Ok(files) => Ok(CheckedSkill::from_folder(
-                    root,
-                    folder,
-                    files,
-                    must_match_folder,
-                )),
+                Ok(mut files) => {
+                    own_output::remove(&mut files, folder.path == root);
+                    Ok(CheckedSkill::from_folder(
+                        root,
+                        folder,
+                        files,
+                        must_match_folder,
+                    ))
+                }
                 Err(error) => Err(Problem::refused(root, &error).of(&files::name_of(&folder.path))),
             }
         };
@@ -221,14 +227,14 @@ fn list_files(
     folders: &[SkillFolder],
     is_exact_commit: bool,
 ) -> Result<Vec<Result<FileList, ReadError>>> {
-    let git_ignored = if is_exact_commit {
-        HashSet::new()
+    let ignored = if is_exact_commit {
+        Ignored::Nothing
     } else {
-        git::ignored(root)
+        Ignored::below(root)
     };
     let lists: Vec<_> = folders
         .par_iter()
-        .map(|folder| folder.list_files(root, &git_ignored))
+        .map(|folder| folder.list_files(root, &ignored))
         .collect();
     let size: u64 = lists.iter().flatten().map(|list| list.bytes).sum();
     ensure!(

@@ -35,6 +35,9 @@ pub struct Flags {
     pub jobs: Option<NonZero<usize>>,
     pub timeout: Option<Duration>,
     pub max_turns: Option<NonZero<u32>>,
+    pub max_memory: Option<NonZero<u64>>,
+    pub max_processes: Option<NonZero<u64>>,
+    pub max_disk: Option<NonZero<u64>>,
     pub keep: Option<PathBuf>,
     pub keep_failed: bool,
     pub confinement: Option<Confinement>,
@@ -86,6 +89,13 @@ impl Flags {
             "max-tokens",
             self.max_tokens.map(|tokens| tokens.to_string()),
         );
+        for (name, bound) in [
+            ("max-memory", self.max_memory),
+            ("max-processes", self.max_processes),
+            ("max-disk", self.max_disk),
+        ] {
+            public(name, bound.map(|bound| bound.to_string()));
+        }
         for name in &self.pass_env {
             public("pass-env", Some(name.clone()));
         }

@@ -15,6 +15,7 @@ use super::project::{Project, Withheld};
 use crate::gateway::endpoint::Endpoint;
 use crate::host::catalog::Catalog;
 use crate::host::spec::HostSpec;
+use crate::sandbox::Bounds;
 use crate::trial::TrialSettings;
 use crate::verdict::codes::{Confinement, Layout};
 
@@ -47,6 +48,7 @@ pub struct Options {
     pub jobs: usize,
     /// `None` takes the strongest level that works.
     pub confinement: Option<Confinement>,
+    pub bounds: Bounds,
     pub allow_read: Vec<PathBuf>,
     /// The flags that a command has to repeat, to run any of this one's cells again.
     pub rerun_flags: Vec<(&'static str, RerunValue)>,
@@ -100,6 +102,7 @@ pub struct LiveOptions {
     pub repeats: u32,
     /// For the cases that have none of their own.
     pub min_pass_rate: f64,
+    /// `None` takes a cap that grows with the plan.
     pub max_tokens: Option<u64>,
     pub provider_jobs: usize,
     pub retries: u32,
@@ -134,6 +137,7 @@ impl Options {
             trials: trials(flags, config, users),
             jobs: jobs.map_or(cores.min(MOST_DEFAULT_JOBS), NonZero::get),
             confinement,
+            bounds: bounds(flags),
             allow_read: [&flags.allow_read[..], &config.allow_read, &users.allow_read].concat(),
             rerun_flags: flags.for_rerun(),
             project_folder: project.folder,
@@ -225,6 +229,15 @@ fn live(flags: &Flags, config: &Config, users: &Config) -> LiveOptions {
             .or(config.retries)
             .or(users.retries)
             .unwrap_or(DEFAULT_RETRIES),
+    }
+}
+
+fn bounds(flags: &Flags) -> Bounds {
+    let usual = Bounds::default();
+    Bounds {
+        memory_mib: flags.max_memory.map_or(usual.memory_mib, NonZero::get),
+        processes: flags.max_processes.map_or(usual.processes, NonZero::get),
+        disk_mib: flags.max_disk.map_or(usual.disk_mib, NonZero::get),
     }
 }
 

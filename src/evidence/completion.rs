@@ -13,6 +13,7 @@ use crate::verdict::receipt::Usage;
 use crate::verdict::timeline::{Exit, RequestEnd, Thread};
 
 const MAX_MODEL_CHARS: usize = 128;
+const MAX_WARNINGS: usize = 3;
 const MAX_LOGGED_REPLY_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Default)]
@@ -52,6 +53,9 @@ struct Log {
     /// How the turn ended, if it did.
     end: Option<Result<(), Reason>>,
     open_tasks: BTreeSet<String>,
+    /// A task was open at the last end of a turn, so the model has yet to hear of it.
+    awaits_task: bool,
+    warnings: BTreeSet<String>,
     version: Option<String>,
     reply: String,
     usage: Usage,
@@ -97,6 +101,11 @@ impl Completion {
         self.log.has_unknown_line
     }
 
+    /// The host's own warnings about its skills.
+    pub fn warnings(&self) -> &BTreeSet<String> {
+        &self.log.warnings
+    }
+
     pub fn model_named(&self) -> Option<String> {
         self.requests.model_named.clone()
     }
@@ -134,9 +143,8 @@ impl Completion {
             // Claude Code logs a result while a command runs in the background, and wakes the
             // model when that ends.
             None => {
-                self.log.end.is_some()
-                    && self.log.open_tasks.is_empty()
-                    && self.requests.open.is_empty()
+                let is_waiting = self.log.awaits_task && self.log.end == Some(Ok(()));
+                self.log.end.is_some() && !is_waiting && self.requests.open.is_empty()
             }
         }
     }
@@ -183,7 +191,15 @@ impl Completion {
         let is_answered = self.requests.stop == Some(Stop::Answered);
         let by_log = match self.log.end {
             // The host was still waiting for a task when it was ended.
-            Some(Ok(())) if !self.log.open_tasks.is_empty() && !is_answered => by_process.clone(),
+            Some(Ok(())) if self.log.awaits_task && !is_answered && exit != Exit::Code(0) => {
+                let reason = by_process
+                    .as_ref()
+                    .map_or(Reason::HostError, |trouble| trouble.reason);
+                Some(Trouble::new(
+                    reason,
+                    "the host was waiting for a task in the background",
+                ))
+            }
             Some(Ok(())) => None,
             Some(Err(Reason::HostError)) => Some(about_exit(Reason::HostError)),
             Some(Err(reason)) => Some(reason.into()),
@@ -333,7 +349,13 @@ impl Log {
                 self.open_tasks.remove(id);
             }
             LogEntry::Working => self.end = None,
-            LogEntry::Finished => self.end = Some(Ok(())),
+            LogEntry::Finished => {
+                self.end = Some(Ok(()));
+                self.awaits_task = !self.open_tasks.is_empty();
+            }
+            LogEntry::Warning(text) if self.warnings.len() < MAX_WARNINGS => {
+                self.warnings.insert(text.clone());
+            }
             LogEntry::Failed { status } => {
                 self.end = Some(Err(
                     status.map_or(Reason::HostError, Reason::for_http_status)

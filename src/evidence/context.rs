@@ -7,7 +7,7 @@ use super::skill_index::{Placement, SkillIndex};
 use crate::files::tree::Tree;
 use crate::host::Host;
 use crate::verdict::Names;
-use crate::verdict::codes::{Mode, Reason};
+use crate::verdict::codes::{Confinement, Mode, Reason};
 use crate::verdict::evidence::{Discovery, Question};
 
 #[derive(Clone)]
@@ -19,6 +19,9 @@ pub struct Context {
     pub host: Arc<Host>,
     /// The version that the host gave when it was installed.
     pub host_version: String,
+    /// The user's own settings for the host.
+    pub settings: Option<serde_json::Value>,
+    pub confinement: Confinement,
     pub skills: Arc<SkillIndex>,
     pub placement: Placement,
     pub case_text: CaseText,

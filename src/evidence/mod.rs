@@ -12,6 +12,7 @@ mod fingerprints;
 mod letters;
 mod listing;
 mod loads;
+mod refusals;
 mod roll_call;
 mod skill_index;
 #[cfg(test)]
@@ -27,12 +28,15 @@ use crate::transcript::prompt::without_prompt;
 use crate::transcript::{Event, EventKind, RequestEvent};
 use crate::verdict::codes::{Mode, Reason, Status};
 use crate::verdict::evidence::{Discovery, Evidence, Question, Turn, Verification};
+use crate::verdict::policy::HOST_SKILL_PREFIX;
 use crate::verdict::receipt::Observation;
+use crate::verdict::settle::settle;
 use crate::verdict::timeline::{RequestEnd, Thread};
 use completion::Completion;
 pub use context::{CaseText, Context, ListingSource};
 use listing::ListingReader;
 use loads::{LoadFindings, LoadTracker};
+use refusals::Refusals;
 pub use skill_index::{Placement, SkillIndex};
 use timeline::{Moment, Timeline};
 
@@ -67,6 +71,7 @@ pub struct Observer {
     listing: ListingReader,
     loads: LoadTracker,
     completion: Completion,
+    refusals: Refusals,
     timeline: Timeline,
     /// How many skills had been loaded at the last two requests of the conversation.
     loaded_at_last_requests: [usize; 2],
@@ -89,6 +94,7 @@ impl Observer {
             listing: ListingReader::default(),
             loads: LoadTracker::default(),
             completion: Completion::default(),
+            refusals: Refusals::default(),
             loaded_at_last_requests: [0, 0],
             work: WorkSeen {
                 trouble: None,
@@ -102,6 +108,8 @@ impl Observer {
     /// Takes the next event of the transcript.
     pub fn observe(&mut self, event: &Event) {
         self.completion.observe(&event.kind);
+        self.refusals
+            .observe(&self.context, &self.listing, &event.kind);
         self.timeline.observe(event);
         let now = self.timeline.moment(event.at_ms);
         match &event.kind {
@@ -198,7 +206,7 @@ impl Observer {
             .or(self.work.trouble.clone());
         let setup_failure = self.completion.setup_failure(context);
         let could_see_loads = !context.has_gateway || self.listing.has_read();
-        let evidence = Evidence {
+        let mut evidence = Evidence {
             mode: context.mode,
             question: context.question.clone(),
             manifest_fault: context.manifest_fault,
@@ -212,9 +220,15 @@ impl Observer {
             missing_artifacts: self.work.missing_artifacts.clone(),
             verification: self.work.verification,
         };
+        let excuse = self.refusals.excuse(context, &evidence);
+        if let Some(excuse) = &excuse {
+            evidence.turn = Turn::Unfinished(excuse.reason);
+            evidence.missing_artifacts = None;
+            evidence.verification = Verification::NotRun;
+        }
         Observation {
-            detail: self.detail(&evidence, setup_failure.or(unfinished)),
-            causes: causes::of_losses(context, &evidence.discovery),
+            detail: self.detail(&evidence, setup_failure.or(unfinished).or(excuse)),
+            causes: causes::of_losses(context, &evidence.discovery, self.completion.warnings()),
             usage: self.completion.usage(context),
             model_named: self.completion.model_named(),
             models: self.completion.models(),
@@ -253,11 +267,33 @@ impl Observer {
             let detail = "the prompt starts with `/`, so the host may have taken it for a command";
             return Some(detail.to_owned());
         }
-        match trouble {
-            Some(trouble) => trouble.detail,
-            None => self.work.verifier_trouble.clone(),
+        if let Some(trouble) = trouble {
+            return trouble.detail;
+        }
+        match settle(evidence).reason? {
+            Reason::NotOffered => nearest_host_skill(evidence),
+            Reason::VerifierFailed if !evidence.question.work().has_solution => {
+                let detail =
+                    "the canary has no solution/, so it was never seen to pass a right answer";
+                Some(detail.to_owned())
+            }
+            _ => self.work.verifier_trouble.clone(),
         }
     }
+}
+
+/// For a `host:NAME` that the host lacks, the most alike name that it has.
+fn nearest_host_skill(evidence: &Evidence) -> Option<String> {
+    let not_offered = &evidence.loads.as_ref()?.not_offered;
+    let listed = &evidence.discovery.listing()?.others;
+    let names = not_offered
+        .iter()
+        .filter_map(|skill| skill.strip_prefix(HOST_SKILL_PREFIX));
+    let (_, nearest) = itertools::iproduct!(names, listed)
+        .min_by_key(|(name, other)| strsim::osa_distance(name, other))?;
+    Some(format!(
+        "the nearest name that the host lists is {HOST_SKILL_PREFIX}{nearest}"
+    ))
 }
 
 /// The new texts of a request that the host put there: instructions, tools, and messages in the

@@ -7,6 +7,7 @@ use super::fingerprints::Fingerprints;
 use crate::collection::Collection;
 use crate::collection::skill::Skill;
 use crate::files::name_of;
+use crate::verdict::policy::HOST_SKILL_PREFIX;
 
 #[derive(Debug, Default)]
 pub struct SkillIndex {
@@ -28,6 +29,25 @@ impl SkillIndex {
         Self {
             fingerprints: Fingerprints::new(collection.skills.values()),
             collection,
+        }
+    }
+
+    /// An index that also knows the bodies of a host's own skills, each as `host:NAME`.
+    pub fn with_host_skills(&self, bodies: impl IntoIterator<Item = (String, String)>) -> Self {
+        let as_skill = |(name, body)| Skill {
+            id: format!("{HOST_SKILL_PREFIX}{name}"),
+            body,
+            ..Skill::default()
+        };
+        // A collection may hold a copy of one of the host's skills, and then the text is ours.
+        let others = bodies
+            .into_iter()
+            .filter(|(name, _)| self.collection.resolve(name).is_none());
+        let hosts_own: Vec<_> = others.map(as_skill).collect();
+        let all = self.collection.skills.values().chain(&hosts_own);
+        Self {
+            collection: self.collection.clone(),
+            fingerprints: Fingerprints::new(all),
         }
     }
 

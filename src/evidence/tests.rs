@@ -79,6 +79,8 @@ pub fn context_on(host: &str, skills: SkillIndex, workspace: Tree) -> Context {
         case_text: CaseText::new("Do the task.", workspace, &host, &skills),
         host: Arc::new(host),
         host_version: version,
+        settings: None,
+        confinement: crate::verdict::codes::Confinement::Full,
         skills: Arc::new(skills),
         has_gateway: true,
         listing_source: ListingSource::Requests,
@@ -308,12 +310,10 @@ fn a_host_is_not_done_while_its_log_shows_an_open_task() {
     };
     assert!(!waiting().observer().is_host_done());
     assert_eq!(waiting().exit(Exit::Timeout).verdict(), "timeout");
-    assert!(
-        waiting()
-            .log(LogEntry::TaskEnded { id: "1".into() })
-            .observer()
-            .is_host_done()
-    );
+    // A host that is ended reports its tasks as stopped.
+    let ended = || waiting().log(LogEntry::TaskEnded { id: "1".into() });
+    assert_eq!(ended().exit(Exit::Timeout).verdict(), "timeout");
+    assert!(ended().log(LogEntry::Finished).observer().is_host_done());
 }
 
 #[test]

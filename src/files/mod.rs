@@ -68,6 +68,22 @@ pub fn size_of(folder: &Path) -> u64 {
     bytes
 }
 
+/// Whether a link's target goes up no more than `depth` folders, and from there only down.
+pub fn link_stays_inside(target: &Path, depth: usize) -> bool {
+    let parts: Vec<_> = target
+        .components()
+        .filter(|part| *part != Component::CurDir)
+        .collect();
+    let up = parts
+        .iter()
+        .take_while(|part| **part == Component::ParentDir)
+        .count();
+    up <= depth
+        && parts[up..]
+            .iter()
+            .all(|part| matches!(part, Component::Normal(_)))
+}
+
 /// Returns the path without its `.` parts, or `None` if it is empty, absolute or has a `..`.
 ///
 /// Joined to a folder, the result always names something below that folder.
@@ -224,5 +240,28 @@ mod tests {
         pending.commit().unwrap();
         assert!(folder.join("file").exists());
         assert!(AtomicFolder::begin(&folder).unwrap().is_none());
+    }
+
+    #[test]
+    fn a_link_stays_only_where_no_other_link_can_lead_it_outside() {
+        for (target, depth, stays) in [
+            ("../tool/cli.js", 2, true),
+            ("./a/b", 0, true),
+            ("../a", 0, false),
+            ("a/../b", 3, false),
+            ("/proc/self/cwd/a", 3, false),
+        ] {
+            assert_eq!(
+                link_stays_inside(Path::new(target), depth),
+                stays,
+                "{target}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_secret_that_starts_with_another_is_blotted_out_whole() {
+        let secrets = ["sk-123", "sk-123456"].map(SecretString::from);
+        assert_eq!(&*redact(b"sk-123456, sk-123", &secrets), b"[key], [key]");
     }
 }

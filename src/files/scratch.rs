@@ -53,14 +53,7 @@ impl Scratch {
 
     /// Returns whether the disk is out of space or inodes, which would explain a failed write.
     pub fn is_full(&self) -> bool {
-        let Ok(disk) = rustix::fs::statvfs(&self.path) else {
-            return false;
-        };
-        // A file system with no limit reports a total of zero.
-        let free_bytes = disk.f_bavail.saturating_mul(disk.f_frsize);
-        let lacks_bytes = disk.f_blocks > 0 && free_bytes < super::MIB;
-        let lacks_inodes = disk.f_files > 0 && disk.f_favail == 0;
-        lacks_bytes || lacks_inodes
+        DiskSpace::at(&self.path).is_some_and(|space| space.is_full)
     }
 
     /// Creates the folder `name` inside this one, and returns its path.
@@ -68,6 +61,28 @@ impl Scratch {
         let path = self.path.join(name);
         fs::create_dir_all(&path)?;
         Ok(path)
+    }
+}
+
+/// The space on one disk.
+pub struct DiskSpace {
+    pub free_bytes: u64,
+    /// It is out of bytes or of inodes.
+    pub is_full: bool,
+}
+
+impl DiskSpace {
+    /// The space on the disk that holds `path`.
+    pub fn at(path: &Path) -> Option<Self> {
+        let disk = rustix::fs::statvfs(path).ok()?;
+        // A file system with no limit reports a total of zero.
+        let free_bytes = disk.f_bavail.saturating_mul(disk.f_frsize);
+        let lacks_bytes = disk.f_blocks > 0 && free_bytes < super::MIB;
+        let lacks_inodes = disk.f_files > 0 && disk.f_favail == 0;
+        Some(Self {
+            free_bytes,
+            is_full: lacks_bytes || lacks_inodes,
+        })
     }
 }
 

@@ -1,19 +1,18 @@
 //! The tokens that a whole run may spend.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 #[derive(Debug, Default)]
 pub struct Budget {
-    limit: Option<u64>,
+    limit: OnceLock<u64>,
     spent: AtomicU64,
 }
 
 impl Budget {
-    pub fn new(limit: Option<u64>) -> Self {
-        Self {
-            limit,
-            spent: AtomicU64::new(0),
-        }
+    /// Sets the cap, once the plan that it may depend on is known. Only the first call counts.
+    pub fn set_limit(&self, tokens: u64) {
+        self.limit.get_or_init(|| tokens);
     }
 
     pub fn spend(&self, tokens: u64) {
@@ -25,6 +24,7 @@ impl Budget {
 
     pub fn is_spent(&self) -> bool {
         self.limit
-            .is_some_and(|limit| self.spent.load(Ordering::Relaxed) >= limit)
+            .get()
+            .is_some_and(|limit| self.spent.load(Ordering::Relaxed) >= *limit)
     }
 }

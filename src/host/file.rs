@@ -94,11 +94,25 @@ pub struct Skills {
     /// What makes it keep a skill from the model on purpose.
     #[serde(default)]
     pub hides: BTreeSet<Quirk>,
-    /// Why else it shortens descriptions, and the remedy.
+    /// What its listing's budget is, and the remedy for going over it.
     pub budget: Option<String>,
+    /// Set where it leaves every description out, unless a setting says otherwise.
+    pub omission: Option<Omission>,
+    /// Patterns for the `SKILL.md` of each of its own skills, below its home folder or its install.
+    #[serde(default)]
+    pub own_files: Vec<String>,
     /// Its listing has a skill's `when_to_use` after the description.
     #[serde(default)]
     pub lists_when_to_use: bool,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Omission {
+    /// A JSON pointer to the setting that turns it off, when it is false.
+    pub setting: String,
+    /// The cause and the remedy, in words.
+    pub cause: String,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]

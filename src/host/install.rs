@@ -38,7 +38,8 @@ pub struct Install {
     given_path: PathBuf,
     /// What was at `given_path` when the version was confirmed.
     stamp: Option<Stamp>,
-    readable: Vec<PathBuf>,
+    /// The folders that it is installed in.
+    pub readable: Vec<PathBuf>,
     /// Folders to put first on the host's PATH.
     companions: Vec<PathBuf>,
     env: BTreeMap<String, String>,

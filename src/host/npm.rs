@@ -104,6 +104,15 @@ fn npm(folder: &Path, args: &[&str], spec: &str, cancel: &CancellationToken) -> 
 
 fn read_reply(output: &Output, spec: &str) -> Result<Value> {
     let reply: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
+    // npm turns `min-release-age` into `before`, and then says that it found no version "with a
+    // date before" that, or no version at all.
+    let summary = reply["error"]["summary"].as_str().unwrap_or_default();
+    if summary.contains("with a date before") || reply["error"]["code"] == "ENOVERSIONS" {
+        bail!(Unavailable(format!(
+            "{spec} is newer than your npm's `min-release-age` or `before` allows; \
+             name an older version, or change that setting"
+        )));
+    }
     if matches!(reply["error"]["code"].as_str(), Some("E404" | "ETARGET")) {
         bail!(Unavailable(format!("npm has no {spec}")));
     }

@@ -73,7 +73,7 @@ pub fn of(receipt: &Receipt, reason: Reason) -> Advice {
              `fail_codes`",
         ),
         Reason::DiskFull => advise(
-            "the disk of the temporary folder is full",
+            "the disk of the temporary folder was full",
             "free some space or set TMPDIR, then try again or resume the run",
         ),
         Reason::ListingUnreadable => advise(
@@ -137,7 +137,8 @@ pub fn of(receipt: &Receipt, reason: Reason) -> Advice {
         ),
         Reason::SandboxLimit => advise(
             "the sandbox refused or ran out of something that the work needed",
-            "make the work do without it; if you trust the skills, --unconfined lifts the limits",
+            "raise the bound that is named, or make the work do without; if you trust the \
+             skills, --unconfined opens the network and all folders",
         ),
         Reason::NotOffered => not_offered(receipt),
         Reason::LoadFailed => load_failed(receipt),

@@ -6,7 +6,14 @@ use anyhow::Result;
 
 use super::plan::{Plan, Slot};
 use crate::store::Store;
+use crate::trial::TrialKind;
 use crate::verdict::codes::Mode;
+
+/// What the default cap allows for a trial with work to do, and for one about routing alone.
+/// Cached input counts, so thirty turns with a context of 100,000 tokens take the first.
+const TOKENS_FOR_WORK: u64 = 3_000_000;
+const TOKENS_FOR_ROUTING: u64 = 1_000_000;
+const LEAST_DEFAULT_CAP: u64 = 5_000_000;
 
 /// The likely cost of some trials.
 #[derive(Debug, Clone, Copy, Default)]
@@ -52,4 +59,17 @@ pub fn by_target(plan: &Plan, slots: &[Slot], store: Option<&Store>) -> Result<V
         });
     }
     Ok(estimates)
+}
+
+/// The cap on a live run for which the user has set none. All of its trials share it.
+pub fn default_cap<'a>(trials: impl IntoIterator<Item = &'a TrialKind>) -> u64 {
+    let allowance = |kind: &TrialKind| match kind.case() {
+        Some(case) if case.work().is_asked_for() => TOKENS_FOR_WORK,
+        _ => TOKENS_FOR_ROUTING,
+    };
+    trials
+        .into_iter()
+        .map(allowance)
+        .sum::<u64>()
+        .max(LEAST_DEFAULT_CAP)
 }

@@ -3,8 +3,9 @@
 
 use std::sync::Arc;
 
+use crate::blocking;
 use crate::case::{Case, Program};
-use crate::evidence::ListingSource;
+use crate::evidence::{ListingSource, SkillIndex};
 use crate::files::tree::Tree;
 use crate::gateway::budget::Budget;
 use crate::gateway::script::{Action, Script};
@@ -22,6 +23,8 @@ const TRIES: u32 = 3;
 #[derive(Clone)]
 pub struct HostFacts {
     pub listing_source: ListingSource,
+    /// The collection's skills, and those of the host's own whose text is known.
+    pub skills: Arc<SkillIndex>,
 }
 
 /// Checks that a host shows the model every skill. The error is the result of the check that
@@ -31,6 +34,7 @@ pub async fn check_host(
     target: &Arc<Target>,
     budget: &Budget,
 ) -> Result<HostFacts, TrialResult> {
+    let mut facts = HostFacts::unchecked(context);
     if target.host.provider.is_some() {
         // A log that will be the only witness must first be seen to show a load.
         let mut loads = Vec::new();
@@ -44,28 +48,31 @@ pub async fn check_host(
             );
         }
         let script = ModelSource::Scripted(Script::of([loads]));
-        check(
-            context,
-            target,
-            budget,
-            context.trial(TrialKind::Discovery, script),
-        )
-        .await?;
+        let trial = context.trial(TrialKind::Discovery, script);
+        let host_skills = check(context, target, budget, trial).await?.host_skills;
+        if !host_skills.is_empty() {
+            let ours = context.skills.clone();
+            facts.skills =
+                Arc::new(blocking::run(move || ours.with_host_skills(host_skills)).await);
+        }
     }
-    let Some(access @ ModelAccess::Direct { .. }) = &target.access else {
-        return Ok(HostFacts {
+    if let Some(access @ ModelAccess::Direct { .. }) = &target.access {
+        let roll_call = context.trial(TrialKind::RollCall, ModelSource::Live(access.clone()));
+        let result = check(context, target, budget, roll_call).await?;
+        facts.listing_source =
+            ListingSource::EarlierRollCall(result.observation.evidence.discovery);
+    }
+    Ok(facts)
+}
+
+impl HostFacts {
+    /// What is known of a host that has not been checked.
+    pub fn unchecked(context: &TrialContext) -> Self {
+        Self {
             listing_source: ListingSource::Requests,
-        });
-    };
-    let roll_call = context.trial(TrialKind::RollCall, ModelSource::Live(access.clone()));
-    let discovery = check(context, target, budget, roll_call)
-        .await?
-        .observation
-        .evidence
-        .discovery;
-    Ok(HostFacts {
-        listing_source: ListingSource::EarlierRollCall(discovery),
-    })
+            skills: context.skills.clone(),
+        }
+    }
 }
 
 async fn check(
@@ -185,6 +192,10 @@ async fn complaint_about(
     });
     // In a trial it is not run without the artifacts, so it need not cope with that.
     let must_cope = mode == Mode::Live && lacking.is_none();
+    let fail_codes = case
+        .verifier
+        .as_ref()
+        .map_or(&[][..], |verifier| &verifier.fail_codes);
     let mut tries = 0;
     let event = loop {
         let judgement = judge_answer(context, &without_artifacts, answer.files).await?;
@@ -205,6 +216,10 @@ async fn complaint_about(
         }
         (_, Some(artifact)) if answer.is_right => {
             Some(format!("{name} lacks the artifact {artifact}"))
+        }
+        // A verifier that crashes on a wrong answer has at least not passed it.
+        (Verification::Broken(Some(code)), _) if !answer.is_right && fail_codes.contains(&code) => {
+            None
         }
         (Verification::Broken(_), _) if must_cope => {
             Some(format!("on {name}, {}", event.trouble.unwrap_or_default()))

@@ -15,7 +15,6 @@ use tokio::sync::{OnceCell, Semaphore};
 
 use super::plan::{Plan, Slot};
 use super::preflight::{self, HostFacts};
-use crate::evidence::ListingSource;
 use crate::gateway::budget::Budget;
 use crate::store::SharedStore;
 use crate::trial::target::Target;
@@ -180,6 +179,7 @@ impl<'a> Runner<'a> {
         let mut trial = context.trial(kind.clone(), model);
         trial.number = Some(slot.trial);
         trial.listing_source = facts.listing_source;
+        trial.skills = facts.skills;
         trial::run(context, target, trial).await
     }
 
@@ -208,9 +208,7 @@ impl<'a> Runner<'a> {
                 .map_err(blocked)?;
         }
         if mode == Mode::Scripted {
-            return Ok(HostFacts {
-                listing_source: ListingSource::Requests,
-            });
+            return Ok(HostFacts::unchecked(context));
         }
         let check = || preflight::check_host(context, target, self.config.budget);
         let facts = self.targets[slot.target]

@@ -5,6 +5,7 @@ use std::net::TcpListener;
 use anyhow::{Result, bail};
 use rustix::process::Pid;
 
+use super::monitor::Usage;
 use super::{Access, Command, seatbelt, spawner};
 use crate::verdict::codes::Confinement;
 
@@ -53,3 +54,13 @@ pub fn nest(_: &Access) -> Result<()> {
 
 /// Does nothing. macOS has no subreaper, so only the command's process group is ended.
 pub fn end_descendants() {}
+
+/// Returns nothing: without `/proc`, memory and processes are not measured.
+pub fn usage_of_descendants() -> Usage {
+    Usage::default()
+}
+
+/// Returns `None`: the kernel gives no such count.
+pub fn out_of_memory_kills() -> Option<u64> {
+    None
+}

@@ -5,6 +5,7 @@
 //! that the command started when the command exits or the harness goes away.
 
 mod descriptors;
+mod monitor;
 mod output;
 mod process;
 pub mod shim;
@@ -30,6 +31,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::files::scratch::Scratch;
 use crate::verdict::codes::Confinement;
+pub use monitor::{Bounds, Shortage};
 pub use process::{Exit, ProcessOutput, Watcher};
 use spawner::Spawner;
 use toolchain::Toolchain;
@@ -49,6 +51,7 @@ pub struct Command {
     #[serde(skip)]
     pub stdin: String,
     pub access: Access,
+    pub bounds: Bounds,
 }
 
 /// The files and the network that a confined command may use. Everything else is denied.
@@ -77,6 +80,8 @@ pub struct Sandbox {
     pub confinement: Confinement,
     /// The path of this binary, which the spawner and the shims run.
     pub shim: PathBuf,
+    /// What each command may use.
+    pub bounds: Bounds,
     spawner: Spawner,
     toolchain: Toolchain,
     hidden: Vec<PathBuf>,
@@ -108,6 +113,7 @@ impl Sandbox {
             let sandbox = Self {
                 confinement: level,
                 shim: shim.clone(),
+                bounds: Bounds::default(),
                 spawner: Spawner::start(&shim, level).context("cannot start the sandbox")?,
                 toolchain: toolchain.clone(),
                 hidden: hidden.clone(),
@@ -144,6 +150,11 @@ impl Sandbox {
         let mut env = self.toolchain.env.clone();
         env.insert("HOME".into(), home.to_string_lossy().into());
         env.insert("TMPDIR".into(), temp.to_string_lossy().into());
+        // zsh writes here-documents there, and ignores `TMPDIR`.
+        env.insert(
+            "TMPPREFIX".into(),
+            temp.join("zsh").to_string_lossy().into(),
+        );
         // OpenCode trusts `PWD` over the real working directory.
         env.insert("PWD".into(), folder.to_string_lossy().into());
         env.insert("PATH".into(), path.to_string_lossy().into());
@@ -160,6 +171,7 @@ impl Sandbox {
             env,
             folder,
             access,
+            bounds: self.bounds,
             ..Command::default()
         })
     }

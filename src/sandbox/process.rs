@@ -13,7 +13,8 @@ use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::output::OutputReader;
-use super::{Command, Sandbox, descriptors};
+use super::shim::Ending;
+use super::{Command, Sandbox, Shortage, descriptors};
 pub use crate::verdict::timeline::Exit;
 
 /// How long a command may keep running once its watcher says that the work is done.
@@ -26,12 +27,17 @@ const CATCH_UP_TIME: Duration = Duration::from_millis(250);
 const STOP_LIMIT: Duration = Duration::from_secs(5);
 /// Longer limits are cut to this, because adding them to the clock could overflow.
 const MAX_TIME_LIMIT: Duration = Duration::from_secs(365 * 24 * 3600);
+const OPTIONS_IN_HELP: usize = 3;
+const PRINTED_HELP: &str =
+    "it printed its help, so it may not take one of the arguments in its host file";
 const MAX_ERROR_LINE_CHARS: usize = 300;
 
 /// How a command ended, and enough of its output for a message.
 #[derive(Debug)]
 pub struct ProcessOutput {
     pub exit: Exit,
+    /// What ran out while it ran, if anything did.
+    pub shortage: Option<Shortage>,
     /// The start of its standard output.
     pub stdout: String,
     /// The end of its standard error.
@@ -179,9 +185,11 @@ impl Process {
             let _ = self.control.shutdown().await;
             let _ = timeout(STOP_LIMIT, self.output.read_to_end(watcher)).await;
         }
-        let exit = self.reap().await;
+        let ending = self.reap().await;
+        let exit = ending.code.map_or(Exit::Signal, Exit::Code);
         ProcessOutput {
             exit: stop_reason.unwrap_or(exit),
+            shortage: ending.shortage,
             stdout: self.output.stdout_head(),
             stderr: self.output.stderr_tail(),
         }
@@ -230,20 +238,18 @@ impl Process {
         }
     }
 
-    /// Waits for the shim to end, and returns the exit that it reports for the command.
-    async fn reap(&mut self) -> Exit {
-        let mut code = Vec::new();
+    /// Waits for the shim to end, and returns what it reports of the command.
+    async fn reap(&mut self) -> Ending {
+        let mut report = Vec::new();
         // The socket closes when the shim ends, so until then the ID is still the shim's.
-        if timeout(STOP_LIMIT, self.control.read_to_end(&mut code))
+        if timeout(STOP_LIMIT, self.control.read_to_end(&mut report))
             .await
             .is_err()
         {
             let _ = kill_process(self.shim, Signal::KILL);
         }
-        match code.try_into() {
-            Ok(bytes) => Exit::Code(i32::from_be_bytes(bytes)),
-            Err(_) => Exit::Signal,
-        }
+        // A shim that was killed has reported nothing.
+        serde_json::from_slice(&report).unwrap_or_default()
     }
 }
 
@@ -251,8 +257,12 @@ impl ProcessOutput {
     /// Returns the line that best says what went wrong: the first on standard error that has
     /// "error", else the last on standard error, else the first on standard output.
     pub fn error_line(&self) -> String {
+        // A line that starts with a dash describes an option, in a help text.
+        let is_option = |line: &&str| line.starts_with('-');
+        let help = non_blank_lines(&self.stderr).filter(is_option).count() >= OPTIONS_IN_HELP;
         let line = non_blank_lines(&self.stderr)
-            .find(|line| line.to_lowercase().contains("error"))
+            .find(|line| !is_option(line) && line.to_lowercase().contains("error"))
+            .or(help.then_some(PRINTED_HELP))
             .or_else(|| non_blank_lines(&self.stderr).last())
             .or_else(|| non_blank_lines(&self.stdout).next())
             .unwrap_or("it printed nothing");
@@ -278,7 +288,11 @@ mod tests {
 
     impl FakeShim {
         fn exit(mut self, code: i32) {
-            self.control.write_all(&code.to_be_bytes()).unwrap();
+            let ending = Ending {
+                code: Some(code),
+                shortage: None,
+            };
+            serde_json::to_writer(&mut self.control, &ending).unwrap();
         }
     }
 
@@ -383,9 +397,15 @@ mod tests {
             ("out", "a\nc\n\n", "c"),
             ("\nfirst\nsecond", " ", "first"),
             ("", "", "it printed nothing"),
+            (
+                "",
+                "Options:\n --help\n --model\n --log-level [INFO, ERROR]",
+                PRINTED_HELP,
+            ),
         ] {
             let output = ProcessOutput {
                 exit: Exit::Code(1),
+                shortage: None,
                 stdout: stdout.into(),
                 stderr: stderr.into(),
             };

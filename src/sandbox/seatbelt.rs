@@ -1,5 +1,6 @@
 //! The profile that `sandbox-exec` gets on macOS.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::{Access, Network};
@@ -8,12 +9,20 @@ const BASE: &str = concat!(
     r#"(version 1)
 (deny default)
 (allow process-exec process-fork)
+; `deny default` does not cover this, and it shows other processes' environments.
+(deny process-info*)
 (allow signal process-info* (target same-sandbox))
 (allow file-read-metadata)
 (allow file-read* (literal "/") (subpath "/private/var/db/timezone")"#,
     r#" (subpath "/private/var/select") (subpath "/dev/fd"))
-(allow sysctl-read)
-(deny sysctl-read (sysctl-name-prefix "kern.procargs"))
+(allow sysctl-read (sysctl-name-prefix "hw.") (sysctl-name-prefix "machdep.cpu.")
+  (sysctl-name-prefix "kern.os") (sysctl-name-prefix "net.routetable.")
+  (sysctl-name "kern.argmax" "kern.boottime" "kern.hostname" "kern.maxfiles" "kern.maxfilesperproc"
+    "kern.maxproc" "kern.ngroups" "kern.secure_kernel" "kern.usrstack64" "kern.version"
+    "sysctl.proc_cputype" "sysctl.proc_translated" "vm.loadavg"))
+; git, make and the compilers in /usr/bin hand over to these.
+(allow file-read* (regex #"^/Applications/Xcode[^/]*\.app(/|$)")
+  (subpath "/Library/Developer/CommandLineTools") (literal "/private/var/db/xcode_select_link"))
 (allow ipc-posix-sem pseudo-tty)
 (allow ipc-posix-shm-read* (ipc-posix-name-prefix "apple.cfprefs."))
 (allow mach-lookup (global-name "com.apple.system.opendirectoryd.libinfo")"#,
@@ -62,6 +71,10 @@ pub fn arguments(access: &Access) -> Vec<String> {
         profile += &format!("({rule} (subpath (param \"P{index}\")))\n");
         arguments.push(format!("-DP{index}={}", path.display()));
     }
+    for (index, folder) in folders_above(&access.writable).iter().enumerate() {
+        profile += &format!("(allow file-read-data (literal (param \"A{index}\")))\n");
+        arguments.push(format!("-DA{index}={}", folder.display()));
+    }
     match access.network {
         Network::Closed => {}
         Network::Gateway(port) => {
@@ -73,9 +86,47 @@ pub fn arguments(access: &Access) -> Vec<String> {
     arguments
 }
 
+/// The folders above these. Hosts list each as they look for a repository or for instructions,
+/// which shows the names in it and opens nothing.
+fn folders_above(paths: &[PathBuf]) -> BTreeSet<PathBuf> {
+    let mut folders = BTreeSet::new();
+    for real in paths.iter().filter_map(|path| path.canonicalize().ok()) {
+        folders.extend(real.ancestors().skip(1).map(PathBuf::from));
+    }
+    folders
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn other_processes_are_closed_and_what_macos_tools_need_is_open() {
+        let folder = tempfile::tempdir().unwrap();
+        let workspace = folder.path().canonicalize().unwrap();
+        let parent = workspace.parent().unwrap().to_owned();
+        let access = Access {
+            hidden: vec![parent.clone()],
+            writable: vec![workspace],
+            ..Access::default()
+        };
+        let arguments = arguments(&access);
+        let profile = &arguments[arguments.len() - 2];
+        let position = |rule: &str| profile.find(rule).unwrap_or_else(|| panic!("{rule}"));
+        assert!(position("(deny process-info*)") < position("process-info* (target same-sandbox)"));
+        assert!(!profile.contains("(allow sysctl-read)") && !profile.contains("kern.proc"));
+        position("^/Applications/Xcode");
+
+        let value = format!("={}", parent.display());
+        let parameter = arguments
+            .iter()
+            .find_map(|argument| argument.strip_prefix("-DA")?.strip_suffix(&value));
+        let listing = format!(
+            "(allow file-read-data (literal (param \"A{}\")))",
+            parameter.unwrap()
+        );
+        assert!(position("(deny file-read-data (subpath") < position(&listing));
+    }
 
     #[test]
     fn a_path_stays_out_of_the_profile_and_inner_rules_come_last() {

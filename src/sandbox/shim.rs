@@ -1,8 +1,8 @@
 //! The shim: a process that confines one command, and ends everything that the command starts.
 //!
 //! The command arrives on a control socket, as one line of JSON. The shim sends back one byte when
-//! the command has started, and its exit code when all is over. If the harness closes its end of
-//! the socket, the shim stops the command.
+//! the command has started, and an [`Ending`] as JSON when all is over. If the harness closes its
+//! end of the socket, the shim stops the command.
 
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -10,12 +10,14 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::ExitCode;
+use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Signal, WaitOptions, WaitStatus};
 
+use super::monitor::{self, Monitor, Shortage};
 use super::platform::{self, Confiner};
 use super::{Access, Command, descriptors};
 
@@ -28,6 +30,14 @@ const CANNOT_START: u8 = 125;
 
 /// The command's standard input, output and error, and the control socket.
 pub(super) type Streams = [OwnedFd; 4];
+
+/// How a command ended, as the shim reports it.
+#[derive(Debug, Default, serde::Serialize, serde::Deserialize)]
+pub(super) struct Ending {
+    /// `None` where a signal ended it.
+    pub code: Option<i32>,
+    pub shortage: Option<Shortage>,
+}
 
 fn exit_code(result: Result<()>) -> ExitCode {
     match result {
@@ -87,23 +97,41 @@ fn run_command(confiner: &Confiner, mut control: UnixStream) -> Result<()> {
         .spawn()
         .with_context(|| format!("cannot start {}", command.program.display()))?;
     let leader = Pid::from_child(&child);
-    // If the harness has gone, `stop_when_closed` notices.
+    // If the harness has gone, `watch` notices.
     let _ = descriptors::send(&control, listener.as_ref().map(AsFd::as_fd).as_slice());
     drop(listener);
     let watched = control.try_clone()?;
-    thread::spawn(move || stop_when_closed(watched, leader));
+    watched.set_read_timeout(Some(monitor::TICK))?;
+    let monitor = Arc::new(Mutex::new(Monitor::new(&command)));
+    let shared = monitor.clone();
+    thread::spawn(move || watch(watched, leader, &shared));
     let status = wait_for(leader)?;
     let _ = rustix::process::kill_process_group(leader, Signal::KILL);
     platform::end_descendants();
-    if let Some(code) = status.exit_status() {
-        let _ = control.write_all(&code.to_be_bytes());
-    }
+    let shortage = monitor.lock().ok().and_then(|monitor| monitor.shortage());
+    let ending = Ending {
+        code: status.exit_status(),
+        shortage,
+    };
+    let _ = control.write_all(&serde_json::to_vec(&ending)?);
     Ok(())
 }
 
-/// Blocks until the harness closes the control socket, then ends the command.
-fn stop_when_closed(mut control: UnixStream, leader: Pid) {
-    let _ = control.read(&mut [0]);
+/// Ends the command when it goes past a bound, or when the harness closes the control socket.
+fn watch(mut control: UnixStream, leader: Pid, monitor: &Mutex<Monitor>) {
+    // Each read times out after one tick, for as long as the socket is open.
+    let is_still_open = |error: io::Error| {
+        matches!(
+            error.kind(),
+            io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted
+        )
+    };
+    while control.read(&mut [0]).is_err_and(is_still_open) {
+        if monitor.lock().is_ok_and(|mut monitor| monitor.tick()) {
+            let _ = rustix::process::kill_process_group(leader, Signal::KILL);
+            break;
+        }
+    }
     let _ = rustix::process::kill_process_group(leader, Signal::TERM);
     thread::sleep(KILL_DELAY);
     let _ = rustix::process::kill_process(leader, Signal::KILL);

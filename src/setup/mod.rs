@@ -9,6 +9,7 @@ use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use crate::case::workspace::Structure;
 use crate::collection::Collection;
 use crate::collection::skill::{Quirk, Skill};
 use crate::evidence::Placement;
@@ -26,6 +27,7 @@ pub struct SetUp<'a> {
     pub layout: Option<Layout>,
     /// The case's own files.
     pub files: &'a Tree,
+    pub structure: &'a Structure,
     pub is_confined: bool,
 }
 
@@ -41,6 +43,7 @@ pub struct Staged {
 impl SetUp<'_> {
     /// Fills `workspace`, and `plugin_folder` too where the skills are installed as a plugin.
     pub fn stage(&self, workspace: &Path, plugin_folder: &Path) -> io::Result<Staged> {
+        self.structure.write(workspace)?;
         self.files.write(workspace)?;
         // Without a sandbox, a repository is where a host stops looking for skills in the folders
         // above. And a skill that runs git as it loads fails without a commit.

@@ -4,8 +4,9 @@
 use std::fs::{self, Permissions};
 use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
+use crate::files::link_stays_inside;
 use crate::files::tree::resolve_within;
 
 const MAX_ENTRIES: usize = 1_000_000;
@@ -61,7 +62,7 @@ fn keep_inside(link: &Path, workspace: &Path) -> io::Result<()> {
     let depth = folder
         .strip_prefix(workspace)
         .map_or(0, |inside| inside.iter().count());
-    if stays_inside(&fs::read_link(link)?, depth) {
+    if link_stays_inside(&fs::read_link(link)?, depth) {
         return Ok(());
     }
     let real = resolve_within(link, workspace);
@@ -72,39 +73,5 @@ fn keep_inside(link: &Path, workspace: &Path) -> io::Result<()> {
     {
         Some(target) => symlink(Path::new(".").join(target), link),
         None => Ok(()),
-    }
-}
-
-/// Whether a link's target goes up no more than `depth` folders, and from there only down.
-fn stays_inside(target: &Path, depth: usize) -> bool {
-    let parts: Vec<_> = target
-        .components()
-        .filter(|part| *part != Component::CurDir)
-        .collect();
-    let up = parts
-        .iter()
-        .take_while(|part| **part == Component::ParentDir)
-        .count();
-    up <= depth
-        && parts[up..]
-            .iter()
-            .all(|part| matches!(part, Component::Normal(_)))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_link_stays_only_where_no_other_link_can_lead_it_outside() {
-        for (target, depth, stays) in [
-            ("../tool/cli.js", 2, true),
-            ("./a/b", 0, true),
-            ("../a", 0, false),
-            ("a/../b", 3, false),
-            ("/proc/self/cwd/a", 3, false),
-        ] {
-            assert_eq!(stays_inside(Path::new(target), depth), stays, "{target}");
-        }
     }
 }

@@ -69,6 +69,11 @@ pub enum EventKind {
         reason: Reason,
         detail: Option<String>,
     },
+    /// The machine ran out of something while the host ran, which may or may not have hindered it.
+    Shortage {
+        reason: Reason,
+        detail: String,
+    },
     /// The agent's work could not be judged.
     WorkNotJudged {
         reason: Reason,

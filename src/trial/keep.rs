@@ -47,6 +47,9 @@ impl KeptFolder {
             .permissions(PermissionsExt::from_mode(0o700))
             .tempdir_in(parent)?
             .keep();
+        // It has the prompts and maybe the solution, so it must not be committed or become part of
+        // a skill.
+        fs::write(folder.join(".gitignore"), "*\n")?;
         let (sender, orders) = mpsc::channel();
         let writer = Writer {
             folder,

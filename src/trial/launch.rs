@@ -7,6 +7,7 @@ use anyhow::{Context as _, Result};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::command::{GatewayAddress, HostLaunch};
+use super::host_skills::{self, HostSkills};
 use super::keep::{self, KeptFolder};
 use super::recorder::TrialRecorder;
 use super::target::{ModelAccess, Target};
@@ -18,7 +19,7 @@ use crate::files::tree::Tree;
 use crate::gateway::script::ScriptedModel;
 use crate::gateway::{self, Backend, Gateway, GatewayConfig};
 use crate::host::install::Install;
-use crate::sandbox::{Command, ProcessOutput};
+use crate::sandbox::{Command, ProcessOutput, Shortage};
 use crate::setup::{SetUp, Staged};
 use crate::transcript::EventKind;
 use crate::transcript::mask::public_line;
@@ -105,6 +106,11 @@ fn try_prepare(
         .case()
         .map(|case| case.workspace.clone())
         .unwrap_or_default();
+    let structure = trial
+        .kind
+        .case()
+        .map(|case| case.workspace_structure.clone())
+        .unwrap_or_default();
     let set_up = SetUp {
         host: &target.host,
         collection: &context.skills.collection,
@@ -114,6 +120,7 @@ fn try_prepare(
             Some(target.variant.layout)
         },
         files: &files,
+        structure: &structure,
         is_confined,
     };
     let staged = set_up.stage(&command.folder, &plugin_folder)?;
@@ -149,7 +156,7 @@ fn try_prepare(
     };
     host_launch.configure(&mut command)?;
 
-    let evidence_context = evidence_context(&target, &trial, &staged, files);
+    let evidence_context = evidence_context(&context, &target, &trial, &staged, files);
     let kept = kept_folder(&context, &target, &trial);
     let recorder = Arc::new(TrialRecorder::new(evidence_context, kept));
     Ok((
@@ -185,7 +192,13 @@ fn backend(target: &Target, trial: &Trial, staged: &Staged) -> Option<Backend> {
     }
 }
 
-fn evidence_context(target: &Target, trial: &Trial, staged: &Staged, files: Tree) -> Context {
+fn evidence_context(
+    context: &TrialContext,
+    target: &Target,
+    trial: &Trial,
+    staged: &Staged,
+    files: Tree,
+) -> Context {
     let skills = if trial.kind.is_baseline() {
         Arc::default()
     } else {
@@ -203,6 +216,8 @@ fn evidence_context(target: &Target, trial: &Trial, staged: &Staged, files: Tree
         manifest_fault,
         host: target.host.clone(),
         host_version: target.version.clone(),
+        settings: target.settings.clone(),
+        confinement: context.sandbox.confinement,
         placement: staged.placement.clone(),
         case_text: CaseText::new(trial.kind.prompt(), files, &target.host, &skills),
         skills,
@@ -282,6 +297,9 @@ impl Launch {
             stderr: output.stderr,
         };
         self.recorder.add(event);
+        if let Some(shortage) = output.shortage {
+            self.record_shortage(shortage);
+        }
         if self.trial_dir.is_full() {
             self.record_failure(Reason::DiskFull.into());
         } else if self.target.install.as_ref().is_ok_and(Install::has_changed) {
@@ -289,6 +307,15 @@ impl Launch {
                 Reason::VersionDiffers,
                 "its executable has changed",
             ));
+        }
+    }
+
+    fn record_shortage(&self, shortage: Shortage) {
+        let (reason, detail) = (shortage.reason(), shortage.to_string());
+        if shortage.is_own_doing() {
+            self.record_failure(SetupError::new(reason, detail));
+        } else {
+            self.recorder.add(EventKind::Shortage { reason, detail });
         }
     }
 
@@ -379,6 +406,7 @@ impl Launch {
         let mut result = TrialResult {
             observation,
             content: None,
+            host_skills: self.read_host_skills(),
         };
         let has_held = settle(&result.observation.evidence).outcome == Outcome::Held;
         if self.context.settings.keep_failed && !has_held {
@@ -392,6 +420,16 @@ impl Launch {
             result.content = Some(content(&workspace, "changed"));
         }
         (result, for_keep)
+    }
+
+    /// The host's own skills, where this launch is the check before a live run.
+    fn read_host_skills(&self) -> HostSkills {
+        let (None, Ok(install)) = (self.trial.number, &self.target.install) else {
+            return HostSkills::new();
+        };
+        let mut folders = install.readable.clone();
+        folders.push(self.trial_dir.path().join("home"));
+        host_skills::read(&self.target.host, &folders)
     }
 
     /// A line of the host's own, made fit for a receipt.

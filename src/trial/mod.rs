@@ -1,7 +1,9 @@
 //! One launch of a host: stage its set-up, run it, have its work judged, and record all of that.
 
 mod command;
+mod crash;
 mod discovery;
+mod host_skills;
 mod keep;
 mod launch;
 mod recorder;
@@ -91,6 +93,8 @@ pub struct TrialResult {
     pub observation: Observation,
     /// The files for `--keep-failed`, where that is on and the trial did not hold.
     pub content: Option<Tree>,
+    /// The host's own skills. Only the check of a host reads them.
+    pub host_skills: host_skills::HostSkills,
 }
 
 /// Why a trial does not get as far as the model.
@@ -235,6 +239,7 @@ impl TrialResult {
         Self {
             observation: Observation::of(evidence),
             content: None,
+            host_skills: Default::default(),
         }
     }
 

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::crash::{Owners, is_crash};
 use super::{SetupError, TrialContext};
 use crate::blocking;
 use crate::case::{Case, Program, Verifier};
@@ -20,6 +21,7 @@ use crate::verdict::timeline::Exit;
 
 /// The hidden command that runs a built-in verifier.
 pub const BUILT_IN_COMMAND: &str = "__verifier";
+const CANARY_FOLDER: &str = "canary";
 const MAX_ARTIFACT_BYTES: u64 = 256 * MIB;
 /// The least time that a built-in verifier gets. It bounds the agent's code itself.
 const BUILT_IN_TIME: Duration = Duration::from_secs(300);
@@ -59,9 +61,11 @@ pub async fn judge_answer(
     answer: &Tree,
 ) -> Result<Judgement, SetupError> {
     let (shared, files) = (context.clone(), case.workspace.overlaid(answer));
+    let structure = case.workspace_structure.clone();
     let write = move || -> Result<(Scratch, PathBuf)> {
         let folder = shared.scratch.child()?;
         let workspace = folder.folder("workspace")?;
+        structure.write(&workspace)?;
         files.write(&workspace)?;
         Ok((folder, workspace))
     };
@@ -99,13 +103,37 @@ async fn verify(
         limit = limit.max(BUILT_IN_TIME);
     }
     let event = match run(context, verifier, workspace, limit).await {
-        Ok(output) if output.exit == Exit::Cancelled => {
+        Ok((output, _)) if output.exit == Exit::Cancelled => {
             return Err(SetupError::new(
                 Reason::Interrupted,
                 "the verifier was interrupted",
             ));
         }
-        Ok(output) => read_output(output, &verifier.fail_codes),
+        Ok((
+            ProcessOutput {
+                shortage: Some(shortage),
+                exit,
+                ..
+            },
+            _,
+        )) if exit != Exit::Code(0) => {
+            return Err(SetupError::new(
+                shortage.reason(),
+                format!("as the verifier ran, {shortage}"),
+            ));
+        }
+        Ok((output, canary_folder)) => {
+            let given_files = &files_named_by(verifier, case);
+            read_output(
+                output,
+                verifier,
+                &Owners {
+                    canary_folder: &canary_folder,
+                    workspace,
+                    given_files,
+                },
+            )
+        }
         Err(error) => VerifierEvent {
             exit: None,
             verification: Verification::Broken(None),
@@ -135,16 +163,45 @@ fn last_clause(error: &anyhow::Error) -> String {
         .to_owned()
 }
 
-fn read_output(output: ProcessOutput, fail_codes: &[i32]) -> VerifierEvent {
+/// The files of the case's own workspace that the verifier's command names, such as its tests.
+fn files_named_by(verifier: &Verifier, case: &Case) -> Vec<PathBuf> {
+    let Program::Command(words) = &verifier.program else {
+        return Vec::new();
+    };
+    let paths = words.iter().filter_map(crate::files::relative_inside);
+    let is_artifact = |path: &PathBuf| {
+        case.artifacts
+            .iter()
+            .any(|artifact| path.starts_with(artifact))
+    };
+    paths
+        .filter(|path| case.workspace.get(path).is_some() && !is_artifact(path))
+        .collect()
+}
+
+fn read_output(output: ProcessOutput, verifier: &Verifier, owners: &Owners) -> VerifierEvent {
+    let mut trouble = None;
     let verification = match output.exit {
         Exit::Code(0) => Verification::Passed,
-        Exit::Code(code) if fail_codes.contains(&code) => Verification::Failed(code),
-        Exit::Code(code) => Verification::Broken(Some(code)),
+        Exit::Code(code) if !verifier.fail_codes.contains(&code) => {
+            Verification::Broken(Some(code))
+        }
+        // A built-in verifier has an exit code for its own faults, and may quote the agent's.
+        Exit::Code(code)
+            if matches!(verifier.program, Program::Command(_))
+                && is_crash(&output.stderr, owners) =>
+        {
+            trouble = Some(format!(
+                "the verifier crashed in its own code, and {}",
+                output.exit
+            ));
+            Verification::Broken(Some(code))
+        }
+        Exit::Code(code) => Verification::Failed(code),
         _ => Verification::Broken(None),
     };
-    let mut trouble = None;
     if matches!(verification, Verification::Broken(_)) {
-        trouble = Some(format!("the verifier {}", output.exit));
+        trouble.get_or_insert(format!("the verifier {}", output.exit));
     }
     VerifierEvent {
         exit: Some(output.exit),
@@ -154,17 +211,19 @@ fn read_output(output: ProcessOutput, fail_codes: &[i32]) -> VerifierEvent {
     }
 }
 
+/// Runs the verifier. Also returns the folder that its own files were in.
 async fn run(
     context: &Arc<TrialContext>,
     verifier: &Verifier,
     workspace: &Path,
     limit: Duration,
-) -> Result<ProcessOutput> {
+) -> Result<(ProcessOutput, PathBuf)> {
     let (shared, verifier, workspace) = (context.clone(), verifier.clone(), workspace.to_owned());
     let (folder, command) = blocking::run(move || prepare(&shared, &verifier, &workspace)).await?;
     let output = context.sandbox.run(command, limit, &context.cancel).await;
+    let canary_folder = folder.path().join(CANARY_FOLDER);
     blocking::run(move || drop(folder)).await;
-    output
+    Ok((output?, canary_folder))
 }
 
 /// Writes the verifier's own files into a new folder. Returns that folder, and the command.
@@ -175,7 +234,7 @@ fn prepare(
 ) -> Result<(Scratch, Command)> {
     let sandbox = &context.sandbox;
     let folder = context.scratch.child()?;
-    let (canary_dir, tools) = (folder.folder("canary")?, folder.folder("tools")?);
+    let (canary_dir, tools) = (folder.folder(CANARY_FOLDER)?, folder.folder("tools")?);
     let words = match &verifier.program {
         Program::BuiltIn(name) => {
             vec![

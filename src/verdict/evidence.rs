@@ -124,6 +124,13 @@ impl Evidence {
 }
 
 impl Question {
+    pub fn work(&self) -> Work {
+        match self {
+            Self::Case { work, .. } | Self::Baseline(work) => *work,
+            Self::Discovery => Work::default(),
+        }
+    }
+
     /// The case's routing rules, where the question is about a case.
     pub fn routing(&self) -> Option<&Routing> {
         match self {

@@ -30,6 +30,8 @@ pub struct PlanResult {
     /// For the trials that have a history. Null where none has.
     likely_tokens: Option<u64>,
     trials_without_history: u64,
+    /// The cap on a live run: the user's, else the default for this plan.
+    pub(super) max_tokens: Option<u64>,
     #[serde(skip)]
     total: Estimate,
     #[serde(skip)]
@@ -81,6 +83,7 @@ impl PlanResult {
             trials: total.trials,
             likely_tokens: total.likely_tokens(),
             trials_without_history: total.trials_without_history,
+            max_tokens: None,
             total,
             is_manifest_valid,
         })
@@ -96,10 +99,11 @@ impl CommandResult for PlanResult {
             .collect();
         rows.push(row("in all", self.total));
         let cases = some_of(self.cases.iter().map(|case| case_name(case.as_deref())));
-        format!(
-            "{}Cases: {cases}\nNothing was launched.\n",
-            table(["host", "trials", "likely tokens"], rows)
-        )
+        let mut text = table(["host", "trials", "likely tokens"], rows);
+        if let Some(cap) = self.max_tokens {
+            text += &format!("Cap: {} tokens\n", indicatif::HumanCount(cap));
+        }
+        format!("{text}Cases: {cases}\nNothing was launched.\n")
     }
 
     /// A dry run has a verdict on the manifest alone.

@@ -188,6 +188,7 @@ impl Job<'_> {
         let _lock = self.wait_for_lock(&store, &plan).await?;
         let slots = store.call_blocking(|store| self.slots_to_run(&plan, Some(store)))?;
         self.announce(&plan);
+        self.cap_tokens(&plan, &slots);
         let data = session.run_slots(&store, &plan, &slots).await?;
         let mut result = RunResult::new(&store, data);
         result
@@ -202,7 +203,9 @@ impl Job<'_> {
         let slots = self.slots_to_run(&plan, store.as_ref())?;
         self.announce(&plan);
         let is_valid = self.session.collection().fault().is_none();
-        PlanResult::new(&plan, &slots, settled.latest, store.as_ref(), is_valid)
+        let mut result = PlanResult::new(&plan, &slots, settled.latest, store.as_ref(), is_valid)?;
+        result.max_tokens = self.cap_tokens(&plan, &slots);
+        Ok(result)
     }
 
     fn settled(&self, store: Option<&Store>) -> Result<PlanFile> {
@@ -278,6 +281,12 @@ impl Job<'_> {
             plan.run
         );
         Ok(open)
+    }
+
+    /// `None` for a scripted run, which spends no tokens.
+    fn cap_tokens(&self, plan: &Plan, slots: &[Slot]) -> Option<u64> {
+        let trials = slots.iter().map(|slot| &plan.rows[slot.row]);
+        (self.mode == Mode::Live).then(|| self.session.cap_tokens(trials))
     }
 
     fn announce(&self, plan: &Plan) {

@@ -15,6 +15,7 @@ use crate::files::scratch::Scratch;
 use crate::files::text::comma_separated;
 use crate::gateway::budget::Budget;
 use crate::report::view::RunData;
+use crate::run::estimate;
 use crate::run::plan::{Plan, Slot};
 use crate::run::runner::{Runner, RunnerConfig};
 use crate::run::shard::Shard;
@@ -57,19 +58,20 @@ impl<'a> Session<'a> {
             private.push(folder.clone());
         }
         let scratch = Scratch::for_process().context("cannot make a temporary folder")?;
+        let mut sandbox = Sandbox::new(options.confinement, &readable, &private, &scratch).await?;
+        sandbox.bounds = options.bounds;
         let context = TrialContext {
-            sandbox: Sandbox::new(options.confinement, &readable, &private, &scratch).await?,
+            sandbox,
             skills: Arc::new(SkillIndex::new(Arc::new(collection))),
             scratch,
             cancel: invocation.cancel.clone(),
             settings: options.trials.clone(),
         };
-        let budget = Arc::new(Budget::new(options.live.max_tokens));
         Ok(Self {
             invocation,
             context: Arc::new(context),
             allows_invalid: false,
-            budget,
+            budget: Arc::default(),
         })
     }
 
@@ -124,6 +126,23 @@ impl<'a> Session<'a> {
                 .console
                 .note(&format!("  {}: {route}", plan.label(target)));
         }
+    }
+
+    /// Caps the tokens of a live run that has these trials, says so, and returns the cap.
+    pub fn cap_tokens<'t>(&self, trials: impl IntoIterator<Item = &'t TrialKind>) -> u64 {
+        let (cap, remark) = match self.invocation.options.live.max_tokens {
+            Some(cap) => (cap, ""),
+            None => (
+                estimate::default_cap(trials),
+                ", the default for this plan; --max-tokens sets another",
+            ),
+        };
+        self.budget.set_limit(cap);
+        self.invocation.console.note(&format!(
+            "  The cap is {} tokens{remark}",
+            indicatif::HumanCount(cap)
+        ));
+        cap
     }
 
     /// Runs these trials of a plan, and returns the whole run.

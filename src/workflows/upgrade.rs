@@ -140,13 +140,20 @@ async fn compare_live(
         targets,
         cases.into_iter().map(TrialKind::Case).collect(),
     );
+    let most_pairs = Rule::for_suite(plan.rows.len()).most_pairs;
     session.invocation.console.note(&format!(
         "Run {}: {} on both versions, live, up to {} pairs each",
         plan.run,
         counted(plan.rows.len(), "case"),
-        Rule::for_suite(plan.rows.len()).most_pairs
+        most_pairs
     ));
     session.announce(&plan);
+    // A case seldom takes half of the pairs that it may, and a pair is two trials.
+    session.cap_tokens(
+        plan.rows
+            .iter()
+            .flat_map(|row| std::iter::repeat_n(row, most_pairs as usize)),
+    );
     let (data, compared) = session
         .run_with(&tester.store, &plan, async |runner| {
             pairs::run(runner).await

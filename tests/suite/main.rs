@@ -1,6 +1,7 @@
 //! Tests through the binary. They install real hosts from npm, and talk only to servers of their
 //! own.
 
+mod behaviour;
 mod canaries;
 mod cases;
 mod collections;
@@ -10,9 +11,11 @@ mod docs;
 mod explain;
 mod faults;
 mod hosts;
+mod leaks;
 mod limits;
 mod live;
 mod nightly;
+mod not_the_skills_fault;
 mod privacy;
 mod probe;
 mod processes;
@@ -27,4 +30,5 @@ mod trust;
 mod upgrade;
 mod usage;
 mod variants;
+mod whose_skill;
 mod workflow;

@@ -179,3 +179,32 @@ fn keeping_a_trial_never_changes_its_verdict() {
         project.run(&line).exits(0).ends(&["no_verifier"]);
     }
 }
+
+#[test]
+fn a_command_in_the_background_is_waited_for() {
+    let project = Project::with_skills().with_keys();
+    project.canary("writes");
+    project.case("rejects", "reject = [\"beta\"]");
+    let model = Model::start(|seen| {
+        let command =
+            json!({"command": "sleep 8; echo 42 > answer.txt", "run_in_background": true});
+        match seen.turn() {
+            0 => Load("alpha"),
+            1 => Call("Bash", command),
+            2 if seen.body.contains("Finished.") && seen.is_for("rejects") => Load("beta"),
+            _ => done(),
+        }
+    });
+    let line = format!(
+        "run --canary 'canaries/*' --host {} --endpoint {} --repeat 1 --json",
+        real(CLAUDE),
+        model.url
+    );
+    project
+        .run(&line)
+        .ends(&["rejected_skill", "healthy_for_case"]);
+    project
+        .run(&format!("{line} --timeout 5s"))
+        .ends(&["timeout"; 2])
+        .says("waiting for a task in the background");
+}

@@ -12,6 +12,7 @@ use std::path::Path;
 use super::context::Context;
 use crate::verdict::Names;
 use crate::verdict::evidence::{Discovery, Listing};
+pub use description::meant_for;
 use description::{CHANCE_LETTERS, letters_of};
 use entries::{Entry, Owner};
 

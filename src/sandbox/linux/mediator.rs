@@ -43,6 +43,9 @@ enum Answer {
 
 /// A system call that the command is blocked in.
 struct Call<'a> {
+    listener: &'a OwnedFd,
+    /// The kernel's ID of this call.
+    id: u64,
     /// The caller's folder in `/proc`.
     process: PathBuf,
     args: [u64; 6],
@@ -166,10 +169,18 @@ fn filter(network: Network) -> Vec<sock_filter> {
 /// Answers mediated calls for as long as the shim lives.
 fn serve(listener: &OwnedFd, writable: &[PathBuf]) {
     loop {
-        let Some(request) = receive(listener) else {
-            continue;
+        let request = match receive(listener) {
+            Ok(request) => request,
+            // The wait was interrupted, or the caller has gone.
+            Err(error) if matches!(error.raw_os_error(), Some(libc::EINTR | libc::ENOENT)) => {
+                continue;
+            }
+            // The listener is then closed, and the kernel fails each mediated call with `ENOSYS`.
+            Err(_) => return,
         };
         let call = Call {
+            listener,
+            id: request.id,
             process: format!("/proc/{}", request.pid).into(),
             args: request.data.args,
             writable,
@@ -178,14 +189,18 @@ fn serve(listener: &OwnedFd, writable: &[PathBuf]) {
     }
 }
 
-/// Waits for the next call. Returns `None` if the wait was interrupted or the caller has gone.
-fn receive(listener: &OwnedFd) -> Option<seccomp_notif> {
+/// Waits for the next call.
+fn receive(listener: &OwnedFd) -> io::Result<seccomp_notif> {
     let listener = listener.as_raw_fd();
     // SAFETY: zeroes are a valid `seccomp_notif`, and the kernel requires them.
     let mut request: seccomp_notif = unsafe { std::mem::zeroed() };
     // SAFETY: the call writes one `seccomp_notif`.
     let result = unsafe { libc::ioctl(listener, libc::SECCOMP_IOCTL_NOTIF_RECV, &raw mut request) };
-    if result == 0 { Some(request) } else { None }
+    if result == 0 {
+        Ok(request)
+    } else {
+        Err(io::Error::last_os_error())
+    }
 }
 
 fn reply(listener: &OwnedFd, id: u64, answer: io::Result<Answer>) {
@@ -257,10 +272,34 @@ impl Call<'_> {
         }
     }
 
+    /// Fails unless the caller is still blocked in this call.
+    ///
+    /// If it has died, its ID may be another process's by now. `seccomp_unotify(2)` asks for this
+    /// check after each look into `/proc`, and before anything is done with what was seen.
+    fn confirm_caller(&self) -> io::Result<()> {
+        let listener = self.listener.as_raw_fd();
+        // SAFETY: the call reads one `u64`.
+        let result = unsafe {
+            libc::ioctl(
+                listener,
+                libc::SECCOMP_IOCTL_NOTIF_ID_VALID,
+                &raw const self.id,
+            )
+        };
+        if result == 0 {
+            Ok(())
+        } else {
+            Err(io::Error::last_os_error())
+        }
+    }
+
     /// Reads the caller's memory. The result is shorter than `length` if the mapping ends first.
     fn memory(&self, address: u64, length: usize) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; length];
-        let read = File::open(self.process.join("mem"))?.read_at(&mut bytes, address)?;
+        let memory = File::open(self.process.join("mem"))?;
+        self.confirm_caller()?;
+        let read = memory.read_at(&mut bytes, address)?;
+        self.confirm_caller()?;
         bytes.truncate(read);
         Ok(bytes)
     }
@@ -280,6 +319,7 @@ impl Call<'_> {
     /// The caller cannot open `/dev/pts` itself, because the user's own terminals are there too.
     fn open_own_terminal(&self, master: c_int, flags: c_int) -> io::Result<Answer> {
         let info = fs::read_to_string(self.process.join(format!("fdinfo/{master}")))?;
+        self.confirm_caller()?;
         let number = info
             .lines()
             .find_map(|line| line.strip_prefix("tty-index:"))
@@ -326,6 +366,7 @@ impl Call<'_> {
             base.join(name)
         };
         let file = rustix::fs::open(path, how, Mode::empty())?;
+        self.confirm_caller()?;
         let handle = format!("/proc/self/fd/{}", file.as_raw_fd());
         let real = fs::read_link(&handle)?;
         if self.writable.iter().any(|folder| real.starts_with(folder)) {
@@ -390,4 +431,24 @@ fn loopback_socket(family: c_int, kind: c_int) -> io::Result<Answer> {
         descriptor: socket,
         close_on_exec: kind & libc::SOCK_CLOEXEC != 0,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_listener_that_cannot_be_used_ends_the_service_and_confirms_no_caller() {
+        let not_a_listener = OwnedFd::from(File::open("/dev/null").unwrap());
+        serve(&not_a_listener, &[]);
+        let call = Call {
+            listener: &not_a_listener,
+            id: 1,
+            process: "/proc/self".into(),
+            args: [0; 6],
+            writable: &[],
+        };
+        let readable = [1_u8; 8];
+        assert!(call.memory(readable.as_ptr().addr() as u64, 8).is_err());
+    }
 }

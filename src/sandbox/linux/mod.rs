@@ -3,6 +3,7 @@
 mod landlock;
 mod mediator;
 mod namespaces;
+mod processes;
 mod seccomp;
 
 use std::io;
@@ -10,13 +11,12 @@ use std::net::TcpListener;
 use std::os::unix::process::CommandExt;
 
 use anyhow::{Context, Result};
-use rustix::process::{
-    DumpableBehavior, Gid, Pid, Signal, Uid, WaitOptions, getegid, geteuid, getpid,
-};
+use rustix::process::{DumpableBehavior, Gid, Pid, Signal, Uid, getegid, geteuid, getpid};
 use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use super::{Access, Command, spawner};
 use crate::verdict::codes::Confinement;
+pub use processes::{end_descendants, out_of_memory_kills, usage_of_descendants};
 
 /// The levels to try, strongest first.
 pub const LEVELS: &[Confinement] = &[Confinement::Full, Confinement::Partial];
@@ -55,6 +55,7 @@ impl Confiner {
     pub fn enter(&self, command: &Command) -> Result<(std::process::Command, Option<TcpListener>)> {
         let level = self.level;
         let access = &command.access;
+        processes::set_backstops(command.bounds);
         let mut listener = None;
         let mut restrictions = None;
         match level {
@@ -115,57 +116,4 @@ pub fn can_nest() -> bool {
 pub fn nest(access: &Access) -> Result<()> {
     landlock::nested_rules(access)?.restrict_self()?;
     Ok(())
-}
-
-/// Kills every process that the command left behind.
-///
-/// The shim is a subreaper, so orphans become its children. Killing children until there are none
-/// therefore ends the whole tree.
-pub fn end_descendants() {
-    while rustix::process::wait(WaitOptions::NOHANG).is_ok() {
-        for child in children() {
-            let _ = rustix::process::kill_process_group(child, Signal::KILL);
-            let _ = rustix::process::kill_process(child, Signal::KILL);
-            let _ = rustix::process::waitpid(Some(child), WaitOptions::empty());
-        }
-    }
-}
-
-fn children() -> Vec<Pid> {
-    let Ok(entries) = std::fs::read_dir("/proc") else {
-        return Vec::new();
-    };
-    let mut children = Vec::new();
-    for entry in entries.flatten() {
-        if let Some(pid) = parse_pid(&entry.file_name().to_string_lossy())
-            && let Ok(stat) = std::fs::read(entry.path().join("stat"))
-            && parent_in_stat(&String::from_utf8_lossy(&stat)) == Some(getpid())
-        {
-            children.push(pid);
-        }
-    }
-    children
-}
-
-/// Returns the parent's ID from `/proc/PID/stat`, which reads `PID (NAME) STATE PARENT ...`.
-fn parent_in_stat(stat: &str) -> Option<Pid> {
-    // The name can hold spaces and parentheses.
-    let (_, after_name) = stat.rsplit_once(')')?;
-    parse_pid(after_name.split_whitespace().nth(1)?)
-}
-
-fn parse_pid(text: &str) -> Option<Pid> {
-    Pid::from_raw(text.parse().ok()?)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_process_cannot_hide_its_parent_behind_its_name() {
-        assert_eq!(parent_in_stat("9 (sh) S 42 9 9"), Pid::from_raw(42));
-        assert_eq!(parent_in_stat("9 (a) S 1 (b) S 42 9 9"), Pid::from_raw(42));
-        assert_eq!(parent_in_stat("1 (init) S 0 1 1"), None);
-    }
 }

@@ -70,6 +70,22 @@ pub fn executable_of(host: &str, below_node_modules: &str) -> PathBuf {
     glob::glob(&pattern).unwrap().next().unwrap().unwrap()
 }
 
+/// Builds a program of one source file, once.
+pub fn built(source: &'static str) -> PathBuf {
+    let name = hex::encode(<sha2::Sha256 as sha2::Digest>::digest(source));
+    let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("program-{name}"));
+    if !program.exists() {
+        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let new = folder.path().join("program");
+        duct::cmd!("rustc", "-O", "--edition", "2024", "-", "-o", &new)
+            .stdin_bytes(source)
+            .run()
+            .unwrap();
+        fs::rename(new, &program).unwrap();
+    }
+    program
+}
+
 /// What a test needs beyond Rust and Node. Without it the test is skipped and says so, unless
 /// `required` is set.
 pub fn or_skip<T>(found: Option<T>, what: &str, required: &str) -> Option<T> {
@@ -237,6 +253,19 @@ impl Project {
             &format!("skills/{name}/SKILL.md"),
             skill_text(name, description),
         );
+    }
+
+    /// A skill with 320 lines, no two of which are alike, and more front matter.
+    pub fn long_skill(&self, name: &str, front_matter: &str) {
+        let mut random = fastrand::Rng::with_seed(name.bytes().map(u64::from).sum());
+        let mut text = format!(
+            "---\nname: {name}\ndescription: Helps with {name} matters.\n{front_matter}---\n"
+        );
+        for number in 1..=320 {
+            let words = [(); 7].map(|()| (0..7).map(|_| random.lowercase()).collect::<String>());
+            text += &format!("Step {number}: {}.\n", words.join(" "));
+        }
+        self.write(&format!("skills/{name}/SKILL.md"), text);
     }
 
     /// A canary about routing alone.

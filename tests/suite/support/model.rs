@@ -18,6 +18,10 @@ pub enum Act {
     Shell(String),
     /// Has Claude Code start a subagent with this prompt.
     Delegate(&'static str),
+    /// Calls any tool. `NAMESPACE.TOOL` is one of Codex's.
+    Call(&'static str, Value),
+    /// JavaScript for Codex's code mode.
+    Code(String),
     Say(String),
     Status(u16),
     Hang,
@@ -166,6 +170,7 @@ impl Seen {
         let marks = [
             "\"type\":\"tool_result\"",
             "\"type\":\"function_call_output\"",
+            "\"type\":\"custom_tool_call_output\"",
             "\"role\":\"tool\"",
             "\"functionResponse\"",
         ];
@@ -220,13 +225,15 @@ impl Seen {
                 "Agent",
                 json!({"description": "A step", "prompt": prompt, "run_in_background": false}),
             ),
+            Act::Call(tool, input) => (tool, input.clone()),
+            Act::Code(code) => ("exec", json!(code)),
             _ => return None,
         })
     }
 
     /// The reply, as server-sent events.
     pub fn events(&self, act: &Act) -> Vec<String> {
-        let (call, id) = (self.call(act), format!("t{}", self.turn()));
+        let (call, id) = (self.call(act), format!("t{}", fastrand::u64(..)));
         let words = if let Act::Say(words) = act {
             words.as_str()
         } else {
@@ -257,8 +264,15 @@ impl Seen {
             ]
         } else if self.path.contains("/responses") {
             let item = match call {
+                Some((name, Value::String(code))) => {
+                    json!({"type": "custom_tool_call", "call_id": id, "name": name, "input": code})
+                }
                 Some((name, input)) => {
-                    json!({"type": "function_call", "call_id": id, "name": name, "arguments": input.to_string()})
+                    let mut call = json!({"type": "function_call", "call_id": id, "name": name, "arguments": input.to_string()});
+                    if let Some((namespace, name)) = name.split_once('.') {
+                        (call["namespace"], call["name"]) = (json!(namespace), json!(name));
+                    }
+                    call
                 }
                 None => {
                     json!({"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": words}]})

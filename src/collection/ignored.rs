@@ -1,0 +1,179 @@
+//! Which of a skill's files are left out because they would not be published. People keep keys in
+//! such files.
+
+use std::collections::HashSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
+
+use super::find::SkillFolder;
+use super::git;
+use crate::files::text;
+
+const IGNORE_FILE: &str = ".gitignore";
+
+/// What is ignored in a collection.
+pub enum Ignored {
+    /// The files are exactly those of a commit.
+    Nothing,
+    /// git has listed these files and folders.
+    Listed(HashSet<PathBuf>),
+    /// There is no repository, or git cannot read it. The ignore files are read without it.
+    Unlisted,
+}
+
+/// What is ignored in one skill.
+pub enum SkillFilter<'a> {
+    Listed(Option<&'a HashSet<PathBuf>>),
+    /// The rules of each ignore file, the nearest last.
+    Rules(Vec<Gitignore>),
+}
+
+impl Ignored {
+    pub fn below(root: &Path) -> Self {
+        git::ignored(root).map_or(Self::Unlisted, Self::Listed)
+    }
+
+    pub fn in_skill(&self, skill: &SkillFolder, root: &Path) -> SkillFilter<'_> {
+        let skill_file = skill.real.join(&skill.file_name);
+        match self {
+            Self::Nothing => SkillFilter::Listed(None),
+            // git does not look into a folder that it ignores, such as `.claude/`, nor through a
+            // link.
+            Self::Listed(paths)
+                if skill.path == skill.real
+                    && !skill_file.ancestors().any(|path| paths.contains(path)) =>
+            {
+                SkillFilter::Listed(Some(paths))
+            }
+            Self::Listed(_) | Self::Unlisted => {
+                SkillFilter::Rules(rules_for(&skill.real, &skill_file, root))
+            }
+        }
+    }
+}
+
+impl SkillFilter<'_> {
+    /// Whether a file or a folder is left out. Its path starts with the skill's real folder.
+    pub fn leaves_out(&self, path: &Path) -> bool {
+        match self {
+            Self::Listed(paths) => paths.is_some_and(|paths| paths.contains(path)),
+            Self::Rules(rules) => {
+                let applying = rules
+                    .iter()
+                    .rev()
+                    .filter(|rules| path.starts_with(rules.path()));
+                let mut matches = applying.map(|rules| rules.matched(path, path.is_dir()));
+                matches
+                    .find(|found| !found.is_none())
+                    .is_some_and(|found| found.is_ignore())
+            }
+        }
+    }
+}
+
+/// The rules of every ignore file that has a bearing on a skill's folder.
+fn rules_for(folder: &Path, skill_file: &Path, root: &Path) -> Vec<Gitignore> {
+    let repository = root.ancestors().find(|above| above.join(".git").exists());
+    let top = repository.unwrap_or(root);
+    // Each file, with the folder that its patterns count from.
+    let mut files = Vec::new();
+    if repository.is_some() {
+        files.extend(gitconfig_excludes_path().map(|path| (top.to_owned(), path)));
+        files.push((top.to_owned(), top.join(".git/info/exclude")));
+    }
+    let mut folders: Vec<_> = folder
+        .ancestors()
+        .take_while(|above| above.starts_with(top))
+        .map(Path::to_owned)
+        .collect();
+    folders.reverse();
+    let inside = walkdir::WalkDir::new(folder).min_depth(1).into_iter();
+    let inside =
+        inside.filter_entry(|entry| entry.file_type().is_dir() && entry.file_name() != ".git");
+    folders.extend(inside.flatten().map(|entry| entry.into_path()));
+    files.extend(
+        folders
+            .into_iter()
+            .map(|folder| (folder.clone(), folder.join(IGNORE_FILE))),
+    );
+
+    let read = |(base, file): (PathBuf, PathBuf)| {
+        let patterns = text::decode(&fs::read(file).ok()?).ok()?;
+        rules_that_spare(skill_file, &base, &patterns)
+    };
+    files.into_iter().filter_map(read).collect()
+}
+
+/// The patterns of one file, without those that ignore the skill itself. A skill that git ignores
+/// as a whole is the user's own, and is still tested.
+fn rules_that_spare(skill_file: &Path, base: &Path, patterns: &str) -> Option<Gitignore> {
+    let mut lines: Vec<_> = patterns.lines().collect();
+    loop {
+        let mut builder = GitignoreBuilder::new(base);
+        for line in &lines {
+            // git passes over a pattern that is not valid, too.
+            let _ = builder.add_line(None, line);
+        }
+        let rules = builder.build().ok()?;
+        if !skill_file.starts_with(base) {
+            return Some(rules);
+        }
+        let ignore::Match::Ignore(pattern) = rules.matched_path_or_any_parents(skill_file, false)
+        else {
+            return Some(rules);
+        };
+        let culprit = lines.iter().rposition(|line| {
+            line.starts_with(pattern.original())
+                && line[pattern.original().len()..].trim().is_empty()
+        })?;
+        lines.remove(culprit);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::collection::testing::{folder_with_skills, load};
+
+    #[test]
+    fn a_secret_stays_out_whether_or_not_the_skill_itself_is_ignored() {
+        for (ignores_skill, has_repository) in itertools::iproduct!(
+            ["", ".one/", ".one/**", "*", "skills", "SKILL.md"],
+            [true, false]
+        ) {
+            let fixture = folder_with_skills(&[".one/skills/pdf"]);
+            let patterns = format!(
+                "\u{feff}.env*\r\n!.env.example\r\n/.one/skills/pdf/keys/\r\ntoken.json \
+                 \r\n{ignores_skill}\r\n"
+            );
+            fixture.write(".gitignore", patterns);
+            fixture.write(".one/skills/pdf/lib/.gitignore", "local.*\n");
+            for file in [
+                ".env.local",
+                ".env.example",
+                "keys/a",
+                "lib/token.json",
+                "lib/local.js",
+                "lib/run.js",
+            ] {
+                fixture.write(&format!(".one/skills/pdf/{file}"), "text");
+            }
+            if has_repository {
+                duct::cmd!("git", "init", "--quiet")
+                    .dir(&fixture.root)
+                    .run()
+                    .unwrap();
+            }
+            let collection = load(&fixture);
+            let files: Vec<_> = collection.skills["pdf"]
+                .files
+                .0
+                .keys()
+                .map(|path| path.to_str().unwrap())
+                .collect();
+            let published = [".env.example", "SKILL.md", "lib/.gitignore", "lib/run.js"];
+            assert_eq!(files, published, "{ignores_skill}, {has_repository}");
+        }
+    }
+}
