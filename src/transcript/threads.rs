@@ -7,8 +7,12 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::RequestEvent;
 use super::prompt::holds_prompt;
+use crate::files::json::strings;
 use crate::model_api::{Message, Reply, Request, Role};
 use crate::verdict::timeline::Thread;
+
+/// A shorter text could be part of a summary by chance.
+const SHORTEST_BRIEF: usize = 6;
 
 /// Follows the conversations of one trial.
 pub struct Threads {
@@ -33,6 +37,8 @@ struct MainThread {
     /// The model was asked something about this conversation, and answered in words. A host does
     /// that to get a summary, with which it then replaces the history.
     may_be_summarised: bool,
+    /// The texts in the calls of the model's last reply, one of which may be a subagent's brief.
+    last_call_texts: Vec<String>,
 }
 
 /// What a thread has been sent so far.
@@ -98,7 +104,12 @@ impl Threads {
         if let Some(main) = &mut self.main
             && !matches!(thread, Thread::Subagent(_))
         {
-            main.may_be_summarised = reply.calls.is_empty();
+            main.may_be_summarised |= reply.calls.is_empty();
+            let texts = reply.calls.iter().flat_map(|call| strings(&call.input));
+            main.last_call_texts = texts
+                .filter(|text| text.len() >= SHORTEST_BRIEF)
+                .map(str::to_owned)
+                .collect();
         }
     }
 
@@ -139,7 +150,11 @@ impl Threads {
         if let Some(thread) = self.known.get(&key) {
             return *thread;
         }
-        if main.may_be_summarised && main.instructions == instructions_of(request) {
+        // Claude Code may ask twice for a summary, and goes on even if the second reply is a call.
+        let brief = brief_of(request).unwrap_or_default();
+        let was_asked_for = main.last_call_texts.iter().any(|text| brief.contains(text));
+        if main.may_be_summarised && !was_asked_for && main.instructions == instructions_of(request)
+        {
             self.known.insert(key, Thread::Main);
             return Thread::Main;
         }
@@ -160,6 +175,7 @@ impl Threads {
             id: id.map(str::to_owned),
             instructions: instructions_of(request),
             may_be_summarised: false,
+            last_call_texts: Vec::new(),
         });
         Thread::Main
     }
@@ -213,6 +229,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::files::json::strings;
     use crate::model_api::{Api, RequestReader, ToolCall};
 
     const PROMPT: &str = "Do the task.";

@@ -254,3 +254,48 @@ fn files_give_the_same_result_however_they_were_saved() {
         .exits(2)
         .says("a.jsonl:2: this is not UTF-8");
 }
+
+#[test]
+fn a_field_that_could_invert_an_eval_is_read_or_refused_and_a_note_is_accepted() {
+    let project = Project::with_skills();
+    let expected_with = |field: &str| {
+        let eval = format!(r#"{{"prompt": "Send the invoices.", {field}}}"#);
+        project.write(
+            "evals.json",
+            format!(r#"{{"skill_name": "alpha", "evals": [{eval}]}}"#),
+        );
+        project.run("boundaries --cases evals.json --json")
+    };
+    for field in [r#""shouldTrigger": false"#, r#""expectedSkill": null"#] {
+        assert!(
+            expected_with(field).json()["cases"][0]["expected"].is_null(),
+            "{field}"
+        );
+    }
+    for field in [
+        r#""should-trigger": false"#,
+        r#""Should_Trigger": false"#,
+        r#""should_not_activate": true"#,
+    ] {
+        expected_with(field)
+            .exits(2)
+            .says("did you mean `should_trigger`?");
+    }
+    expected_with(r#""expected_output": "A list.""#).exits(0);
+
+    let row_with = |field: &str| {
+        project.write(
+            "a.jsonl",
+            format!(
+                r#"{{"prompt": "Send the invoices.", "expect": "alpha", "{field}": ["beta"]}}"#
+            ),
+        );
+        project.run("boundaries --cases a.jsonl")
+    };
+    for note in ["project", "subject", "aspect", "object"] {
+        row_with(note).exits(0);
+    }
+    for slip in ["rejects", "Reject", "rejected", "rejetc", "rejectedSkills"] {
+        row_with(slip).exits(2).says("did you mean `reject");
+    }
+}

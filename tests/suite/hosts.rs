@@ -324,3 +324,35 @@ fn an_install_is_whole_or_absent_however_it_is_disturbed() {
     );
     assert!(mine.exists() && !project.path("../cache/hosts/fake/1.0.0").exists());
 }
+
+#[test]
+fn an_older_host_runs_or_its_failure_names_the_cause() {
+    let project = Project::with_skills();
+    project
+        .run(&format!("discover --host {}", real("opencode@1.17.0")))
+        .exits(0);
+
+    let cache = project.path("../cache");
+    let project = project
+        .with_npm()
+        .env("SKILL_CANARY_CACHE", cache.display())
+        .env("npm_config_before", "2025-01-01");
+    project
+        .run(&format!("hosts install {CLAUDE}"))
+        .exits(2)
+        .says("`min-release-age` or `before`");
+}
+
+#[test]
+fn codex_drops_an_unquoted_colon_in_the_range_that_check_names() {
+    let project = Project::with_skills();
+    project.skill("alpha", "Use when: invoices come up.");
+    project.run("check").exits(0).says("Codex (<0.142.0)");
+    project
+        .run(&format!("discover --host {}", real("codex@0.141.0")))
+        .exits(1)
+        .says("Likely cause");
+    project
+        .run(&format!("discover --host {}", real("codex@0.142.0")))
+        .exits(0);
+}

@@ -208,3 +208,32 @@ fn a_command_in_the_background_is_waited_for() {
         .ends(&["timeout"; 2])
         .says("waiting for a task in the background");
 }
+
+#[test]
+fn a_conversation_is_followed_through_a_summary_that_took_two_tries() {
+    let project = Project::with_skills().with_keys();
+    project.case("task", "expect = \"alpha\"");
+    let full_context = raw(|seen, out| {
+        let events = seen
+            .events(&shell("true"))
+            .concat()
+            .replace("\"input_tokens\":40", "\"input_tokens\":990000");
+        let _ = write!(out, "{STREAM_HEAD}{events}");
+    });
+    let acts = [
+        shell("true"),
+        full_context,
+        Say("No summary.".into()),
+        shell("true"),
+        Load("alpha"),
+    ];
+    let acts = std::sync::Mutex::new(acts.into_iter());
+    let model = Model::start(move |_| acts.lock().unwrap().next().unwrap_or_else(done));
+    let line = format!(
+        "run --canary task --host {} --endpoint {} --repeat 1 --json",
+        real(CLAUDE),
+        model.url
+    );
+    project.run(&line).exits(0).ends(&["no_verifier"]);
+    assert!(!model.requests().pop().unwrap().is_for("task"));
+}

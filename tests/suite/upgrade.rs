@@ -145,3 +145,67 @@ fn a_live_upgrade_runs_on_a_real_host() {
         .exits(0)
         .says("held 4 → 4 of 4 pairs");
 }
+
+#[test]
+fn bisect_follows_the_bad_ends_loss_past_an_earlier_one_that_was_mended() {
+    let project = Project::with_fake_npm();
+    let loses_alpha = LOSES_BETA.replace("beta", "alpha");
+    for (patch, lines) in [
+        "",
+        "",
+        LOSES_BETA,
+        LOSES_BETA,
+        "",
+        "",
+        &loses_alpha,
+        &loses_alpha,
+    ]
+    .iter()
+    .enumerate()
+    {
+        project.write(&format!("../registry/1.0.{patch}"), lines);
+    }
+    let found = project
+        .run("bisect --host fake --good 1.0.0 --bad 1.0.7 --json")
+        .exits(0)
+        .json();
+    assert_eq!(
+        [&found["first_bad"], &found["changes"][0]["subject"]],
+        ["1.0.6", "alpha"]
+    );
+}
+
+#[test]
+fn a_live_upgrade_is_not_safe_where_trials_did_not_finish_or_nothing_held() {
+    let project = Project::with_fake_npm().with_keys();
+    project.write("../registry/2.0.0", "");
+    project.case("wanders", "expect = \"alpha\"");
+    project.case("hopeless", "expect = \"alpha\"");
+    let new_trials = std::sync::atomic::AtomicU32::new(0);
+    let model = Model::start(move |seen| {
+        let is_new = seen.body.contains("\"user\":\"2.0.0\"");
+        // Two in three of the new version's trials wander until the turn limit.
+        let starts_to_wander =
+            || is_new && new_trials.fetch_add(1, std::sync::atomic::Ordering::SeqCst) % 3 > 0;
+        match seen.turn() {
+            _ if seen.is_for("hopeless") => done(),
+            0 if starts_to_wander() => shell("wander"),
+            0 => Load("alpha"),
+            _ if seen.body.contains("\"command\"") => shell("wander"),
+            _ => done(),
+        }
+    });
+    let line = format!(
+        "upgrade --live --host fake --from 1.0.0 --to 2.0.0 --max-turns 3 --endpoint {}",
+        model.url
+    );
+    project
+        .run(&format!("{line} --canary wanders"))
+        .exits(1)
+        .says(" unfinished")
+        .says("turn_limit");
+    project
+        .run(&format!("{line} --canary hopeless"))
+        .exits(3)
+        .says("never held");
+}

@@ -164,9 +164,11 @@ impl Agent {
         let file = |skill| format!("{}/{skill}/SKILL.md", host.skill_root());
         match step {
             Step::Load(skill) | Step::ReadWhole(skill) | Step::ReadPart(skill) => {
-                drop(self.notes.loaded.insert(skill))
+                self.notes.loaded.insert(skill);
             }
-            Step::Fork => drop(self.notes.loaded.insert("gamma")),
+            Step::Fork => {
+                self.notes.loaded.insert("gamma");
+            }
             Step::Write | Step::WriteInBackground => self.notes.has_written = true,
             _ => {}
         }
@@ -192,7 +194,7 @@ impl Agent {
             }
             Step::FillContext => with_full_context(host.command("true".into())),
             Step::Summarise => Act::Say(format!(
-                "So far this was about the task called {}.",
+                "<summary>So far this was about the task called {}.</summary>",
                 self.seed
             )),
             Step::PassingFault(status) => refusal(status),
