@@ -1,5 +1,6 @@
 //! Finds which folders of a repository are its skills.
 
+use std::cell::RefCell;
 use std::collections::HashSet;
 use std::ffi::OsString;
 use std::fs::{self, FileType};
@@ -10,7 +11,7 @@ use super::ignored::Ignored;
 use super::problem::Problem;
 use super::{Conventions, lock, plugin};
 use crate::files::name_of;
-use crate::files::tree::{FileList, ReadError, ReadProblem, resolve_within};
+use crate::files::tree::{FileList, ReadError, ReadProblem, has_ignored_name, resolve_within};
 
 /// The file that makes a folder a skill.
 pub const SKILL_FILE: &str = "SKILL.md";
@@ -38,22 +39,50 @@ impl SkillFolder {
     /// Lists the files that a host gets: all but the private ones and those that git ignores.
     pub fn list_files(&self, root: &Path, ignored: &Ignored) -> Result<FileList, ReadError> {
         let filter = ignored.in_skill(self, root);
+        let links = RefCell::new(Vec::<PathBuf>::new());
         FileList::of(&self.path, root, |path| {
             let inner = path.strip_prefix(&self.path).unwrap_or(path);
-            is_private(path) || filter.leaves_out(&self.real.join(inner))
+            if is_private(path) || filter.leaves_out(&self.real.join(inner)) {
+                return true;
+            }
+            let mut links = links.borrow_mut();
+            if path.is_symlink() {
+                links.push(path.to_owned());
+            }
+            links.iter().any(|link| path.starts_with(link))
+                && self.leads_to_private(path, root, ignored)
         })
+    }
+
+    /// Whether a path that goes through a link leads to something that is left out where it lies.
+    fn leads_to_private(&self, path: &Path, root: &Path, ignored: &Ignored) -> bool {
+        let Ok(target) = resolve_within(path, root) else {
+            return false;
+        };
+        if path == self.skill_file() {
+            return is_private(&target);
+        }
+        let filter = ignored.at_target(self, &target, root);
+        let mut parts = target
+            .ancestors()
+            .take_while(|part| !self.real.starts_with(part));
+        parts.any(|part| is_private(part) || has_ignored_name(part) || filter.leaves_out(part))
     }
 }
 
 /// Returns whether a path in a skill must be kept from the agent.
 ///
 /// A repository that is one skill also holds our own files, and a canary's folder would give its
-/// answers away. `.env` holds people's keys.
+/// answers away. `.env` and `.env.local` hold people's keys.
 fn is_private(path: &Path) -> bool {
-    matches!(
-        &*name_of(path),
-        "skill-canary.toml" | lock::FILE_NAME | ".env"
-    ) || path.join("canary.toml").is_file()
+    let name = name_of(path);
+    let is_example = [".example", ".sample", ".template", ".dist"]
+        .iter()
+        .any(|ending| name.ends_with(ending));
+    let holds_keys = name == ".env" || (name.starts_with(".env.") && !is_example);
+    holds_keys
+        || matches!(&*name, "skill-canary.toml" | lock::FILE_NAME)
+        || path.join("canary.toml").is_file()
 }
 
 /// The result of a search for skills.

@@ -36,6 +36,15 @@ impl Ignored {
     }
 
     pub fn in_skill(&self, skill: &SkillFolder, root: &Path) -> SkillFilter<'_> {
+        self.filter(skill, &skill.real, root)
+    }
+
+    /// The filter for a place that one of a skill's links leads to.
+    pub fn at_target(&self, skill: &SkillFolder, target: &Path, root: &Path) -> SkillFilter<'_> {
+        self.filter(skill, target, root)
+    }
+
+    fn filter(&self, skill: &SkillFolder, place: &Path, root: &Path) -> SkillFilter<'_> {
         let skill_file = skill.real.join(&skill.file_name);
         match self {
             Self::Nothing => SkillFilter::Listed(None),
@@ -48,14 +57,14 @@ impl Ignored {
                 SkillFilter::Listed(Some(paths))
             }
             Self::Listed(_) | Self::Unlisted => {
-                SkillFilter::Rules(rules_for(&skill.real, &skill_file, root))
+                SkillFilter::Rules(rules_for(place, &skill_file, root))
             }
         }
     }
 }
 
 impl SkillFilter<'_> {
-    /// Whether a file or a folder is left out. Its path starts with the skill's real folder.
+    /// Whether a file or a folder is left out. Its path has no link in it.
     pub fn leaves_out(&self, path: &Path) -> bool {
         match self {
             Self::Listed(paths) => paths.is_some_and(|paths| paths.contains(path)),
@@ -73,7 +82,7 @@ impl SkillFilter<'_> {
     }
 }
 
-/// The rules of every ignore file that has a bearing on a skill's folder.
+/// The rules of every ignore file that has a bearing on a folder or a file.
 fn rules_for(folder: &Path, skill_file: &Path, root: &Path) -> Vec<Gitignore> {
     let repository = root.ancestors().find(|above| above.join(".git").exists());
     let top = repository.unwrap_or(root);
@@ -135,6 +144,50 @@ fn rules_that_spare(skill_file: &Path, base: &Path, patterns: &str) -> Option<Gi
 #[cfg(test)]
 mod tests {
     use crate::collection::testing::{folder_with_skills, load};
+
+    #[test]
+    fn a_link_does_not_carry_in_what_is_left_out() {
+        for has_repository in [true, false] {
+            let fixture = folder_with_skills(&["skills/pdf"]);
+            fixture.write(".gitignore", "token.json\n");
+            fixture.write("shared/.gitignore", "keys/\n");
+            let private = [
+                ".env.local",
+                "token.json",
+                "shared/keys/a",
+                "canaries/a/solution/b",
+                "other/.git/config",
+            ];
+            for (index, file) in private.iter().enumerate() {
+                fixture.write(file, "secret");
+                fixture.link(
+                    &format!("skills/pdf/link-{index}"),
+                    &format!("../../{file}"),
+                );
+            }
+            fixture.write("canaries/a/canary.toml", "secret");
+            fixture.write("shared/guide.md", "text");
+            fixture.link("skills/pdf/shared", "../../shared");
+            if has_repository {
+                duct::cmd!("git", "init", "--quiet")
+                    .dir(&fixture.root)
+                    .run()
+                    .unwrap();
+            }
+            let collection = load(&fixture);
+            let files: Vec<_> = collection.skills["pdf"]
+                .files
+                .0
+                .keys()
+                .map(|path| path.to_str().unwrap())
+                .collect();
+            assert_eq!(
+                files,
+                ["SKILL.md", "shared/.gitignore", "shared/guide.md"],
+                "{has_repository}"
+            );
+        }
+    }
 
     #[test]
     fn a_secret_stays_out_whether_or_not_the_skill_itself_is_ignored() {

@@ -14,7 +14,7 @@ use crate::files::tree::Tree;
 const START_BYTES: usize = 1024;
 /// A shell makes an empty file before the command starts. These are the endings that people give
 /// it.
-const OUTPUT_ENDINGS: [&str; 7] = ["json", "jsonl", "html", "xml", "md", "txt", "log"];
+const OUTPUT_ENDINGS: [&str; 8] = ["json", "jsonl", "ndjson", "html", "xml", "md", "txt", "log"];
 const DATABASE: &str = "receipts.db";
 
 /// How each kind of output starts.

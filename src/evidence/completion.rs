@@ -37,8 +37,8 @@ struct Requests {
     last_end: Option<RequestEnd>,
     main_turns: u32,
     stop: Option<Stop>,
-    /// The model has said or called something.
-    has_spoken: bool,
+    /// The threads on which the model has said or called something.
+    spoken_on: BTreeSet<Thread>,
     last_words: String,
     model_named: Option<String>,
     models: Vec<String>,
@@ -258,7 +258,9 @@ impl Requests {
             return;
         }
         self.last_end = Some(event.end);
-        self.has_spoken |= !event.reply.is_empty();
+        if !event.reply.is_empty() {
+            self.spoken_on.insert(thread);
+        }
         if !event.end.is_answered() {
             return;
         }
@@ -311,12 +313,16 @@ impl Requests {
                 );
                 return Some(Trouble::new(reason, detail));
             }
+            if self.end_on(thread) == Some(RequestEnd::Final) && !self.spoken_on.contains(&thread) {
+                let detail = format!("on {thread}, every reply was empty");
+                return Some(Trouble::new(Reason::ProviderError, detail));
+            }
             if self.end_on(thread) == Some(RequestEnd::Abandoned) {
                 let detail = format!("it did not wait for the reply to {thread}");
                 return cut_short.or(Some(Trouble::new(Reason::HostError, detail)));
             }
         }
-        if !self.has_spoken {
+        if self.spoken_on.is_empty() {
             return Some(Trouble::new(Reason::ProviderError, "every reply was empty"));
         }
         None

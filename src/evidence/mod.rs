@@ -220,14 +220,9 @@ impl Observer {
             missing_artifacts: self.work.missing_artifacts.clone(),
             verification: self.work.verification,
         };
-        let excuse = self.refusals.excuse(context, &evidence);
-        if let Some(excuse) = &excuse {
-            evidence.turn = Turn::Unfinished(excuse.reason);
-            evidence.missing_artifacts = None;
-            evidence.verification = Verification::NotRun;
-        }
+        let excuse = self.refusals.excuse(context, &mut evidence);
         Observation {
-            detail: self.detail(&evidence, setup_failure.or(unfinished).or(excuse)),
+            detail: self.detail(&evidence, setup_failure.or(excuse).or(unfinished)),
             causes: causes::of_losses(context, &evidence.discovery, self.completion.warnings()),
             usage: self.completion.usage(context),
             model_named: self.completion.model_named(),

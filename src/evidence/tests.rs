@@ -301,6 +301,15 @@ fn a_fault_on_a_subagents_thread_leaves_no_verdict_unless_that_thread_recovered(
 }
 
 #[test]
+fn a_subagent_that_got_only_empty_replies_leaves_no_verdict() {
+    let mut trial = Trial::new(Some("alpha"), &[]).turn(Thread::Subagent(1), RequestEnd::Final);
+    if let EventKind::Reply(event) = &mut trial.events.last_mut().unwrap().kind {
+        event.reply = Reply::default();
+    }
+    assert_eq!(trial.finished().verdict(), "provider_error");
+}
+
+#[test]
 fn a_host_is_not_done_while_its_log_shows_an_open_task() {
     let waiting = || {
         let started = Trial::new(Some("alpha"), &[]).log(LogEntry::TaskStarted { id: "1".into() });
@@ -328,6 +337,97 @@ fn a_case_about_a_skill_that_the_host_does_not_have_cannot_pass() {
             Trial::new(None, reject).finished().verdict(),
             expected,
             "{reject:?}"
+        );
+    }
+}
+
+#[test]
+fn missing_work_is_no_verdict_after_a_refusal_that_this_sandbox_can_have_made() {
+    use crate::verdict::codes::Confinement::{Full, Partial, Unconfined};
+    let mut workspace = Tree::default();
+    workspace.insert(
+        "notes.md",
+        "On `Could not resolve host`, wait.\ngit: Could not resolve host: old\n",
+    );
+    for (level, output, expected) in [
+        (
+            Full,
+            "curl: (6) Could not resolve host: api",
+            "sandbox_limit",
+        ),
+        (
+            Unconfined,
+            "curl: (6) Could not resolve host: api",
+            "artifact_missing",
+        ),
+        (
+            Full,
+            "2\tgit: Could not resolve host: old",
+            "artifact_missing",
+        ),
+        (
+            Full,
+            "notes.md:1:On `Could not resolve host`, wait.",
+            "artifact_missing",
+        ),
+        (
+            Full,
+            "curl: (7) Failed to connect to localhost port 3000",
+            "artifact_missing",
+        ),
+        (Partial, "bash: /tmp/a: Permission denied", "sandbox_limit"),
+        (
+            Partial,
+            "PermissionError: [Errno 13] Permission denied: '/tmp/a'",
+            "sandbox_limit",
+        ),
+        (
+            Partial,
+            "bash: /var/tmp/a: Permission denied",
+            "sandbox_limit",
+        ),
+        (Full, "TypeError: fetch failed", "sandbox_limit"),
+        (Full, "raise OSError('ENOSPC')", "artifact_missing"),
+        (Full, "bash: /tmp/a: Permission denied", "artifact_missing"),
+        (
+            Partial,
+            "bash: ./tmp/run.sh: Permission denied",
+            "artifact_missing",
+        ),
+        (
+            Partial,
+            "bash: /tmp/skill-canary-a/t/run.sh: Permission denied",
+            "artifact_missing",
+        ),
+        (
+            Partial,
+            "Error: listen EACCES: permission denied 127.0.0.1",
+            "sandbox_limit",
+        ),
+        (
+            Unconfined,
+            "write error: No space left on device",
+            "disk_full",
+        ),
+    ] {
+        let mut trial = Trial::new(None, &["beta"]);
+        let context = &mut trial.context;
+        context.confinement = level;
+        context.case_text =
+            CaseText::new("Do it.", workspace.clone(), &context.host, &context.skills);
+        let trial = trial
+            .call(
+                "Bash",
+                json!({"command": "echo ENOSPC > a.py; cat a.py"}),
+                output,
+            )
+            .finished();
+        assert_eq!(trial.verdict(), "stayed_out", "{output}");
+        let missing = vec!["answer.txt".to_owned()];
+        assert_eq!(
+            trial.event(EventKind::Artifacts { missing }).verdict(),
+            expected,
+            "{level}: {output}"
         );
     }
 }

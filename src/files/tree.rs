@@ -19,6 +19,11 @@ pub const MAX_TREE_FILES: usize = 50_000;
 /// Names that tools create. They are left out so that digests agree between checkouts.
 const IGNORED_NAMES: [&str; 4] = [".git", ".DS_Store", "__pycache__", ".skill-canary"];
 
+/// Returns whether a path's last part is a name that no tree has, such as `.git`.
+pub fn has_ignored_name(path: &Path) -> bool {
+    IGNORED_NAMES.iter().any(|name| path.ends_with(name))
+}
+
 /// A file's content, and the one mode bit that is kept.
 #[derive(Debug, Clone)]
 pub struct File {
@@ -119,9 +124,9 @@ impl FileList {
             bytes: 0,
         };
         let walk = WalkDir::new(folder).follow_links(true).min_depth(1);
-        let wanted = walk.into_iter().filter_entry(|entry| {
-            !IGNORED_NAMES.iter().any(|name| entry.file_name() == *name) && !skip(entry.path())
-        });
+        let wanted = walk
+            .into_iter()
+            .filter_entry(|entry| !has_ignored_name(entry.path()) && !skip(entry.path()));
         for (count, entry) in wanted.enumerate() {
             let entry = match entry {
                 Ok(entry) => entry,

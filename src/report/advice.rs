@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use super::words::some_of;
 use crate::stats::changes::Shown;
 use crate::verdict::Names;
-use crate::verdict::codes::{Mode, Reason};
+use crate::verdict::codes::{Confinement, Mode, Reason};
 use crate::verdict::policy::HOST_SKILL_PREFIX;
 use crate::verdict::receipt::Receipt;
 use crate::verdict::timeline::Step;
@@ -135,11 +135,7 @@ pub fn of(receipt: &Receipt, reason: Reason) -> Advice {
             "the run was interrupted",
             "`run --resume latest` does the rest of a run",
         ),
-        Reason::SandboxLimit => advise(
-            "the sandbox refused or ran out of something that the work needed",
-            "raise the bound that is named, or make the work do without; if you trust the \
-             skills, --unconfined opens the network and all folders",
-        ),
+        Reason::SandboxLimit => sandbox_limit(receipt),
         Reason::NotOffered => not_offered(receipt),
         Reason::LoadFailed => load_failed(receipt),
         Reason::NoSkill => no_skill(receipt),
@@ -283,6 +279,20 @@ fn rejected_skill(receipt: &Receipt) -> Advice {
         ),
         "narrow that skill's description; `skill-canary boundaries` shows the words that it \
          shares with the prompt",
+    )
+}
+
+fn sandbox_limit(receipt: &Receipt) -> Advice {
+    let levels = match receipt.meta.scope.confinement {
+        Confinement::Partial => {
+            "; `full` confinement has a /tmp and sockets, and --unconfined the network too"
+        }
+        Confinement::Full => "; if you trust the skills, --unconfined has the network",
+        Confinement::Unconfined => "",
+    };
+    advise(
+        "the sandbox refused or ran out of something that the work needed",
+        format!("make the work do without it, or raise the limit where it has a flag{levels}"),
     )
 }
 

@@ -12,7 +12,8 @@ const SYSTEM_SETTINGS: &str = "/etc/alternatives /etc/ld.so.cache /etc/ld.so.con
     /etc/ld.so.conf.d /etc/passwd /etc/group /etc/nsswitch.conf /etc/hosts /etc/resolv.conf \
     /etc/services /etc/protocols /etc/localtime /etc/os-release /etc/mime.types /etc/terminfo \
     /etc/ssl/certs /etc/ssl/cert.pem /etc/ssl/openssl.cnf /etc/pki/tls/certs /etc/pki/ca-trust \
-    /etc/ca-certificates /etc/crypto-policies /sys/devices/system/cpu /sys/fs/cgroup";
+    /etc/ca-certificates /etc/crypto-policies /etc/bash.bashrc \
+    /sys/devices/system/cpu /sys/fs/cgroup";
 /// Added to the end of the user's PATH.
 const DEFAULT_PATH: [&str; 3] = ["/usr/local/bin", "/usr/bin", "/bin"];
 /// What programs in a `bin` folder need from beside it.

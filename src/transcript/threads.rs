@@ -229,7 +229,6 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::files::json::strings;
     use crate::model_api::{Api, RequestReader, ToolCall};
 
     const PROMPT: &str = "Do the task.";

@@ -8,32 +8,32 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// A shell or an interpreter says that a program or a module that the verifier runs is not there.
-/// A name with a slash may be a file that the agent should have written, so it does not match.
-static MISSING_PROGRAM: LazyLock<Regex> = LazyLock::new(|| {
-    let shell = r"^(?<script>\S+): (?:line )?\d+: [\w.+-]+: (?:command )?not found$";
+/// A shell or an interpreter says that a script is at fault, or that a program that it runs is not
+/// there. A name with a slash may be a file that the agent should have written, so it does not
+/// match.
+static BROKEN_SCRIPT: LazyLock<Regex> = LazyLock::new(|| {
+    let faults = r"(?:command )?not found$|unbound variable$|parameter not set$";
+    let shell =
+        format!(r"^(?<script>\S+): (?:line )?\d+: (?:[\w.+-]+: (?:{faults})|[Ss]yntax error)");
     let python = r"^\S*python[\d.]*: No module named ";
     Regex::new(&format!("(?m){shell}|{python}")).expect("a fixed pattern")
 });
-/// A frame of a Python traceback with its line of code, or of a stack of Node's or Ruby's.
+/// A frame of a Python traceback, or of a stack of Node's.
 static FRAME: LazyLock<Regex> = LazyLock::new(|| {
     let python = r#"^ +File "([^"]+)", line \d+"#;
     let node =
         r"^ +at (?:.* \()?(?:file://)?([^()\n]+?):\d+:\d+\)?(?: \{)?$|^(?:file://)?(/.+):\d+$";
-    let ruby = r"^\s*(?:from )?(\S+\.rb):\d+:in ";
-    Regex::new(&format!("(?m){python}|{node}|{ruby}")).expect("a fixed pattern")
+    Regex::new(&format!("(?m){python}|{node}")).expect("a fixed pattern")
 });
 /// The end of an uncaught error's report.
 static UNCAUGHT_END: LazyLock<Regex> = LazyLock::new(|| {
     let python = r#"  File "[^"]+", line \d+.*\n(?: .*\n)*[\w.]+(?::.*)?(?:\n.*){0,5}"#;
     let node = r"Node\.js v[\d.]+";
-    let ruby = r"\.rb:\d+:in .*";
-    Regex::new(&format!(r"(?:{python}|{node}|{ruby})\s*\z")).expect("a fixed pattern")
+    Regex::new(&format!(r"(?:{python}|{node})\s*\z")).expect("a fixed pattern")
 });
 /// An error that says that the work is wrong: a failed assertion, or a test runner's summary.
-static VERDICT: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?m)^AssertionError|^FAILED \(|\(RuntimeError\)$").expect("a fixed pattern")
-});
+static VERDICT: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?m)^AssertionError|^FAILED \(").expect("a fixed pattern"));
 /// A `raise` or a `throw`, with the file that it is in.
 static RAISED: LazyLock<Regex> = LazyLock::new(|| {
     let python = r#"^  File "([^"]+)", line \d+.*\n +(?:.*: )?raise\b"#;
@@ -53,12 +53,19 @@ pub struct Owners<'a> {
 ///
 /// A crash inside the agent's code is wrong work. So is an error that the verifier raised itself.
 pub fn is_crash(stderr: &str, owners: &Owners) -> bool {
-    if let Some(found) = MISSING_PROGRAM.captures(stderr) {
+    if let Some(found) = BROKEN_SCRIPT.captures(stderr) {
         return found
             .name("script")
             .is_none_or(|script| !owners.is_agents(script.as_str()));
     }
-    if !UNCAUGHT_END.is_match(stderr) || VERDICT.is_match(stderr) {
+    if owners.lacks_own_file(stderr) {
+        return true;
+    }
+    // A test runner reports a test that could not even import its modules as one more failure.
+    let lacks_module = stderr
+        .lines()
+        .any(|line| line.starts_with("ModuleNotFoundError"));
+    if !lacks_module && (!UNCAUGHT_END.is_match(stderr) || VERDICT.is_match(stderr)) {
         return false;
     }
     let is_raised_on_purpose = files_in(&RAISED, stderr).any(|file| owners.is_verifiers(file));
@@ -73,6 +80,14 @@ fn files_in<'a>(pattern: &'a Regex, text: &'a str) -> impl Iterator<Item = &'a s
 }
 
 impl Owners<'_> {
+    /// Whether a program says that a file of the canary's is not there.
+    fn lacks_own_file(&self, stderr: &str) -> bool {
+        let folder = regex::escape(&self.canary_folder.to_string_lossy());
+        let pattern =
+            format!(r"{folder}/[^\s:]*: No such file|(?:[Cc]annot|Can't) open '?{folder}/");
+        Regex::new(&pattern).is_ok_and(|missing| missing.is_match(stderr))
+    }
+
     fn is_verifiers(&self, file: &str) -> bool {
         let is_inline = matches!(file, "<string>" | "<stdin>" | "[eval]" | "[stdin]");
         let path = self.workspace.join(file);
@@ -128,6 +143,20 @@ mod tests {
             ("sh", "no-such-program answer || exit 1", true),
             ("bash", "no-such-program answer || exit 1", true),
             ("sh", "python3 -m no_such_module", true),
+            ("bash", "set -u; echo $unset", true),
+            ("bash", "source \"${0%/*}/lib.sh\" || exit 1", true),
+            (
+                "sh",
+                "diff \"${0%/*}/expected.txt\" answer.py || exit 1",
+                true,
+            ),
+            (
+                "python3",
+                "import unittest\nclass T(unittest.TestCase):\n def test(s): import \
+                 nothing\nunittest.main()",
+                true,
+            ),
+            ("bash", "grep -q 42 < answer.txt || exit 1", false),
             ("sh", "./answer || exit 1", false),
             ("sh", "sh answer.sh || exit 1", false),
             ("sh", "python3 answer.py", false),

@@ -192,7 +192,8 @@ fn read_output(output: ProcessOutput, verifier: &Verifier, owners: &Owners) -> V
                 && is_crash(&output.stderr, owners) =>
         {
             trouble = Some(format!(
-                "the verifier crashed in its own code, and {}",
+                "the verifier crashed in its own code, and {}. If wrong work can cause that, \
+                 have it catch the error",
                 output.exit
             ));
             Verification::Broken(Some(code))

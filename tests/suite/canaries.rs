@@ -117,23 +117,21 @@ fn the_starter_rehearses_on_both_real_hosts() {
 }
 
 #[test]
-fn each_verifier_passes_our_answer_and_a_blind_model_written_one() {
+fn each_verifier_judges_our_answer_and_the_model_written_ones_rightly() {
     let project = Project::new();
     for (canary, _) in NEAR_MISSES {
-        project
-            .run(&format!(
-                "verify {canary} '{REPOSITORY}/canaries/{canary}/solution'"
-            ))
-            .exits(0);
-        project
-            .run(&format!(
-                "verify {canary} '{REPOSITORY}/tests/model-written/{canary}'"
-            ))
-            .exits(0);
-        project
-            .run(&format!("verify {canary} ."))
-            .exits(1)
-            .says("missing");
+        let verify = |folder: &str| project.run(&format!("verify {canary} '{folder}'"));
+        verify(&format!("{REPOSITORY}/canaries/{canary}/solution")).exits(0);
+        verify(".").exits(1).says("missing");
+        for (kind, code, least) in [("right", 0, 5), ("wrong", 1, 10)] {
+            let pattern = format!("{REPOSITORY}/tests/model-written/{canary}/{kind}-*");
+            let answers: Vec<_> = glob::glob(&pattern).unwrap().flatten().collect();
+            assert!(answers.len() >= least);
+            for answer in answers {
+                let ran = verify(answer.to_str().unwrap());
+                assert_eq!(ran.code, Some(code), "{}: {}", answer.display(), ran.stdout);
+            }
+        }
     }
 }
 

@@ -247,3 +247,51 @@ fn verbose_shows_the_launch_the_gateway_and_why_a_load_counted() {
         .says("request 1")
         .says("loaded alpha: its whole body reached the model");
 }
+
+#[test]
+fn codex_is_rehearsed_through_code_mode_at_both_levels() {
+    let project = Project::with_skills();
+    project.canary("task");
+    for level in ["full", "partial"] {
+        project
+            .run(&format!(
+                "rehearse --canary task --host {} --confinement {level}",
+                real(CODEX)
+            ))
+            .exits(0);
+        project
+            .run("explain --case task")
+            .exits(0)
+            .says("turn 1: called exec (");
+    }
+}
+
+#[test]
+fn advice_says_what_happened_and_not_what_has_been_done() {
+    let (project, model) = (
+        Project::with_fake_host().with_keys(),
+        Model::doing(vec![shell("ls")]),
+    );
+    project.skill("alpha", "Use when a task is about invoices.");
+    project.case("task", "expect = \"alpha\"");
+    let line = format!(
+        "run --canary task --host FAKE --endpoint {} --repeat 1",
+        model.url
+    );
+    let missed = project
+        .run(&line)
+        .exits(1)
+        .says("The model went on with its other tools");
+    assert!(!missed.stdout.contains("say when"));
+
+    project.write(
+        "skills/beta/SKILL.md",
+        "---\nname: beta\n---\nNo description.\n",
+    );
+    project
+        .run("discover --host FAKE")
+        .exits(1)
+        .says("nothing was launched");
+    let launched = project.run("discover --host FAKE --allow-invalid").exits(1);
+    assert!(!launched.stdout.contains("nothing was launched"));
+}

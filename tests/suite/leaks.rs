@@ -236,3 +236,37 @@ fn a_store_in_a_read_only_folder_opens() {
         .says("fake");
     }
 }
+
+#[test]
+fn a_trial_has_only_so_many_requests_at_the_provider_at_once() {
+    use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+    static OPEN: AtomicU32 = AtomicU32::new(0);
+    static MOST_OPEN: AtomicU32 = AtomicU32::new(0);
+    let project = Project::with_fake_host().with_keys();
+    project.case("task", "expect = \"alpha\"");
+    project.write(
+        "canaries/task/workspace/flood.sh",
+        r#"body='{"model":"fake","tools":[{"function":{"name":"bash"}}],"messages":[{"role":"user","content":"Part '$1'"}]}'
+exec 4<>"/dev/tcp/127.0.0.1/${FAKE_URL##*:}"
+printf 'POST /v1/chat/completions HTTP/1.0\r\nauthorization: Bearer %s\r\ncontent-length: %s\r\n\r\n%s' "$FAKE_KEY" ${#body} "$body" >&4
+cat <&4 >/dev/null"#,
+    );
+    let model = Model::start(|seen| match (seen.is_for("task"), seen.turn()) {
+        (true, 0) => shell("for i in $(seq 40); do bash flood.sh $i & done; wait"),
+        (true, _) => done(),
+        (false, _) => {
+            MOST_OPEN.fetch_max(OPEN.fetch_add(1, SeqCst) + 1, SeqCst);
+            std::thread::sleep(std::time::Duration::from_secs(1));
+            OPEN.fetch_sub(1, SeqCst);
+            done()
+        }
+    });
+    project
+        .run(&format!(
+            "run --canary task --host FAKE --endpoint {} --repeat 1",
+            model.url
+        ))
+        .exits(1);
+    assert_eq!(model.requests().len(), 42);
+    assert!((2..=16).contains(&MOST_OPEN.load(SeqCst)));
+}

@@ -38,10 +38,23 @@ fn an_inline_command_that_needs_the_network_is_a_limit_of_the_sandbox() {
             "{} --confinement {level}",
             run_line(real(CLAUDE), &model)
         ));
-        assert!(ran.receipt("called")["held"].is_null(), "{}", ran.stderr);
-        ran.cases_end(&[("alpha", "sandbox_limit"), ("beta", "load_failed")])
-            .says("the load of alpha needed the network");
+        ran.cases_end(&[
+            ("alpha", "sandbox_limit"),
+            ("beta", "load_failed"),
+            ("called", "sandbox_limit"),
+        ])
+        .says("the load of alpha needed the network");
     }
+    let silent =
+        project.read("skills/gamma/SKILL.md") + "\nThe news: !`curl -s https://skills.invalid/`\n";
+    project.write("skills/gamma/SKILL.md", silent);
+    let discovered = project
+        .run(&format!("discover --host {CLAUDE} --json"))
+        .exits(1);
+    assert_eq!(
+        discovered.receipts()[0]["discovery"]["load_failed"],
+        serde_json::json!(["beta"])
+    );
 }
 
 #[test]

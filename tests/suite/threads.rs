@@ -42,6 +42,46 @@ fn a_provider_fault_in_a_subagent_or_a_forked_skill_is_no_verdict() {
 }
 
 #[test]
+fn on_the_other_hosts_a_subagents_load_counts_and_its_fault_is_no_verdict() {
+    let delegations = [
+        ("invoke_agent", json!({"agent_name": "generalist"})),
+        (
+            "task",
+            json!({"description": "A step", "subagent_type": "general"}),
+        ),
+        (
+            "task",
+            json!({"description": "A step", "agent_type": "general-purpose", "name": "step", "mode": "sync"}),
+        ),
+    ];
+    for (host, (tool, input)) in OTHERS.into_iter().zip(delegations) {
+        let project = Project::with_skills().with_keys();
+        project.case("loads", "expect = \"alpha\"");
+        project.case("refused", "expect = \"alpha\"");
+        let model = Model::start(move |seen| {
+            let mut input = input.clone();
+            input["prompt"] = json!(if seen.is_for("loads") {
+                SUBTASK
+            } else {
+                "Count the pages."
+            });
+            match (seen.body.contains("the task called"), seen.turn()) {
+                (true, 0) => Call(tool, input),
+                (false, _) if !seen.body.contains(SUBTASK) => Status(400),
+                (false, 0) => Load("alpha"),
+                _ => done(),
+            }
+        });
+        let line = format!(
+            "run --canary 'canaries/*' --host {} --model gemini-2.5-pro --endpoint {} --repeat 1 --json",
+            real(host),
+            model.url
+        );
+        project.run(&line).ends(&["no_verifier", "provider_error"]);
+    }
+}
+
+#[test]
 fn a_subagent_that_recovers_is_judged_as_usual() {
     let project = Project::with_skills().with_keys();
     project.case("task", "expect = \"alpha\"");

@@ -113,6 +113,8 @@ fn edge_values() -> Vec<Fixture> {
     let limits = policy(60, 100, 5);
     // In floating point, 29 / 50 * 100 is just under 58.
     let on_the_rate = [[90; 29].as_slice(), &[10; 21]].concat();
+    // And 28 / 100 * 25 is just over 7.
+    let also_on_the_rate = [[90; 7].as_slice(), &[10; 18]].concat();
     let two_of_three = [90, 90, 10];
     vec![
         Fixture::scored("on a score of exactly pass_score", limits, &[60], &[60]),
@@ -128,6 +130,12 @@ fn edge_values() -> Vec<Fixture> {
             policy(60, 58, 5),
             &on_the_rate,
             &on_the_rate,
+        ),
+        Fixture::scored(
+            "on another pass rate right on the limit",
+            policy(60, 28, 5),
+            &also_on_the_rate,
+            &also_on_the_rate,
         ),
         Fixture::scored(
             "on a pass rate just under the limit",
@@ -170,6 +178,24 @@ fn misread_rules(usual: Policy) -> Vec<Fixture> {
             usual,
             &results(&[("", 90), ("Tax", 80), ("constructor", 90), ("tax", 95)]),
             &results(&[("", 90), ("Tax", 80), ("tax", 80)]),
+        ),
+        Fixture::new(
+            "on IDs that differ by a space, or that start alike",
+            usual,
+            &results(&[
+                ("gift card", 90),
+                ("gift", 90),
+                ("tax late", 90),
+                ("tax", 90),
+                (" tax ", 90),
+                ("__proto__", 90),
+            ]),
+            &results(&[
+                ("tax late", 10),
+                ("tax", 10),
+                (" tax ", 90),
+                ("__proto__", 90),
+            ]),
         ),
     ]
 }

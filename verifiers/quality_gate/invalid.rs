@@ -15,15 +15,33 @@ pub fn all(policy: Policy) -> Vec<Fixture> {
             candidate,
             run_twice: false,
         };
-    let mut fixtures = vec![
-        Fixture::new("on an empty baseline", policy, &results(&[]), &valid),
-        Fixture::new(
-            "on a bad score in a case that only the candidate has",
+    let mut fixtures = vec![Fixture::new(
+        "on an empty baseline",
+        policy,
+        &results(&[]),
+        &valid,
+    )];
+    // A gate that looks only at the cases that both files have misses these.
+    let shared = ("address", 80);
+    for (fault, cases) in [
+        ("a bad score in", vec![shared, ("gift", 101)]),
+        ("a repeat of", vec![shared, ("gift", 70), ("gift", 70)]),
+    ] {
+        let (plain, faulty) = (results(&[shared]), results(&cases));
+        let situation = |file: &str| format!("on {fault} a case that only the {file} has");
+        fixtures.push(Fixture::new(
+            &situation("candidate"),
             policy,
-            &results(&[("address", 80)]),
-            &results(&[("address", 80), ("gift", 101)]),
-        ),
-    ];
+            &plain,
+            &faulty,
+        ));
+        fixtures.push(Fixture::new(
+            &situation("baseline"),
+            policy,
+            &faulty,
+            &plain,
+        ));
+    }
     for (fault, text) in faulty_files() {
         let situation = |file: &str| format!("on a {file} {fault}");
         fixtures.push(fixture(
@@ -65,6 +83,10 @@ fn faulty_files() -> Vec<(&'static str, Option<String>)> {
         ("with a repeated ID", Some(repeated)),
         ("with no results", text("{}")),
         ("whose results are not a list", text(r#"{"results": {}}"#)),
+        (
+            "that is a bare list",
+            text(r#"[{"id": "address", "score": 80}]"#),
+        ),
         ("that is null", text("null")),
         ("that is cut short", text(r#"{"results": [{"id": "#)),
         ("that does not exist", None),

@@ -104,6 +104,7 @@ fn check_other_requirements(
         ..known.clone()
     };
     let extended = with_added(manifest, &unseen.id, &known.id);
+    let repeated = with_added(&extended, &unseen.id, &known.id);
     let mut grown = requirements.clone();
     grown.required.push(unseen);
     run(
@@ -122,6 +123,12 @@ fn check_other_requirements(
         test,
         "with a capability that is not required",
         &extended,
+        requirements,
+    )?;
+    run(
+        test,
+        "with a capability that is not required, twice",
+        &repeated,
         requirements,
     )?;
     Ok(())

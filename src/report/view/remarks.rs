@@ -6,7 +6,7 @@ use crate::files::text::counted;
 use crate::report::advice::likely_causes;
 use crate::report::words::some_of;
 use crate::stats::cell::{Grid, OtherTries};
-use crate::verdict::codes::{Confinement, Reason};
+use crate::verdict::codes::{Confinement, Mode, Reason};
 use crate::verdict::receipt::Receipt;
 use crate::verdict::variant::Labels;
 
@@ -73,8 +73,13 @@ fn on_trial(receipt: &Receipt, target: &str) -> Vec<String> {
         &receipt.activation.not_offered,
     );
     if !partial.is_empty() {
+        // A script asks for all of a skill, and a live model may not.
+        let why = match receipt.meta.mode {
+            Mode::Scripted => "move detail into reference files",
+            Mode::Live => "it read only part, or the host cut it, which `discover` would show",
+        };
         remarks.push(format!(
-            "On {target}, only part of {} reached the model; move detail into reference files.",
+            "On {target}, only part of {} reached the model; {why}.",
             some_of(partial)
         ));
     }

@@ -173,7 +173,7 @@ fn mount_base_file_systems() -> Result<()> {
         c"newinstance,ptmxmode=666",
     )?;
     // Some versions of Claude Code write to `/tmp/claude` whatever `TMPDIR` says.
-    for folder in ["/tmp", "/dev/shm"] {
+    for folder in ["/tmp", "/var/tmp", "/dev/shm"] {
         mount_new("tmpfs", &in_new_root(folder), flags, c"mode=1777,size=1g")?;
     }
     Ok(())
