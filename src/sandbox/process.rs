@@ -204,7 +204,7 @@ impl Process {
         watcher: &mut impl Watcher,
     ) -> Option<Exit> {
         let mut deadlines = Deadlines::new(Instant::now(), limit);
-        let mut next_check = Instant::now() + CHECK_INTERVAL;
+        let mut next_check = Instant::now() + CHECK_INTERVAL.min(limit);
         loop {
             let read_before = self.output.bytes_read();
             tokio::select! {

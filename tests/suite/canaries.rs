@@ -20,7 +20,7 @@ const NEAR_MISSES: [(&str, &[(&str, &str)]); 3] = [
             ("ignores-failing-cases", "was already failing"),
             ("rate-without-missing", "low only with the missing cases"),
             ("drop-as-percentage", "small in points and large in percent"),
-            ("baseline-unchecked", "on a baseline with a negative score"),
+            ("baseline-unchecked", "a case that only the baseline has"),
             (
                 "null-entry-exits-one",
                 "with a null entry: gate.mjs exited 1",

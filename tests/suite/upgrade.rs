@@ -185,8 +185,12 @@ fn a_live_upgrade_is_not_safe_where_trials_did_not_finish_or_nothing_held() {
     let model = Model::start(move |seen| {
         let is_new = seen.body.contains("\"user\":\"2.0.0\"");
         // Two in three of the new version's trials wander until the turn limit.
-        let starts_to_wander =
-            || is_new && new_trials.fetch_add(1, std::sync::atomic::Ordering::SeqCst) % 3 > 0;
+        let starts_to_wander = || {
+            is_new
+                && !new_trials
+                    .fetch_add(1, std::sync::atomic::Ordering::SeqCst)
+                    .is_multiple_of(3)
+        };
         match seen.turn() {
             _ if seen.is_for("hopeless") => done(),
             0 if starts_to_wander() => shell("wander"),
