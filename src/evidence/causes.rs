@@ -117,8 +117,8 @@ fn budget_in_words(
             .description_percent
             .get(&skill.id)
             .map_or(0, |percent| u64::from(*percent));
-        let shown_in_full = super::listing::meant_for(&context.host, skill);
-        lost_chars += shown_in_full.chars().count() as u64 * (100 - percent) / 100;
+        let whole_description = super::listing::meant_for(&context.host, skill);
+        lost_chars += whole_description.chars().count() as u64 * (100 - percent) / 100;
     }
     let budget = context.host.skills.budget.as_ref()?;
     let mut words = format!(

@@ -2,8 +2,6 @@
 //!
 //! Both come from the receipt alone, so a stored run reads the same as it did when it ended.
 
-use std::collections::BTreeMap;
-
 use super::words::some_of;
 use crate::stats::changes::Shown;
 use crate::verdict::Names;
@@ -12,12 +10,12 @@ use crate::verdict::policy::HOST_SKILL_PREFIX;
 use crate::verdict::receipt::Receipt;
 use crate::verdict::timeline::Step;
 
-const HOST_FILE: &str =
+const UPDATE_HOST_FILE: &str =
     "this host version may need a new rule in its host file; `skill-canary hosts test` shows which";
-const DESCRIPTION: &str = "if this prompt should load the skill, put its key words into the \
+const REWORD_DESCRIPTION: &str = "if this prompt should load the skill, put its key words into the \
                            description, and try that with `skill-canary probe`";
 
-const WHOLE_DESCRIPTION: &str =
+const DELIVER_WHOLE_DESCRIPTION: &str =
     "first get the whole description to the model; `skill-canary discover` shows when it does";
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -78,7 +76,7 @@ pub fn of(receipt: &Receipt, reason: Reason) -> Advice {
         ),
         Reason::ListingUnreadable => advise(
             "the skills are in the request, in a form that is not understood",
-            HOST_FILE,
+            UPDATE_HOST_FILE,
         ),
         Reason::Shadowed => advise(
             format!(
@@ -118,10 +116,12 @@ pub fn of(receipt: &Receipt, reason: Reason) -> Advice {
             "a reply, a log or an artifact went past a limit",
             look_closer(receipt),
         ),
-        Reason::LogUnreadable => advise("the host's log shows no end of its turn", HOST_FILE),
+        Reason::LogUnreadable => {
+            advise("the host's log shows no end of its turn", UPDATE_HOST_FILE)
+        }
         Reason::LogDrift => advise(
             "the host's log is not what its host file expects",
-            HOST_FILE,
+            UPDATE_HOST_FILE,
         ),
         Reason::LoadUndetectable => advise(
             "it cannot be told which skill was loaded",
@@ -145,7 +145,7 @@ pub fn of(receipt: &Receipt, reason: Reason) -> Advice {
                 some_of(all_loaded(receipt)),
                 expected(receipt)
             ),
-            DESCRIPTION,
+            REWORD_DESCRIPTION,
         ),
         Reason::UndeclaredCombination => advise(
             format!(
@@ -172,7 +172,7 @@ pub fn of(receipt: &Receipt, reason: Reason) -> Advice {
         | Reason::WrongSkill
         | Reason::RejectedSkill
         | Reason::UndeclaredCombination => {
-            blame_lost_description(receipt, &mut advice);
+            add_lost_description(receipt, &mut advice);
         }
         _ => {}
     }
@@ -182,15 +182,12 @@ pub fn of(receipt: &Receipt, reason: Reason) -> Advice {
 /// ". Likely cause: ..." for each known cause of the loss of these skills, or of their
 /// descriptions.
 pub fn likely_causes(receipt: &Receipt, skills: &Names) -> String {
-    let mut by_cause = BTreeMap::new();
-    for (cause, affected) in &receipt.discovery.causes {
-        by_cause.insert(cause, affected & skills);
-    }
     let mut text = String::new();
-    for (cause, affected) in by_cause
-        .into_iter()
-        .filter(|(_, affected)| !affected.is_empty())
-    {
+    for (cause, all_affected) in &receipt.discovery.causes {
+        let affected = all_affected & skills;
+        if affected.is_empty() {
+            continue;
+        }
         if affected == *skills {
             text += &format!(". Likely cause: {cause}");
         } else {
@@ -321,7 +318,7 @@ fn load_failed(receipt: &Receipt) -> Advice {
     if attempted.is_empty() {
         return advise(
             "the model asked for a skill that does not exist",
-            DESCRIPTION,
+            REWORD_DESCRIPTION,
         );
     }
     advise(
@@ -340,30 +337,32 @@ fn no_skill(receipt: &Receipt) -> Advice {
         );
     }
     let mut cause = format!("no skill was loaded; {skill} was expected");
-    let turns = receipt
+    let turns: Vec<_> = receipt
         .timeline
         .iter()
         .filter_map(|event| match &event.step {
             Step::Turn(turn) => Some(turn),
             _ => None,
-        });
-    match turns.map(|turn| !turn.tools.is_empty()).max() {
-        Some(true) => cause += ". The model went on with its other tools",
-        Some(false) => cause += ". The model answered without calling any tool",
-        None => {}
+        })
+        .collect();
+    if turns.iter().any(|turn| !turn.tools.is_empty()) {
+        cause += ". The model went on with its other tools";
+    } else if !turns.is_empty() {
+        cause += ". The model answered without calling any tool";
     }
-    advise(cause, DESCRIPTION)
+    advise(cause, REWORD_DESCRIPTION)
 }
 
-/// Where the model did not see the expected skill's whole description, that comes first.
-fn blame_lost_description(receipt: &Receipt, advice: &mut Advice) {
+/// If the host cut or dropped the expected skill's description, adds that to the cause and makes
+/// it the next step. Rewording a description does not help while the model cannot see it.
+fn add_lost_description(receipt: &Receipt, advice: &mut Advice) {
     let Some(skill) = &receipt.activation.expected else {
         return;
     };
     if let Some(shown @ (Shown::Dropped | Shown::Cut(_))) = receipt.shown(skill) {
         advice.cause += &format!(". The host listed the expected skill with its {shown}");
         advice.cause += &likely_causes(receipt, &[skill.clone()].into());
-        advice.next_step = WHOLE_DESCRIPTION.into();
+        advice.next_step = DELIVER_WHOLE_DESCRIPTION.into();
     }
 }
 
