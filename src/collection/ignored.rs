@@ -144,6 +144,22 @@ fn rules_that_spare(skill_file: &Path, base: &Path, patterns: &str) -> Option<Gi
 #[cfg(test)]
 mod tests {
     use crate::collection::testing::{folder_with_skills, load};
+    use crate::files::fixture::Fixture;
+
+    fn make_repository(fixture: &Fixture) {
+        duct::cmd!("git", "init", "--quiet")
+            .dir(&fixture.root)
+            .run()
+            .unwrap();
+    }
+
+    fn files_of_pdf_skill(fixture: &Fixture) -> Vec<String> {
+        let collection = load(fixture);
+        let paths = collection.skills["pdf"].files.0.keys();
+        paths
+            .map(|path| path.to_str().unwrap().to_owned())
+            .collect()
+    }
 
     #[test]
     fn a_link_does_not_carry_in_what_is_left_out() {
@@ -169,18 +185,9 @@ mod tests {
             fixture.write("shared/guide.md", "text");
             fixture.link("skills/pdf/shared", "../../shared");
             if has_repository {
-                duct::cmd!("git", "init", "--quiet")
-                    .dir(&fixture.root)
-                    .run()
-                    .unwrap();
+                make_repository(&fixture);
             }
-            let collection = load(&fixture);
-            let files: Vec<_> = collection.skills["pdf"]
-                .files
-                .0
-                .keys()
-                .map(|path| path.to_str().unwrap())
-                .collect();
+            let files = files_of_pdf_skill(&fixture);
             assert_eq!(
                 files,
                 ["SKILL.md", "shared/.gitignore", "shared/guide.md"],
@@ -213,18 +220,9 @@ mod tests {
                 fixture.write(&format!(".one/skills/pdf/{file}"), "text");
             }
             if has_repository {
-                duct::cmd!("git", "init", "--quiet")
-                    .dir(&fixture.root)
-                    .run()
-                    .unwrap();
+                make_repository(&fixture);
             }
-            let collection = load(&fixture);
-            let files: Vec<_> = collection.skills["pdf"]
-                .files
-                .0
-                .keys()
-                .map(|path| path.to_str().unwrap())
-                .collect();
+            let files = files_of_pdf_skill(&fixture);
             let published = [".env.example", "SKILL.md", "lib/.gitignore", "lib/run.js"];
             assert_eq!(files, published, "{ignores_skill}, {has_repository}");
         }
