@@ -9,7 +9,7 @@ use include_dir::{Dir, include_dir};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Case, Labels, Origin, Program, Verifier, workspace};
+use super::{Case, Labels, Origin, Program, Verifier, workspace_folder};
 use crate::collection::Collection;
 use crate::files::text::{Document, comma_separated, suggestion};
 use crate::files::tree::Tree;
@@ -51,6 +51,20 @@ pub struct CanaryFile {
     #[serde(default, with = "humantime_serde")]
     #[schemars(with = "Option<String>")]
     timeout: Option<Duration>,
+    /// A folder or `GIT_URL#REV` for the agent to work in. `workspace/` is laid on it.
+    workspace: Option<String>,
+    /// A command that gets the workspace ready, such as `["npm", "ci"]`. It needs trust.
+    setup: Option<SetupField>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(
+    untagged,
+    expecting = "`setup` must be a list such as [\"npm\", \"ci\"]"
+)]
+enum SetupField {
+    Line(String),
+    Words(Vec<String>),
 }
 
 /// A program and its arguments, where `./` is the canary's folder, or `builtin:NAME`.
@@ -146,15 +160,16 @@ fn read(folder: &Path, collection: Option<&Collection>) -> Result<Case> {
     let document = Document::read(&folder.join(FILE_NAME))?;
     let file: CanaryFile = document.toml()?;
     let real = folder.canonicalize()?;
-    let workspace_folder = real.join("workspace");
-    let mut tree = Tree::read(&real, &real, |path| path == workspace_folder)?;
-    let (workspace_files, structure) = workspace::read(&workspace_folder, &real)?;
+    let own_folder = real.join("workspace");
+    let mut tree = Tree::read(&real, &real, |path| path == own_folder)?;
+    let (workspace_files, structure) = workspace_folder::read(&own_folder, &real)?;
     for (path, file) in workspace_files.0 {
         tree.0.insert(Path::new("workspace").join(path), file);
     }
     check_folder_names(folder, &tree)?;
     let mut case = file.into_case(name_of(&real), &document, tree, collection)?;
-    case.workspace_structure = structure;
+    case.workspace.structure = structure;
+    case.workspace.own_folder = own_folder.canonicalize().ok();
     case.origin = Origin::Folder(real);
     Ok(case)
 }
@@ -193,13 +208,24 @@ impl CanaryFile {
             policy: self.policy,
             window: self.window,
             min_pass_rate: self.min_pass_rate,
+            workspace: self.workspace,
         };
         let mut case = labels
             .into_case(collection)
             .map_err(|error| document.error_near(&error.near, error.message))?;
         case.artifacts = artifact_paths(&self.artifacts, document)?;
         case.timeout = self.timeout;
-        case.workspace = tree.subtree("workspace");
+        case.workspace.files = tree.subtree("workspace");
+        if let Some(setup) = self.setup {
+            let words = match setup {
+                SetupField::Line(line) => shlex::split(&line).unwrap_or_default(),
+                SetupField::Words(words) => words,
+            };
+            if words.is_empty() {
+                return Err(document.error_near("setup", "`setup` must name a program"));
+            }
+            case.workspace.setup = words;
+        }
         let solution = tree.subtree("solution");
         if !solution.0.is_empty() {
             case.solution = Some(solution);
@@ -305,7 +331,9 @@ impl VerifierField {
 /// The verifier would not find the file. Node then exits 1, which would read as "wrong".
 fn check_file_arguments(words: &[String], canary_files: &Tree, case: &Case) -> Result<()> {
     for word in words {
-        let is_in_workspace = case.workspace.get(word).is_some() || case.artifacts.contains(word);
+        let is_in_workspace = case.workspace.named.is_some()
+            || case.workspace.files.get(word).is_some()
+            || case.artifacts.contains(word);
         if !is_in_workspace && canary_files.get(word).is_some() {
             bail!(
                 "the verifier runs in the workspace, which has no `{word}`; \
@@ -360,7 +388,7 @@ mod tests {
         let case = read_canary("artifacts = ['./out']\nverifier = './v.sh out'", &files).unwrap();
         assert_eq!(case.artifacts, ["out"]);
         assert_eq!(case.routing.window, None);
-        assert!(case.workspace.get("in").is_some());
+        assert!(case.workspace.files.get("in").is_some());
         assert!(case.solution.unwrap().get("out").is_some());
         assert_eq!(Vec::from_iter(case.near_misses.keys()), ["empty"]);
         let verifier = case.verifier.unwrap();

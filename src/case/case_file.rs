@@ -40,6 +40,8 @@ const JSON_FORMS: &str = "a .json case file is a list of {query, should_trigger}
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TomlCases {
+    /// For the cases that name none of their own.
+    workspace: Option<String>,
     #[schemars(with = "Vec<Row>")]
     case: Vec<toml::Spanned<Row>>,
 }
@@ -59,6 +61,7 @@ struct Row {
     policy: Option<String>,
     window: Option<u32>,
     min_pass_rate: Option<f64>,
+    workspace: Option<String>,
     /// Any other fields. They are allowed, unless one looks like a misspelt label.
     #[serde(flatten)]
     #[schemars(skip)]
@@ -88,6 +91,7 @@ struct Query {
 struct Evals<'a> {
     #[serde(alias = "skillName")]
     skill_name: Option<String>,
+    workspace: Option<String>,
     #[serde(borrow)]
     evals: Option<Vec<&'a RawValue>>,
 }
@@ -252,6 +256,7 @@ impl Reader<'_> {
             policy: row.policy,
             window: row.window,
             min_pass_rate: row.min_pass_rate,
+            workspace: row.workspace,
         };
         self.add(source, labels)?;
         Ok(())
@@ -259,8 +264,12 @@ impl Reader<'_> {
 
     fn read_toml(&mut self) -> Result<()> {
         let document = self.document;
-        for row in document.toml::<TomlCases>()?.case {
-            self.add_row(&document.text[row.span().start..], row.into_inner())?;
+        let file: TomlCases = document.toml()?;
+        for row in file.case {
+            let source = &document.text[row.span().start..];
+            let mut row = row.into_inner();
+            row.workspace = row.workspace.or(file.workspace.clone());
+            self.add_row(source, row)?;
         }
         Ok(())
     }
@@ -323,7 +332,8 @@ impl Reader<'_> {
                     .map_err(|error| self.error_near(source, name, format!("{error:#}")))?;
             }
             let case = self.add(source, eval.into_labels(&skill, index + 1))?;
-            case.workspace = workspace;
+            case.workspace.files = workspace;
+            case.workspace.named.clone_from(&file.workspace);
         }
         Ok(())
     }
@@ -363,7 +373,7 @@ fn mistake_in_note(key: &str, value: &Value, expects_a_skill: bool) -> Option<St
                        name the skill in `expect` or in `reject`";
         return Some(message.to_owned());
     }
-    if key == "verifier" || key == "artifacts" {
+    if key == "verifier" || key == "artifacts" || (key == "setup" && value.is_array()) {
         return Some(format!(
             "`{key}` belongs in a canary; a case file is about routing"
         ));

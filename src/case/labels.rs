@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use super::workspace::Workspace;
 use super::{Case, Origin};
 use crate::collection::Collection;
 use crate::files::MIB;
-use crate::files::text::suggestion;
-use crate::files::tree::Tree;
+use crate::files::text::{comma_separated, suggestion};
 use crate::verdict::Names;
 use crate::verdict::policy::{DEFAULT_WINDOW, HOST_SKILL_PREFIX, Policy, Routing};
 
@@ -23,6 +23,8 @@ pub struct Labels {
     pub policy: Option<String>,
     pub window: Option<u32>,
     pub min_pass_rate: Option<f64>,
+    /// A folder or `GIT_URL#REV`.
+    pub workspace: Option<String>,
 }
 
 /// What is wrong with some labels.
@@ -81,8 +83,10 @@ impl Labels {
             min_pass_rate: self.min_pass_rate,
             timeout: None,
             ends_early: false,
-            workspace: Tree::default(),
-            workspace_structure: Default::default(),
+            workspace: Workspace {
+                named: self.workspace,
+                ..Workspace::default()
+            },
             artifacts: Vec::new(),
             verifier: None,
             solution: None,
@@ -133,18 +137,32 @@ fn skill_id(name: &str, collection: Option<&Collection>) -> Result<String, Label
     let Some(collection) = collection else {
         return Ok(id);
     };
-    match collection.resolve(&id) {
-        Some(skill) => Ok(skill.id.clone()),
-        // An error in the collection stops every trial anyway, and may be why the skill is missing.
-        None if collection.fault().is_some() => Ok(id),
-        None => refuse(
-            name,
-            format!(
-                "the collection has no skill `{name}`{}",
-                suggestion(name, collection.ids())
-            ),
-        ),
+    let namesakes = collection.namesakes(&id);
+    if let [skill] = namesakes[..] {
+        return Ok(skill.id.clone());
     }
+    let is_excluded = collection
+        .excluded
+        .values()
+        .any(|names| names.contains(&id));
+    let message = if !namesakes.is_empty() {
+        let ids = comma_separated(namesakes.iter().map(|skill| &skill.id));
+        format!("several plugins have a skill `{name}`; write one of {ids}")
+    } else if is_excluded || collection.fault().is_some() {
+        // An error may be why the skill is missing. Its trials are stopped, or are `not_offered`.
+        return Ok(id);
+    } else if let Some(folder) = collection.folder_outside(&id) {
+        format!(
+            "the skill in {folder} lies outside what is tested; try --layout project, or \
+             --collection {folder}"
+        )
+    } else {
+        format!(
+            "the collection has no skill `{name}`{}",
+            suggestion(name, collection.ids())
+        )
+    };
+    refuse(name, message)
 }
 
 #[cfg(test)]

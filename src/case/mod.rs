@@ -6,6 +6,7 @@ pub mod case_file;
 mod labels;
 pub mod ranker;
 pub mod workspace;
+mod workspace_folder;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -29,9 +30,7 @@ pub struct Case {
     pub timeout: Option<Duration>,
     /// Set for a probe, which stops as soon as the model takes a turn without loading a skill.
     pub ends_early: bool,
-    /// The files that the agent starts with.
-    pub workspace: Tree,
-    pub workspace_structure: workspace::Structure,
+    pub workspace: workspace::Workspace,
     /// The files that the agent must leave, relative to its workspace.
     pub artifacts: Vec<String>,
     pub verifier: Option<Verifier>,
@@ -96,15 +95,8 @@ impl Case {
             ..
         } = &self.routing;
         let expectations = serde_json::json!([expect, accept, reject, self.artifacts]);
-        let mut workspace = self.workspace.clone();
-        // `git status` rewrites this, and changes nothing that an agent would see.
-        workspace.0.retain(|path, _| !path.ends_with(".git/index"));
-        let mut parts = vec![
-            self.prompt.clone(),
-            expectations.to_string(),
-            workspace.digest(),
-        ];
-        parts.extend(self.workspace_structure.digest());
+        let mut parts = vec![self.prompt.clone(), expectations.to_string()];
+        parts.extend(self.workspace.digest_parts());
         files::digest(parts)
     }
 }
@@ -127,7 +119,7 @@ mod tests {
         case.id = "b".into();
         case.routing.policy = crate::verdict::policy::Policy::Exact;
         assert_eq!(case.digest(), expected);
-        case.workspace.insert("input", "");
+        case.workspace.files.insert("input", "");
         assert_ne!(case.digest(), expected);
     }
 }

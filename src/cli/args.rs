@@ -8,11 +8,12 @@ use clap::{ArgAction, Args, ValueEnum};
 
 use crate::case::ranker::Method;
 use crate::config::Flags;
+use crate::config::file::LayoutChoice;
 use crate::gateway::endpoint::Endpoint;
 use crate::host::spec::HostSpec;
 use crate::run::resume::RunRequest;
 use crate::run::shard::Shard;
-use crate::verdict::codes::{Confinement, Layout};
+use crate::verdict::codes::Confinement;
 
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
@@ -20,7 +21,7 @@ pub struct Global {
     /// The config [default: skill-canary.toml, here or above]
     #[arg(long, global = true, value_name = "FILE")]
     pub config: Option<PathBuf>,
-    /// Let the config move your key, widen the sandbox and bring host files
+    /// Let the project move your key, widen the sandbox, bring host files and run `setup`
     #[arg(long, global = true)]
     pub trust: bool,
     /// Where receipts are kept [default: .skill-canary]
@@ -29,7 +30,7 @@ pub struct Global {
     /// Print one JSON document, and nothing else, on standard output
     #[arg(long, global = true)]
     pub json: bool,
-    /// Log more to standard error; RUST_LOG works too
+    /// Show whole tables, and log more to standard error; RUST_LOG works too
     #[arg(short, long, global = true, action = ArgAction::Count)]
     pub verbose: u8,
 }
@@ -42,6 +43,12 @@ pub struct Source {
     /// Use the built-in collection of six skills
     #[arg(long, conflicts_with = "collection")]
     pub starter: bool,
+    /// How hosts get the skills: `auto`, `plugin`, `in-place`, `project` or `user` [default: auto]
+    #[arg(long)]
+    pub layout: Option<LayoutChoice>,
+    /// Leave out the skill with this name or folder. Repeatable
+    #[arg(long, value_name = "SKILL")]
+    pub exclude: Vec<String>,
 }
 
 #[derive(Args)]
@@ -55,9 +62,13 @@ pub struct Hosts {
     /// Only the Nth of the config's [[host]] entries for a host
     #[arg(long, value_name = "N")]
     pub entry: Option<NonZero<usize>>,
-    /// `project` copies skills into the workspace; `plugin` installs a plugin, where the host can
-    #[arg(long)]
-    pub layout: Option<Layout>,
+    /// Also install these skills, which compete for prompts and are not judged. Repeatable
+    #[arg(long, value_name = "PATH|URL")]
+    pub with: Vec<String>,
+    /// Install this plugin of a marketplace [default: one at a time, or those that the cases name].
+    /// Repeatable
+    #[arg(long = "plugin", value_name = "NAME")]
+    pub plugins: Vec<String>,
 }
 
 #[derive(Args)]
@@ -182,6 +193,7 @@ impl FlagGroup for Global {
     fn copy_to(&self, flags: &mut Flags) {
         flags.config = self.config.clone();
         flags.trust = self.trust;
+        flags.verbose = self.verbose > 0;
         flags.store = self.store.clone();
     }
 }
@@ -190,6 +202,8 @@ impl FlagGroup for Source {
     fn copy_to(&self, flags: &mut Flags) {
         flags.collection = self.collection.clone();
         flags.starter = self.starter;
+        flags.layout = self.layout;
+        flags.exclude = self.exclude.clone();
     }
 }
 
@@ -198,7 +212,8 @@ impl FlagGroup for Hosts {
         flags.hosts = self.hosts.clone();
         flags.models = self.models.clone();
         flags.entry = self.entry;
-        flags.layout = self.layout;
+        flags.with = self.with.clone();
+        flags.plugins = self.plugins.clone();
     }
 }
 

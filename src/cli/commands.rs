@@ -18,7 +18,7 @@ pub enum Command {
     Init(Init),
     /// Validate a collection of skills
     #[command(after_help = "Example:\n  skill-canary check --collection ./my-skills")]
-    Check(args::Source),
+    Check(Check),
     /// Write skill-canary.lock, after which any edited, added or lost skill is an error
     #[command(after_help = "Example:\n  skill-canary pin")]
     Pin(args::Source),
@@ -100,12 +100,21 @@ pub enum Command {
 pub struct Init {
     #[command(flatten)]
     pub source: args::Source,
-    /// A host for the config, as NAME[@VERSION] [default: claude-code and codex]. Repeatable
+    /// A host for the config, as NAME[@VERSION] [default: those that it is set up for]. Repeatable
     #[arg(long = "host", value_name = "HOST")]
     pub hosts: Vec<HostSpec>,
     /// Also write a GitHub Actions workflow for nightly runs
     #[arg(long)]
     pub workflow: bool,
+}
+
+#[derive(Args)]
+pub struct Check {
+    #[command(flatten)]
+    pub source: args::Source,
+    /// Fail on warnings too
+    #[arg(long)]
+    pub strict: bool,
 }
 
 #[derive(Args)]
@@ -191,6 +200,9 @@ pub struct Probe {
     /// A skill that must not load. Repeatable
     #[arg(long, value_name = "SKILL")]
     pub reject: Vec<String>,
+    /// A folder or GIT_URL#REV for the agent to work in [default: the repository, in place]
+    #[arg(long, value_name = "PATH|URL")]
+    pub workspace: Option<String>,
     /// Also save the prompt as the canary canaries/ID
     #[arg(long, value_name = "ID", requires = "expect")]
     pub save: Option<String>,

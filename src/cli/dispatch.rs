@@ -24,7 +24,9 @@ pub fn run(command: &Command, global: &Global) -> Result<Exit> {
     let call = Call::new(global);
     match command {
         Command::Init(args) => init(call, args),
-        Command::Check(source) => call.with(&[source]).show(workflows::check::check),
+        Command::Check(args) => call
+            .with(&[&args.source])
+            .show(|invocation| workflows::check::check(invocation, args.strict)),
         Command::Pin(source) => call.with(&[source]).show(workflows::check::pin),
         Command::Boundaries(args) => boundaries(call, args),
         Command::Discover(args) => discover(call, args),
@@ -171,6 +173,7 @@ fn probe(call: Call, args: &commands::Probe) -> Result<Exit> {
         expect: args.expect.clone(),
         accept: args.accept.clone(),
         reject: args.reject.clone(),
+        workspace: args.workspace.clone(),
         save: args.save.clone(),
         repeat: args.repeat,
     };
@@ -257,6 +260,8 @@ fn export(call: &Call, args: &commands::Export) -> Result<Exit> {
 fn install(mut call: Call, args: &commands::InstallHosts, after: AfterInstall) -> Result<Exit> {
     call.flags.hosts = args.hosts.clone();
     call.flags.models = args.models.clone();
+    // A host is tested on the starter collection, whatever the config says of its own.
+    call.flags.is_about_hosts = true;
     let call = call.with(&[&args.trials]);
     call.show_async(async |invocation| workflows::hosts::install(invocation, after).await)
 }

@@ -1,4 +1,4 @@
-//! Finds which folders of a repository are its skills.
+//! Finds the skills at or below a folder, and lists the files of each.
 
 use std::cell::RefCell;
 use std::collections::HashSet;
@@ -8,8 +8,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::ignored::Ignored;
+use super::lock;
 use super::problem::Problem;
-use super::{Conventions, lock, plugin};
 use crate::files::name_of;
 use crate::files::tree::{FileList, ReadError, ReadProblem, has_ignored_name, resolve_within};
 
@@ -70,11 +70,11 @@ impl SkillFolder {
     }
 }
 
-/// Returns whether a path in a skill must be kept from the agent.
+/// Returns whether a path in a skill or a repository must be kept from the agent.
 ///
-/// A repository that is one skill also holds our own files, and a canary's folder would give its
-/// answers away. `.env` and `.env.local` hold people's keys.
-fn is_private(path: &Path) -> bool {
+/// A repository also holds our own files, and a canary's folder would give its answers
+/// away. `.env` and `.env.local` hold people's keys.
+pub fn is_private(path: &Path) -> bool {
     let name = name_of(path);
     let is_example = [".example", ".sample", ".template", ".dist"]
         .iter()
@@ -85,51 +85,20 @@ fn is_private(path: &Path) -> bool {
         || path.join("canary.toml").is_file()
 }
 
-/// The result of a search for skills.
-#[derive(Debug, Default)]
-pub struct Found {
-    pub folders: Vec<SkillFolder>,
-    pub plugin_name: Option<String>,
-    pub problems: Vec<Problem>,
-}
-
-/// Finds the skills that manifests declare, or else those in the usual folders.
-pub fn skills(root: &Path, conventions: &Conventions) -> Found {
-    let mut found = plugin::declared(root, conventions);
-    let manifest_is_broken = found
-        .problems
-        .iter()
-        .any(|problem| problem.code.fault().is_some());
-    if found.folders.is_empty() && !manifest_is_broken {
-        found.folders = by_convention(root, conventions, &mut found.problems);
-    }
-    let mut seen = HashSet::new();
-    found
-        .folders
-        .retain(|folder| seen.insert(folder.real.clone()));
-    found
-}
-
-fn by_convention(
+/// Returns the skills of a folder that the user has named, and that is no repository: it may be a
+/// skill, or a folder of skills. With `skips_root`, a `SKILL.md` of its own is passed over.
+pub fn in_named_folder(
     root: &Path,
-    conventions: &Conventions,
+    skips_root: bool,
     problems: &mut Vec<Problem>,
 ) -> Vec<SkillFolder> {
-    let mut folders = at_or_below(root, &root.join("skills"), problems);
-    for skill_root in &conventions.skill_roots {
-        folders.extend(at_or_below(root, &root.join(skill_root), problems));
-    }
-    if !folders.is_empty() {
-        return folders;
-    }
-    // The user may have named a skill, or a folder of skills, rather than the repository.
-    if root.ends_with("skills") {
-        return Search::run(root, root, MAX_GROUP_DEPTH, problems);
-    }
-    // Bad links matter only if this turns out to be a folder of skills.
+    let is_for_skills = root.ends_with("skills");
     let mut own_problems = Vec::new();
-    let folders = Search::run(root, root, 1, &mut own_problems);
-    if !folders.is_empty() {
+    let mut search = Search::new(root, root, &mut own_problems);
+    search.skips_start = skips_root;
+    let folders = search.run(if is_for_skills { MAX_GROUP_DEPTH } else { 1 });
+    // Bad links matter only if this turns out to be a folder of skills.
+    if is_for_skills || !folders.is_empty() {
         problems.append(&mut own_problems);
     }
     folders
@@ -138,7 +107,7 @@ fn by_convention(
 /// Returns `folder` if it is a skill, or else the skills below it. It need not exist.
 pub fn at_or_below(root: &Path, folder: &Path, problems: &mut Vec<Problem>) -> Vec<SkillFolder> {
     match folder.symlink_metadata() {
-        Ok(_) => Search::run(root, folder, MAX_GROUP_DEPTH, problems),
+        Ok(_) => Search::new(root, folder, problems).run(MAX_GROUP_DEPTH),
         Err(_) => Vec::new(),
     }
 }
@@ -147,30 +116,30 @@ pub fn at_or_below(root: &Path, folder: &Path, problems: &mut Vec<Problem>) -> V
 struct Search<'a> {
     root: &'a Path,
     start: &'a Path,
+    skips_start: bool,
     visited: HashSet<PathBuf>,
     folders: Vec<SkillFolder>,
     problems: &'a mut Vec<Problem>,
 }
 
 impl<'a> Search<'a> {
-    fn run(
-        root: &'a Path,
-        start: &'a Path,
-        depth: usize,
-        problems: &'a mut Vec<Problem>,
-    ) -> Vec<SkillFolder> {
-        let mut search = Self {
+    fn new(root: &'a Path, start: &'a Path, problems: &'a mut Vec<Problem>) -> Self {
+        Self {
             root,
             start,
+            skips_start: false,
             visited: HashSet::new(),
             folders: Vec::new(),
             problems,
-        };
-        match resolve_within(start, root) {
-            Ok(real) => search.visit(start, real, depth),
-            Err(error) => search.report(&error),
         }
-        search.folders
+    }
+
+    fn run(mut self, depth: usize) -> Vec<SkillFolder> {
+        match resolve_within(self.start, self.root) {
+            Ok(real) => self.visit(self.start, real, depth),
+            Err(error) => self.report(&error),
+        }
+        self.folders
     }
 
     fn report(&mut self, error: &ReadError) {
@@ -188,7 +157,10 @@ impl<'a> Search<'a> {
                 return;
             }
         };
-        if let Some(file_name) = skill_file_name(&entries) {
+        let is_skipped = self.skips_start && path == self.start;
+        if let Some(file_name) = skill_file_name(&entries)
+            && !is_skipped
+        {
             self.folders.push(SkillFolder {
                 path: path.into(),
                 real,
@@ -286,7 +258,7 @@ mod tests {
     #[test]
     fn skills_are_found_in_the_usual_folders_and_else_in_the_roots_children() {
         let table: [(&[&str], &str); 4] = [
-            (&["skills/a", ".one/skills/b", "c"], "a b"),
+            (&["skills/a", ".one/skills/b", "c"], "b"),
             (&["skills/group/a", "skills/.curated/b"], "group/a b"),
             (&["skills/a", "skills/node_modules/b"], "a"),
             (&["a", "too/deep"], "a"),

@@ -20,6 +20,9 @@ const INHERITED_VARIABLES: [&str; 9] = [
     "GIT_COMMITTER_EMAIL",
 ];
 
+/// The attributes under which git takes and gives a file's bytes as they are.
+const NO_CONVERSIONS: &str = "* -text -filter -ident -working-tree-encoding\n";
+
 /// Returns the URL without a password or token, fit to print or to store.
 pub fn public_url(url: &str) -> String {
     match url::Url::parse(url) {
@@ -91,9 +94,8 @@ fn write_files(repository: &Path, commit: &str, destination: &Path) -> Result<()
         return Ok(());
     };
     // The files must be the commit's bytes, whatever the user's or the repository's settings.
-    let no_conversions = "* -text -filter -ident -working-tree-encoding\n";
     std::fs::create_dir_all(repository.join("info"))?;
-    std::fs::write(repository.join("info/attributes"), no_conversions)?;
+    std::fs::write(repository.join("info/attributes"), NO_CONVERSIONS)?;
     let work_tree = format!("--work-tree={}", folder.staging.display());
     let args = [
         "--git-dir=.",
@@ -112,32 +114,51 @@ pub fn head(folder: &Path) -> Option<String> {
     git(folder, &["rev-parse", "--verify", "HEAD"]).ok()
 }
 
+/// Whether a folder is a git repository's, or lies in one.
+pub fn is_in_repository(folder: &Path) -> bool {
+    folder.ancestors().any(|above| above.join(".git").exists())
+}
+
 /// Returns the files and folders below `folder` that git ignores. `None` outside a repository, and
 /// where git fails.
 pub fn ignored(folder: &Path) -> Option<HashSet<PathBuf>> {
-    let is_in_repository = folder.ancestors().any(|above| above.join(".git").exists());
-    if !is_in_repository {
+    matching_ignore_rules(folder, &["--others", "--directory"])
+}
+
+/// Returns the files below `folder` that are committed, although an ignore rule matches them.
+pub fn tracked_though_ignored(folder: &Path) -> HashSet<PathBuf> {
+    matching_ignore_rules(folder, &["--cached"]).unwrap_or_default()
+}
+
+fn matching_ignore_rules(folder: &Path, which: &[&str]) -> Option<HashSet<PathBuf>> {
+    if !is_in_repository(folder) {
         return None;
     }
     let args = [
-        "ls-files",
-        "-z",
-        "--others",
-        "--ignored",
-        "--exclude-standard",
-        "--directory",
-    ];
+        &["ls-files", "-z", "--ignored", "--exclude-standard"],
+        which,
+    ]
+    .concat();
     let listed = git(folder, &args).ok()?;
-    Some(
-        listed
-            .split_terminator('\0')
-            .map(|path| folder.join(path))
-            .collect(),
-    )
+    let paths = listed.split_terminator('\0');
+    Some(paths.map(|path| folder.join(path)).collect())
 }
 
-/// Makes an empty commit in the repository at `folder`, without the user's name or signature.
-pub fn commit_nothing(folder: &Path) -> Result<()> {
+/// Adds every file of the work tree at `folder` to its index.
+pub fn add_everything(folder: &Path) -> Result<()> {
+    // The user's own filters, such as Git LFS, must not run on a stranger's files.
+    std::fs::create_dir_all(folder.join(".git/info"))?;
+    std::fs::write(folder.join(".git/info/attributes"), NO_CONVERSIONS)?;
+    let quickly = ["-c", "core.compression=0", "-c", "core.fsync=none"];
+    git(
+        folder,
+        &[&quickly[..], &["--git-dir=.git", "add", "--all"]].concat(),
+    )?;
+    Ok(())
+}
+
+/// Commits the index of the repository at `folder`, without the user's name or signature.
+pub fn commit(folder: &Path) -> Result<()> {
     let args = [
         "-c",
         "user.name=skill-canary",

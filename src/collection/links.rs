@@ -6,27 +6,47 @@ use pulldown_cmark::{Event, LinkType, Parser, Tag};
 
 use crate::files::text::line_at;
 
+/// A link or an image whose target is a relative path.
+pub struct Link {
+    pub line: usize,
+    /// The target as the body has it.
+    pub written: String,
+    pub path: String,
+}
+
 /// Returns the line and target of each relative link or image that names nothing in `folder`.
 pub fn broken(body: &str, folder: &Path) -> Vec<(usize, String)> {
+    let links = relative(body).into_iter();
+    links
+        .filter(|link| !folder.join(&link.path).exists())
+        .map(|link| (link.line, link.written))
+        .collect()
+}
+
+/// Returns the relative links and images of a body, in order.
+pub fn relative(body: &str) -> Vec<Link> {
     // Most bodies have no links, and need not be parsed.
     if !body.contains("](") && !body.contains("]:") {
         return Vec::new();
     }
-    let mut broken = Vec::new();
-    // Lines are counted on from the last broken link, so that many links take linear time.
+    let mut links = Vec::new();
+    // Lines are counted on from the last link, so that many links take linear time.
     let mut line = 1;
     let mut counted_to = 0;
     for (event, span) in Parser::new(body).into_offset_iter() {
         if let Some(target) = link_target(&event)
             && let Some(path) = relative_path(target)
-            && !folder.join(path).exists()
         {
             line += line_at(&body[counted_to..], span.start - counted_to) - 1;
             counted_to = span.start;
-            broken.push((line, target.to_owned()));
+            links.push(Link {
+                line,
+                written: target.to_owned(),
+                path,
+            });
         }
     }
-    broken
+    links
 }
 
 /// Returns the target of the link or image that `event` starts, unless it is an email address.

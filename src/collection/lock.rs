@@ -1,14 +1,16 @@
 //! `skill-canary.lock`: the skills that a collection is expected to have.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::Permissions;
 use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
+use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
+use super::installed::FileDigests;
 use super::problem::{Code, Problem};
 use super::source::Source;
 use super::{Collection, git};
@@ -17,6 +19,7 @@ use crate::files::text::{Document, line_near};
 /// The lock file's name.
 pub const FILE_NAME: &str = "skill-canary.lock";
 const FORMAT: u32 = 1;
+const ADVICE: &str = "run `skill-canary pin` if that is meant";
 
 /// The content of a lock file.
 #[derive(Debug, Serialize, Deserialize)]
@@ -27,6 +30,10 @@ struct Pins {
     commit: Option<String>,
     /// Each skill's content digest, by ID.
     skills: BTreeMap<String, String>,
+    /// The digest of each other file that is installed, by its path. A lock without this table
+    /// pins the skills alone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    files: Option<FileDigests>,
 }
 
 impl Pins {
@@ -43,7 +50,12 @@ impl Pins {
             .values()
             .map(|skill| (skill.id.clone(), skill.digest.clone()))
             .collect();
+        let mut files = None;
+        if collection.is_more_than_skills() {
+            files = Some(collection.installed_files()?);
+        }
         Ok(Self {
+            files,
             schema: FORMAT,
             collection: name,
             commit,
@@ -145,16 +157,15 @@ impl Lock {
     }
 
     /// Returns a problem for each way in which the collection has changed since it was pinned.
-    pub fn differences(&self, collection: &Collection) -> Vec<Problem> {
-        let advice = "run `skill-canary pin` if that is meant";
-        let mut problems = Vec::new();
+    pub fn differences(&self, collection: &Collection) -> Result<Vec<Problem>> {
+        let mut problems = self.changed_files(collection)?;
         // Only a collection from a URL has a commit here. A local folder's would change with every
         // commit, including the one that adds the lock.
         if let (Some(now), Some(pinned)) = (&collection.commit, self.commit())
             && now != pinned
         {
             let message =
-                format!("the collection is at commit {now}, and was pinned at {pinned}; {advice}");
+                format!("the collection is at commit {now}, and was pinned at {pinned}; {ADVICE}");
             problems.push(self.problem(Code::CommitDiffers, pinned, message));
         }
         for skill in collection.skills.values() {
@@ -163,16 +174,44 @@ impl Lock {
                 Some(_) => (Code::SkillEdited, "edited"),
                 None => (Code::SkillAdded, "added"),
             };
-            let message = format!("`{}` was {what} after the pin; {advice}", skill.id);
+            let message = format!("`{}` was {what} after the pin; {ADVICE}", skill.id);
             problems.push(Problem::new(code, &skill.file, 1, message).of(&skill.id));
         }
         for (id, digest) in &self.pins.skills {
-            if !collection.skills.contains_key(id) {
-                let message = format!("`{id}` was lost after the pin; {advice}");
+            // The user has chosen to leave it out, by `exclude` or by the layout.
+            let is_left_out = collection.excluded.values().any(|names| names.contains(id))
+                || collection.folder_outside(id).is_some();
+            if !collection.skills.contains_key(id) && !is_left_out {
+                let message = format!("`{id}` was lost after the pin; {ADVICE}");
                 problems.push(self.problem(Code::SkillLost, digest, message).of(id));
             }
         }
-        problems
+        Ok(problems)
+    }
+
+    fn changed_files(&self, collection: &Collection) -> Result<Vec<Problem>> {
+        let (Some(pinned), true) = (&self.pins.files, collection.is_more_than_skills()) else {
+            return Ok(Vec::new());
+        };
+        let present = collection.installed_files()?;
+        let paths: BTreeSet<_> = pinned.keys().chain(present.keys()).collect();
+        let mut problems = Vec::new();
+        for path in paths {
+            let what = match (pinned.get(path), present.get(path)) {
+                (before, now) if before == now => continue,
+                (None, _) => "added",
+                (_, None) => "lost",
+                _ => "edited",
+            };
+            let message = format!("this is installed, and was {what} after the pin; {ADVICE}");
+            let mut problem = Problem::new(Code::FileChanged, path, 1, message);
+            let plugins = collection.plugins.values().flatten();
+            let owners = plugins.filter(|plugin| path.starts_with(&plugin.folder));
+            let mut names = owners.map(|plugin| &plugin.name);
+            problem.plugin = names.all_equal_value().ok().cloned();
+            problems.push(problem);
+        }
+        Ok(problems)
     }
 }
 
@@ -201,12 +240,13 @@ mod tests {
         let mut before = collection_of(&[("edited", "old"), ("kept", "d"), ("lost", "d")]);
         before.commit = Some("aaa".into());
         let lock = pin(&before);
-        assert!(lock.differences(&before).is_empty());
+        assert!(lock.differences(&before).unwrap().is_empty());
 
         let mut after = collection_of(&[("added", "d"), ("edited", "new"), ("kept", "d")]);
         after.commit = Some("bbb".into());
         let found: Vec<_> = lock
             .differences(&after)
+            .unwrap()
             .iter()
             .map(|problem| format!("{}:{} {}", problem.file, problem.line, problem.code))
             .collect();

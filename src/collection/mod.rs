@@ -1,55 +1,46 @@
 //! Finding, parsing, checking and pinning skills: files in, facts out.
 
+pub mod components;
+pub mod conventions;
 mod find;
 mod front_matter;
 pub mod git;
 mod ignored;
+mod installed;
 mod links;
 pub mod lock;
+mod manifests;
 mod own_output;
-mod plugin;
+pub mod plugin;
+pub mod portability;
 pub mod problem;
+mod read;
+pub mod repository;
 pub mod skill;
 pub mod source;
+mod survey;
 #[cfg(test)]
 pub mod testing;
 mod validate;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
-use anyhow::{Result, ensure};
-use rayon::prelude::*;
+use anyhow::{Result, anyhow};
+use itertools::Itertools;
 
-use crate::files::tree::{FileList, ReadError};
-use crate::files::{self, MIB, text::comma_separated};
+use crate::files::{self, text::comma_separated};
+use crate::verdict::Names;
 use crate::verdict::codes::Reason;
-use find::SkillFolder;
-use ignored::Ignored;
-use problem::{Code, Problem, Severity};
+use crate::verdict::coverage::{Gap, NotCovered};
+use conventions::Conventions;
+use plugin::Plugin;
+use problem::{Problem, Severity};
+pub use read::{ReadOptions, duplicate_id};
+use repository::{Origin, Repository};
 use skill::Skill;
-use validate::CheckedSkill;
-
-/// The most skills that a collection may have.
-pub const MAX_SKILLS: usize = 20_000;
-/// The most bytes that a collection's skills may hold together.
-pub const MAX_COLLECTION_BYTES: u64 = 1024 * MIB;
-
-/// Where hosts look for skills and manifests, gathered from the host files.
-#[derive(Debug, Default)]
-pub struct Conventions {
-    pub skill_roots: BTreeSet<String>,
-    pub manifests: BTreeSet<String>,
-    /// In the order of the hosts' names.
-    pub marketplaces: Vec<String>,
-}
-
-impl Conventions {
-    /// Returns the paths of plugin manifests, starting with the one that belongs to no host.
-    fn all_manifests(&self) -> impl Iterator<Item = &str> {
-        std::iter::once(".plugin/plugin.json").chain(self.manifests.iter().map(String::as_str))
-    }
-}
+pub use survey::is_home_or_above;
 
 /// The skills of a repository or folder, and the problems found while reading them.
 #[derive(Debug, Default)]
@@ -58,73 +49,49 @@ pub struct Collection {
     pub root: PathBuf,
     /// Set where the files are exactly those of a git commit.
     pub commit: Option<String>,
-    /// The name that a manifest gives the collection as a plugin.
-    pub plugin_name: Option<String>,
+    pub conventions: Arc<Conventions>,
     /// The skills by ID, including those with problems.
     pub skills: BTreeMap<String, Skill>,
+    /// By ID: the further folders that hold a skill of `skills`, such as another host's.
+    pub copies: BTreeMap<String, Vec<Skill>>,
+    /// The plugins that each host finds, by the host's name.
+    pub plugins: BTreeMap<String, Vec<Plugin>>,
+    /// The repository is to be the workspace, with its skills where they lie.
+    pub lies_in_place: bool,
+    /// The folder of each skill that the user has excluded, with all names for that skill.
+    pub excluded: BTreeMap<PathBuf, Names>,
+    /// The config's case files, as canonical paths. They are no part of what is pinned.
+    pub case_files: Vec<PathBuf>,
+    /// The skills and plugins that were seen, and do not count.
+    pub not_covered: BTreeSet<NotCovered>,
     pub problems: Vec<Problem>,
+    /// Listed at first use, because most collections never need it.
+    repository: OnceLock<Result<Repository, String>>,
 }
 
 impl Collection {
-    /// Finds, reads and checks the skills below the canonical folder `root`.
-    fn read(root: &Path, commit: Option<String>, conventions: &Conventions) -> Result<Self> {
-        let found = find::skills(root, conventions);
-        ensure!(
-            found.folders.len() <= MAX_SKILLS,
-            "the collection is over the limit of {MAX_SKILLS} skills"
-        );
-        let lists = list_files(root, &found.folders, commit.is_some())?;
-
-        let is_clone = commit.is_some() || root.join(".git").exists();
-        let read_skill = |(folder, list): (&SkillFolder, Result<FileList, ReadError>)| {
-            // A clone's own folder has whatever name its user gave it.
-            let must_match_folder = folder.path != root || !is_clone;
-            match list.and_then(|list| list.read()) {
-                Ok(mut files) => {
-                    own_output::remove(&mut files, folder.path == root);
-                    Ok(CheckedSkill::from_folder(
-                        root,
-                        folder,
-                        files,
-                        must_match_folder,
-                    ))
-                }
-                Err(error) => Err(Problem::refused(root, &error).of(&files::name_of(&folder.path))),
-            }
-        };
-        let results: Vec<_> = found
-            .folders
-            .par_iter()
-            .zip(lists)
-            .map(read_skill)
-            .collect();
-
-        let mut collection = Self {
-            root: root.to_owned(),
-            commit,
-            plugin_name: found.plugin_name,
-            skills: BTreeMap::new(),
-            problems: found.problems,
-        };
-        for result in results {
-            match result {
-                Ok(checked) => collection.add(checked),
-                Err(problem) => collection.problems.push(problem),
-            }
+    /// A collection of some of this one's skills, with the problems that bear on them.
+    pub fn with_only(&self, skills: Vec<Skill>, problems: Vec<Problem>) -> Self {
+        let by_id = skills.into_iter().map(|skill| (skill.id.clone(), skill));
+        Self {
+            root: self.root.clone(),
+            commit: self.commit.clone(),
+            conventions: self.conventions.clone(),
+            skills: by_id.collect(),
+            problems,
+            ..Self::default()
         }
-        Ok(collection)
     }
 
     /// Returns the error message for a collection with no skills.
-    pub fn where_it_looked(&self, conventions: &Conventions) -> String {
-        let marketplaces = conventions.marketplaces.iter().map(String::as_str);
-        let manifests = comma_separated(conventions.all_manifests().chain(marketplaces));
-        let skill_roots = comma_separated(&conventions.skill_roots);
+    pub fn where_it_looked(&self) -> String {
         let mut message = format!(
-            "no skills in {}. Looked for a manifest ({manifests}), then for SKILL.md in the \
-             folders below skills, {skill_roots}, and in the folder itself and its children. \
-             Name another with --collection, or try --starter",
+            "no skills in {}. Looked for a manifest ({}), then for SKILL.md in the folders below \
+             skills, {}, and anywhere but in tests and examples. Name another with --collection, \
+             or try --starter",
             self.root.display(),
+            comma_separated(self.conventions.manifests()),
+            comma_separated(self.conventions.skill_roots()),
         );
         for problem in &self.problems {
             message += &format!("\n{problem}");
@@ -132,45 +99,51 @@ impl Collection {
         message
     }
 
-    /// Returns the path of each `SKILL.md` that lies inside another skill.
-    ///
-    /// Such a file counts as one of that skill's files, not as a skill.
-    pub fn nested_files(&self) -> impl Iterator<Item = PathBuf> {
-        self.skills.values().flat_map(|skill| {
-            let nested = skill
-                .files
-                .0
-                .keys()
-                .filter(|path| path.ends_with(find::SKILL_FILE) && path.iter().count() > 1);
-            nested.map(|path| skill.file.with_file_name(path))
-        })
-    }
-
     /// Returns whether this is the collection that is built into the binary.
     pub fn is_starter(&self) -> bool {
         self.root.as_os_str().is_empty()
     }
 
-    fn add(&mut self, checked: CheckedSkill) {
-        let CheckedSkill { skill, problems } = checked;
-        for problem in problems {
-            self.problems.push(problem.of(&skill.id));
+    /// Whether hosts get more of it than its skills: whole plugins, or the repository.
+    pub fn is_more_than_skills(&self) -> bool {
+        self.lies_in_place || !self.plugins.is_empty()
+    }
+
+    /// The folder with this name that holds a skill, and lies outside what counts.
+    pub fn folder_outside(&self, name: &str) -> Option<&str> {
+        let outside = self.not_covered.iter();
+        let folders = outside.filter(|gap| gap.why == Gap::OutsideWhatCounts);
+        folders
+            .map(|gap| gap.name.as_str())
+            .find(|folder| Path::new(folder).ends_with(name))
+    }
+
+    pub fn origin(&self) -> Origin {
+        match self.commit {
+            Some(_) => Origin::Commit,
+            None => Origin::WorkingTree,
         }
-        let Some(first) = self.skills.get(&skill.id) else {
-            self.skills.insert(skill.id.clone(), skill);
-            return;
-        };
-        // An exact copy is fine: repositories mirror one skill into several hosts' folders.
-        if first.digest != skill.digest {
-            let message = format!(
-                "`{}` is also the ID of {}, which differs; if they are never installed together, \
-                 name one plugin or folder with --collection",
-                skill.id,
-                first.file.display()
-            );
-            let problem = Problem::new(Code::DuplicateId, &skill.file, 1, message);
-            self.problems.push(problem.of(&skill.id));
-        }
+    }
+
+    /// The paths that are not to be copied for a host: `private`, and the excluded skills.
+    pub fn hidden_paths(&self, private: &[PathBuf]) -> Vec<PathBuf> {
+        let excluded = self.excluded.keys().map(|folder| {
+            // The root is more than its skill.
+            if folder == Path::new("") {
+                self.root.join(find::SKILL_FILE)
+            } else {
+                self.root.join(folder)
+            }
+        });
+        excluded.chain(private.iter().cloned()).collect()
+    }
+
+    /// All the files of the collection's folder that a host may get.
+    pub fn repository(&self) -> Result<&Repository> {
+        let list =
+            || Repository::list(&self.root, self.origin()).map_err(|error| format!("{error:#}"));
+        let listed = self.repository.get_or_init(list);
+        listed.as_ref().map_err(|message| anyhow!("{message}"))
     }
 
     /// Returns the skills' IDs, sorted.
@@ -178,21 +151,45 @@ impl Collection {
         self.skills.keys().map(String::as_str)
     }
 
-    /// Returns the skill that a host or a model means by `name`.
+    /// The skill with this ID, in each folder that has it.
+    pub fn with_id(&self, id: &str) -> impl Iterator<Item = &Skill> + Clone {
+        let copies = self.copies.get(id).into_iter().flatten();
+        self.skills.get(id).into_iter().chain(copies)
+    }
+
+    /// Every skill, in each folder that has it.
+    pub fn every_copy(&self) -> impl Iterator<Item = &Skill> {
+        self.skills.values().chain(self.copies.values().flatten())
+    }
+
+    /// The names of the plugins that any host finds.
+    pub fn plugin_names(&self) -> Names {
+        let plugins = self.plugins.values().flatten();
+        plugins.map(|plugin| plugin.name.clone()).collect()
+    }
+
+    /// The skills that have this name or this folder's name, whatever stands in front of it.
     ///
-    /// Besides an ID, that may be a folder's name, or Claude Code's `/name` or `plugin:name`.
-    pub fn resolve(&self, name: &str) -> Option<&Skill> {
+    /// Claude Code writes a name as `/name` or `plugin:name`.
+    pub fn namesakes(&self, name: &str) -> Vec<&Skill> {
         let name = name.trim().trim_start_matches('/');
-        let name = name.rsplit(':').next()?;
-        if name.is_empty() {
-            return None;
+        // A name that breaks the specification may have colons of its own.
+        let after_colons = name.match_indices(':').map(|(at, _)| &name[at + 1..]);
+        let forms: Vec<_> = [name]
+            .into_iter()
+            .chain(after_colons)
+            .filter(|form| !form.is_empty())
+            .collect();
+        if let Some(skill) = forms.iter().find_map(|form| self.skills.get(*form)) {
+            return vec![skill];
         }
-        if let Some(skill) = self.skills.get(name) {
-            return Some(skill);
-        }
-        self.skills
-            .values()
-            .find(|skill| skill.place.ends_with(name))
+        let has_name = |skill: &&Skill| forms.iter().any(|form| skill.has_name(form));
+        self.skills.values().filter(has_name).collect()
+    }
+
+    /// Returns the skill that a user, a host or a model means by `name`, if that can be only one.
+    pub fn resolve(&self, name: &str) -> Option<&Skill> {
+        self.namesakes(name).into_iter().exactly_one().ok()
     }
 
     /// Returns a digest of every skill's files and of where the skill is installed.
@@ -221,33 +218,10 @@ impl Collection {
     }
 }
 
-/// Lists each skill's files, and refuses a collection that is too large before any is read.
-fn list_files(
-    root: &Path,
-    folders: &[SkillFolder],
-    is_exact_commit: bool,
-) -> Result<Vec<Result<FileList, ReadError>>> {
-    let ignored = if is_exact_commit {
-        Ignored::Nothing
-    } else {
-        Ignored::below(root)
-    };
-    let lists: Vec<_> = folders
-        .par_iter()
-        .map(|folder| folder.list_files(root, &ignored))
-        .collect();
-    let size: u64 = lists.iter().flatten().map(|list| list.bytes).sum();
-    ensure!(
-        size <= MAX_COLLECTION_BYTES,
-        "the collection is over the limit of 1 GiB"
-    );
-    Ok(lists)
-}
-
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use testing::{collection_of, folder_with_skills, load, skill_text};
+    use super::problem::Code;
+    use super::testing::collection_of;
 
     #[test]
     fn a_name_resolves_in_each_form_that_hosts_use() {
@@ -267,15 +241,5 @@ mod tests {
         let collection = collection_of(&[("a", "first"), ("a", "second")]);
         assert_eq!(collection.problems[0].code, Code::DuplicateId);
         assert_eq!(collection.skills["a"].description, "first");
-    }
-
-    #[test]
-    fn a_skill_file_inside_a_skill_is_only_a_file() {
-        let fixture = folder_with_skills(&["skills/a"]);
-        fixture.write("skills/a/inner/SKILL.md", skill_text("inner", "d"));
-        let collection = load(&fixture);
-        assert_eq!(comma_separated(collection.ids()), "a");
-        let nested: Vec<_> = collection.nested_files().collect();
-        assert_eq!(nested, [Path::new("skills/a/inner/SKILL.md")]);
     }
 }

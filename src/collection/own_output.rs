@@ -52,6 +52,12 @@ pub fn remove(files: &mut Tree, is_whole_collection: bool) {
     });
 }
 
+/// Whether a file of a repository is our output, or is about to be.
+pub fn is_ours(name: &str, bytes: &[u8]) -> bool {
+    let is_about_to_be_written = bytes.is_empty() && has_output_name(Path::new(name));
+    is_about_to_be_written || name.starts_with(DATABASE) || is_output(bytes)
+}
+
 fn has_output_name(path: &Path) -> bool {
     !path.ends_with(super::find::SKILL_FILE)
         && path

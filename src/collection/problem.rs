@@ -4,7 +4,7 @@ use std::fmt;
 use std::path::Path;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::skill::Quirk;
 use crate::files::tree::{ReadError, ReadProblem};
@@ -19,7 +19,7 @@ pub enum Severity {
 }
 
 /// The kind of a problem.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema, strum::Display)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Code {
@@ -38,13 +38,18 @@ pub enum Code {
     DuplicateId,
     ManifestUnreadable,
     PathUnresolved,
+    PathEmpty,
     ManifestsDisagree,
     SkillAdded,
     SkillLost,
     SkillEdited,
+    FileChanged,
     CommitDiffers,
     RemotePlugin,
     NotYaml,
+    ScriptNotExecutable,
+    LayoutDependent,
+    ArgumentHintList,
     #[serde(untagged)]
     #[strum(transparent)]
     Quirk(Quirk),
@@ -52,14 +57,36 @@ pub enum Code {
 
 impl Code {
     /// Returns the reason that a receipt gives for this problem, or `None` for a warning.
+    ///
+    /// It is an error only where it is unclear or unsafe what would be tested.
     pub fn fault(self) -> Option<Reason> {
         match self {
-            Self::RemotePlugin | Self::NotYaml | Self::Quirk(_) => None,
-            Self::SkillEdited | Self::CommitDiffers => Some(Reason::PinDiffers),
-            Self::SkillAdded | Self::SkillLost | Self::ManifestsDisagree | Self::PathUnresolved => {
+            Self::Unreadable
+            | Self::TooLarge
+            | Self::UnsafeLink
+            | Self::FileName
+            | Self::FrontMatter
+            | Self::DescriptionMissing
+            | Self::DuplicateId
+            | Self::ManifestUnreadable => Some(Reason::InvalidSkill),
+            Self::SkillEdited | Self::FileChanged | Self::CommitDiffers => Some(Reason::PinDiffers),
+            Self::SkillAdded | Self::SkillLost | Self::PathUnresolved => {
                 Some(Reason::SkillSetDiffers)
             }
-            _ => Some(Reason::InvalidSkill),
+            Self::NameMissing
+            | Self::NameInvalid
+            | Self::NameDiffers
+            | Self::DescriptionTooLong
+            | Self::FieldInvalid
+            | Self::BrokenLink
+            | Self::PathEmpty
+            | Self::ManifestsDisagree
+            | Self::RemotePlugin
+            | Self::NotYaml
+            | Self::ScriptNotExecutable
+            | Self::LayoutDependent
+            | Self::ArgumentHintList
+            | Self::Quirk(_) => None,
         }
     }
 
@@ -77,6 +104,9 @@ impl Code {
 pub struct Problem {
     pub code: Code,
     pub skill: Option<String>,
+    /// Set where the problem is one plugin's, and stops no other.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub plugin: Option<String>,
     /// Relative to the collection.
     pub file: String,
     pub line: usize,
@@ -94,10 +124,15 @@ impl Problem {
         Self {
             code,
             skill: None,
+            plugin: None,
             file: file.as_ref().display().to_string(),
             line,
             message: message.into(),
         }
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.code.severity() == Severity::Error
     }
 
     /// Returns the problem, marked as belonging to the skill with this ID.
@@ -117,6 +152,42 @@ impl Problem {
         };
         let file = error.path.strip_prefix(root).unwrap_or(&error.path);
         Self::new(code, file, 1, error.why.to_string())
+    }
+}
+
+/// An `[[ignore]]` of the config.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Waiver {
+    /// The code of the findings to waive, as `check` prints it.
+    pub code: String,
+    /// Only those in the files or folders that match this pattern, from the collection's folder.
+    pub path: Option<String>,
+}
+
+impl Waiver {
+    /// What is wrong with it, if anything is.
+    pub fn mistake(&self) -> Option<String> {
+        if serde_json::from_value::<Code>(self.code.to_lowercase().into()).is_err() {
+            let code = &self.code;
+            return Some(format!(
+                "no finding has the code `{code}`; `check` prints each in brackets"
+            ));
+        }
+        let error = glob::Pattern::new(self.path.as_ref()?).err()?;
+        Some(format!("`path` is not a valid pattern: {}", error.msg))
+    }
+
+    pub fn covers(&self, problem: &Problem) -> bool {
+        if !self.code.eq_ignore_ascii_case(&problem.code.to_string()) {
+            return false;
+        }
+        let Some(path) = &self.path else { return true };
+        let path = path.trim_start_matches("./").trim_end_matches('/');
+        glob::Pattern::new(path).is_ok_and(|pattern| {
+            let mut places = Path::new(&problem.file).ancestors();
+            places.any(|place| pattern.matches_path(place))
+        })
     }
 }
 
@@ -142,7 +213,7 @@ mod tests {
         let printed = |code| Problem::new(code, "a/SKILL.md", 3, "why").to_string();
         assert_eq!(
             printed(Code::BrokenLink),
-            "a/SKILL.md:3: error[broken_link]: why"
+            "a/SKILL.md:3: warning[broken_link]: why"
         );
         assert_eq!(
             printed(Code::Quirk(Quirk::LinkedFile)),

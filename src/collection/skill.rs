@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::files::name_of;
 use crate::files::tree::Tree;
+use crate::verdict::Names;
 use crate::verdict::codes::codes;
 
 codes! {
@@ -13,7 +14,7 @@ codes! {
     Quirk {
         ByteOrderMark, UnquotedColon, UnquotedHash, BlockDescription, LongDescription,
         NoDescription, LinkedFile, GroupFolder, LowerCaseFile, ManualOnly, PathScoped,
-        ImplicitUseForbidden,
+        ImplicitUseForbidden, PluginRoot,
     }
 }
 
@@ -44,6 +45,7 @@ impl Quirk {
                 "`paths` is set, so it is listed only once a matching file is touched"
             }
             Self::ImplicitUseForbidden => "its `agents/*.yaml` forbids implicit use",
+            Self::PluginRoot => "the skill is its plugin's own folder; move it into skills/NAME",
         }
     }
 }
@@ -52,9 +54,16 @@ impl Quirk {
 #[derive(Debug, Clone, Default)]
 pub struct Skill {
     /// Its `name`, or its folder's name if it has no valid one.
+    /// Where two plugins use that name, it is `plugin:name`.
     pub id: String,
+    /// Its `name` as it is written, valid or not. Hosts list it under this, or under its folder's.
+    pub name: String,
+    /// The names of the plugins that have it.
+    pub plugins: Names,
     /// Its `SKILL.md`, relative to the collection.
     pub file: PathBuf,
+    /// Where its folder really is, relative to the collection. Links are resolved.
+    pub real_folder: PathBuf,
     /// Its folder, relative to a host's skill root.
     pub place: PathBuf,
     /// The description as YAML reads it.
@@ -74,6 +83,16 @@ pub struct Skill {
 }
 
 impl Skill {
+    /// Returns its folder, relative to the collection.
+    pub fn folder(&self) -> &Path {
+        self.file.parent().unwrap_or(&self.file)
+    }
+
+    /// Returns whether a host may call it this, leaving aside a plugin's name in front.
+    pub fn has_name(&self, name: &str) -> bool {
+        self.name.eq_ignore_ascii_case(name) || self.place.ends_with(name)
+    }
+
     /// Returns the whole text of its `SKILL.md`.
     pub fn text(&self) -> Cow<'_, str> {
         self.files
@@ -85,9 +104,14 @@ impl Skill {
     ///
     /// Claude Code runs such commands as it loads the skill, and the load fails if they do.
     pub fn runs_git(&self) -> bool {
+        self.inline_commands()
+            .any(|command| command.contains("git "))
+    }
+
+    /// Returns each `` !`command` `` of the body, then each block of such commands.
+    pub fn inline_commands(&self) -> impl Iterator<Item = &str> {
         let inline = spans_between(&self.body, "!`", "`");
-        let blocks = spans_between(&self.body, "```!", "```");
-        inline.chain(blocks).any(|command| command.contains("git "))
+        inline.chain(spans_between(&self.body, "```!", "```"))
     }
 }
 

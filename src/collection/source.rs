@@ -6,8 +6,9 @@ use std::sync::LazyLock;
 use anyhow::{Context, Result, ensure};
 use include_dir::{Dir, include_dir};
 
+use super::read::read;
 use super::validate::CheckedSkill;
-use super::{Collection, Conventions, git};
+use super::{Collection, ReadOptions, git};
 use crate::files::tree::Tree;
 
 static STARTER: Dir = include_dir!("$CARGO_MANIFEST_DIR/starter/skills");
@@ -55,17 +56,13 @@ impl Source {
     }
 
     /// Reads the collection. A git URL with no revision of its own is read at `pinned_commit`.
-    pub fn load(
-        &self,
-        conventions: &Conventions,
-        pinned_commit: Option<&str>,
-    ) -> Result<Collection> {
+    pub fn load(&self, options: &ReadOptions, pinned_commit: Option<&str>) -> Result<Collection> {
         match self {
             Self::Starter => Ok(starter()),
-            Self::Folder(root) => Collection::read(root, None, conventions),
+            Self::Folder(root) => read(root, None, options),
             Self::Git { url, revision } => {
                 let (root, commit) = git::checkout(url, revision.as_deref().or(pinned_commit))?;
-                Collection::read(&root, Some(commit), conventions)
+                read(&root, Some(commit), options)
             }
         }
     }

@@ -1,8 +1,9 @@
 //! Small collections for unit tests.
 
+use super::conventions::{Conventions, HostConventions};
 use super::source::Source;
 use super::validate::CheckedSkill;
-use super::{Collection, Conventions};
+use super::{Collection, ReadOptions};
 use crate::files::fixture::Fixture;
 use crate::files::tree::Tree;
 
@@ -34,12 +35,26 @@ pub fn folder_with_skills(folders: &[&str]) -> Fixture {
 
 /// Reads a folder as a collection, with two made-up hosts' conventions.
 pub fn load(fixture: &Fixture) -> Collection {
-    let conventions = Conventions {
-        skill_roots: [".one/skills".into()].into(),
-        manifests: [".one/plugin.json".into()].into(),
-        marketplaces: vec![".one/market.json".into(), ".two/market.json".into()],
+    load_with(fixture, |_| {})
+}
+
+/// Reads a folder as `load` does, after `change` has had its way with the options.
+pub fn load_with(fixture: &Fixture, change: impl FnOnce(&mut ReadOptions)) -> Collection {
+    let host = |name: &str| HostConventions {
+        name: name.to_owned(),
+        roots: vec![format!(".{name}/skills")],
+        manifests: vec![format!(".{name}/plugin.json")],
+        marketplaces: vec![format!(".{name}/market.json")],
+        adds_declared_skills: name == "one",
+        ..HostConventions::default()
     };
+    let hosts = vec![host("one"), host("two")];
+    let mut options = ReadOptions {
+        conventions: Conventions { hosts }.into(),
+        ..ReadOptions::default()
+    };
+    change(&mut options);
     Source::Folder(fixture.root.clone())
-        .load(&conventions, None)
+        .load(&options, None)
         .unwrap()
 }

@@ -24,6 +24,8 @@ const MAX_SKILL_FILE_BYTES: usize = 4 * MIB as usize;
 pub struct CheckedSkill {
     pub skill: Skill,
     pub problems: Vec<Problem>,
+    /// The line of the `SKILL.md` on which its body starts.
+    pub body_line: usize,
 }
 
 impl CheckedSkill {
@@ -45,7 +47,10 @@ impl CheckedSkill {
         if folder.skill_file().is_symlink() {
             checked.warn(Quirk::LinkedFile, 1, "");
         }
+        let real = folder.real.strip_prefix(root).unwrap_or(relative);
+        real.clone_into(&mut checked.skill.real_folder);
         let body_line = checked.check(must_match_folder);
+        checked.body_line = body_line;
         for (line, target) in links::broken(&checked.skill.body, &folder.path) {
             let message = format!("the link to `{target}` leads nowhere");
             checked.report(Code::BrokenLink, body_line + line - 1, message);
@@ -63,6 +68,7 @@ impl CheckedSkill {
     fn new(file: PathBuf, place: PathBuf, files: Tree) -> Self {
         let skill = Skill {
             id: name_of(&place),
+            name: name_of(&place),
             file,
             place,
             digest: files.digest(),
@@ -72,6 +78,7 @@ impl CheckedSkill {
         Self {
             skill,
             problems: Vec::new(),
+            body_line: 1,
         }
     }
 
@@ -173,7 +180,7 @@ impl CheckedSkill {
             }
             (_, Some(Value::Array(_) | Value::Object(_))) => {
                 let message = format!("`{key}` must be text; quote it");
-                self.report(Code::FieldInvalid, front.line(key), message);
+                self.report(missing, front.line(key), message);
             }
             _ => {
                 let message = format!("`{key}` is required, and cannot be empty");
@@ -187,6 +194,7 @@ impl CheckedSkill {
         let Some(name) = self.required(front, "name", Code::NameMissing) else {
             return;
         };
+        self.skill.name.clone_from(&name);
         let line = front.line("name");
         let normalized: String = name.nfkc().collect();
         if let Some(rule) = broken_name_rule(&normalized) {
@@ -268,6 +276,15 @@ impl CheckedSkill {
             let message = "`metadata` must be a mapping of keys to values";
             self.report(Code::FieldInvalid, front.line("metadata"), message);
         }
+        if let (Some(Value::Array(_)), Some(entry)) =
+            (front.value("argument-hint"), front.entry("argument-hint"))
+        {
+            let message = format!(
+                "YAML reads this as a list, and hosts expect text; write `{}`",
+                entry.quoted()
+            );
+            self.report(Code::ArgumentHintList, entry.line, message);
+        }
     }
 
     /// Reads the settings that hosts have added to the specification.
@@ -282,18 +299,22 @@ impl CheckedSkill {
                     .extend(names.split_whitespace().map(str::to_owned));
             }
         }
-        // Claude Code and Copilot CLI keep such a skill from the model.
-        if let Some(value) = front.value("disable-model-invocation")
-            && (*value == true || *value == "true")
-        {
-            skill.quirks.insert(Quirk::ManualOnly);
-        }
         // Claude Code lists such a skill only once a matching file is touched.
         if front.value("paths").is_some() {
             skill.quirks.insert(Quirk::PathScoped);
         }
         if forbids_implicit_use(&skill.files) {
             skill.quirks.insert(Quirk::ImplicitUseForbidden);
+        }
+        // Claude Code and Copilot CLI keep such a skill from the model, and the other hosts do not.
+        if let Some(value) = front.value("disable-model-invocation")
+            && (*value == true || *value == "true")
+        {
+            self.warn(
+                Quirk::ManualOnly,
+                front.line("disable-model-invocation"),
+                "",
+            );
         }
     }
 }
@@ -353,7 +374,7 @@ mod tests {
             ("name: a\ndescription: d", ""),
             ("description: d", "1 name_missing"),
             ("description: d\nName: a", "3 name_missing"),
-            ("name: [a]\ndescription: d", "2 field_invalid"),
+            ("name: [a]\ndescription: d", "2 name_missing"),
             ("name: A\ndescription: d", "2 name_invalid"),
             ("name: a--b\ndescription: d", "2 name_invalid"),
             ("name: b\ndescription: d", "2 name_differs"),
@@ -438,7 +459,7 @@ mod tests {
                 continue;
             }
             accepted += 1;
-            let skill = &collection.skills["a"];
+            let skill = collection.skills.values().next().unwrap();
             assert!(!skill.description.is_empty(), "{text:?}");
             assert!(
                 text.replace("\r\n", "\n").ends_with(&skill.body),

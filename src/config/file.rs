@@ -10,11 +10,38 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::collection::problem::Waiver;
 use crate::files::text::Document;
 use crate::gateway::endpoint::Endpoint;
 use crate::host::catalog::Catalog;
 use crate::host::spec::Release;
-use crate::verdict::codes::Layout;
+use crate::verdict::codes::{Layout, codes};
+
+codes! {
+    /// A layout, or the choice of one that is left to skill-canary.
+    LayoutChoice {
+        Auto,
+        Plugin,
+        #[serde(rename = "in-place", alias = "in_place")]
+        #[strum(to_string = "in-place", serialize = "in_place")]
+        InPlace,
+        Project,
+        User,
+    }
+}
+
+impl LayoutChoice {
+    /// `None` for `auto`.
+    pub fn layout(self) -> Option<Layout> {
+        match self {
+            Self::Auto => None,
+            Self::Plugin => Some(Layout::Plugin),
+            Self::InPlace => Some(Layout::InPlace),
+            Self::Project => Some(Layout::Project),
+            Self::User => Some(Layout::User),
+        }
+    }
+}
 
 /// A `skill-canary.toml`. Paths count from its folder.
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -40,7 +67,15 @@ pub struct Config {
     pub timeout: Option<Duration>,
     pub max_turns: Option<NonZero<u32>>,
     pub max_tokens: Option<u64>,
-    pub layout: Option<Layout>,
+    pub layout: Option<LayoutChoice>,
+    /// Neighbours: folders or git URLs whose skills are installed too, and not judged.
+    pub with: Vec<String>,
+    /// The plugins of a marketplace to install together.
+    pub plugins: Vec<String>,
+    /// Skills to leave out, by name or by folder.
+    pub exclude: Vec<String>,
+    /// Findings of `check` to waive.
+    pub ignore: Vec<Waiver>,
     /// Keep the transcript and the files of each trial that does not hold, in the store's folder.
     pub keep_failed: Option<bool>,
     /// Needs trust.
@@ -94,6 +129,11 @@ impl Config {
         {
             let message = "`min_pass_rate` must be above 0 and at most 1";
             return Err(document.error_near("min_pass_rate", message));
+        }
+        for waiver in &config.ignore {
+            if let Some(mistake) = waiver.mistake() {
+                return Err(document.error_near(&waiver.code, mistake));
+            }
         }
         let hosts_endpoints = config.host.iter().flat_map(|host| &host.endpoint);
         for endpoint in config.endpoint.iter().chain(hosts_endpoints) {

@@ -4,23 +4,30 @@ use std::num::NonZero;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use super::file::LayoutChoice;
 use crate::gateway::endpoint::Endpoint;
 use crate::host::spec::HostSpec;
-use crate::verdict::codes::{Confinement, Layout};
+use crate::verdict::codes::Confinement;
 
 #[derive(Debug, Clone, Default)]
 pub struct Flags {
     pub config: Option<PathBuf>,
     pub trust: bool,
+    pub verbose: bool,
+    /// The command is about hosts alone, and the config's set-up has no bearing on it.
+    pub is_about_hosts: bool,
     pub store: Option<PathBuf>,
 
     pub collection: Option<String>,
     pub starter: bool,
+    pub exclude: Vec<String>,
 
     pub hosts: Vec<HostSpec>,
     pub models: Vec<String>,
     pub entry: Option<NonZero<usize>>,
-    pub layout: Option<Layout>,
+    pub layout: Option<LayoutChoice>,
+    pub with: Vec<String>,
+    pub plugins: Vec<String>,
 
     pub canaries: Vec<String>,
     pub case_files: Vec<PathBuf>,
@@ -96,6 +103,9 @@ impl Flags {
         ] {
             public(name, bound.map(|bound| bound.to_string()));
         }
+        for name in &self.exclude {
+            public("exclude", Some(name.clone()));
+        }
         for name in &self.pass_env {
             public("pass-env", Some(name.clone()));
         }
@@ -109,6 +119,8 @@ impl Flags {
                 .iter()
                 .map(|text| ("collection", RerunValue::Place(text.into()))),
         );
+        let neighbours = self.with.iter();
+        flags.extend(neighbours.map(|text| ("with", RerunValue::Place(text.into()))));
         flags.extend(
             self.allow_read
                 .iter()

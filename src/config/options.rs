@@ -1,22 +1,25 @@
 //! The one place where flags, the project's config, the user's config and the defaults are joined,
 //! in that order of precedence.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::Result;
 use itertools::Itertools;
 
-use super::file::{Config, HostEntry};
+use super::file::{Config, HostEntry, LayoutChoice};
 use super::flags::{Flags, RerunValue};
 use super::project::{Project, Withheld};
+use crate::collection::problem::Waiver;
+use crate::files;
 use crate::gateway::endpoint::Endpoint;
 use crate::host::catalog::Catalog;
 use crate::host::spec::HostSpec;
 use crate::sandbox::Bounds;
 use crate::trial::TrialSettings;
+use crate::verdict::Names;
 use crate::verdict::codes::{Confinement, Layout};
 
 const DEFAULT_STORE: &str = ".skill-canary";
@@ -27,6 +30,18 @@ const DEFAULT_PROVIDER_JOBS: usize = 4;
 const DEFAULT_RETRIES: u32 = 3;
 const DEFAULT_LIVE_REPEATS: u32 = 3;
 const DEFAULT_PASS_RATE: f64 = 2.0 / 3.0;
+/// The variables that tell a package manager how to reach its registry.
+const ROUTE_VARIABLES: [&str; 9] = [
+    "HTTP_PROXY",
+    "HTTPS_PROXY",
+    "NO_PROXY",
+    "NPM_CONFIG_REGISTRY",
+    "PIP_INDEX_URL",
+    "UV_DEFAULT_INDEX",
+    "NODE_EXTRA_CA_CERTS",
+    "SSL_CERT_FILE",
+    "PIP_CERT",
+];
 
 #[derive(Debug)]
 pub struct Options {
@@ -39,7 +54,18 @@ pub struct Options {
     pub catalog: Catalog,
     /// What the project asks for, and does not get without `--trust`.
     pub withheld: BTreeSet<Withheld>,
+    /// `--trust` was given, or the project is the user's own config folder.
+    pub is_trusted: bool,
+    /// `-v`: results show whole tables, not only the exceptions.
+    pub is_verbose: bool,
     pub collection: CollectionChoice,
+    /// `None` is `auto`.
+    pub layout: Option<Layout>,
+    pub neighbours: Vec<Neighbour>,
+    /// The plugins of a marketplace to install together. Empty leaves that to the command.
+    pub plugins: Names,
+    pub exclude: Names,
+    pub waivers: Vec<Waiver>,
     pub cases: CaseOptions,
     pub hosts: HostOptions,
     pub live: LiveOptions,
@@ -64,11 +90,22 @@ pub enum CollectionChoice {
     ProjectFolder,
 }
 
+/// One `--with`.
+#[derive(Debug)]
+pub struct Neighbour {
+    /// A folder or a git URL.
+    pub text: String,
+    /// What a folder counts from.
+    pub base: PathBuf,
+}
+
 #[derive(Debug)]
 pub struct CaseOptions {
     /// `None` takes the built-in canaries whose skill the collection has.
     pub canaries: Option<Vec<String>>,
     pub files: Vec<PathBuf>,
+    /// The config's case files, whether or not this command takes them.
+    pub configured_files: Vec<PathBuf>,
     /// The canaries and files are the command line's, not the config's.
     pub are_named: bool,
     /// `--case`.
@@ -88,7 +125,6 @@ pub struct HostOptions {
     /// The config's endpoint, for the entries that have none of their own.
     pub usual_endpoint: Option<Endpoint>,
     pub direct: bool,
-    pub layout: Layout,
     pub pass_env: Vec<String>,
     /// A host with no version takes the one that its file was proven on, not the latest.
     pub takes_tested_versions: bool,
@@ -123,7 +159,36 @@ impl Options {
         if confinement.is_none() && (flags.unconfined || config.unconfined || users.unconfined) {
             confinement = Some(Confinement::Unconfined);
         }
+        let no_config = Config::default();
+        let mut layout = flags.layout.or(config.layout).or(users.layout);
+        let mut neighbours = neighbours(flags, &project, &current_folder);
+        if flags.is_about_hosts {
+            layout = None;
+            neighbours.clear();
+        }
+        let for_collection = if flags.starter || flags.is_about_hosts {
+            &no_config
+        } else {
+            config
+        };
+        let plugins = if flags.plugins.is_empty() {
+            &for_collection.plugins
+        } else {
+            &flags.plugins
+        };
         Ok(Self {
+            is_trusted: project.is_trusted,
+            is_verbose: flags.verbose,
+            layout: layout.and_then(LayoutChoice::layout),
+            neighbours,
+            plugins: plugins.iter().cloned().collect(),
+            exclude: flags
+                .exclude
+                .iter()
+                .chain(&for_collection.exclude)
+                .cloned()
+                .collect(),
+            waivers: config.ignore.clone(),
             current_folder,
             store_folder: flags
                 .store
@@ -145,6 +210,55 @@ impl Options {
             withheld: project.withheld,
         })
     }
+
+    /// The files and folders of ours that may lie in a repository, and that no agent may get.
+    pub fn private_paths(&self) -> Vec<PathBuf> {
+        let case_files = self.cases.files.iter().chain(&self.cases.configured_files);
+        let paths = case_files
+            .chain([&self.store_folder])
+            .chain(&self.trials.keep);
+        paths.filter_map(|path| path.canonicalize().ok()).collect()
+    }
+
+    /// What tells these neighbours from others: their names, so that they can change or move.
+    pub fn neighbours_digest(&self) -> Option<String> {
+        if self.neighbours.is_empty() {
+            return None;
+        }
+        let name_of = |neighbour: &Neighbour| {
+            let path = neighbour
+                .base
+                .join(neighbour.text.split('#').next().unwrap_or_default());
+            files::name_of(&path.canonicalize().unwrap_or(path))
+        };
+        Some(files::digest(self.neighbours.iter().map(name_of).sorted()))
+    }
+}
+
+fn neighbours(flags: &Flags, project: &Project, current_folder: &Path) -> Vec<Neighbour> {
+    let named = flags.with.iter().map(|text| (text, current_folder));
+    let configured = project
+        .config
+        .with
+        .iter()
+        .map(|text| (text, &*project.folder));
+    let neighbour = |(text, base): (&String, &Path)| Neighbour {
+        text: text.clone(),
+        base: base.to_owned(),
+    };
+    named.chain(configured).map(neighbour).collect()
+}
+
+/// What a canary's `setup` gets of the user's variables: where packages come from, unless that has
+/// a password in it, and those that the user passes on.
+fn setup_env(pass_env: &[String]) -> BTreeMap<String, String> {
+    let all = std::env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    all.filter(|(name, value)| {
+        let is_route = ROUTE_VARIABLES.contains(&&*name.to_uppercase()) && !value.contains('@');
+        is_route || pass_env.contains(name)
+    })
+    .collect()
 }
 
 // The user's own config names no collection, canaries or cases.
@@ -173,6 +287,7 @@ fn cases(flags: &Flags, config: &Config) -> CaseOptions {
     CaseOptions {
         canaries,
         files,
+        configured_files: config.cases.clone(),
         are_named,
         only: flags.only_cases.clone(),
     }
@@ -194,11 +309,6 @@ fn hosts(flags: &Flags, config: &Config, users: &Config) -> Result<HostOptions> 
         endpoint: flags.endpoint.clone(),
         usual_endpoint: usual_endpoint.map(|url| url.parse()).transpose()?,
         direct: flags.direct || config.direct || users.direct,
-        layout: flags
-            .layout
-            .or(config.layout)
-            .or(users.layout)
-            .unwrap_or(Layout::Project),
         pass_env: [&flags.pass_env[..], &config.pass_env, &users.pass_env].concat(),
         takes_tested_versions: flags.starter,
         project_entries,
@@ -248,6 +358,7 @@ fn trials(flags: &Flags, config: &Config, users: &Config) -> TrialSettings {
         usual_timeout: config.timeout.or(users.timeout).unwrap_or(DEFAULT_TIMEOUT),
         max_turns: max_turns.map_or(DEFAULT_MAX_TURNS, NonZero::get),
         keep: flags.keep.clone(),
+        setup_env: setup_env(&[&flags.pass_env[..], &config.pass_env, &users.pass_env].concat()),
         keep_failed: flags.keep_failed || config.keep_failed.or(users.keep_failed).unwrap_or(false),
     }
 }
@@ -293,6 +404,7 @@ mod tests {
 
     fn joined(flags: &Flags, config: &str, users_config: &str) -> Options {
         let project = Project {
+            is_trusted: false,
             folder: "/project".into(),
             config: toml::from_str(config).unwrap(),
             users_config: toml::from_str(users_config).unwrap(),

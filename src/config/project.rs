@@ -22,6 +22,7 @@ pub struct Project {
     pub users_config: Config,
     pub catalog: Catalog,
     pub withheld: BTreeSet<Withheld>,
+    pub is_trusted: bool,
 }
 
 /// Something that a project asks for, and does not get without `--trust`.
@@ -97,6 +98,7 @@ impl Project {
             users_config,
             catalog,
             withheld,
+            is_trusted,
         })
     }
 }

@@ -1,18 +1,36 @@
 //! Why a host may have lost a skill or its description. This explains, and settles nothing.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
 use indicatif::HumanCount;
 use itertools::Itertools;
+use regex::Regex;
 
 use super::context::Context;
 use crate::collection::skill::{Quirk, Skill};
+use crate::files::text::line_at;
 use crate::transcript::mask::public_line;
 use crate::verdict::Names;
 use crate::verdict::evidence::{Discovery, Listing};
 
+static VARIABLE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?-u)\$\{?\w+\}?").expect("a fixed pattern"));
+/// How many descriptions a receipt names as the largest.
+const LARGEST_NAMED: usize = 3;
+
+/// What the host has said by itself.
+pub struct HostRemarks<'a> {
+    pub warnings: &'a BTreeSet<String>,
+    pub refused_install: Option<&'a str>,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Cause {
+enum Cause<'a> {
+    /// The skill lies in this folder, where the host does not look.
+    UnreadRoot(&'a str),
+    /// The host said this as it refused the plugin.
+    RefusedInstall(&'a str),
     /// Something in the skill's own file.
     Quirk(Quirk),
     /// The host leaves every description out.
@@ -21,11 +39,11 @@ enum Cause {
     Budget,
 }
 
-/// Each likely cause with its remedy, and the skills that had it. `warnings` are the host's own.
+/// Each likely cause with its remedy, and the skills that had it.
 pub fn of_losses(
     context: &Context,
     discovery: &Discovery,
-    warnings: &BTreeSet<String>,
+    remarks: &HostRemarks,
 ) -> BTreeMap<String, Names> {
     let Some(listing) = discovery.listing() else {
         return BTreeMap::new();
@@ -34,7 +52,7 @@ pub fn of_losses(
     let mut by_cause = BTreeMap::<_, Vec<_>>::new();
     for skill in context.skills.collection.skills.values() {
         let cause = if listing.missing.contains(&skill.id) {
-            cause_of_absence(context, skill, !warnings.is_empty())
+            cause_of_absence(context, skill, remarks)
         } else {
             cause_of_cut(context, skill, listing, is_omitting)
         };
@@ -45,6 +63,13 @@ pub fn of_losses(
     let mut causes = BTreeMap::new();
     for (cause, skills) in by_cause {
         let words = match cause {
+            Cause::UnreadRoot(root) => Some(format!(
+                "{} does not look in {root}; link or copy the skills into {}",
+                context.host.title, context.host.skills.root
+            )),
+            Cause::RefusedInstall(said) => Some(format!(
+                "the host would not take the plugin, and said: \"{said}\""
+            )),
             Cause::Quirk(quirk) => Some(quirk.advice().to_owned()),
             Cause::Omission => context
                 .host
@@ -52,13 +77,57 @@ pub fn of_losses(
                 .omission
                 .as_ref()
                 .map(|omission| omission.cause.clone()),
-            Cause::Budget => budget_in_words(context, listing, &skills, warnings),
+            Cause::Budget => budget_in_words(context, listing, &skills, remarks.warnings),
         };
         causes.extend(
             words.map(|words| (words, skills.iter().map(|skill| skill.id.clone()).collect())),
         );
     }
     causes
+}
+
+/// Why a skill that was asked for did not load, going by the host's `answer` to the call.
+pub fn of_failed_load(context: &Context, id: &str, answer: &str) -> Option<String> {
+    let skill = context.skills.collection.skills.get(id)?;
+    // A host fills in arguments and variables before it quotes the command.
+    let is_quoted = |command: &&str| {
+        let mut pieces = VARIABLE
+            .split(command)
+            .map(str::trim)
+            .filter(|piece| !piece.is_empty())
+            .peekable();
+        pieces.peek().is_some() && pieces.all(|piece| answer.contains(piece))
+    };
+    let Some(command) = skill.inline_commands().find(is_quoted) else {
+        let private = [skill.body.as_bytes(), skill.description.as_bytes()];
+        let said = public_line(answer.lines().next()?, &[], private);
+        return Some(format!("the host answered \"{said}\""));
+    };
+    let text = skill.text();
+    let at = text.find(&format!("!`{command}")).or(text.find(command))?;
+    Some(format!(
+        "the host runs the inline command at {}:{} as it loads the skill, and that failed or was \
+         refused. If it is only an example, put a space between the `!` and the backtick",
+        skill.file.display(),
+        line_at(&text, at)
+    ))
+}
+
+/// The skills whose descriptions take up the most of a listing, each with its characters. Only
+/// `discover` says so.
+pub fn largest_descriptions(context: &Context) -> BTreeMap<String, usize> {
+    if !context.asks_for_every_skill {
+        return BTreeMap::new();
+    }
+    let skills = context.skills.collection.skills.values();
+    let offered = skills.filter(|skill| !context.host.hides(skill));
+    let sizes = offered.map(|skill| {
+        let description = super::listing::uncut_description(&context.host, skill);
+        (skill.id.clone(), description.chars().count())
+    });
+    sizes
+        .k_largest_by_key(LARGEST_NAMED, |(_, chars)| *chars)
+        .collect()
 }
 
 /// Whether the host leaves descriptions out by itself, going by its settings and by what it sent.
@@ -77,10 +146,21 @@ fn is_omitting(context: &Context, listing: &Listing) -> bool {
             .all(|percent| *percent == 0)
 }
 
-fn cause_of_absence(context: &Context, skill: &Skill, has_warned: bool) -> Option<Cause> {
+fn cause_of_absence<'a>(
+    context: &'a Context,
+    skill: &Skill,
+    remarks: &HostRemarks<'a>,
+) -> Option<Cause<'a>> {
+    if let Some(root) = context.placement.unread_roots.get(&skill.id) {
+        return Some(Cause::UnreadRoot(root));
+    }
+    if let Some(said) = remarks.refused_install {
+        return Some(Cause::RefusedInstall(said));
+    }
     match context.host.skills.drops.intersection(&skill.quirks).next() {
         Some(quirk) => Some(Cause::Quirk(*quirk)),
-        None => has_warned.then_some(Cause::Budget),
+        None if remarks.warnings.is_empty() => None,
+        None => Some(Cause::Budget),
     }
 }
 
@@ -89,7 +169,7 @@ fn cause_of_cut(
     skill: &Skill,
     listing: &Listing,
     is_omitting: bool,
-) -> Option<Cause> {
+) -> Option<Cause<'static>> {
     let cutting = &context.host.skills.cuts & &skill.quirks;
     match listing.description_percent.get(&skill.id)? {
         100.. => None,
@@ -117,12 +197,13 @@ fn budget_in_words(
             .description_percent
             .get(&skill.id)
             .map_or(0, |percent| u64::from(*percent));
-        let whole_description = super::listing::meant_for(&context.host, skill);
+        let whole_description = super::listing::uncut_description(&context.host, skill);
         lost_chars += whole_description.chars().count() as u64 * (100 - percent) / 100;
     }
     let budget = context.host.skills.budget.as_ref()?;
     let mut words = format!(
-        "{budget}. About {} characters did not fit",
+        "{budget}. The listing stopped at {} characters, and about {} more did not fit",
+        HumanCount(listing.chars as u64),
         HumanCount(lost_chars)
     );
     if !warnings.is_empty() {

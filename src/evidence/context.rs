@@ -32,6 +32,19 @@ pub struct Context {
     pub scripted_loads: Names,
     /// The trial is a probe, which ends once the model has stopped loading skills.
     pub stops_after_loads: bool,
+    /// The trial is `discover`'s, which asks of every skill whether this host sees it.
+    pub asks_for_every_skill: bool,
+}
+
+impl Context {
+    /// Whether a skill lies in another host's folder, in a repository that has skills for this host
+    /// too. Its absence does not keep this host's cases from running.
+    pub(super) fn is_for_another_host(&self, skill: &str) -> bool {
+        let unread = &self.placement.unread_roots;
+        !self.asks_for_every_skill
+            && unread.contains_key(skill)
+            && unread.len() < self.skills.collection.skills.len()
+    }
 }
 
 /// Where the list of skills that the model was shown is learnt from.

@@ -14,6 +14,7 @@ mod listing;
 mod loads;
 mod refusals;
 mod roll_call;
+mod set_up_trouble;
 mod skill_index;
 #[cfg(test)]
 mod tests;
@@ -26,6 +27,7 @@ use crate::files::text::comma_separated;
 use crate::model_api::Role;
 use crate::transcript::prompt::without_prompt;
 use crate::transcript::{Event, EventKind, RequestEvent};
+use crate::verdict::Names;
 use crate::verdict::codes::{Mode, Reason, Status};
 use crate::verdict::evidence::{Discovery, Evidence, Question, Turn, Verification};
 use crate::verdict::policy::HOST_SKILL_PREFIX;
@@ -34,9 +36,11 @@ use crate::verdict::settle::settle;
 use crate::verdict::timeline::{RequestEnd, Thread};
 use completion::Completion;
 pub use context::{CaseText, Context, ListingSource};
+pub use listing::ListedSkill;
 use listing::ListingReader;
 use loads::{LoadFindings, LoadTracker};
 use refusals::Refusals;
+use set_up_trouble::SetUpTrouble;
 pub use skill_index::{Placement, SkillIndex};
 use timeline::{Moment, Timeline};
 
@@ -76,6 +80,7 @@ pub struct Observer {
     /// How many skills had been loaded at the last two requests of the conversation.
     loaded_at_last_requests: [usize; 2],
     work: WorkSeen,
+    set_up: SetUpTrouble,
 }
 
 /// What was seen after the host had ended.
@@ -96,6 +101,7 @@ impl Observer {
             completion: Completion::default(),
             refusals: Refusals::default(),
             loaded_at_last_requests: [0, 0],
+            set_up: SetUpTrouble::default(),
             work: WorkSeen {
                 trouble: None,
                 missing_artifacts: None,
@@ -110,6 +116,7 @@ impl Observer {
         self.completion.observe(&event.kind);
         self.refusals
             .observe(&self.context, &self.listing, &event.kind);
+        self.set_up.observe(&event.kind);
         self.timeline.observe(event);
         let now = self.timeline.moment(event.at_ms);
         match &event.kind {
@@ -142,7 +149,7 @@ impl Observer {
         self.loads
             .add_request(&self.context, &self.listing, now, request, &texts);
         if is_first_turn {
-            self.loads.mark_as_sent_unasked();
+            self.loads.mark_as_sent_unasked(&self.context);
         }
         if request.thread != Thread::Side {
             let [_, last] = self.loaded_at_last_requests;
@@ -177,9 +184,9 @@ impl Observer {
         self.completion.is_host_done()
     }
 
-    /// What the host calls each listed skill, by the skill's ID.
-    pub fn listed_names(&self) -> &BTreeMap<String, String> {
-        self.listing.names()
+    /// How the host has listed each skill, by the skill's ID.
+    pub fn listed_skills(&self) -> &BTreeMap<String, ListedSkill> {
+        self.listing.skills()
     }
 
     /// The last thing that the model said on the main thread, or that the log has it say.
@@ -223,13 +230,30 @@ impl Observer {
         let excuse = self.refusals.excuse(context, &mut evidence);
         Observation {
             detail: self.detail(&evidence, setup_failure.or(excuse).or(unfinished)),
-            causes: causes::of_losses(context, &evidence.discovery, self.completion.warnings()),
+            causes: self.causes(&evidence),
+            largest_descriptions: causes::largest_descriptions(context),
+            not_covered: self.set_up.did_not_start.clone(),
             usage: self.completion.usage(context),
             model_named: self.completion.model_named(),
             models: self.completion.models(),
             timeline: self.timeline.with_loads(found.steps),
             evidence,
         }
+    }
+
+    fn causes(&self, evidence: &Evidence) -> BTreeMap<String, Names> {
+        let remarks = causes::HostRemarks {
+            warnings: self.completion.warnings(),
+            refused_install: self.set_up.refused_plugin.as_deref(),
+        };
+        let mut causes = causes::of_losses(&self.context, &evidence.discovery, &remarks);
+        for skill in evidence.loads.iter().flat_map(|loads| &loads.attempted) {
+            let answer = self.refusals.answer_to_load(skill);
+            if let Some(cause) = causes::of_failed_load(&self.context, skill, &answer) {
+                causes.entry(cause).or_default().insert(skill.clone());
+            }
+        }
+        causes
     }
 
     fn discovery(&self) -> Discovery {

@@ -191,6 +191,15 @@ impl Refusals {
         }
     }
 
+    /// What the host answered to each call of its skill tool for this skill.
+    pub fn answer_to_load(&self, skill: &str) -> String {
+        let outputs = self.outputs.iter();
+        let own = outputs.filter(|output| output.loading.as_deref() == Some(skill));
+        own.flat_map(|output| &output.texts)
+            .map(String::as_str)
+            .collect()
+    }
+
     /// Takes out of the evidence each failure that may not be the skill's. Where that leaves the
     /// trial without a verdict, returns why.
     pub fn excuse(&self, context: &Context, evidence: &mut Evidence) -> Option<Trouble> {

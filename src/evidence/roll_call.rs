@@ -20,9 +20,9 @@ pub fn read(context: &Context, answer: &str, has_used_tool: bool) -> Result<List
     let mut listing = Listing::default();
     let mut unnamed = Vec::new();
     for skill in context.skills.collection.skills.values() {
-        if named.contains(skill.id.as_str()) {
+        if named.contains(skill.name.to_lowercase().as_str()) {
             listing.listed.insert(skill.id.clone());
-        } else if context.host.hides(skill) {
+        } else if context.host.hides(skill) || context.is_for_another_host(&skill.id) {
             listing.hidden.insert(skill.id.clone());
         } else {
             unnamed.push(&skill.id);

@@ -1,5 +1,6 @@
 //! The skills under test, with what is needed to recognise them: by text, by name and by path.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -7,47 +8,62 @@ use super::fingerprints::Fingerprints;
 use crate::collection::Collection;
 use crate::collection::skill::Skill;
 use crate::files::name_of;
+use crate::verdict::Names;
 use crate::verdict::policy::HOST_SKILL_PREFIX;
 
 #[derive(Debug, Default)]
 pub struct SkillIndex {
     pub collection: Arc<Collection>,
     pub(super) fingerprints: Fingerprints,
+    /// The neighbours' skills and the host's own, each with the ID `host:NAME`.
+    others: Vec<Skill>,
 }
 
 /// How the skills were installed for a trial.
 #[derive(Debug, Clone, Default)]
 pub struct Placement {
-    /// The folder that the skills are below.
-    pub root: PathBuf,
-    /// The name of the plugin that they are installed as, if they are.
-    pub plugin: Option<String>,
+    /// The folder that each skill was put in, by ID.
+    pub folders: BTreeMap<String, PathBuf>,
+    /// They are in plugins, and the host puts a plugin's name in front of theirs.
+    pub is_prefixed: bool,
+    /// The names of the neighbours' plugins.
+    pub neighbour_plugins: Names,
+    /// By ID: the folder that a skill lies in, where this host is not known to look there.
+    pub unread_roots: BTreeMap<String, String>,
 }
 
 impl SkillIndex {
-    pub fn new(collection: Arc<Collection>) -> Self {
-        Self {
-            fingerprints: Fingerprints::new(collection.skills.values()),
+    /// `others` are the bodies of the skills that are listed too, each by its listed name.
+    pub fn new(
+        collection: Arc<Collection>,
+        others: impl IntoIterator<Item = (String, String)>,
+    ) -> Self {
+        let index = Self {
             collection,
-        }
+            ..Self::default()
+        };
+        index.with_others(others)
     }
 
-    /// An index that also knows the bodies of a host's own skills, each as `host:NAME`.
-    pub fn with_host_skills(&self, bodies: impl IntoIterator<Item = (String, String)>) -> Self {
-        let as_skill = |(name, body)| Skill {
-            id: format!("{HOST_SKILL_PREFIX}{name}"),
-            body,
-            ..Skill::default()
-        };
-        // A collection may hold a copy of one of the host's skills, and then the text is ours.
-        let others = bodies
-            .into_iter()
-            .filter(|(name, _)| self.collection.resolve(name).is_none());
-        let hosts_own: Vec<_> = others.map(as_skill).collect();
-        let all = self.collection.skills.values().chain(&hosts_own);
+    /// An index that also knows the bodies of these skills, such as a host's own.
+    pub fn with_others(&self, bodies: impl IntoIterator<Item = (String, String)>) -> Self {
+        let mut others = self.others.clone();
+        for (name, body) in bodies {
+            // A collection may hold a copy of such a skill, and then the text is ours.
+            let namesakes = self.collection.namesakes(&name);
+            let is_copy = |ours: &&Skill| !name.contains(':') || ours.body == body;
+            if !namesakes.iter().any(is_copy) {
+                others.push(Skill {
+                    id: format!("{HOST_SKILL_PREFIX}{name}"),
+                    body,
+                    ..Skill::default()
+                });
+            }
+        }
         Self {
             collection: self.collection.clone(),
-            fingerprints: Fingerprints::new(all),
+            fingerprints: Fingerprints::new(self.collection.skills.values().chain(&others)),
+            others,
         }
     }
 
@@ -61,54 +77,55 @@ impl SkillIndex {
     /// The skill that a host or a model means by `name`.
     ///
     /// `PLUGIN:name` is ours only where the plugin is. Another plugin may use the same name.
-    pub(super) fn named(&self, name: &str, placement: &Placement) -> Option<&Skill> {
-        let skill = self.collection.resolve(name)?;
-        let Some((plugin, _)) = name.trim().trim_start_matches('/').rsplit_once(':') else {
-            return Some(skill);
-        };
-        // A skill's own folder can hold a plugin's manifest, whose name hosts then put in front.
-        let our_plugins = [
-            placement.plugin.as_deref(),
-            self.collection.plugin_name.as_deref(),
-        ];
-        (our_plugins.contains(&Some(plugin)) || plugin == skill.id).then_some(skill)
+    pub(super) fn named(&self, name: &str) -> Option<&Skill> {
+        let mut namesakes = self.collection.namesakes(name).into_iter();
+        namesakes
+            .find(|skill| prefix_of(name, skill).is_none_or(|plugin| is_own_plugin(plugin, skill)))
     }
 
-    /// The skill whose `SKILL.md` a path in a call may lead to. The path may be relative to any
-    /// folder, and may have wildcards or variables above the skill's own folder.
-    pub(super) fn at_path(&self, path: &Path, placement: &Placement) -> Option<&Skill> {
+    /// The skill whose `SKILL.md` a path in a call may lead to. `folder_of` gives the folder that
+    /// a skill is installed in.
+    pub(super) fn at_path<'a>(
+        &self,
+        path: &Path,
+        folder_of: impl Fn(&Skill) -> Option<&'a Path>,
+    ) -> Option<&Skill> {
         let folder = path.parent()?;
-        let skill = self.collection.resolve(&name_of(folder))?;
-        let installed = placement.folder_of(skill);
-        let mut pairs = folder.iter().rev().zip(installed.iter().rev());
-        let fits = pairs.try_for_each(|(written, real)| {
-            let written = written.to_string_lossy();
-            let real = real.to_string_lossy();
-            // What lies above such a part cannot be known, so it fits.
-            if written.contains(['$', '~']) || matches!(&*written, "." | ".." | "**") {
-                return Err(true);
-            }
-            let is_match = glob::Pattern::new(&written).is_ok_and(|part| part.matches(&real));
-            if is_match || written == real {
-                Ok(())
-            } else {
-                Err(false)
-            }
-        });
-        fits.err().unwrap_or(true).then_some(skill)
+        let mut namesakes = self.collection.namesakes(&name_of(folder)).into_iter();
+        namesakes.find(|skill| folder_of(skill).is_some_and(|real| may_be(folder, real)))
     }
 }
 
-impl Placement {
-    /// The folder that a skill is installed in.
-    pub fn folder_of(&self, skill: &Skill) -> PathBuf {
-        // A plugin's manifest can name any folder, so group folders do not matter there.
-        if self.plugin.is_some() {
-            self.root.join(name_of(&skill.place))
-        } else {
-            self.root.join(&skill.place)
+/// The plugin's name, where a skill is called `plugin:name`.
+pub(super) fn prefix_of<'a>(name: &'a str, skill: &Skill) -> Option<&'a str> {
+    let name = name.trim().trim_start_matches('/');
+    let (plugin, _) = name.split_once(':')?;
+    if skill.has_name(name) {
+        None
+    } else {
+        Some(plugin)
+    }
+}
+
+/// A skill's own folder can hold a plugin's manifest, whose name hosts then put in front.
+pub(super) fn is_own_plugin(plugin: &str, skill: &Skill) -> bool {
+    skill.plugins.contains(plugin) || plugin == skill.name
+}
+
+/// Whether a folder in a call may be the `real` one. It may be relative to any folder, and may have
+/// wildcards or variables above its last part.
+fn may_be(written: &Path, real: &Path) -> bool {
+    for (written, real) in written.iter().rev().zip(real.iter().rev()) {
+        let (written, real) = (written.to_string_lossy(), real.to_string_lossy());
+        // What lies above such a part cannot be known, so it fits.
+        if written.contains(['$', '~']) || matches!(&*written, "." | ".." | "**") {
+            return true;
+        }
+        if written != real && !glob::Pattern::new(&written).is_ok_and(|part| part.matches(&real)) {
+            return false;
         }
     }
+    true
 }
 
 #[cfg(test)]
@@ -119,10 +136,6 @@ mod tests {
     #[test]
     fn another_plugins_skill_is_not_ours() {
         let skills = three_skills();
-        let placement = Placement {
-            root: "/plugin/skills".into(),
-            plugin: Some("ours".into()),
-        };
         for (name, is_ours) in [
             ("beta", true),
             ("/beta", true),
@@ -130,17 +143,14 @@ mod tests {
             ("other:beta", false),
             ("delta", false),
         ] {
-            assert_eq!(skills.named(name, &placement).is_some(), is_ours, "{name}");
+            assert_eq!(skills.named(name).is_some(), is_ours, "{name}");
         }
     }
 
     #[test]
     fn a_path_is_ours_only_where_it_can_lead_to_the_installed_file() {
         let skills = three_skills();
-        let placement = Placement {
-            root: "/trial/workspace/.agents/skills".into(),
-            plugin: None,
-        };
+        let folder = Path::new("/trial/workspace/.agents/skills/beta");
         for (path, is_ours) in [
             ("/trial/workspace/.agents/skills/beta/SKILL.md", true),
             ("./.agents/skills/beta/SKILL.md", true),
@@ -153,7 +163,7 @@ mod tests {
             ("SKILL.md", false),
         ] {
             assert_eq!(
-                skills.at_path(Path::new(path), &placement).is_some(),
+                skills.at_path(Path::new(path), |_| Some(folder)).is_some(),
                 is_ours,
                 "{path}"
             );

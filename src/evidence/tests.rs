@@ -52,10 +52,13 @@ pub fn index_of(skills: impl IntoIterator<Item = Skill>) -> SkillIndex {
         .into_iter()
         .map(|skill| (skill.id.clone(), skill))
         .collect();
-    SkillIndex::new(Arc::new(Collection {
-        skills,
-        ..Collection::default()
-    }))
+    let mut collection = Collection::default();
+    collection.skills = skills;
+    for skill in collection.skills.values_mut() {
+        skill.name.clone_from(&skill.id);
+        skill.plugins.insert("ours".to_owned());
+    }
+    SkillIndex::new(Arc::new(collection), [])
 }
 
 pub fn three_skills() -> SkillIndex {
@@ -68,14 +71,20 @@ pub fn context_on(host: &str, skills: SkillIndex, workspace: Tree) -> Context {
     let file = catalog.get(host).unwrap();
     let version = file.base.tested.clone().unwrap();
     let (host, _) = file.at(&version).unwrap();
+    let root = std::path::Path::new("/w").join(&host.skills.root);
     Context {
         mode: Mode::Live,
         question: Question::Discovery,
         manifest_fault: None,
         placement: Placement {
-            root: std::path::Path::new("/w").join(&host.skills.root),
-            plugin: None,
+            folders: skills
+                .collection
+                .ids()
+                .map(|id| (id.to_owned(), root.join(id)))
+                .collect(),
+            ..Placement::default()
         },
+        asks_for_every_skill: true,
         case_text: CaseText::new("Do the task.", workspace, &host, &skills),
         host: Arc::new(host),
         host_version: version,

@@ -144,6 +144,11 @@ impl Witness {
         doubtful
     }
 
+    /// Whether the model gave this skill to the skill tool, or opened its file.
+    pub fn has_sought(&self, skill: &str) -> bool {
+        self.asked.contains(skill) || self.read_from.contains_key(skill)
+    }
+
     /// The skills that were asked for, opened, or of which any text arrived.
     pub fn touched(&self, context: &Context) -> Names {
         let seen = context

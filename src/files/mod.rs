@@ -5,6 +5,7 @@ pub mod fixture;
 #[cfg(test)]
 pub mod fuzz;
 pub mod json;
+pub mod listed_folder;
 pub mod scratch;
 pub mod text;
 pub mod tree;

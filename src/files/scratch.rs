@@ -117,9 +117,10 @@ fn entries(folder: &Path) -> impl Iterator<Item = fs::DirEntry> {
     fs::read_dir(folder).into_iter().flatten().flatten()
 }
 
-/// Removes a folder, even if folders in it were made read-only. A failure is only logged.
+/// Removes a file, a link or a folder, even if folders in it were made read-only. A failure is
+/// only logged.
 pub fn remove(folder: &Path) {
-    if fs::remove_dir_all(folder).is_ok() || !folder.exists() {
+    if fs::remove_dir_all(folder).is_ok() || fs::remove_file(folder).is_ok() || !folder.exists() {
         return;
     }
     let mut pending = vec![folder.to_owned()];

@@ -252,13 +252,6 @@ impl Tree {
         self
     }
 
-    /// Returns the files of both trees. Where both have a path, `top` wins.
-    pub fn overlaid(&self, top: &Self) -> Self {
-        let mut merged = self.clone();
-        merged.0.extend(top.0.clone());
-        merged
-    }
-
     /// Returns a digest of every file's path, executable bit and content.
     pub fn digest(&self) -> String {
         super::digest(self.0.iter().flat_map(|(path, file)| {
@@ -306,13 +299,6 @@ mod tests {
         let tree = tree(&[("a/x", ""), ("ab/y", ""), ("c", "")]);
         assert_eq!(paths(&tree.subtree("a")), ["x"]);
         assert_eq!(paths(&tree.without(&["a", "c"])), ["ab/y"]);
-    }
-
-    #[test]
-    fn the_top_tree_wins() {
-        let merged = tree(&[("a", "old"), ("b", "")]).overlaid(&tree(&[("a", "new"), ("c", "")]));
-        assert_eq!(paths(&merged), ["a", "b", "c"]);
-        assert_eq!(merged.get("a").unwrap().bytes, "new");
     }
 
     #[test]

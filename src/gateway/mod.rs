@@ -23,6 +23,7 @@ use futures_util::StreamExt;
 use serde_json::json;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::evidence::ListedSkill;
 use crate::files::MIB;
 use crate::host::file::Provider;
 use crate::model_api::{Reply, Request, RequestReader, Route};
@@ -52,7 +53,7 @@ pub trait Recorder: Send + Sync {
     /// True where the request that was just recorded on `thread` need not be sent.
     fn has_answer(&self, thread: Thread) -> bool;
     /// What the host calls each skill that it has listed, by the skill's ID.
-    fn listed_names(&self) -> BTreeMap<String, String>;
+    fn listed_skills(&self) -> BTreeMap<String, ListedSkill>;
 }
 
 /// Who answers the host's requests.
@@ -322,7 +323,7 @@ impl Gateway {
             ticket.thread
         );
         let scripted = if ticket.thread == Thread::Main {
-            model.reply(request, &self.recorder.listed_names())
+            model.reply(request, &self.recorder.listed_skills())
         } else {
             Ok(Reply::saying(
                 self.provider.side_reply.as_deref().unwrap_or("OK"),

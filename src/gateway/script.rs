@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use axum::http::StatusCode;
 use base64::Engine;
 
+use crate::evidence::ListedSkill;
 use crate::files::tree::File;
 use crate::host::file::{Tool, Tools};
 use crate::host::template::{Fillings, fill_value};
@@ -82,13 +83,13 @@ pub(super) enum ScriptError {
 }
 
 impl ScriptedModel {
-    /// The next turn. `listed` is what the host calls each skill that it has listed.
+    /// The next turn. `listed` is how the host has listed each skill.
     ///
     /// The script's place is read from the calls in the request, because hosts retry requests.
     pub(super) fn reply(
         &self,
         request: &Request,
-        listed: &BTreeMap<String, String>,
+        listed: &BTreeMap<String, ListedSkill>,
     ) -> Result<Reply, ScriptError> {
         if let Some(status) = self.script.refusal {
             return Err(ScriptError::Refuses(status));
@@ -118,14 +119,20 @@ impl ScriptedModel {
         &self,
         action: &Action,
         request: &Request,
-        listed: &BTreeMap<String, String>,
+        listed: &BTreeMap<String, ListedSkill>,
     ) -> Result<Vec<ToolCall>, ScriptError> {
         let call = match action {
             Action::Load(skill) => match listed.get(skill) {
-                Some(name) => self.load(skill, name, request),
+                Some(listed) => self.load(skill, listed, request),
                 None => return Ok(Vec::new()),
             },
-            Action::Demand(skill) => self.load(skill, skill, request),
+            Action::Demand(skill) => {
+                let unlisted = ListedSkill {
+                    name: skill.clone(),
+                    file: None,
+                };
+                self.load(skill, &unlisted, request)
+            }
             Action::ListPath(skill) => self.shell(&format!("ls {}", self.file_of(skill)), request),
             Action::Shell(command) => self.shell(command, request),
             Action::Write { path, file, is_new } => {
@@ -135,12 +142,19 @@ impl ScriptedModel {
         Ok(vec![call?])
     }
 
-    fn load(&self, skill: &str, name: &str, request: &Request) -> Result<ToolCall, ScriptError> {
+    fn load(
+        &self,
+        skill: &str,
+        listed: &ListedSkill,
+        request: &Request,
+    ) -> Result<ToolCall, ScriptError> {
         if self.tools.skill.is_empty() {
-            return self.shell(&format!("cat {}", self.file_of(skill)), request);
+            let file = listed.file.as_deref().filter(|file| file.is_absolute());
+            let file = file.map_or_else(|| self.file_of(skill), quoted);
+            return self.shell(&format!("cat {file}"), request);
         }
         let tool = first_offered(&self.tools.skill, request).ok_or(ScriptError::NoTool)?;
-        Ok(call_of(tool, &[("name", name)]))
+        Ok(call_of(tool, &[("name", &listed.name)]))
     }
 
     fn shell(&self, command: &str, request: &Request) -> Result<ToolCall, ScriptError> {

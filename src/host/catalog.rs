@@ -9,8 +9,8 @@ use serde_json::Value;
 
 use super::file::{Host, Override};
 use super::template::overlay;
-use crate::collection::Conventions;
-use crate::collection::skill::Quirk;
+use crate::collection::conventions::Conventions;
+use crate::collection::skill::{Quirk, Skill};
 use crate::files::text::{self, Document, comma_separated, suggestion};
 use crate::files::{self, relative_inside};
 
@@ -78,15 +78,21 @@ impl Catalog {
 
     /// Returns where all these hosts look for skills and manifests.
     pub fn conventions(&self) -> Conventions {
-        let mut conventions = Conventions::default();
-        for file in self.0.values() {
-            let skills = &file.base.skills;
-            conventions.skill_roots.insert(skills.root.clone());
-            conventions.skill_roots.extend(skills.other_roots.clone());
-            conventions.manifests.extend(skills.manifest.clone());
-            conventions.marketplaces.extend(skills.marketplace.clone());
+        let files = self.0.values();
+        Conventions {
+            hosts: files
+                .map(|file| file.base.conventions(&file.name))
+                .collect(),
         }
-        conventions
+    }
+
+    /// The titles of the hosts that offer this skill to the model.
+    pub fn offering(&self, skill: &Skill) -> Vec<&str> {
+        let hosts = self.0.values().map(|file| &file.base);
+        hosts
+            .filter(|host| !host.hides(skill))
+            .map(|host| host.title.as_str())
+            .collect()
     }
 
     /// Says what hosts do to a skill with this quirk, as in "dropped by A, B (<2.0); cut by C".
@@ -219,15 +225,27 @@ fn written_paths(host: &Host) -> Vec<&String> {
         &launch.confined,
         &launch.unconfined,
         &launch.model,
+        &launch.trusted,
         &launch.plugin,
+        &launch.marketplace,
     ];
     let mut paths = Vec::new();
     for part in optional_parts.into_iter().flatten() {
-        paths.extend(part.files.keys());
+        paths.extend(part.files.keys().chain(part.replaces.keys()));
     }
-    paths.extend(launch.always.files.keys());
+    paths.extend(
+        launch
+            .always
+            .files
+            .keys()
+            .chain(launch.always.replaces.keys()),
+    );
     paths.push(&host.skills.root);
+    paths.extend(&host.skills.user_roots);
     paths.extend(&host.skills.manifest);
+    paths.extend(&host.skills.marketplace);
+    paths.extend(&host.skills.other_marketplaces);
+    paths.extend(&host.plugins.home_folder);
     paths.extend(&launch.settings_file);
     paths
 }

@@ -8,6 +8,8 @@ use serde_json::Value;
 
 use super::Pattern;
 use super::log::LogRule;
+use crate::collection::components::ComponentRule;
+use crate::collection::conventions::HostConventions;
 use crate::collection::skill::{Quirk, Skill};
 use crate::model_api::Api;
 
@@ -27,6 +29,11 @@ pub struct Host {
     pub note: Option<String>,
     pub install: Option<Package>,
     pub skills: Skills,
+    #[serde(default)]
+    pub plugins: Plugins,
+    /// Where it finds what a set-up has beside skills.
+    #[serde(default)]
+    pub component: Vec<ComponentRule>,
     /// Absent where no gateway can stand between the host and its model.
     pub provider: Option<Provider>,
     pub direct: Option<Direct>,
@@ -80,9 +87,17 @@ pub struct Skills {
     /// Where else a repository may keep skills for this host.
     #[serde(default)]
     pub other_roots: Vec<String>,
+    /// Where it looks for skills in the home folder, its own folder first. Default: `root`.
+    #[serde(default)]
+    pub user_roots: Vec<String>,
     /// Its plugin manifest, relative to a plugin.
     pub manifest: Option<String>,
+    /// The manifests that it reads where a plugin lacks that one, in order.
+    #[serde(default)]
+    pub other_manifests: Vec<String>,
     pub marketplace: Option<String>,
+    #[serde(default)]
+    pub other_marketplaces: Vec<String>,
     /// Where this finds a skill's `name` in a prompt, the host sends that skill unasked.
     pub summons: Option<Pattern>,
     /// What makes it lose a skill. This explains what was observed, and settles nothing.
@@ -104,6 +119,21 @@ pub struct Skills {
     /// Its listing has a skill's `when_to_use` after the description.
     #[serde(default)]
     pub lists_when_to_use: bool,
+}
+
+/// How a host treats plugins. `launch.plugin` and `launch.marketplace` say how it is given one.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Plugins {
+    /// For a `[[when]]`: these versions take no plugin.
+    pub unsupported: bool,
+    /// The paths in a manifest's `skills` add to the plugin's `skills` folder. Otherwise they
+    /// replace it.
+    pub adds_declared_skills: bool,
+    /// It lists a plugin's skill as `plugin:name`.
+    pub prefixes_names: bool,
+    /// The folder in the home whose every folder it takes for an installed plugin.
+    pub home_folder: Option<String>,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -166,19 +196,29 @@ pub struct Launch {
     pub unconfined: Option<Part>,
     /// With a model named.
     pub model: Option<Part>,
-    /// With `--layout plugin`.
+    /// Where the workspace has a set-up of its own, which its developer has trusted.
+    pub trusted: Option<Part>,
+    /// For each plugin that is installed from its folder.
     pub plugin: Option<Part>,
+    /// For each plugin that is installed from a marketplace. That is every plugin where there is no
+    /// `plugin`, and else each one whose entry says more than its manifest.
+    pub marketplace: Option<Part>,
 }
 
-/// `{url}`, `{key}`, `{model}`, `{max_turns}`, `{home}`, `{tmp}`, `{workspace}` and `{plugin}` are
-/// filled in.
+/// `{url}`, `{key}`, `{key_variable}`, `{model}`, `{max_turns}`, `{home}`, `{tmp}` and
+/// `{workspace}` are filled in. For a plugin, so are `{plugin}` and `{marketplace}`, which are
+/// folders, and `{plugin_name}` and `{marketplace_name}`.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Part {
+    /// The arguments of commands of the host's that are run first, in the same home folder.
+    pub before: Vec<Vec<String>>,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
     /// Tables to write below the home folder, as TOML or JSON by the file's ending.
     pub files: BTreeMap<String, Value>,
+    /// For JSON files of the workspace: the values to replace where they are set, by JSON pointer.
+    pub replaces: BTreeMap<String, BTreeMap<String, Value>>,
 }
 
 /// The calls that the scripted model makes. Of each kind it takes the first that the host offers.
@@ -220,6 +260,34 @@ pub struct ListingRule {
 }
 
 impl Host {
+    pub fn takes_plugins(&self) -> bool {
+        let has_way = self.launch.plugin.is_some()
+            || self.launch.marketplace.is_some()
+            || self.plugins.home_folder.is_some();
+        has_way && !self.plugins.unsupported
+    }
+
+    /// Where the host of this name looks for things.
+    pub fn conventions(&self, name: &str) -> HostConventions {
+        let skills = &self.skills;
+        let joined = |own: Option<&String>, others: &[String]| -> Vec<String> {
+            own.into_iter().chain(others).cloned().collect()
+        };
+        let mut user_roots = skills.user_roots.clone();
+        if user_roots.is_empty() {
+            user_roots.push(skills.root.clone());
+        }
+        HostConventions {
+            name: name.to_owned(),
+            roots: joined(Some(&skills.root), &skills.other_roots),
+            user_roots,
+            manifests: joined(skills.manifest.as_ref(), &skills.other_manifests),
+            marketplaces: joined(skills.marketplace.as_ref(), &skills.other_marketplaces),
+            adds_declared_skills: self.plugins.adds_declared_skills,
+            components: self.component.clone(),
+        }
+    }
+
     /// Whether the host keeps this skill from the model, as the skill asks.
     pub fn hides(&self, skill: &Skill) -> bool {
         !self.skills.hides.is_disjoint(&skill.quirks)

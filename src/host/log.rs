@@ -7,6 +7,7 @@ use serde_json_path::JsonPath;
 
 use super::Pattern;
 use crate::files::json::strings;
+use crate::verdict::coverage::PartKind;
 
 /// Every rule that selects something applies, in order. A rule with no `means` marks events as
 /// known.
@@ -66,6 +67,13 @@ enum Meaning {
     Reply(String),
     /// A warning of the host's own.
     Warning(String),
+    /// The host would not load a plugin, and says why.
+    PluginRefused(String),
+    /// A hook or a server of the set-up failed to start.
+    DidNotStart {
+        kind: PartKind,
+        name: String,
+    },
     InputTokens(String),
     OutputTokens(String),
     CostUsd(String),
@@ -99,6 +107,8 @@ pub enum LogEntry {
     Version(String),
     Reply(String),
     Warning(String),
+    PluginRefused(String),
+    DidNotStart { kind: PartKind, name: String },
     InputTokens(u64),
     OutputTokens(u64),
     CostUsd(f64),
@@ -172,6 +182,11 @@ impl Meaning {
             Self::Version(at) => LogEntry::Version(text_at(at)?),
             Self::Reply(at) => LogEntry::Reply(text_at(at)?),
             Self::Warning(at) => LogEntry::Warning(text_at(at)?),
+            Self::PluginRefused(at) => LogEntry::PluginRefused(text_at(at)?),
+            Self::DidNotStart { kind, name } => LogEntry::DidNotStart {
+                kind: *kind,
+                name: text_at(name)?,
+            },
             Self::InputTokens(at) => LogEntry::InputTokens(count_at(at)?),
             Self::OutputTokens(at) => LogEntry::OutputTokens(count_at(at)?),
             Self::CostUsd(at) => LogEntry::CostUsd(node.pointer(at)?.as_f64()?),

@@ -35,11 +35,11 @@ pub fn of(receipt: &Receipt, reason: Reason) -> Advice {
     let mut advice = match reason {
         Reason::InvalidSkill if receipt.timeline.is_empty() => advise(
             "a skill is not valid, so nothing was launched",
-            "mend what `skill-canary check` lists",
+            "mend what `skill-canary check` lists, or leave the skill out with --exclude",
         ),
         Reason::InvalidSkill => advise(
             "a skill is not valid",
-            "mend what `skill-canary check` lists",
+            "mend what `skill-canary check` lists, or leave the skill out with --exclude",
         ),
         Reason::SkillSetDiffers => advise(
             "the skills are not those that the manifest or the lock names",
@@ -69,6 +69,11 @@ pub fn of(receipt: &Receipt, reason: Reason) -> Advice {
             "the verifier cannot be relied on",
             "try it with `skill-canary verify CANARY DIR`; it must exit 0, or with one of \
              `fail_codes`",
+        ),
+        Reason::SetupFailed => advise(
+            "the canary's `setup` command failed",
+            "try it in a fresh clone; it gets the network, an empty home folder, and of your \
+             variables those of --pass-env",
         ),
         Reason::DiskFull => advise(
             "the disk of the temporary folder was full",
@@ -168,6 +173,9 @@ pub fn of(receipt: &Receipt, reason: Reason) -> Advice {
         Reason::NotDiscovered => {
             advice.cause += &likely_causes(receipt, &receipt.discovery.missing);
         }
+        Reason::LoadFailed => {
+            advice.cause += &likely_causes(receipt, &receipt.activation.attempted)
+        }
         Reason::NoSkill
         | Reason::WrongSkill
         | Reason::RejectedSkill
@@ -215,10 +223,14 @@ fn expected(receipt: &Receipt) -> &str {
 /// The collection's skills that were loaded, then the host's own.
 fn all_loaded(receipt: &Receipt) -> Vec<String> {
     let activation = &receipt.activation;
+    let whose = match receipt.meta.scope.neighbours {
+        Some(_) => "the host's or a neighbour's",
+        None => "the host's own",
+    };
     let hosts_own = activation
         .others
         .iter()
-        .map(|skill| format!("the host's own {skill}"));
+        .map(|skill| format!("{whose} {skill}"));
     activation.loaded.iter().cloned().chain(hosts_own).collect()
 }
 
@@ -306,9 +318,10 @@ fn not_offered(receipt: &Receipt) -> Advice {
         )
     } else {
         advise(
-            cause + ", which the host hides from it",
-            "call the skill by name in the prompt, as its users do; a skill with `paths` also \
-             shows once a live model opens such a file",
+            cause + ", which the host hides from it or does not have",
+            "call a hidden skill by name in the prompt, as its users do; a skill with `paths` also \
+             shows once a live model opens such a file. `skill-canary discover` shows which skills \
+             this host has",
         )
     }
 }
@@ -321,10 +334,15 @@ fn load_failed(receipt: &Receipt) -> Advice {
             REWORD_DESCRIPTION,
         );
     }
-    advise(
-        format!("the host did not deliver {} when asked", some_of(attempted)),
-        look_closer(receipt),
-    )
+    let cause = format!("the host did not deliver {} when asked", some_of(attempted));
+    if likely_causes(receipt, attempted).is_empty() {
+        advise(cause, look_closer(receipt))
+    } else {
+        advise(
+            cause,
+            format!("mend the likely cause; {}", look_closer(receipt)),
+        )
+    }
 }
 
 fn no_skill(receipt: &Receipt) -> Advice {

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use askama::Template;
 
-use super::RunView;
 use super::changes::{self, Bullet};
 use super::chart::Chart;
 use super::view::{CellView, SkillFate};
 use super::words::{self, mark};
+use super::{RunView, coverage};
 use crate::verdict::variant::Labels;
 
 #[derive(Template)]
@@ -33,6 +33,11 @@ impl Page<'_> {
             Some(comparison) => changes::all(comparison),
             None => vec![Bullet::neutral("This is the first run of these cases.")],
         }
+    }
+
+    fn remarks(&self) -> Vec<String> {
+        let left_out = coverage::sentences(&self.view.not_covered, true);
+        [&self.view.remarks[..], &left_out].concat()
     }
 
     fn chart_of(&self, cell: &CellView) -> Chart {

@@ -4,9 +4,9 @@
 use anyhow::Result;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::RunView;
 use super::view::CellView;
 use super::words::printable;
+use super::{RunView, coverage};
 use crate::verdict::codes::Outcome;
 
 pub fn render(view: &RunView) -> Result<String> {
@@ -14,6 +14,9 @@ pub fn render(view: &RunView) -> Result<String> {
     for target in &view.table.targets {
         let mut suite = TestSuite::new(printable(target));
         suite.add_property(("model", view.mode.to_string().as_str()));
+        for sentence in coverage::sentences(&view.not_covered, false) {
+            suite.add_property(("not_covered", &*printable(&sentence)));
+        }
         suites.push(suite);
     }
     for (case, cells) in view.rows() {

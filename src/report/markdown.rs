@@ -2,10 +2,10 @@
 
 use itertools::Itertools;
 
-use super::RunView;
 use super::changes::{self, Bullet};
 use super::view::Problem;
 use super::words::{LEGEND, mark, printable};
+use super::{RunView, coverage};
 
 pub fn render(view: &RunView) -> String {
     let mut text = format!(
@@ -14,6 +14,10 @@ pub fn render(view: &RunView) -> String {
         view.totals()
     );
     text += &format!("Run {}. {}\n\n", escaped(&view.run), view.caveat());
+    for host in &view.hosts {
+        let sentences = format!("{} {}", host.sentence(), host.set_up_in_words());
+        text += &format!("{} {}\n\n", mark(host.outcome), escaped(&sentences));
+    }
     if let Some(comparison) = &view.changes {
         text += &format!(
             "### What changed\n\n{}\n",
@@ -25,7 +29,8 @@ pub fn render(view: &RunView) -> String {
         text += "\n### What did not hold\n\n";
         text.extend(view.problems.iter().map(problem));
     }
-    for remark in &view.remarks {
+    let left_out = coverage::sentences(&view.not_covered, false);
+    for remark in view.remarks.iter().chain(&left_out) {
         text += &format!("\nNote: {}\n", escaped(remark));
     }
     text

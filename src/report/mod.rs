@@ -4,6 +4,8 @@
 pub mod advice;
 pub mod changes;
 mod chart;
+pub mod coverage;
+pub mod findings;
 pub mod history;
 pub mod html;
 pub mod junit;

@@ -3,38 +3,90 @@
 use std::iter::once;
 
 use comfy_table::presets;
+use itertools::Itertools;
 
-use super::RunView;
 use super::changes::{self, Bullet};
-use super::view::{Problem, SkillFate};
-use super::words::{LEGEND, case_name, mark, printable};
+use super::view::{Problem, SkillFate, largest_in_words};
+use super::words::{LEGEND, case_name, mark, printable, some_of};
+use super::{RunView, coverage};
 use crate::stats::changes::{Delivered, Shown};
 use crate::transcript::kept::KeptContent;
 
 /// How much a run's summary quotes of what was kept. `explain` shows more.
 const QUOTED_CASES: usize = 3;
+/// How many problems `discover` shows without `-v`. A marketplace can have one for each plugin.
+const PROBLEMS_SHOWN: usize = 5;
 const QUOTED_LINES: usize = 6;
 const MAX_QUOTED_LINE_CHARS: usize = 400;
 
-pub fn render(view: &RunView) -> String {
-    let mut text = format!("Run {}. {}\n\n", printable(&view.run), view.caveat());
-    text += &if view.is_discovery() {
-        skills_table(view)
+/// With `is_verbose`, `discover` has its whole table, and no list is shortened.
+pub fn render(view: &RunView, is_verbose: bool) -> String {
+    let mut text = if view.is_discovery() {
+        discovery(view, is_verbose)
     } else {
-        cases_table(view)
+        format!(
+            "Run {}. {}\n\n{}",
+            printable(&view.run),
+            view.caveat(),
+            cases_table(view)
+        )
     };
-    text += &problems(view);
+    text += &exceptions(view, is_verbose);
     let changes = view.changes.as_ref().map(changes::real).unwrap_or_default();
     if !changes.is_empty() {
         text += &format!("\nSince the runs before:\n{}", bullets(&changes));
     }
+    if view.is_discovery() && view.missing == 0 {
+        let more = if is_verbose {
+            ""
+        } else {
+            " -v shows every skill."
+        };
+        return text + &format!("\nRun {}. {}{more}\n", printable(&view.run), view.caveat());
+    }
     text + &format!("\n{} {}\n", mark(view.outcome), view.totals())
+}
+
+/// A sentence for each host, and what the skills cost.
+fn discovery(view: &RunView, is_verbose: bool) -> String {
+    let mut text = String::new();
+    for host in &view.hosts {
+        text += &format!("{} {}\n", mark(host.outcome), printable(&host.sentence()));
+        if host.is_listing_seen {
+            text += &format!("  {}\n", printable(&host.set_up_in_words()));
+        }
+    }
+    if let Some(largest) = largest_in_words(&view.hosts) {
+        text += &format!("{}\n", printable(&largest));
+    }
+    if is_verbose && !view.listings.rows.is_empty() {
+        text += &format!("\n{}", skills_table(view));
+    }
+    text
 }
 
 /// The cause and the next step for each thing that did not hold, then the remarks.
 pub fn problems(view: &RunView) -> String {
-    let mut text: String = view.problems.iter().map(problem).collect();
-    for remark in &view.remarks {
+    exceptions(view, false)
+}
+
+fn exceptions(view: &RunView, is_verbose: bool) -> String {
+    let is_shortened = view.is_discovery() && !is_verbose;
+    let most = if is_shortened {
+        PROBLEMS_SHOWN
+    } else {
+        usize::MAX
+    };
+    let mut text: String = view.problems.iter().take(most).map(problem).collect();
+    if view.problems.len() > most {
+        let others = view.problems[most..].iter().map(|problem| &problem.target);
+        text += &format!(
+            "\nThese have problems too, which -v shows: {}\n",
+            printable(&some_of(others))
+        );
+    }
+    let left_out = coverage::sentences(&view.not_covered, is_verbose);
+    for remark in view.remarks.iter().chain(&left_out) {
         text += &format!("\n! {}\n", printable(remark));
     }
     text
@@ -151,11 +203,10 @@ fn cases_table(view: &RunView) -> String {
 }
 
 fn skills_table(view: &RunView) -> String {
-    if view.listings.rows.is_empty() {
-        return "No listing was seen.\n".to_owned();
-    }
     let mut rows = vec![titled_row("skill", view.table.targets.clone())];
-    for (skill, fates) in &view.listings.rows {
+    let has_no_error =
+        |(_, fates): &&(String, Vec<SkillFate>)| !fates.iter().any(|fate| fate.is_error());
+    for (skill, fates) in view.listings.rows.iter().sorted_by_key(has_no_error) {
         rows.push(titled_row(skill, fates.iter().map(fate_in_words)));
     }
     columns(rows)

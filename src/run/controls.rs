@@ -88,11 +88,11 @@ impl Control {
 
 /// Runs every control on the target, one after another.
 pub async fn run(context: &Arc<TrialContext>, target: &Arc<Target>) -> Vec<ControlResult> {
-    let skill = context.skills.detectable().next().unwrap_or_default();
+    let skill = target.set_up.skills.detectable().next().unwrap_or_default();
     let mut results = Vec::new();
     for control in Control::VARIANTS {
         let script = ModelSource::Scripted(control.script(&target.host, skill.to_owned()));
-        let trial = context.trial(TrialKind::Discovery, script);
+        let trial = target.trial(TrialKind::Discovery, script);
         let observation = trial::run(context, target, trial).await.observation;
         let evidence = &observation.evidence;
         let verdict = settle(evidence);

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail, ensure};
 
+use crate::collection::Collection;
 use crate::config::file::HostEntry;
 use crate::config::{HostOptions, Options, Withheld};
 use crate::files::text::comma_separated;
@@ -27,8 +28,12 @@ pub struct Choice<'a> {
 }
 
 /// Every choice that the options name.
-pub fn choose(options: &Options, mode: Mode) -> Result<Vec<Choice<'_>>> {
-    choose_among(options, &host_specs(options, mode)?, mode)
+pub fn choose<'a>(
+    options: &'a Options,
+    collection: &Collection,
+    mode: Mode,
+) -> Result<Vec<Choice<'a>>> {
+    choose_among(options, &host_specs(options, collection, mode)?, mode)
 }
 
 /// Every choice that the options name for these hosts.
@@ -59,8 +64,8 @@ pub fn choose_among<'a>(
     Ok(choices)
 }
 
-/// The hosts of the command line, else of the config, else the default ones.
-fn host_specs(options: &Options, mode: Mode) -> Result<Vec<HostSpec>> {
+/// The hosts of the command line, else of the config, else those that the collection is set up for.
+fn host_specs(options: &Options, collection: &Collection, mode: Mode) -> Result<Vec<HostSpec>> {
     if !options.hosts.named.is_empty() {
         return Ok(options.hosts.named.clone());
     }
@@ -72,7 +77,7 @@ fn host_specs(options: &Options, mode: Mode) -> Result<Vec<HostSpec>> {
             "a live run costs money, so name its hosts with --host: {}",
             comma_separated(catalog.0.keys())
         );
-        let defaults = catalog.0.values().filter(|file| file.base.default);
+        let defaults = super::default_hosts::of(catalog, collection).into_iter();
         names = defaults.map(|file| file.name.as_str()).collect();
     }
     // A config that is for live runs too may name a host that no script can drive, such as Cursor.

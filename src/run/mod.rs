@@ -2,6 +2,7 @@
 
 pub mod controls;
 pub mod credentials;
+pub mod default_hosts;
 pub mod estimate;
 pub mod matrix;
 pub mod pairs;

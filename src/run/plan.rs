@@ -64,7 +64,6 @@ impl Plan {
         targets: Vec<Arc<Target>>,
         rows: Vec<TrialKind>,
     ) -> Self {
-        let collection_digest = context.skills.collection.digest();
         let mut cells = Vec::new();
         let mut covered = Vec::new();
         for row in &rows {
@@ -76,13 +75,7 @@ impl Plan {
                 Mode::Live => own_rate.unwrap_or(options.live.min_pass_rate),
             };
             for target in &targets {
-                let scope = scope_of(
-                    context,
-                    row,
-                    target,
-                    &collection_digest,
-                    case_digest.clone(),
-                );
+                let scope = scope_of(context, row, target, case_digest.clone());
                 covered.push(what_must_stay(row, target, &scope, min_pass_rate));
                 let rerun = [&command[..], &target.rerun_flags].concat();
                 cells.push(PlannedCell {
@@ -173,6 +166,7 @@ impl Plan {
                 trials: (judged_rows * self.targets.len()) as u64 * u64::from(self.repeats),
                 digest: files::digest([&self.cells_digest, &self.repeats.to_string()]),
                 version_asked: self.targets[slot.target].variant.version_asked.clone(),
+                plugins_asked: self.targets[slot.target].variant.plugins.clone(),
             },
             scope: cell.scope.clone(),
             rerun: cell.rerun.clone(),
@@ -184,7 +178,6 @@ fn scope_of(
     context: &TrialContext,
     row: &TrialKind,
     target: &Target,
-    collection_digest: &str,
     case_digest: Option<String>,
 ) -> Scope {
     let (case, variant) = (row.case(), &target.variant);
@@ -197,8 +190,10 @@ fn scope_of(
         policy: case.map(|case| case.routing.policy),
         window: case.and_then(|case| case.routing.window),
         layout: variant.layout,
-        collection_commit: context.skills.collection.commit.clone(),
-        collection_digest: collection_digest.to_owned(),
+        plugins: target.set_up.plugin_names(),
+        neighbours: variant.neighbours.clone(),
+        collection_commit: target.set_up.collection().commit.clone(),
+        collection_digest: target.set_up.digest.clone(),
         case_digest,
         verifier_digest: case.and_then(|case| Some(case.verifier.as_ref()?.digest.clone())),
         host_digest: target.host_digest.clone(),

@@ -1,6 +1,7 @@
 //! The checks that are made before any token is spent on a case: of each host, and of each
 //! verifier.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use crate::blocking;
@@ -34,13 +35,13 @@ pub async fn check_host(
     target: &Arc<Target>,
     budget: &Budget,
 ) -> Result<HostFacts, TrialResult> {
-    let mut facts = HostFacts::unchecked(context);
+    let mut facts = HostFacts::unchecked(target);
     if target.host.provider.is_some() {
         // A log that will be the only witness must first be seen to show a load.
         let mut loads = Vec::new();
         if target.variant.direct {
             loads.extend(
-                context
+                facts
                     .skills
                     .detectable()
                     .next()
@@ -48,16 +49,15 @@ pub async fn check_host(
             );
         }
         let script = ModelSource::Scripted(Script::of([loads]));
-        let trial = context.trial(TrialKind::Discovery, script);
+        let trial = target.trial(TrialKind::Discovery, script);
         let host_skills = check(context, target, budget, trial).await?.host_skills;
         if !host_skills.is_empty() {
-            let ours = context.skills.clone();
-            facts.skills =
-                Arc::new(blocking::run(move || ours.with_host_skills(host_skills)).await);
+            let ours = facts.skills.clone();
+            facts.skills = Arc::new(blocking::run(move || ours.with_others(host_skills)).await);
         }
     }
     if let Some(access @ ModelAccess::Direct { .. }) = &target.access {
-        let roll_call = context.trial(TrialKind::RollCall, ModelSource::Live(access.clone()));
+        let roll_call = target.trial(TrialKind::RollCall, ModelSource::Live(access.clone()));
         let result = check(context, target, budget, roll_call).await?;
         facts.listing_source =
             ListingSource::EarlierRollCall(result.observation.evidence.discovery);
@@ -67,10 +67,10 @@ pub async fn check_host(
 
 impl HostFacts {
     /// What is known of a host that has not been checked.
-    pub fn unchecked(context: &TrialContext) -> Self {
+    pub fn unchecked(target: &Target) -> Self {
         Self {
             listing_source: ListingSource::Requests,
-            skills: context.skills.clone(),
+            skills: target.set_up.skills.clone(),
         }
     }
 }
@@ -180,11 +180,9 @@ async fn complaint_about(
     mode: Mode,
 ) -> Result<Option<String>, SetupError> {
     let name = &answer.name;
-    let workspace = case.workspace.overlaid(answer.files);
-    let lacking = case
-        .artifacts
-        .iter()
-        .find(|artifact| workspace.subtree(artifact).0.is_empty());
+    let lacking = case.artifacts.iter().find(|artifact| {
+        !case.workspace.has(Path::new(artifact)) && answer.files.subtree(artifact).0.is_empty()
+    });
     // The verifier itself is being checked, so a missing artifact must not keep it from running.
     let without_artifacts = Arc::new(Case {
         artifacts: Vec::new(),

@@ -77,6 +77,12 @@ fn case_words(options: &Options, case: &Case, mode: Mode) -> Vec<String> {
                     .iter()
                     .map(|skill| format!("--reject={skill}")),
             );
+            if let Some(named) = &case.workspace.named {
+                words.push(format!(
+                    "--workspace={}",
+                    public_place(options, Path::new(named))
+                ));
+            }
             words
         }
     }

@@ -18,6 +18,7 @@ use super::preflight::{self, HostFacts};
 use crate::gateway::budget::Budget;
 use crate::store::SharedStore;
 use crate::trial::target::Target;
+use crate::trial::workspace_setup;
 use crate::trial::{self, ModelSource, SetupError, TrialContext, TrialKind, TrialResult};
 use crate::verdict::codes::{Mode, Reason};
 use crate::verdict::evidence::{Discovery, Evidence, Turn};
@@ -48,8 +49,8 @@ pub struct Runner<'a> {
     pub plan: &'a Plan,
     /// In the order of the plan's targets.
     targets: Vec<TargetState>,
-    /// The check of each row's verifier.
-    verifier_checks: Vec<OnceCell<Result<(), SetupError>>>,
+    /// Each row, once its workspace is ready and its verifier checked.
+    rows: Vec<OnceCell<Result<TrialKind, SetupError>>>,
     /// Limits the trials at once against each provider.
     providers: BTreeMap<String, Semaphore>,
 }
@@ -92,7 +93,7 @@ impl<'a> Runner<'a> {
                 .iter()
                 .map(|_| TargetState::default())
                 .collect(),
-            verifier_checks: plan.rows.iter().map(|_| OnceCell::new()).collect(),
+            rows: plan.rows.iter().map(|_| OnceCell::new()).collect(),
             providers: providers.collect(),
         })
     }
@@ -118,10 +119,19 @@ impl<'a> Runner<'a> {
         let checked = self.check(slot).await;
         let mut meta = self.plan.meta(slot);
         let started = Instant::now();
-        let result = match checked {
-            Ok(facts) => self.launch(slot, facts).await,
+        let mut result = match checked {
+            Ok((kind, facts)) => self.launch(slot, kind, facts).await,
             Err(result) => result,
         };
+        let not_covered = &mut result.observation.not_covered;
+        // A server that needs the network fails to start too, and the first says more.
+        let known = &target.set_up.not_covered;
+        not_covered.retain(|gap| {
+            !known
+                .iter()
+                .any(|one| (one.kind, &one.name) == (gap.kind, &gap.name))
+        });
+        not_covered.extend(known.iter().cloned());
         // The gateway counts the tokens of all other trials.
         if target.variant.direct {
             self.config.budget.spend(result.observation.usage.tokens());
@@ -155,9 +165,8 @@ impl<'a> Runner<'a> {
         Ok(receipt)
     }
 
-    async fn launch(&self, slot: Slot, facts: HostFacts) -> TrialResult {
-        let context = self.config.context;
-        let (kind, target) = (&self.plan.rows[slot.row], &self.plan.targets[slot.target]);
+    async fn launch(&self, slot: Slot, kind: &TrialKind, facts: HostFacts) -> TrialResult {
+        let (context, target) = (self.config.context, &self.plan.targets[slot.target]);
         let Some(case) = kind.case() else {
             // Jobs that the plan has no trials for go to the launches of each discovery.
             let trials = self.plan.slots().take(self.config.jobs).count();
@@ -176,7 +185,7 @@ impl<'a> Runner<'a> {
                 return TrialResult::blocked(Mode::Live, kind, &Reason::NoCredentials.into());
             }
         };
-        let mut trial = context.trial(kind.clone(), model);
+        let mut trial = target.trial(kind.clone(), model);
         trial.number = Some(slot.trial);
         trial.listing_source = facts.listing_source;
         trial.skills = facts.skills;
@@ -184,11 +193,11 @@ impl<'a> Runner<'a> {
     }
 
     /// Checks that a trial may be launched. The error is its result where it may not.
-    async fn check(&self, slot: Slot) -> Result<HostFacts, TrialResult> {
+    async fn check(&self, slot: Slot) -> Result<(&TrialKind, HostFacts), TrialResult> {
         let (context, mode) = (self.config.context, self.plan.mode);
         let (kind, target) = (&self.plan.rows[slot.row], &self.plan.targets[slot.target]);
         let blocked = |error: &SetupError| TrialResult::blocked(mode, kind, error);
-        let manifest_fault = context.skills.collection.fault();
+        let manifest_fault = target.set_up.fault();
         if manifest_fault.is_some() && !self.config.allows_invalid {
             let evidence = Evidence {
                 manifest_fault,
@@ -199,16 +208,10 @@ impl<'a> Runner<'a> {
         target.install.as_ref().map_err(blocked)?;
         self.may_go_on(slot)
             .map_err(|reason| blocked(&reason.into()))?;
-        if let Some(case) = kind.case() {
-            let check = || preflight::check_verifier(context, case, mode);
-            self.verifier_checks[slot.row]
-                .get_or_init(check)
-                .await
-                .as_ref()
-                .map_err(blocked)?;
-        }
+        let prepared = self.rows[slot.row].get_or_init(|| self.prepare(kind)).await;
+        let kind = prepared.as_ref().map_err(blocked)?;
         if mode == Mode::Scripted {
-            return Ok(HostFacts::unchecked(context));
+            return Ok((kind, HostFacts::unchecked(target)));
         }
         let check = || preflight::check_host(context, target, self.config.budget);
         let facts = self.targets[slot.target]
@@ -220,7 +223,21 @@ impl<'a> Runner<'a> {
         // The checks took time, in which things may have changed.
         self.may_go_on(slot)
             .map_err(|reason| blocked(&reason.into()))?;
-        Ok(facts)
+        Ok((kind, facts))
+    }
+
+    /// The row with its workspace ready, once its verifier has been checked.
+    async fn prepare(&self, kind: &TrialKind) -> Result<TrialKind, SetupError> {
+        let Some(case) = kind.case() else {
+            return Ok(kind.clone());
+        };
+        let case = workspace_setup::prepare(self.config.context, case).await?;
+        preflight::check_verifier(self.config.context, &case, self.plan.mode).await?;
+        Ok(if kind.is_baseline() {
+            TrialKind::Baseline(case)
+        } else {
+            TrialKind::Case(case)
+        })
     }
 
     fn may_go_on(&self, slot: Slot) -> Result<(), Reason> {

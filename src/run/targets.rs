@@ -3,21 +3,27 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
+use itertools::Itertools;
 use serde_json::{Value, json};
+use tokio::task::block_in_place;
 
 use super::credentials::{self, variable};
 use super::matrix::Choice;
 use super::rerun;
+use crate::case::Case;
 use crate::config::Options;
 use crate::files;
 use crate::gateway::budget::Budget;
+use crate::host::Host;
 use crate::host::install::{Install, Installer};
 use crate::host::npm::Unavailable;
 use crate::host::spec::Release;
+use crate::setup::selection::{self, Selection, SelectionRequest};
+use crate::setup::{SetUp, Sources};
 use crate::trial::target::{ModelAccess, Target};
 use crate::trial::{SetupError, TrialContext};
-use crate::verdict::codes::{Confinement, Layout, Mode, Reason};
+use crate::verdict::codes::{Confinement, Mode, Reason};
 use crate::verdict::receipt::INSTALLED;
 use crate::verdict::variant::Variant;
 
@@ -34,6 +40,9 @@ pub enum Effort {
 pub struct TargetResolver<'a> {
     pub options: &'a Options,
     pub context: &'a TrialContext,
+    pub sources: &'a Sources,
+    /// The cases that the targets are for, which decide the plugins to install.
+    pub cases: &'a [&'a Case],
     pub budget: Arc<Budget>,
     pub mode: Mode,
     pub effort: Effort,
@@ -42,28 +51,31 @@ pub struct TargetResolver<'a> {
 }
 
 impl TargetResolver<'_> {
-    /// A target for each choice, without those that turn out to be the same as an earlier one.
+    /// A target for each choice and each of its set-ups, without those that turn out to be the same
+    /// as an earlier one.
     pub async fn targets(&mut self, choices: &[Choice<'_>]) -> Result<Vec<Arc<Target>>> {
         let mut resolved: Vec<(&Choice, Target)> = Vec::new();
         for choice in choices {
-            let mut target = self.target(choice).await?;
-            let twins: Vec<_> = resolved
-                .iter()
-                .filter(|(_, other)| are_twins(&target, other))
-                .collect();
-            let is_other_executable = |other: &Choice| {
-                matches!(choice.release, Release::Executable(_)) && choice.release != other.release
-            };
-            if !twins.iter().all(|(other, _)| is_other_executable(other)) {
-                continue;
+            for mut target in self.targets_of(choice).await? {
+                let twins: Vec<_> = resolved
+                    .iter()
+                    .filter(|(_, other)| are_twins(&target, other))
+                    .collect();
+                let is_other_executable = |other: &Choice| {
+                    matches!(choice.release, Release::Executable(_))
+                        && choice.release != other.release
+                };
+                if !twins.iter().all(|(other, _)| is_other_executable(other)) {
+                    continue;
+                }
+                // Two builds can give one version. Their paths are private, so their order tells
+                // them apart.
+                if !twins.is_empty() {
+                    let position = resolved.len().to_string();
+                    target.variant.settings = files::digest([&target.variant.settings, &position]);
+                }
+                resolved.push((choice, target));
             }
-            // Two builds can give one version. Their paths are private, so their order tells them
-            // apart.
-            if !twins.is_empty() {
-                let position = resolved.len().to_string();
-                target.variant.settings = files::digest([&target.variant.settings, &position]);
-            }
-            resolved.push((choice, target));
         }
         Ok(resolved
             .into_iter()
@@ -71,15 +83,22 @@ impl TargetResolver<'_> {
             .collect())
     }
 
-    pub async fn target(&mut self, choice: &Choice<'_>) -> Result<Target> {
+    /// One target, or one for each plugin where a marketplace is tested a plugin at a time.
+    pub async fn targets_of(&mut self, choice: &Choice<'_>) -> Result<Vec<Target>> {
         let (entry, hosts) = (&choice.entry, &self.options.hosts);
-        let is_exposed =
-            choice.direct || self.context.sandbox.confinement == Confinement::Unconfined;
         ensure!(
-            entry.is_trusted || !is_exposed || (entry.env.is_empty() && entry.settings.is_none()),
+            entry.is_trusted
+                || !self.is_exposed(choice)
+                || (entry.env.is_empty() && entry.settings.is_none()),
             "in direct or unconfined mode, the config's `env` and `settings` could move your key \
              or run a program. If you trust it, pass --trust"
         );
+        let request = SelectionRequest {
+            named: &self.options.plugins,
+            layout: self.sources.layout,
+            cases: self.cases,
+        };
+        let selections = selection::select(&self.sources.collection, &choice.file.name, &request)?;
         // A scripted command reads no key.
         let access = match self.mode {
             Mode::Scripted => Ok(None),
@@ -91,6 +110,7 @@ impl TargetResolver<'_> {
         let (version, install) = self.install(choice, &access).await?;
         let access = access.unwrap_or(None);
         let (host, file_digest) = choice.file.at(&version)?;
+        let host = Arc::new(host);
         let mut env = entry.env.clone();
         for name in &hosts.pass_env {
             env.extend(variable(name).map(|value| (name.clone(), value)));
@@ -98,33 +118,76 @@ impl TargetResolver<'_> {
         let settings = entry.settings.clone().map(Value::Object);
         // A passed variable counts by its name, because its value may be a secret.
         let users_part = json!([entry.env, settings, hosts.pass_env]).to_string();
-        let version_asked = choice.release.to_string();
-        let variant = Variant {
-            host: choice.file.name.clone(),
-            version_installed: (version_asked == INSTALLED).then(|| version.clone()),
-            version_asked,
-            model_asked: choice.model.clone(),
-            provider: self.provider_of(choice),
-            settings: files::digest([&users_part]),
-            layout: if host.launch.plugin.is_some() {
-                hosts.layout
-            } else {
-                Layout::Project
-            },
-            direct: choice.direct,
-            revision: None,
-        };
-        Ok(Target {
-            rerun_flags: rerun::target_flags(self.options, choice, &version, access.as_ref()),
-            variant,
-            version,
-            host: Arc::new(host),
-            host_digest: files::digest([file_digest, users_part]),
-            env,
-            settings,
-            access,
-            install,
-        })
+        let mut targets = Vec::new();
+        for selection in selections {
+            let set_up = self.set_up(choice, &host, &selection)?;
+            let mut rerun_flags =
+                rerun::target_flags(self.options, choice, &version, access.as_ref());
+            rerun_flags.extend(
+                selection
+                    .plugins
+                    .iter()
+                    .map(|name| format!("--plugin={name}")),
+            );
+            let version_asked = choice.release.to_string();
+            targets.push(Target {
+                variant: Variant {
+                    host: choice.file.name.clone(),
+                    version_installed: (version_asked == INSTALLED).then(|| version.clone()),
+                    version_asked,
+                    model_asked: choice.model.clone(),
+                    provider: self.provider_of(choice),
+                    settings: files::digest([&users_part]),
+                    layout: set_up.layout(),
+                    plugins: selection.identity(),
+                    neighbours: self.options.neighbours_digest(),
+                    direct: choice.direct,
+                    revision: None,
+                },
+                rerun_flags,
+                version: version.clone(),
+                host: host.clone(),
+                host_digest: files::digest([&file_digest, &users_part]),
+                set_up: Arc::new(set_up),
+                env: env.clone(),
+                settings: settings.clone(),
+                access: access.clone(),
+                install: install.clone(),
+            });
+        }
+        Ok(targets)
+    }
+
+    /// Whether the host has the network, and perhaps the key too.
+    fn is_exposed(&self, choice: &Choice) -> bool {
+        choice.direct || self.context.sandbox.confinement == Confinement::Unconfined
+    }
+
+    fn set_up(&self, choice: &Choice, host: &Host, selection: &Selection) -> Result<SetUp> {
+        let is_exposed = self.is_exposed(choice);
+        let set_up = block_in_place(|| {
+            SetUp::new(
+                self.sources,
+                (&choice.file.name, host),
+                selection,
+                is_exposed,
+            )
+        })?;
+        if is_exposed && !self.options.is_trusted {
+            let cases_own = self.cases.iter().map(|case| &case.workspace);
+            let workspaces = cases_own
+                .chain([&set_up.workspace])
+                .unique_by(|workspace| workspace.folders());
+            let mut components = workspaces.flat_map(|workspace| set_up.components(workspace));
+            if let Some(part) = components.find(|part| part.kind.needs_trust()) {
+                bail!(
+                    "in direct or unconfined mode, {} could run a program or move your key. If you \
+                     trust it, pass --trust; --layout project takes the skills alone",
+                    part.file.display()
+                );
+            }
+        }
+        Ok(set_up)
     }
 
     /// What tells this entry's provider from those of the host's other entries.

@@ -1,4 +1,5 @@
-//! An empty git repository that the host gets and the verifier does not.
+//! A git repository for a workspace that has none. A project's own history stays out, because it
+//! holds the canaries' answers.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -10,20 +11,37 @@ use crate::files::tree::Tree;
 /// An agent's own use of git changes one of these. A host's notes and a `git status` change none.
 const CHANGED_BY_USE: [&str; 5] = ["HEAD", "config", "hooks", "objects", "refs"];
 
+/// What the repository's history has.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum FirstCommit {
+    None,
+    Empty,
+    /// The workspace is a project, which the verifier too gets as a repository.
+    OfEverything,
+}
+
 pub struct GitStub {
     pub folder: PathBuf,
+    /// `None` where it is to stay.
     digest: Option<String>,
 }
 
 impl GitStub {
-    pub fn init(workspace: &Path, with_commit: bool) -> io::Result<Self> {
+    pub fn init(workspace: &Path, first_commit: FirstCommit) -> io::Result<Self> {
         let folder = workspace.join(".git");
         fs::create_dir_all(folder.join("objects"))?;
         fs::create_dir_all(folder.join("refs"))?;
         fs::write(folder.join("HEAD"), "ref: refs/heads/main\n")?;
-        if with_commit {
-            // Where git is missing, a skill that runs it fails for its users too.
-            let _ = git::commit_nothing(workspace);
+        // Where git is missing, a skill that runs it fails for its users too.
+        if first_commit == FirstCommit::OfEverything {
+            let _ = git::add_everything(workspace).and_then(|()| git::commit(workspace));
+            return Ok(Self {
+                folder,
+                digest: None,
+            });
+        }
+        if first_commit == FirstCommit::Empty {
+            let _ = git::commit(workspace);
         }
         Ok(Self {
             digest: digest(&folder),

@@ -1,174 +1,155 @@
-//! What a trial is given: its workspace, and the skills where its host finds them.
+//! What a trial is given: the collection in its layout, its neighbours, and a workspace.
 //!
 //! Everything here works on files, and so may block.
 
+mod coverage;
 mod git_stub;
+mod member;
+mod plugin_folder;
+pub mod selection;
 mod special_files;
+mod stage;
 
-use std::os::unix::fs::symlink;
+use std::collections::BTreeSet;
+use std::io;
 use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::sync::Arc;
 
-use crate::case::workspace::Structure;
+use anyhow::{Result, ensure};
+
+use crate::case::workspace::Workspace;
 use crate::collection::Collection;
-use crate::collection::skill::{Quirk, Skill};
-use crate::evidence::Placement;
-use crate::files::tree::{Tree, resolve_within};
-use crate::files::{name_of, scratch};
+use crate::collection::components::Component;
+use crate::collection::conventions::HostConventions;
+use crate::evidence::SkillIndex;
+use crate::files;
 use crate::host::Host;
-use crate::verdict::codes::Layout;
-use git_stub::GitStub;
+use crate::verdict::codes::{Layout, Reason};
+use crate::verdict::coverage::NotCovered;
+use git_stub::{FirstCommit, GitStub};
+use member::Member;
+pub use plugin_folder::StagedPlugin;
+use selection::Selection;
+pub use stage::{Staged, Staging};
 
-/// What to put into a trial's folder.
-pub struct SetUp<'a> {
-    pub host: &'a Host,
-    pub collection: &'a Collection,
-    /// `None` for a baseline, which gets none of the collection's skills.
+/// What the user has, whichever host it is tested on.
+#[derive(Debug, Default)]
+pub struct Sources {
+    pub collection: Arc<Collection>,
+    /// `--with`.
+    pub neighbours: Vec<Arc<Collection>>,
+    /// `None` is `auto`.
     pub layout: Option<Layout>,
-    /// The case's own files.
-    pub files: &'a Tree,
-    pub structure: &'a Structure,
-    pub is_confined: bool,
+    /// Canonical paths that no agent may get, such as case files, which hold the labels.
+    pub private: Vec<PathBuf>,
 }
 
-/// A set-up that is on disk.
-pub struct Staged {
-    pub workspace: PathBuf,
-    pub placement: Placement,
-    /// The folder of each installed skill.
-    skill_folders: Vec<PathBuf>,
-    git_stub: Option<GitStub>,
+/// What one host gets of the sources.
+pub struct SetUp {
+    /// The skills under test, and the problems that bear on them.
+    pub skills: Arc<SkillIndex>,
+    /// Covers all that is installed.
+    pub digest: String,
+    pub not_covered: BTreeSet<NotCovered>,
+    /// The workspace of a trial that has no case.
+    pub workspace: Workspace,
+    conventions: HostConventions,
+    own: Member,
+    neighbours: Vec<Member>,
 }
 
-impl SetUp<'_> {
-    /// Fills `workspace`, and `plugin_folder` too where the skills are installed as a plugin.
-    pub fn stage(&self, workspace: &Path, plugin_folder: &Path) -> io::Result<Staged> {
-        self.structure.write(workspace)?;
-        self.files.write(workspace)?;
-        // Without a sandbox, a repository is where a host stops looking for skills in the folders
-        // above. And a skill that runs git as it loads fails without a commit.
-        let runs_git = self.collection.skills.values().any(Skill::runs_git);
-        let mut git_stub = None;
-        if (runs_git || !self.is_confined) && !workspace.join(".git").exists() {
-            git_stub = Some(GitStub::init(workspace, runs_git)?);
-        }
-        let placement = match self.layout {
-            Some(Layout::Plugin) => self.write_plugin_manifest(plugin_folder)?,
-            Some(Layout::Project) | None => Placement {
-                root: workspace.join(&self.host.skills.root),
-                plugin: None,
-            },
-        };
-        let mut skill_folders = Vec::new();
-        if self.layout.is_some() {
-            for skill in self.collection.skills.values() {
-                let folder = placement.folder_of(skill);
-                install(skill, &folder)?;
-                skill_folders.push(folder);
-            }
-        } else {
-            self.remove_workspaces_copies(workspace);
-        }
-        Ok(Staged {
-            workspace: workspace.to_owned(),
-            placement,
-            skill_folders,
-            git_stub,
-        })
-    }
-
-    fn write_plugin_manifest(&self, folder: &Path) -> io::Result<Placement> {
-        let name = self
-            .collection
-            .plugin_name
-            .as_deref()
-            .unwrap_or("collection");
-        let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
-        let path = self
-            .host
-            .skills
-            .manifest
-            .as_deref()
-            .unwrap_or(".plugin/plugin.json");
-        let mut files = Tree::default();
-        files.insert(
-            path,
-            serde_json::json!({"name": name, "version": "0.0.0"}).to_string(),
+impl SetUp {
+    /// Works out what the host called `name` gets. `has_network` is true outside the sandbox's.
+    pub fn new(
+        sources: &Sources,
+        (name, host): (&str, &Host),
+        selection: &Selection,
+        has_network: bool,
+    ) -> Result<Self> {
+        ensure!(
+            sources.layout != Some(Layout::Plugin) || host.takes_plugins(),
+            "{} cannot install a plugin, or not in this version. Leave out --layout, and it gets \
+             the skills alone",
+            host.title
         );
-        files.write(folder)?;
-        Ok(Placement {
-            root: folder.join("skills"),
-            plugin: Some(name),
+        let conventions = host.conventions(name);
+        let new_member = |collection, layout, selection: &Selection| {
+            let host = (host, &conventions);
+            Member::new(collection, host, layout, selection, &sources.private)
+        };
+        let own = new_member(&sources.collection, sources.layout, selection)?;
+        let mut neighbours = Vec::new();
+        for collection in &sources.neighbours {
+            // There is only one workspace, so a neighbour's repository cannot be it.
+            let layout = collection.lies_in_place.then_some(Layout::Project);
+            neighbours.push(new_member(collection, layout, &Selection::ALL)?);
+        }
+        let mut workspace = Workspace::default();
+        if own.layout == Layout::InPlace {
+            workspace.lay_on_collection(&sources.collection, &sources.private)?;
+        }
+        let others = neighbours
+            .iter()
+            .flat_map(|member| member.listed_bodies(host));
+        let skills = SkillIndex::new(own.skills.clone(), others);
+        let mut not_covered = coverage::of_collection(&own, selection, name);
+        for member in neighbours.iter().chain([&own]) {
+            not_covered.extend(coverage::of_components(member, &conventions, has_network));
+        }
+        Ok(Self {
+            skills: Arc::new(skills),
+            digest: digest_of(&own, &neighbours)?,
+            not_covered,
+            workspace,
+            conventions,
+            own,
+            neighbours,
         })
     }
 
-    /// Removes the collection's skills from the skill roots that the case's own files have.
-    fn remove_workspaces_copies(&self, workspace: &Path) {
-        let skills = &self.host.skills;
-        for root in skills.other_roots.iter().chain([&skills.root]) {
-            let entries = walkdir::WalkDir::new(workspace.join(root)).min_depth(1);
-            let paths: Vec<_> = entries
-                .into_iter()
-                .flatten()
-                .map(|entry| entry.into_path())
-                .collect();
-            for path in paths {
-                if path.join("SKILL.md").exists()
-                    && self.collection.resolve(&name_of(&path)).is_some()
-                {
-                    scratch::remove(&path);
-                }
-            }
+    pub fn layout(&self) -> Layout {
+        self.own.layout
+    }
+
+    /// The skills under test.
+    pub fn collection(&self) -> &Collection {
+        &self.skills.collection
+    }
+
+    /// Why the manifest is red for this set-up.
+    pub fn fault(&self) -> Option<Reason> {
+        self.collection().fault()
+    }
+
+    /// The names of the collection's plugins that are installed.
+    pub fn plugin_names(&self) -> Vec<String> {
+        let plugins = self.own.plugins.iter();
+        plugins.map(|folder| folder.plugin.name.clone()).collect()
+    }
+
+    /// The hooks, commands and the like that the host finds, with this workspace.
+    pub fn components(&self, workspace: &Workspace) -> BTreeSet<Component> {
+        let mut components = workspace.components(&self.conventions.components);
+        for member in self.neighbours.iter().chain([&self.own]) {
+            components.extend(member.components.iter().cloned());
         }
+        components
     }
 }
 
-fn install(skill: &Skill, folder: &Path) -> io::Result<()> {
-    // The case's own files may have a copy of the skill, or a link to one.
-    scratch::remove(folder);
-    skill.files.write(folder)?;
-    if skill.quirks.contains(&Quirk::LinkedFile) {
-        // Codex drops a skill whose file is a link, so it has to stay one.
-        let file = folder.join(name_of(&skill.file));
-        fs::rename(&file, folder.join(".linked.md"))?;
-        symlink(".linked.md", file)?;
+/// Makes a project's workspace a git repository, as it is in a trial.
+pub fn init_repository(workspace: &Path) -> io::Result<()> {
+    if !workspace.join(".git").exists() {
+        GitStub::init(workspace, FirstCommit::OfEverything)?;
     }
     Ok(())
 }
 
-impl Staged {
-    /// Whether a path in the workspace is one that we put there for the host.
-    pub fn is_ours(&self, path: &Path) -> bool {
-        self.skill_folders.iter().any(|folder| folder == path)
-            || self
-                .git_stub
-                .as_ref()
-                .is_some_and(|stub| stub.folder == path)
+fn digest_of(own: &Member, neighbours: &[Member]) -> Result<String> {
+    if neighbours.is_empty() {
+        return own.digest();
     }
-
-    /// Makes the finished workspace safe for a verifier to read, and takes out what we put there
-    /// for the host. No process may be using it.
-    pub fn clean_for_verifier(&self, artifacts: &[String]) -> io::Result<()> {
-        let workspace = &self.workspace;
-        special_files::remove(workspace)?;
-        for folder in &self.skill_folders {
-            let is_asked_for = artifacts
-                .iter()
-                .any(|path| workspace.join(path).starts_with(folder));
-            let is_in_place = resolve_within(folder, workspace).is_ok_and(|real| real == *folder);
-            if is_in_place && !is_asked_for {
-                scratch::remove(folder);
-                // The folders that we made above it go too, as far as they are empty.
-                let mut above = folder
-                    .ancestors()
-                    .skip(1)
-                    .take_while(|above| above != workspace);
-                let _ = above.try_for_each(fs::remove_dir);
-            }
-        }
-        if let Some(stub) = &self.git_stub {
-            stub.remove_unless_used();
-        }
-        Ok(())
-    }
+    let members = [own].into_iter().chain(neighbours);
+    let digests: Result<Vec<_>> = members.map(Member::digest).collect();
+    Ok(files::digest(digests?))
 }

@@ -12,8 +12,12 @@ use crate::files::tree::resolve_within;
 const MAX_ENTRIES: usize = 1_000_000;
 const OWNER_MAY_DO_ALL: u32 = 0o700;
 
-/// Leaves only files, folders, and links that stay inside the workspace.
-pub fn remove(workspace: &Path) -> io::Result<()> {
+/// Leaves only files, folders, links that stay inside the workspace, and links that the agent was
+/// given. `given_link` returns the target that the link at a path had at the start.
+pub fn remove<'a>(
+    workspace: &Path,
+    given_link: impl Fn(&Path) -> Option<&'a Path>,
+) -> io::Result<()> {
     if !workspace.symlink_metadata()?.is_dir() {
         return Err(io::ErrorKind::NotADirectory.into());
     }
@@ -44,7 +48,10 @@ pub fn remove(workspace: &Path) -> io::Result<()> {
         }
     }
     for link in links {
-        keep_inside(&link, workspace)?;
+        let given = link.strip_prefix(workspace).ok().and_then(&given_link);
+        if given != Some(&fs::read_link(&link)?) {
+            keep_inside(&link, workspace)?;
+        }
     }
     // The verifier has to start in the workspace itself, so that one stays open.
     for (folder, permissions) in opened.into_iter().rev() {

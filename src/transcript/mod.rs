@@ -39,6 +39,10 @@ pub enum EventKind {
     Launch {
         args: Vec<String>,
     },
+    /// The host would not install a plugin. What it said is fit for a receipt.
+    InstallRefused {
+        said: String,
+    },
     Request(RequestEvent),
     /// The host asked the gateway for something else than a reply, such as a count of tokens.
     OtherRequest {

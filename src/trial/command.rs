@@ -7,14 +7,19 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::target::{ModelAccess, Target};
-use crate::files::tree::Tree;
+use crate::collection::components;
+use crate::files::tree::{Tree, resolve_within};
 use crate::host::file::Part;
 use crate::host::template::{fill, fill_value, overlay};
 use crate::sandbox::{Command, Network};
-use crate::verdict::codes::Layout;
+use crate::setup::StagedPlugin;
 
 /// The model that a rehearsal names on a host that has no default.
 const SCRIPTED_MODEL: &str = "scripted";
+
+/// Left to their retries, these take over a minute to find that there is no network. A hook that
+/// runs `npx` would take that long at every tool call.
+const RETRY_VARIABLES: [&str; 3] = ["npm_config_fetch_retries", "PIP_RETRIES", "UV_HTTP_RETRIES"];
 
 /// How a host reaches its gateway.
 pub struct GatewayAddress {
@@ -30,42 +35,38 @@ pub struct HostLaunch<'a> {
     pub gateway: Option<&'a GatewayAddress>,
     pub is_confined: bool,
     pub max_turns: u32,
-    pub plugin_folder: &'a Path,
+    /// The host finds hooks, settings or the like, which it heeds only once they are trusted.
+    pub has_components: bool,
+    pub plugins: &'a [StagedPlugin],
 }
+
+/// A part of the host file's `launch` table that applies, and the plugin that it is for.
+type AppliedPart<'a> = (&'a Part, Option<&'a StagedPlugin>);
 
 impl HostLaunch<'_> {
     /// Adds to `command` the parts of the host file that apply, over the user's own variables and
     /// settings, and writes the settings files into its home folder.
-    pub fn configure(&self, command: &mut Command) -> Result<()> {
+    ///
+    /// Returns the commands that have to be run before it.
+    pub fn configure(&self, command: &mut Command) -> Result<Vec<Command>> {
         let target = self.target;
         // The sandbox's own variables win over the user's.
         let sandbox_env = std::mem::replace(&mut command.env, target.env.clone());
         command.env.extend(sandbox_env.clone());
-        let url = self
-            .gateway
-            .map(|gateway| format!("http://127.0.0.1:{}", gateway.port));
-        let fillings = [
-            ("url", url.as_deref().unwrap_or_default()),
-            (
-                "key",
-                self.gateway.map_or("", |gateway| &gateway.placeholder),
-            ),
-            ("model", self.model().unwrap_or_default()),
-            ("max_turns", &self.max_turns.to_string()),
-            ("home", &sandbox_env["HOME"]),
-            ("tmp", &sandbox_env["TMPDIR"]),
-            ("workspace", &sandbox_env["PWD"]),
-            ("plugin", &self.plugin_folder.to_string_lossy()),
-        ];
         let mut files = BTreeMap::new();
         if let (Some(path), Some(settings)) = (&target.host.launch.settings_file, &target.settings)
         {
             files.insert(path, settings.clone());
         }
-        for part in self.parts() {
-            command
-                .args
-                .extend(part.args.iter().map(|arg| fill(arg, &fillings)));
+        let mut before = Vec::new();
+        for (part, plugin) in self.parts() {
+            let values = self.values(&sandbox_env, plugin);
+            let fillings: Vec<_> = values.iter().map(|(name, text)| (*name, &**text)).collect();
+            let filled = |args: &[String]| -> Vec<String> {
+                args.iter().map(|arg| fill(arg, &fillings)).collect()
+            };
+            before.extend(part.before.iter().map(|args| filled(args)));
+            command.args.extend(filled(&part.args));
             for (name, value) in &part.env {
                 command.env.insert(name.clone(), fill(value, &fillings));
             }
@@ -75,22 +76,67 @@ impl HostLaunch<'_> {
                     &fill_value(table, &fillings),
                 );
             }
+            for (path, values) in &part.replaces {
+                replace_settings(&command.folder, path, values)?;
+            }
         }
-        if target.variant.layout == Layout::Plugin {
-            command.access.readable.push(self.plugin_folder.to_owned());
-        }
+        write_settings(files, Path::new(&sandbox_env["HOME"]))?;
+        // These get neither the network nor a key.
+        let before = before.into_iter().map(|args| Command {
+            args,
+            stdin: String::new(),
+            ..command.clone()
+        });
+        let before = before.collect();
         self.give_access_to_model(command);
+        Ok(before)
+    }
 
-        let mut home = Tree::default();
-        for (path, table) in files {
-            let text = if path.ends_with(".toml") {
-                toml::to_string(&table)?
-            } else {
-                table.to_string()
-            };
-            home.insert(path, text);
+    /// What each placeholder stands for.
+    fn values(
+        &self,
+        sandbox_env: &BTreeMap<String, String>,
+        plugin: Option<&StagedPlugin>,
+    ) -> Vec<(&'static str, String)> {
+        let mut values = vec![
+            ("model", self.model().unwrap_or_default().to_owned()),
+            ("max_turns", self.max_turns.to_string()),
+            ("home", sandbox_env["HOME"].clone()),
+            ("tmp", sandbox_env["TMPDIR"].clone()),
+            ("workspace", sandbox_env["PWD"].clone()),
+        ];
+        let (url, key) = match self.gateway {
+            Some(gateway) => (
+                format!("http://127.0.0.1:{}", gateway.port),
+                gateway.placeholder.clone(),
+            ),
+            None => Default::default(),
+        };
+        values.extend([("url", url), ("key", key)]);
+        values.extend(
+            self.key_variable()
+                .map(|name| ("key_variable", name.clone())),
+        );
+        if let Some(plugin) = plugin {
+            values.push(("plugin", plugin.folder.display().to_string()));
+            values.push(("plugin_name", plugin.name.clone()));
+            if let Some((folder, name)) = &plugin.marketplace {
+                values.push(("marketplace", folder.display().to_string()));
+                values.push(("marketplace_name", name.clone()));
+            }
         }
-        Ok(home.write(Path::new(&sandbox_env["HOME"]))?)
+        values
+    }
+
+    /// The variable in which the host gets the gateway's placeholder.
+    ///
+    /// Claude Code has another default model for a subscription's token than for a key, so it is
+    /// the one that the user has set.
+    fn key_variable(&self) -> Option<&String> {
+        match &self.target.access {
+            Some(ModelAccess::Gateway { variable, .. }) => Some(variable),
+            _ => self.target.host.provider.as_ref()?.key_variables.first(),
+        }
     }
 
     fn model(&self) -> Option<&str> {
@@ -104,7 +150,7 @@ impl HostLaunch<'_> {
     }
 
     /// The parts of the host file's `launch` table that apply, in order.
-    fn parts(&self) -> Vec<&Part> {
+    fn parts(&self) -> Vec<AppliedPart<'_>> {
         let launch = &self.target.host.launch;
         let mut parts = vec![&launch.always];
         parts.extend(if self.gateway.is_some() {
@@ -120,8 +166,16 @@ impl HostLaunch<'_> {
         if self.model().is_some() {
             parts.extend(&launch.model);
         }
-        if self.target.variant.layout == Layout::Plugin {
-            parts.extend(&launch.plugin);
+        if self.has_components {
+            parts.extend(&launch.trusted);
+        }
+        let mut parts: Vec<_> = parts.into_iter().map(|part| (part, None)).collect();
+        for plugin in self.plugins {
+            let part = match plugin.marketplace {
+                Some(_) => &launch.marketplace,
+                None => &launch.plugin,
+            };
+            parts.extend(part.iter().map(|part| (part, Some(plugin))));
         }
         parts
     }
@@ -141,21 +195,47 @@ impl HostLaunch<'_> {
             return;
         };
         command.access.network = Network::Gateway(gateway.port);
-        // Claude Code has another default model for a subscription's token than for a key, so the
-        // placeholder goes into the variable that the user has set.
-        let variable = match &self.target.access {
-            Some(ModelAccess::Gateway { variable, .. }) => Some(variable),
-            _ => self
-                .target
-                .host
-                .provider
-                .as_ref()
-                .map(|provider| &provider.key_variables[0]),
-        };
-        if let Some(variable) = variable {
+        if self.is_confined {
+            for name in RETRY_VARIABLES {
+                command.env.entry(name.to_owned()).or_insert("0".to_owned());
+            }
+        }
+        if let Some(variable) = self.key_variable() {
             command
                 .env
                 .insert(variable.clone(), gateway.placeholder.clone());
         }
     }
+}
+
+/// Replaces those of these values that a JSON file of the workspace has set.
+fn replace_settings(workspace: &Path, path: &str, values: &BTreeMap<String, Value>) -> Result<()> {
+    let Ok(file) = resolve_within(&workspace.join(path), workspace) else {
+        return Ok(());
+    };
+    let given = components::read_settings(&file).unwrap_or_default();
+    let mut settings = given.clone();
+    for (pointer, value) in values {
+        if let Some(present) = settings.pointer_mut(pointer) {
+            present.clone_from(value);
+        }
+    }
+    if settings != given {
+        std::fs::write(file, format!("{settings:#}"))?;
+    }
+    Ok(())
+}
+
+/// Writes each table below the home folder, as TOML or JSON by its file's ending.
+fn write_settings(tables: BTreeMap<&String, Value>, home: &Path) -> Result<()> {
+    let mut files = Tree::default();
+    for (path, table) in tables {
+        let text = if path.ends_with(".toml") {
+            toml::to_string(&table)?
+        } else {
+            table.to_string()
+        };
+        files.insert(path, text);
+    }
+    Ok(files.write(home)?)
 }

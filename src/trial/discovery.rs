@@ -1,14 +1,16 @@
 //! The trial of `discover`: is each skill listed, and does its body arrive?
 
+use std::cell::OnceCell;
 use std::sync::Arc;
 
-use futures_util::{StreamExt, stream};
+use futures_util::{StreamExt, future, stream};
 
 use super::target::Target;
 use super::{ModelSource, TrialContext, TrialKind, TrialResult};
 use crate::evidence::SkillIndex;
 use crate::gateway::script::{Action, Script};
-use crate::verdict::evidence::Turn;
+use crate::verdict::Names;
+use crate::verdict::evidence::{Evidence, Turn};
 
 /// Past this, hosts start to shrink their history, or refuse it as too long.
 const BODY_BYTES_PER_LAUNCH: usize = 400_000;
@@ -16,23 +18,47 @@ const BODY_BYTES_PER_LAUNCH: usize = 400_000;
 const LOADS_WORTH_A_LAUNCH: usize = 40;
 
 /// Has the host load every skill. A large collection takes several launches, `at_once` at a time.
+///
+/// A launch is left out once it is known that the host lists none of its skills, or does not start.
 pub async fn discover(
     context: &Arc<TrialContext>,
     target: &Arc<Target>,
     number: u32,
     at_once: usize,
 ) -> TrialResult {
-    let launches = stream::iter(batches(&context.skills, at_once)).map(|loads| {
-        let script = ModelSource::Scripted(Script::of([loads]));
-        let mut trial = context.trial(TrialKind::Discovery, script);
-        trial.number = Some(number);
-        super::run(context, target, trial)
+    // The skills that the host lists, once a launch has shown that. None where it failed.
+    let listed = OnceCell::<Names>::new();
+    let may_load = |action: &Action| match (action, listed.get()) {
+        (Action::Load(skill), Some(listed)) => listed.contains(skill),
+        _ => true,
+    };
+    let batches = stream::iter(batches(&target.set_up.skills, at_once));
+    let launches = batches
+        .filter(|loads| future::ready(listed.get().is_none() || loads.iter().any(may_load)))
+        .map(|loads| {
+            let script = ModelSource::Scripted(Script::of([loads]));
+            let mut trial = target.trial(TrialKind::Discovery, script);
+            trial.number = Some(number);
+            super::run(context, target, trial)
+        });
+    let results = launches.buffered(at_once).inspect(|result| {
+        let evidence = &result.observation.evidence;
+        let listing = evidence.discovery.listing().filter(|_| is_whole(evidence));
+        listed.get_or_init(|| {
+            listing
+                .map(|listing| listing.listed.clone())
+                .unwrap_or_default()
+        });
     });
-    let results: Vec<_> = launches.buffered(at_once).collect().await;
+    let results: Vec<_> = results.collect().await;
     results
         .into_iter()
         .reduce(joined)
         .expect("there is always a batch")
+}
+
+fn is_whole(evidence: &Evidence) -> bool {
+    evidence.turn == Turn::Finished && evidence.setup_failure.is_none()
 }
 
 /// The loads for each launch, in shares of about the same size.
@@ -61,13 +87,16 @@ fn batches(skills: &SkillIndex, at_once: usize) -> Vec<Vec<Action>> {
 /// speaks for all.
 fn joined(mut whole: TrialResult, part: TrialResult) -> TrialResult {
     let (all, more) = (&mut whole.observation, part.observation);
-    if all.evidence.turn != Turn::Finished || all.evidence.setup_failure.is_some() {
+    if !is_whole(&all.evidence) {
         return whole;
     }
     all.evidence.turn = more.evidence.turn;
     all.evidence.setup_failure = more.evidence.setup_failure;
     all.detail = more.detail;
     all.timeline.extend(more.timeline);
+    for (cause, skills) in more.causes {
+        all.causes.entry(cause).or_default().extend(skills);
+    }
     if let (Some(all), Some(more)) = (&mut all.evidence.loads, more.evidence.loads) {
         all.loaded.extend(more.loaded);
         all.partial.extend(more.partial);

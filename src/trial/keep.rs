@@ -12,6 +12,7 @@ use bytes::Bytes;
 use secrecy::SecretString;
 use tokio::sync::oneshot;
 
+use crate::case::workspace::Workspace;
 use crate::files::tree::{File, Tree};
 use crate::files::{MIB, redact};
 use crate::setup::Staged;
@@ -127,7 +128,7 @@ fn warn_of(result: io::Result<()>) {
 
 /// Reads the regular files of a finished workspace, without those that we put there for the host.
 /// Those that are in `unchanged` with the same bytes are left out too.
-pub fn read_workspace(staged: &Staged, unchanged: &Tree) -> Tree {
+pub fn read_workspace(staged: &Staged, unchanged: &Workspace) -> Tree {
     let mut tree = Tree::default();
     let mut bytes_left = MAX_WORKSPACE_BYTES;
     let mut left_out = 0;
@@ -151,7 +152,7 @@ pub fn read_workspace(staged: &Staged, unchanged: &Tree) -> Tree {
         let Ok(bytes) = fs::read(entry.path()) else {
             continue;
         };
-        if unchanged.get(path).is_none_or(|given| given.bytes != bytes) {
+        if !unchanged.has_file(path, &bytes) {
             bytes_left -= metadata.len();
             let executable = metadata.permissions().mode() & 0o100 != 0;
             tree.0.insert(

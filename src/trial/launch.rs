@@ -1,9 +1,10 @@
 //! The steps of one launch, in order.
 
 use std::net::{Ipv4Addr, TcpListener};
+use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::command::{GatewayAddress, HostLaunch};
@@ -13,6 +14,7 @@ use super::recorder::TrialRecorder;
 use super::target::{ModelAccess, Target};
 use super::{ModelSource, SetupError, Trial, TrialContext, TrialKind, TrialResult, verifier};
 use crate::blocking;
+use crate::case::workspace::Workspace;
 use crate::evidence::{CaseText, Context};
 use crate::files::scratch::Scratch;
 use crate::files::tree::Tree;
@@ -20,7 +22,7 @@ use crate::gateway::script::ScriptedModel;
 use crate::gateway::{self, Backend, Gateway, GatewayConfig};
 use crate::host::install::Install;
 use crate::sandbox::{Command, ProcessOutput, Shortage};
-use crate::setup::{SetUp, Staged};
+use crate::setup::{Staged, Staging};
 use crate::transcript::EventKind;
 use crate::transcript::mask::public_line;
 use crate::verdict::codes::{Confinement, Mode, Outcome, Reason};
@@ -42,6 +44,8 @@ struct Launch {
 
 /// What starts the host.
 struct Start {
+    /// The host's commands that install plugins.
+    before: Vec<Command>,
     command: Command,
     /// `None` in direct mode.
     gateway: Option<(GatewayConfig, TcpListener)>,
@@ -96,34 +100,28 @@ fn try_prepare(
         .scratch
         .child()
         .context("cannot make a temporary folder")?;
-    let plugin_folder = trial_dir.path().join("plugin");
     let is_confined = context.sandbox.confinement != Confinement::Unconfined;
     let mut command = install.command(&context.sandbox, &trial_dir)?;
     trial.kind.prompt().clone_into(&mut command.stdin);
 
-    let files = trial
-        .kind
-        .case()
-        .map(|case| case.workspace.clone())
-        .unwrap_or_default();
-    let structure = trial
-        .kind
-        .case()
-        .map(|case| case.workspace_structure.clone())
-        .unwrap_or_default();
-    let set_up = SetUp {
+    let workspace = trial.workspace(&target);
+    let staging = Staging {
+        set_up: &target.set_up,
         host: &target.host,
-        collection: &context.skills.collection,
-        layout: if trial.kind.is_baseline() {
-            None
-        } else {
-            Some(target.variant.layout)
-        },
-        files: &files,
-        structure: &structure,
+        workspace,
+        is_baseline: trial.kind.is_baseline(),
+        has_task: trial.kind.case().is_some(),
         is_confined,
+        workspace_folder: &command.folder,
+        home: Path::new(&command.env["HOME"]),
+        plugins_folder: &trial_dir.path().join("plugins"),
     };
-    let staged = set_up.stage(&command.folder, &plugin_folder)?;
+    let staged = staging.stage()?;
+    if staging.plugins_folder.exists() {
+        let plugins_folder = staging.plugins_folder.to_owned();
+        command.access.writable.push(plugins_folder);
+    }
+    let components = target.set_up.components(workspace);
 
     let mut address = None;
     let mut gateway = None;
@@ -152,11 +150,13 @@ fn try_prepare(
         gateway: address.as_ref(),
         is_confined,
         max_turns: context.settings.max_turns,
-        plugin_folder: &plugin_folder,
+        has_components: !components.is_empty(),
+        plugins: &staged.plugins,
     };
-    host_launch.configure(&mut command)?;
+    let before = host_launch.configure(&mut command)?;
 
-    let evidence_context = evidence_context(&context, &target, &trial, &staged, files);
+    let texts = workspace.texts(&components);
+    let evidence_context = evidence_context(&context, &target, &trial, &staged, texts);
     let kept = kept_folder(&context, &target, &trial);
     let recorder = Arc::new(TrialRecorder::new(evidence_context, kept));
     Ok((
@@ -168,23 +168,23 @@ fn try_prepare(
             staged,
             recorder,
         },
-        Start { command, gateway },
+        Start {
+            before,
+            command,
+            gateway,
+        },
     ))
 }
 
 /// Who answers at the gateway. `None` in direct mode, which has none.
 fn backend(target: &Target, trial: &Trial, staged: &Staged) -> Option<Backend> {
     match &trial.model {
-        ModelSource::Scripted(script) => {
-            let skills = trial.skills.collection.skills.values();
-            let folders = skills.map(|skill| (skill.id.clone(), staged.placement.folder_of(skill)));
-            Some(Backend::Scripted(ScriptedModel {
-                script: script.clone(),
-                tools: target.host.tools.clone(),
-                workspace: staged.workspace.clone(),
-                skill_folders: folders.collect(),
-            }))
-        }
+        ModelSource::Scripted(script) => Some(Backend::Scripted(ScriptedModel {
+            script: script.clone(),
+            tools: target.host.tools.clone(),
+            workspace: staged.workspace.clone(),
+            skill_folders: staged.placement.folders.clone(),
+        })),
         ModelSource::Live(ModelAccess::Gateway { upstream, .. }) => {
             Some(Backend::Forward(upstream.clone()))
         }
@@ -225,6 +225,7 @@ fn evidence_context(
         listing_source: trial.listing_source.clone(),
         scripted_loads,
         stops_after_loads: trial.kind.case().is_some_and(|case| case.ends_early),
+        asks_for_every_skill: trial.number.is_some() && trial.kind.case().is_none(),
     }
 }
 
@@ -254,7 +255,15 @@ fn kept_folder(context: &TrialContext, target: &Target, trial: &Trial) -> Option
 }
 
 impl Launch {
-    async fn run_host(&self, Start { command, gateway }: Start) -> Result<ProcessOutput> {
+    async fn run_host(&self, start: Start) -> Result<ProcessOutput> {
+        let Start {
+            before,
+            command,
+            gateway,
+        } = start;
+        for command in before {
+            self.install_plugin(command).await?;
+        }
         if tracing::enabled!(tracing::Level::DEBUG) {
             let line = format!("{} {}", self.target.host.command, command.args.join(" "));
             let level = self.context.sandbox.confinement;
@@ -280,6 +289,24 @@ impl Launch {
         Ok(process
             .wait(timeout, &self.context.cancel, &mut &*self.recorder)
             .await)
+    }
+
+    /// Runs one of the host's commands that install a plugin. If the host refuses, the launch goes
+    /// on, and shows what its users then get.
+    async fn install_plugin(&self, command: Command) -> Result<()> {
+        let (sandbox, limit) = (&self.context.sandbox, self.context.timeout(None));
+        let output = sandbox.run(command, limit, &self.context.cancel).await?;
+        match output.exit {
+            Exit::Code(0) => {}
+            Exit::Code(_) if output.shortage.is_none() => {
+                let said = self.without_content(&output.error_line());
+                self.recorder.add(EventKind::InstallRefused { said });
+            }
+            // The launch finds that out by itself, and says so in its own way.
+            Exit::Cancelled => {}
+            exit => bail!("the command that installs a plugin {exit}"),
+        }
+        Ok(())
     }
 
     /// Records how the host ended, and whether the machine let it do its work.
@@ -324,11 +351,13 @@ impl Launch {
             .add(EventKind::SetupFailure { reason, detail });
     }
 
-    /// The whole workspace for `--keep`, else only the files that changed.
+    /// The files that changed. `--keep` has the others too, unless they are a whole project.
     fn read_workspace(&self) -> Tree {
-        match (self.trial.kind.case(), &self.context.settings.keep) {
-            (Some(case), None) => keep::read_workspace(&self.staged, &case.workspace),
-            _ => keep::read_workspace(&self.staged, &Tree::default()),
+        let given = self.trial.workspace(&self.target);
+        if self.context.settings.keep.is_some() && !given.is_repository() {
+            keep::read_workspace(&self.staged, &Workspace::default())
+        } else {
+            keep::read_workspace(&self.staged, given)
         }
     }
 
@@ -345,9 +374,13 @@ impl Launch {
         if evidence.turn != Turn::Finished || evidence.setup_failure.is_some() {
             return;
         }
-        let (shared, artifacts) = (self.clone(), case.artifacts.clone());
-        let judged = match blocking::run(move || shared.staged.clean_for_verifier(&artifacts)).await
-        {
+        let (shared, own) = (self.clone(), case.clone());
+        let clean = move || {
+            shared
+                .staged
+                .clean_for_verifier(&own.workspace, &own.artifacts)
+        };
+        let judged = match blocking::run(clean).await {
             Ok(()) => verifier::judge(&self.context, case, &self.staged.workspace).await,
             Err(_) => {
                 let detail = "the workspace is too large or too deep to be judged";
@@ -410,13 +443,10 @@ impl Launch {
         };
         let has_held = settle(&result.observation.evidence).outcome == Outcome::Held;
         if self.context.settings.keep_failed && !has_held {
-            if let Some(case) = self.trial.kind.case() {
-                workspace.0.retain(|path, file| {
-                    case.workspace
-                        .get(path)
-                        .is_none_or(|given| given.bytes != file.bytes)
-                });
-            }
+            let given = self.trial.workspace(&self.target);
+            workspace
+                .0
+                .retain(|path, file| !given.has_file(path, &file.bytes));
             result.content = Some(content(&workspace, "changed"));
         }
         (result, for_keep)
@@ -439,8 +469,8 @@ impl Launch {
             .kind
             .case()
             .into_iter()
-            .flat_map(|case| case.workspace.0.values());
-        let skills = self.context.skills.collection.skills.values();
+            .flat_map(|case| case.workspace.files.0.values());
+        let skills = self.trial.skills.collection.skills.values();
         let private = case_files
             .map(|file| &file.bytes[..])
             .chain(skills.flat_map(|skill| [skill.description.as_bytes(), skill.body.as_bytes()]))

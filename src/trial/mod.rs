@@ -9,7 +9,9 @@ mod launch;
 mod recorder;
 pub mod target;
 pub mod verifier;
+pub mod workspace_setup;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -18,6 +20,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::blocking;
 use crate::case::Case;
+use crate::case::workspace::Workspace;
 use crate::evidence::{ListingSource, SkillIndex};
 use crate::files::scratch::Scratch;
 use crate::files::tree::Tree;
@@ -36,7 +39,6 @@ const ROLL_CALL_PROMPT: &str =
 
 /// What all trials of a command share.
 pub struct TrialContext {
-    pub skills: Arc<SkillIndex>,
     pub sandbox: Sandbox,
     pub scratch: Scratch,
     pub cancel: CancellationToken,
@@ -55,6 +57,8 @@ pub struct TrialSettings {
     pub keep: Option<PathBuf>,
     /// A trial that does not hold leaves its content in the store's folder.
     pub keep_failed: bool,
+    /// The user's variables that a canary's `setup` command gets.
+    pub setup_env: BTreeMap<String, String>,
 }
 
 /// What a trial is for.
@@ -124,7 +128,9 @@ impl TrialContext {
             .or(cases_own)
             .unwrap_or(self.settings.usual_timeout)
     }
+}
 
+impl Target {
     /// A trial of this kind, with the listing read from its requests.
     pub fn trial(&self, kind: TrialKind, model: ModelSource) -> Trial {
         let listing_source = match kind {
@@ -136,8 +142,16 @@ impl TrialContext {
             model,
             number: None,
             listing_source,
-            skills: self.skills.clone(),
+            skills: self.set_up.skills.clone(),
         }
+    }
+}
+
+impl Trial {
+    /// What the agent starts with.
+    fn workspace<'a>(&'a self, target: &'a Target) -> &'a Workspace {
+        let cases_own = self.kind.case().map(|case| &case.workspace);
+        cases_own.unwrap_or(&target.set_up.workspace)
     }
 }
 
@@ -189,7 +203,7 @@ impl ModelSource {
             .collect();
         let mut writes = Vec::new();
         for (path, file) in case.solution.iter().flat_map(|solution| &solution.0) {
-            let is_new = case.workspace.get(path).is_none();
+            let is_new = !case.workspace.has(path);
             writes.push(Action::Write {
                 path: path.clone(),
                 file: file.clone(),

@@ -7,7 +7,7 @@ use std::time::Instant;
 use bytes::Bytes;
 
 use super::keep::KeptFolder;
-use crate::evidence::{Context, Observer};
+use crate::evidence::{Context, ListedSkill, Observer};
 use crate::gateway::Recorder;
 use crate::host::Host;
 use crate::host::log::{self, LogLine};
@@ -135,8 +135,8 @@ impl Recorder for TrialRecorder {
         self.state().observer.has_answer(thread)
     }
 
-    fn listed_names(&self) -> BTreeMap<String, String> {
-        self.state().observer.listed_names().clone()
+    fn listed_skills(&self) -> BTreeMap<String, ListedSkill> {
+        self.state().observer.listed_skills().clone()
     }
 }
 

@@ -11,6 +11,7 @@ use crate::gateway::endpoint::Endpoint;
 use crate::gateway::upstream::Upstream;
 use crate::host::Host;
 use crate::host::install::Install;
+use crate::setup::SetUp;
 use crate::verdict::variant::Variant;
 
 pub struct Target {
@@ -21,6 +22,7 @@ pub struct Target {
     pub host: Arc<Host>,
     /// Covers the host file, and the user's own variables and settings.
     pub host_digest: String,
+    pub set_up: Arc<SetUp>,
     pub env: BTreeMap<String, String>,
     pub settings: Option<Value>,
     /// `None` for a scripted command, which reads no key, and where the key is not set.

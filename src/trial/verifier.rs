@@ -14,6 +14,7 @@ use crate::files::MIB;
 use crate::files::scratch::Scratch;
 use crate::files::tree::{File, Tree};
 use crate::sandbox::{Command, ProcessOutput};
+use crate::setup;
 use crate::transcript::VerifierEvent;
 use crate::verdict::codes::Reason;
 use crate::verdict::evidence::Verification;
@@ -60,13 +61,15 @@ pub async fn judge_answer(
     case: &Arc<Case>,
     answer: &Tree,
 ) -> Result<Judgement, SetupError> {
-    let (shared, files) = (context.clone(), case.workspace.overlaid(answer));
-    let structure = case.workspace_structure.clone();
+    let (shared, own, answer) = (context.clone(), case.clone(), answer.clone());
     let write = move || -> Result<(Scratch, PathBuf)> {
         let folder = shared.scratch.child()?;
         let workspace = folder.folder("workspace")?;
-        structure.write(&workspace)?;
-        files.write(&workspace)?;
+        own.workspace.write(&workspace)?;
+        if own.workspace.is_repository() {
+            setup::init_repository(&workspace)?;
+        }
+        answer.write(&workspace)?;
         Ok((folder, workspace))
     };
     let written = blocking::run(write).await;
@@ -175,7 +178,7 @@ fn files_named_by(verifier: &Verifier, case: &Case) -> Vec<PathBuf> {
             .any(|artifact| path.starts_with(artifact))
     };
     paths
-        .filter(|path| case.workspace.get(path).is_some() && !is_artifact(path))
+        .filter(|path| case.workspace.has_some_file(path) && !is_artifact(path))
         .collect()
 }
 

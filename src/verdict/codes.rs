@@ -33,6 +33,7 @@ codes! {
     Reason {
         InvalidSkill, SkillSetDiffers, PinDiffers,
         InstallFailed, LaunchFailed, VersionDiffers, NoCredentials, VerifierBroken, DiskFull,
+        SetupFailed,
         ListingUnreadable, Shadowed, NotDiscovered, RejectedSkill,
         AuthFailed, RateLimited, ProviderError, HostError, Timeout, TurnLimit, BudgetSpent,
         OutputLimit, LogUnreadable, LogDrift, LoadUndetectable, DiscoveryUnobserved, Interrupted,
@@ -48,7 +49,18 @@ codes! {
     Confinement { Full, Partial, Unconfined }
 
     /// How the collection was handed to the host.
-    Layout { Project, Plugin }
+    Layout {
+        /// The skills, copied into the host's skill root in the workspace.
+        Project,
+        /// The plugin's whole folder, installed in the host's own way.
+        Plugin,
+        /// The repository as the workspace, with nothing moved.
+        #[serde(rename = "in-place")]
+        #[strum(to_string = "in-place")]
+        InPlace,
+        /// The skills, copied into the trial's home folder.
+        User,
+    }
 
     /// What a trial, a cell or a run comes to.
     Outcome { Held, Failed, Undecided }

@@ -65,8 +65,12 @@ pub struct Listing {
     pub hidden: Names,
     /// The host lists another skill under this one's name.
     pub shadowed: Names,
-    /// The host's own skills.
+    /// The host's own skills, and the neighbours'.
     pub others: Names,
+    /// The characters that all entries take up.
+    pub chars: usize,
+    /// The characters that the collection's entries take up.
+    pub own_chars: usize,
 }
 
 /// Whether the agent was seen to get to the end of its work.

@@ -3,6 +3,7 @@
 //! This module is pure: it does no I/O, and imports nothing from the rest of the crate.
 
 pub mod codes;
+pub mod coverage;
 pub mod evidence;
 pub mod policy;
 pub mod receipt;

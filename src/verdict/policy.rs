@@ -30,14 +30,27 @@ pub struct Routing {
     pub window: Option<u32>,
 }
 
+/// Whether a case's `host:NAME` means the skill that is `listed` so. A plugin's name may be left
+/// out.
+pub fn is_called(listed: &str, name: &str) -> bool {
+    listed == name || listed.split_once(':').is_some_and(|(_, bare)| bare == name)
+}
+
 impl Routing {
     pub fn rejects(&self, skill: &str) -> bool {
-        self.reject.contains(skill)
+        match skill.strip_prefix(HOST_SKILL_PREFIX) {
+            Some(name) => self.rejects_hosts(name),
+            None => self.reject.contains(skill),
+        }
     }
 
-    /// Whether it rejects the host's own skill of this name.
+    /// Whether it rejects the host's own skill, or the neighbour's, that is listed under this name.
     pub fn rejects_hosts(&self, skill: &str) -> bool {
-        self.rejects(&format!("{HOST_SKILL_PREFIX}{skill}"))
+        let mut names = self
+            .reject
+            .iter()
+            .filter_map(|name| name.strip_prefix(HOST_SKILL_PREFIX));
+        names.any(|name| is_called(skill, name))
     }
 
     /// Whether a rejected skill was loaded or tried.

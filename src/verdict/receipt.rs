@@ -1,6 +1,6 @@
 //! The record of one trial: IDs, digests, codes and counts, and nothing private.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Names;
 use super::codes::{Confinement, Layer, Layout, Mode, Outcome, Reason, State, Status, Witness};
+use super::coverage::NotCovered;
 use super::evidence::{Evidence, Question};
 use super::policy::Policy;
 use super::settle::settle;
@@ -39,6 +40,9 @@ pub struct Receipt {
     /// More on the reason, such as the HTTP status or how the host ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
+    /// What the set-up has, and the trial could not exercise.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub not_covered: BTreeSet<NotCovered>,
     /// The trial's content was kept on the machine that ran it, by `--keep` or `--keep-failed`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub kept: bool,
@@ -81,6 +85,9 @@ pub struct Planned {
     pub digest: String,
     /// An exact version, `latest` or `installed`. It lines a cell up with those of other runs.
     pub version_asked: String,
+    /// The marketplace's plugins that `--plugin` named, or the one that was tested alone.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub plugins_asked: Vec<String>,
 }
 
 /// What a result holds for. Two results are comparable where this is the same.
@@ -99,7 +106,14 @@ pub struct Scope {
     /// The model turns that a case about routing alone was judged over.
     pub window: Option<u32>,
     pub layout: Layout,
+    /// The collection's plugins that were installed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub plugins: Vec<String>,
+    /// Covers which neighbours were asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub neighbours: Option<String>,
     pub collection_commit: Option<String>,
+    /// Covers the skills, and all else that was installed with them.
     pub collection_digest: String,
     pub case_digest: Option<String>,
     pub verifier_digest: Option<String>,
@@ -145,6 +159,15 @@ pub struct DiscoveryLayer {
     /// Each likely cause of a lost skill or description, with the skills that it befell.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub causes: BTreeMap<String, Names>,
+    /// The characters of the whole listing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub listing_chars: Option<usize>,
+    /// Of those, the characters of the collection's entries.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own_listing_chars: Option<usize>,
+    /// For `discover`: the skills with the largest descriptions, each with its characters.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub largest_descriptions: BTreeMap<String, usize>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -198,6 +221,8 @@ pub struct Observation {
     pub detail: Option<String>,
     /// Each likely cause of a lost skill or description, with the skills that it befell.
     pub causes: BTreeMap<String, Names>,
+    pub largest_descriptions: BTreeMap<String, usize>,
+    pub not_covered: BTreeSet<NotCovered>,
     pub timeline: Vec<TimelineEvent>,
 }
 
@@ -211,6 +236,8 @@ impl Observation {
             models: Vec::new(),
             detail: None,
             causes: BTreeMap::new(),
+            largest_descriptions: BTreeMap::new(),
+            not_covered: BTreeSet::new(),
             timeline: Vec::new(),
         }
     }
@@ -242,7 +269,10 @@ impl Receipt {
             manifest: ManifestLayer {
                 status: evidence.manifest_status(),
             },
-            discovery: DiscoveryLayer::of(evidence, observation.causes),
+            discovery: DiscoveryLayer {
+                largest_descriptions: observation.largest_descriptions,
+                ..DiscoveryLayer::of(evidence, observation.causes)
+            },
             activation: ActivationLayer::of(evidence),
             artifact: ArtifactLayer {
                 status: evidence.artifact_status(),
@@ -258,6 +288,7 @@ impl Receipt {
             duration_ms,
             usage: observation.usage,
             detail: observation.detail,
+            not_covered: observation.not_covered,
             kept: false,
             timeline: observation.timeline,
         }
@@ -314,6 +345,9 @@ impl DiscoveryLayer {
             others: listing.others,
             shadowed: listing.shadowed,
             causes,
+            listing_chars: (listing.chars > 0).then_some(listing.chars),
+            own_listing_chars: (listing.chars > 0).then_some(listing.own_chars),
+            largest_descriptions: BTreeMap::new(),
         }
     }
 }

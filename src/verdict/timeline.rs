@@ -148,6 +148,8 @@ codes! {
         Logged,
         /// One of the host's own skills was called by its name.
         CalledByName,
+        /// A hook or the project's instructions send its body with every prompt.
+        SentBySetUp,
         /// The skill was asked for, and its body did not arrive.
         NotDelivered,
         /// The model asked for a skill that nobody has.
@@ -189,6 +191,7 @@ impl LoadCause {
             Self::PartOfBody => "a real part of its body reached the model",
             Self::Logged => "the host's log shows that the load worked",
             Self::CalledByName => "it was called by its name",
+            Self::SentBySetUp => "the set-up sends its body with every prompt",
             Self::NotDelivered => "it was asked for, and its body did not reach the model",
             Self::NoSuchSkill => "no skill has the name that the model gave",
             Self::TooLittle => "no more than a search hit or a few lines reached the model",

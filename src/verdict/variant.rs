@@ -12,7 +12,7 @@ use super::receipt::{INSTALLED, TrialMeta};
 const DIGEST_CHARS: usize = 6;
 
 /// What a case ran on, as the user asked for it. It stays the same while `latest` moves on.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, JsonSchema)]
 pub struct Variant {
     pub host: String,
     /// An exact version, `latest` or `installed`.
@@ -27,6 +27,12 @@ pub struct Variant {
     pub settings: String,
     /// The set-up: how the collection was handed to the host.
     pub layout: Layout,
+    /// The marketplace's plugins that `--plugin` named, or the one that is tested alone.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub plugins: Vec<String>,
+    /// A digest of the neighbours that were asked for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub neighbours: Option<String>,
     pub direct: bool,
     /// Set where one run has several revisions of the collection.
     pub revision: Option<String>,
@@ -60,6 +66,8 @@ impl TrialMeta {
             provider: scope.provider.clone(),
             settings: settings.clone(),
             layout: scope.layout,
+            plugins: self.plan.plugins_asked.clone(),
+            neighbours: scope.neighbours.clone(),
             direct: scope.direct,
             revision: scope.revision.clone(),
         }
@@ -83,8 +91,16 @@ impl Variant {
         }
     }
 
+    /// What the plugins of a marketplace that are tested one at a time have in common.
+    pub fn without_plugins(&self) -> Self {
+        Self {
+            plugins: Vec::new(),
+            ..self.clone()
+        }
+    }
+
     /// The parts that a name leaves out, in words.
-    fn qualifiers(&self) -> [String; 6] {
+    fn qualifiers(&self) -> [String; 8] {
         let short = |digest: &str| digest.chars().take(DIGEST_CHARS).collect::<String>();
         let route = if self.direct { "direct" } else { "gateway" };
         [
@@ -100,6 +116,11 @@ impl Variant {
             ),
             format!("settings {}", short(&self.settings)),
             format!("layout {}", self.layout),
+            format!("plugin {}", self.plugins.join("+")),
+            format!(
+                "neighbours {}",
+                self.neighbours.as_deref().map_or("none".into(), short)
+            ),
             route.to_owned(),
             format!(
                 "revision {}",

@@ -16,7 +16,7 @@ use crate::host::install::package_of;
 use crate::host::npm::{self, Unavailable};
 use crate::host::spec::Release;
 use crate::report::words::some_of;
-use crate::report::{changes, markdown, terminal};
+use crate::report::{changes, markdown};
 use crate::stats::bisection::{Bisection, judge_by_losses};
 use crate::stats::changes::Change;
 use crate::verdict::codes::{Mode, Outcome};
@@ -98,7 +98,7 @@ impl Search<'_> {
     }
 
     fn give_up(&mut self, tested: &TestedVersion, why: &str) {
-        self.note(terminal::problems(&tested.view).trim_end());
+        self.note(tested.problems().trim_end());
         self.result.report = format!("No version can be named: {} {why}.\n", tested.version);
     }
 

@@ -1,18 +1,21 @@
 //! `check` and `pin`.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{CommandResult, Invocation};
 use crate::collection::Collection;
 use crate::collection::lock::Lock;
-use crate::collection::problem::{Problem, Severity};
+use crate::collection::problem::{Code, Problem, Severity};
 use crate::files::text::counted;
-use crate::report::words::{mark, some_of};
+use crate::report::words::mark;
+use crate::report::{coverage, findings};
 use crate::verdict::codes::{Outcome, Reason, Status};
+use crate::verdict::coverage::NotCovered;
 
 #[derive(Serialize, JsonSchema)]
 pub struct CheckResult {
@@ -24,9 +27,10 @@ pub struct CheckResult {
     warnings: Vec<Problem>,
     collection_commit: Option<String>,
     collection_digest: String,
-    /// Each `SKILL.md` that is inside a skill, and so is not one itself.
+    /// The skills and plugins that were seen, and do not count.
+    not_covered: BTreeSet<NotCovered>,
     #[serde(skip)]
-    nested_files: Vec<PathBuf>,
+    is_verbose: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -41,25 +45,28 @@ pub enum PinResult {
     Invalid(CheckResult),
 }
 
-pub fn check(invocation: &Invocation) -> Result<CheckResult> {
-    Ok(CheckResult::of(&invocation.collection()?))
+/// With `is_strict`, a warning fails the check too.
+pub fn check(invocation: &Invocation, is_strict: bool) -> Result<CheckResult> {
+    let mut result = CheckResult::of(&invocation.collection()?, invocation);
+    // Nothing is wrong with a marketplace that lists other repositories.
+    let mut warnings = result.warnings.iter();
+    if is_strict && warnings.any(|warning| warning.code != Code::RemotePlugin) {
+        result.status = Status::Fail;
+        result.reason.get_or_insert(Reason::InvalidSkill);
+    }
+    Ok(result)
 }
 
 pub fn pin(invocation: &Invocation) -> Result<PinResult> {
     let project_folder = &invocation.options.project_folder;
-    let conventions = invocation.options.catalog.conventions();
     let source = invocation.source()?;
-    let collection = source.load(&conventions, None)?;
+    let collection = invocation.read_collection(&source, None)?;
     if collection.fault().is_some() {
         invocation
             .console
             .note("Nothing was pinned: mend the errors first.");
-        return Ok(PinResult::Invalid(CheckResult::of(&collection)));
+        return Ok(PinResult::Invalid(CheckResult::of(&collection, invocation)));
     }
-    ensure!(
-        !collection.skills.is_empty(),
-        collection.where_it_looked(&conventions)
-    );
     if let Ok(Some(lock)) = Lock::read(project_folder)
         && !lock.is_for(&source)
     {
@@ -76,7 +83,7 @@ pub fn pin(invocation: &Invocation) -> Result<PinResult> {
 }
 
 impl CheckResult {
-    fn of(collection: &Collection) -> Self {
+    fn of(collection: &Collection, invocation: &Invocation) -> Self {
         let errors: Vec<_> = collection.problems(Severity::Error).cloned().collect();
         Self {
             status: Status::of(errors.is_empty()),
@@ -86,20 +93,23 @@ impl CheckResult {
             warnings: collection.problems(Severity::Warning).cloned().collect(),
             collection_commit: collection.commit.clone(),
             collection_digest: collection.digest(),
-            nested_files: collection.nested_files().collect(),
+            not_covered: collection.not_covered.clone(),
+            is_verbose: invocation.options.is_verbose,
         }
     }
 }
 
 impl CommandResult for CheckResult {
     fn text(&self) -> String {
-        let mut text = String::new();
-        for problem in self.warnings.iter().chain(&self.errors) {
-            text += &format!("{problem}\n");
-        }
-        if !self.nested_files.is_empty() {
-            let paths = some_of(self.nested_files.iter().map(|path| path.display()));
-            text += &format!("Inside a skill, and so not counted or checked: {paths}\n");
+        let errors: Vec<_> = self.errors.iter().collect();
+        let all: Vec<_> = self.warnings.iter().chain(&self.errors).collect();
+        let mut text = findings::listed(&all, self.is_verbose);
+        let left_out = coverage::sentences(&self.not_covered, self.is_verbose);
+        text.extend(left_out.iter().map(|sentence| format!("{sentence}\n")));
+        if !errors.is_empty() {
+            text += &format!("{}\n", findings::ways_out(&errors));
+        } else if self.status == Status::Fail {
+            text += "Warnings fail with --strict. An [[ignore]] in the config waives one.\n";
         }
         text + &format!(
             "{} {}, {}, {}\n",
@@ -111,7 +121,7 @@ impl CommandResult for CheckResult {
     }
 
     fn outcome(&self) -> Outcome {
-        if self.errors.is_empty() {
+        if self.status == Status::Pass {
             Outcome::Held
         } else {
             Outcome::Failed

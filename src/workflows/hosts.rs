@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::session::Session;
 use super::{CommandResult, Invocation};
+use crate::collection::ReadOptions;
 use crate::collection::source::Source;
 use crate::files::text::comma_separated;
 use crate::host::cache;
@@ -78,10 +79,13 @@ pub fn list(invocation: &Invocation) -> Result<HostList> {
 
 pub async fn install(invocation: &Invocation<'_>, after: AfterInstall) -> Result<HostChecks> {
     invocation.warn_of_withheld();
-    let choices = matrix::choose(invocation.options, Mode::Scripted)?;
-    let starter = Source::Starter.load(&invocation.options.catalog.conventions(), None)?;
+    let starter = Source::Starter.load(&ReadOptions::default(), None)?;
+    let choices = matrix::choose(invocation.options, &starter, Mode::Scripted)?;
     let session = Session::open(invocation, starter).await?;
-    let targets = session.resolver(Mode::Scripted).targets(&choices).await?;
+    let targets = session
+        .resolver(Mode::Scripted, &[])
+        .targets(&choices)
+        .await?;
     let labels = Labels::new(
         targets
             .iter()

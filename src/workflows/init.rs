@@ -18,7 +18,7 @@ use crate::config;
 use crate::files::text::counted;
 use crate::files::tree::Tree;
 use crate::host::template::fill;
-use crate::run::matrix::{self, Choice};
+use crate::run::matrix::Choice;
 use crate::verdict::codes::Mode;
 
 static FIRST_CANARY: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates/first-canary");
@@ -52,7 +52,7 @@ struct NewFiles<'a> {
 pub fn init(invocation: &Invocation, with_workflow: bool) -> Result<InitResult> {
     let project_folder = &invocation.options.project_folder;
     let collection = invocation.collection()?;
-    let choices = matrix::choose(invocation.options, Mode::Scripted)?;
+    let choices = invocation.choices(&collection, Mode::Scripted)?;
     let result = InitResult {
         written: Vec::new(),
         kept: Vec::new(),

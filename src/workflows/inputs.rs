@@ -1,17 +1,23 @@
 //! What a command works on: the collection and the cases.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::Invocation;
 use crate::case::{Case, canary, case_file};
-use crate::collection::Collection;
 use crate::collection::lock::Lock;
-use crate::collection::problem::{Code, Severity};
+use crate::collection::problem::{Code, Problem, Severity};
+use crate::collection::skill::Quirk;
 use crate::collection::source::Source;
+use crate::collection::{Collection, ReadOptions};
 use crate::config::CollectionChoice;
 use crate::files::text::{comma_separated, suggestion};
+use crate::report::findings;
+use crate::run::default_hosts;
+use crate::run::matrix::{self, Choice};
+use crate::setup::Sources;
 use crate::verdict::codes::Mode;
 
 impl Invocation<'_> {
@@ -26,9 +32,10 @@ impl Invocation<'_> {
     }
 
     pub(super) fn note_errors(&self, collection: &Collection) {
-        for problem in collection.problems(Severity::Error) {
-            self.console.note(&problem.to_string());
-        }
+        let errors: Vec<_> = collection.problems(Severity::Error).collect();
+        self.console
+            .note(findings::listed(&errors, self.options.is_verbose).trim_end());
+        self.console.note(&findings::ways_out(&errors));
     }
 
     pub(super) fn source(&self) -> Result<Source> {
@@ -43,27 +50,123 @@ impl Invocation<'_> {
 
     /// Loads the collection, and checks it against its lock where it has one.
     pub(super) fn collection(&self) -> Result<Collection> {
-        let catalog = &self.options.catalog;
         let source = self.source()?;
         let lock = self.lock_for(&source)?;
+        self.read_collection(&source, lock.as_ref())
+    }
+
+    /// Loads a collection, without the findings that the config waives.
+    pub(super) fn read_collection(
+        &self,
+        source: &Source,
+        lock: Option<&Lock>,
+    ) -> Result<Collection> {
+        let options = self.options;
         let pinned_commit = lock
-            .as_ref()
-            .filter(|lock| lock.is_for(&source))
+            .filter(|lock| lock.is_for(source))
             .and_then(Lock::commit);
-        let mut collection = source.load(&catalog.conventions(), pinned_commit)?;
-        if let Some(lock) = lock {
-            let differences = lock.differences(&collection);
-            collection.problems.extend(differences);
-        }
-        if collection.skills.is_empty() && collection.fault().is_none() {
-            bail!("{}", collection.where_it_looked(&catalog.conventions()));
-        }
-        for problem in &mut collection.problems {
-            if let Code::Quirk(quirk) = problem.code {
-                problem.message += &format!(" ({})", catalog.effects_of(quirk));
+        let read_options = ReadOptions {
+            conventions: Arc::new(options.catalog.conventions()),
+            layout: options.layout,
+            exclude: options.exclude.clone(),
+        };
+        let mut collection = source.load(&read_options, pinned_commit)?;
+        let case_files = options.cases.configured_files.iter();
+        collection.case_files = case_files
+            .filter_map(|file| file.canonicalize().ok())
+            .collect();
+        for name in &options.exclude {
+            let is_known = collection
+                .excluded
+                .values()
+                .any(|names| names.contains(name));
+            if !is_known && collection.folder_outside(name).is_none() {
+                let nearest = suggestion(name, collection.ids());
+                self.console.note(&format!(
+                    "warning: there is no skill `{name}` to exclude{nearest}"
+                ));
             }
         }
+        if let Some(lock) = lock {
+            let differences = lock.differences(&collection)?;
+            collection.problems.extend(differences);
+        }
+        let is_waived =
+            |problem: &Problem| options.waivers.iter().any(|waiver| waiver.covers(problem));
+        collection.problems.retain(|problem| !is_waived(problem));
+        if collection.skills.is_empty() && collection.fault().is_none() {
+            bail!("{}", collection.where_it_looked());
+        }
+        self.add_effects(&mut collection);
         Ok(collection)
+    }
+
+    /// Adds to each warning about a quirk what the hosts do about it.
+    fn add_effects(&self, collection: &mut Collection) {
+        let catalog = &self.options.catalog;
+        for problem in &mut collection.problems {
+            let skill = problem
+                .skill
+                .as_ref()
+                .and_then(|id| collection.skills.get(id));
+            match (problem.code, skill) {
+                (Code::Quirk(Quirk::ManualOnly), Some(skill)) => {
+                    let hosts = comma_separated(catalog.offering(skill));
+                    problem.message +=
+                        &format!(", and these hosts still offer it to the model: {hosts}");
+                }
+                (Code::Quirk(quirk), _) => {
+                    problem.message += &format!(" ({})", catalog.effects_of(quirk))
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// The collection and its neighbours, for a command that launches hosts.
+    pub(super) fn sources(&self, collection: Collection) -> Result<Sources> {
+        let options = self.options;
+        let read_options = ReadOptions {
+            conventions: Arc::new(options.catalog.conventions()),
+            ..ReadOptions::default()
+        };
+        let mut neighbours = Vec::<Arc<Collection>>::new();
+        for neighbour in &options.neighbours {
+            let source = Source::parse(&neighbour.text, &neighbour.base).context("--with")?;
+            let found = source.load(&read_options, None).context("--with")?;
+            ensure!(
+                !found.skills.is_empty(),
+                "--with: {}",
+                found.where_it_looked()
+            );
+            ensure!(
+                found.root != collection.root,
+                "--with names the collection itself"
+            );
+            if neighbours.iter().all(|other| other.root != found.root) {
+                neighbours.push(Arc::new(found));
+            }
+        }
+        Ok(Sources {
+            collection: Arc::new(collection),
+            neighbours,
+            layout: options.layout,
+            private: options.private_paths(),
+        })
+    }
+
+    /// The hosts of a scripted or a live command. Where the user has named none, says which it
+    /// took.
+    pub(super) fn choices(&self, collection: &Collection, mode: Mode) -> Result<Vec<Choice<'_>>> {
+        let choices = matrix::choose(self.options, collection, mode)?;
+        let hosts = &self.options.hosts;
+        if hosts.named.is_empty()
+            && hosts.configured_names().is_empty()
+            && let Some(line) = default_hosts::in_words(&self.options.catalog, collection)
+        {
+            self.console.note(&line);
+        }
+        Ok(choices)
     }
 
     /// The project's lock, else the one in the collection's own folder.
@@ -108,7 +211,7 @@ impl Invocation<'_> {
                 )?);
             }
         }
-        self.select(cases)
+        self.select(cases, collection)
     }
 
     fn canaries(&self, collection: &Collection) -> Result<Vec<Case>> {
@@ -140,8 +243,12 @@ impl Invocation<'_> {
         Ok(cases)
     }
 
-    /// Applies `--case`, and refuses two different cases with one ID.
-    pub(super) fn select(&self, mut cases: Vec<Case>) -> Result<Vec<Case>> {
+    /// Applies `--case`, refuses two different cases with one ID, and finds the workspaces.
+    pub(super) fn select(
+        &self,
+        mut cases: Vec<Case>,
+        collection: &Collection,
+    ) -> Result<Vec<Case>> {
         let only = &self.options.cases.only;
         let mut seen = HashSet::new();
         cases.retain(|case| seen.insert((case.id.clone(), case.digest())));
@@ -165,6 +272,7 @@ impl Invocation<'_> {
         }
         // Shards must agree on the order, whatever the order of their flags.
         cases.sort_by(|one, other| one.id.cmp(&other.id));
+        self.lay_workspaces(&mut cases, collection)?;
         Ok(cases)
     }
 }

@@ -18,6 +18,7 @@ pub mod stored;
 pub mod upgrade;
 pub mod verify;
 mod versions;
+mod workspaces;
 
 use schemars::JsonSchema;
 use serde::Serialize;

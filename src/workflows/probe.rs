@@ -16,12 +16,11 @@ use super::session::Session;
 use super::{CommandResult, Invocation};
 use crate::case::ranker::{Method, Ranker};
 use crate::case::{Case, Labels, canary};
-use crate::collection::Collection;
+use crate::collection::{Collection, git};
 use crate::files::{self, text::comma_separated};
 use crate::report::terminal;
 use crate::report::view::CellView;
 use crate::report::words::mark;
-use crate::run::matrix;
 use crate::run::resume::RunRequest;
 use crate::trial::TrialKind;
 use crate::verdict::codes::{Mode, Outcome};
@@ -33,6 +32,8 @@ pub struct ProbeRequest {
     pub expect: Option<String>,
     pub accept: Vec<String>,
     pub reject: Vec<String>,
+    /// A folder or `GIT_URL#REV`.
+    pub workspace: Option<String>,
     /// The ID under which to save the prompt as a canary.
     pub save: Option<String>,
     pub repeat: Option<NonZero<u32>>,
@@ -49,8 +50,9 @@ pub struct ProbeResult {
 pub async fn probe(invocation: &Invocation<'_>, request: &ProbeRequest) -> Result<ProbeResult> {
     invocation.warn_of_withheld();
     let collection = invocation.collection()?;
-    let choices = matrix::choose(invocation.options, Mode::Live)?;
-    let case = case_of(request, &collection)?;
+    let choices = invocation.choices(&collection, Mode::Live)?;
+    let mut case = case_of(request, &collection)?;
+    invocation.lay_workspaces(std::slice::from_mut(&mut case), &collection)?;
     if let Some(id) = &request.save {
         save(invocation, id, &case)?;
     }
@@ -86,6 +88,7 @@ fn case_of(request: &ProbeRequest, collection: &Collection) -> Result<Case> {
         expect: request.expect.clone(),
         accept: request.accept.clone(),
         reject: request.reject.clone(),
+        workspace: request.workspace.clone(),
         ..Labels::default()
     };
     let mut case = labels
@@ -106,12 +109,25 @@ fn save(invocation: &Invocation, id: &str, case: &Case) -> Result<()> {
         folder.display()
     );
     let routing = &case.routing;
-    let text = toml::to_string(&json!({
+    let mut fields = json!({
         "prompt": case.prompt,
         "expect": routing.expect,
         "accept": routing.accept,
         "reject": routing.reject,
-    }))?;
+    });
+    if let Some(named) = &case.workspace.named {
+        // A folder counts from the canary's own.
+        let real = invocation
+            .options
+            .current_folder
+            .join(named)
+            .canonicalize()
+            .ok();
+        let relative = real.and_then(|real| pathdiff::diff_paths(real, &folder));
+        fields["workspace"] =
+            json!(relative.map_or(git::public_url(named), |path| path.display().to_string()));
+    }
+    let text = toml::to_string(&fields)?;
     fs::create_dir_all(&folder)
         .and_then(|()| fs::write(folder.join(canary::FILE_NAME), text))
         .with_context(|| format!("cannot write to {}", folder.display()))?;

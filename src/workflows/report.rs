@@ -9,7 +9,7 @@ use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use super::{CommandResult, Invocation, stored};
-use crate::config::remembered;
+use crate::config::{Options, remembered};
 use crate::report::view::{LocalData, RunData};
 use crate::report::{RunView, terminal};
 use crate::stats::history::History;
@@ -36,6 +36,8 @@ pub struct RunResult {
     /// `discover --strict`: a description that is cut or dropped fails the command.
     #[serde(skip)]
     pub(super) is_strict: bool,
+    #[serde(skip)]
+    is_verbose: bool,
 }
 
 /// A run's receipts. They are serialised straight from the store, so that a large run takes no
@@ -55,7 +57,11 @@ pub(super) enum Past {
 pub fn report(invocation: &Invocation, run: &str) -> Result<RunResult> {
     let store = stored::open(invocation)?;
     let data = read_run(&store, &store.find_run(run)?, Past::Included)?;
-    Ok(RunResult::new(&SharedStore::new(store), data))
+    Ok(RunResult::new(
+        &SharedStore::new(store),
+        data,
+        invocation.options,
+    ))
 }
 
 pub(super) fn read_run(store: &Store, run: &Run, past: Past) -> Result<RunData> {
@@ -91,7 +97,7 @@ impl LocalData for KeptTrials {
 }
 
 impl RunResult {
-    pub(super) fn new(store: &SharedStore, data: RunData) -> Self {
+    pub(super) fn new(store: &SharedStore, data: RunData, options: &Options) -> Self {
         let receipts = Receipts {
             store: store.clone(),
             run: data.id.clone(),
@@ -101,6 +107,7 @@ impl RunResult {
             receipts,
             keep_folder: None,
             is_strict: false,
+            is_verbose: options.is_verbose,
         }
     }
 
@@ -123,7 +130,7 @@ impl RunResult {
 
 impl CommandResult for RunResult {
     fn text(&self) -> String {
-        terminal::render(&self.view) + &self.closing_notes()
+        terminal::render(&self.view, self.is_verbose) + &self.closing_notes()
     }
 
     fn outcome(&self) -> Outcome {

@@ -17,7 +17,7 @@ use crate::case::boundaries::rank_case;
 use crate::case::ranker::{Method, Ranker};
 use crate::collection::Collection;
 use crate::files::text::counted;
-use crate::run::matrix::{self, Choice};
+use crate::run::matrix::Choice;
 use crate::run::plan::{Plan, Slot};
 use crate::run::resume::{PlanFile, RunRequest};
 use crate::run::shard::Shard;
@@ -56,7 +56,7 @@ pub async fn discover(
 ) -> Result<RunOrPlan> {
     invocation.warn_of_withheld();
     let collection = invocation.collection()?;
-    let choices = matrix::choose(invocation.options, Mode::Scripted)?;
+    let choices = invocation.choices(&collection, Mode::Scripted)?;
     let mut session = Session::open(invocation, collection).await?;
     session.allows_invalid = discovery.allow_invalid;
     let job = Job {
@@ -76,7 +76,7 @@ pub async fn discover(
 pub async fn rehearse(invocation: &Invocation<'_>, request: &RunRequest) -> Result<RunOrPlan> {
     invocation.warn_of_withheld();
     let collection = invocation.collection()?;
-    let choices = matrix::choose(invocation.options, Mode::Scripted)?;
+    let choices = invocation.choices(&collection, Mode::Scripted)?;
     let rows = rows_of(invocation.cases(&collection, Mode::Scripted)?, &collection)?;
     let session = Session::open(invocation, collection).await?;
     Job {
@@ -97,7 +97,7 @@ pub async fn run(
 ) -> Result<RunOrPlan> {
     invocation.warn_of_withheld();
     let collection = invocation.collection()?;
-    let choices = matrix::choose(invocation.options, Mode::Live)?;
+    let choices = invocation.choices(&collection, Mode::Live)?;
     let cases = match live.close_calls {
         Some(method) => close_calls(invocation, &collection, method)?,
         None => invocation.cases(&collection, Mode::Live)?,
@@ -143,7 +143,7 @@ fn close_calls(
         !cases.is_empty() || collection.fault().is_some(),
         "nothing to run: no case is a close call"
     );
-    invocation.select(cases)
+    invocation.select(cases, collection)
 }
 
 /// A row for each case. A red manifest with no cases gets a row of discovery, to be recorded in.
@@ -190,7 +190,7 @@ impl Job<'_> {
         self.announce(&plan);
         self.cap_tokens(&plan, &slots);
         let data = session.run_slots(&store, &plan, &slots).await?;
-        let mut result = RunResult::new(&store, data);
+        let mut result = RunResult::new(&store, data, session.invocation.options);
         result
             .keep_folder
             .clone_from(&session.context.settings.keep);
@@ -202,7 +202,10 @@ impl Job<'_> {
         let (plan, settled) = self.plan(self.settled(store.as_ref())?).await?;
         let slots = self.slots_to_run(&plan, store.as_ref())?;
         self.announce(&plan);
-        let is_valid = self.session.collection().fault().is_none();
+        let is_valid = plan
+            .targets
+            .iter()
+            .all(|target| target.set_up.fault().is_none());
         let mut result = PlanResult::new(&plan, &slots, settled.latest, store.as_ref(), is_valid)?;
         result.max_tokens = self.cap_tokens(&plan, &slots);
         Ok(result)
@@ -221,7 +224,13 @@ impl Job<'_> {
 
     /// Resolves the hosts, and plans the run. What `latest` means is added to `settled`.
     async fn plan(&self, mut settled: PlanFile) -> Result<(Plan, PlanFile)> {
-        let mut resolver = self.session.resolver(self.mode);
+        let cases: Vec<_> = self
+            .rows
+            .iter()
+            .filter_map(TrialKind::case)
+            .map(Arc::as_ref)
+            .collect();
+        let mut resolver = self.session.resolver(self.mode, &cases);
         resolver.latest = settled.latest;
         if self.request.dry_run && resolver.effort == Effort::Install {
             resolver.effort = Effort::ResolveVersions;
@@ -292,12 +301,27 @@ impl Job<'_> {
     fn announce(&self, plan: &Plan) {
         let console = self.session.invocation.console;
         let trials = plan.slots().count();
+        let hosts = plan
+            .targets
+            .iter()
+            .map(|target| target.variant.without_plugins())
+            .unique();
         let mut size = format!(
             "{} × {} × {}",
             counted(plan.rows.len(), "case"),
-            counted(plan.targets.len(), "host"),
+            counted(hosts.count(), "host"),
             counted(plan.repeats as usize, "repeat")
         );
+        if plan
+            .targets
+            .iter()
+            .map(|target| &target.variant.plugins)
+            .unique()
+            .count()
+            > 1
+        {
+            size += ", one plugin at a time";
+        }
         if let Some(Shard { number, of }) = self.request.shard {
             size += &format!(", shard {number} of {of}");
         }

@@ -9,8 +9,8 @@ use anyhow::{Context, Result};
 use super::Invocation;
 use super::report::{self, Past};
 use crate::blocking;
+use crate::case::Case;
 use crate::collection::Collection;
-use crate::evidence::SkillIndex;
 use crate::files::scratch::Scratch;
 use crate::files::text::comma_separated;
 use crate::gateway::budget::Budget;
@@ -21,6 +21,7 @@ use crate::run::runner::{Runner, RunnerConfig};
 use crate::run::shard::Shard;
 use crate::run::targets::{Effort, TargetResolver};
 use crate::sandbox::Sandbox;
+use crate::setup::Sources;
 use crate::store::{SharedStore, Store};
 use crate::trial::target::{ModelAccess, Target};
 use crate::trial::{TrialContext, TrialKind};
@@ -29,6 +30,7 @@ use crate::verdict::codes::Mode;
 pub struct Session<'a> {
     pub invocation: &'a Invocation<'a>,
     pub context: Arc<TrialContext>,
+    sources: Sources,
     /// `discover --allow-invalid`: launch although the manifest is red.
     pub allows_invalid: bool,
     budget: Arc<Budget>,
@@ -39,6 +41,7 @@ impl<'a> Session<'a> {
     pub async fn open(invocation: &'a Invocation<'a>, collection: Collection) -> Result<Self> {
         let options = invocation.options;
         invocation.note_errors(&collection);
+        let sources = invocation.sources(collection)?;
         let mut readable = Vec::new();
         for path in &options.allow_read {
             readable.push(
@@ -50,8 +53,14 @@ impl<'a> Session<'a> {
             options.project_folder.clone(),
             options.current_folder.clone(),
             options.store_folder.clone(),
-            collection.root.clone(),
+            sources.collection.root.clone(),
         ];
+        private.extend(
+            sources
+                .neighbours
+                .iter()
+                .map(|neighbour| neighbour.root.clone()),
+        );
         if let Some(folder) = &options.trials.keep {
             fs::create_dir_all(folder)
                 .with_context(|| format!("cannot write to {}", folder.display()))?;
@@ -62,7 +71,6 @@ impl<'a> Session<'a> {
         sandbox.bounds = options.bounds;
         let context = TrialContext {
             sandbox,
-            skills: Arc::new(SkillIndex::new(Arc::new(collection))),
             scratch,
             cancel: invocation.cancel.clone(),
             settings: options.trials.clone(),
@@ -70,13 +78,14 @@ impl<'a> Session<'a> {
         Ok(Self {
             invocation,
             context: Arc::new(context),
+            sources,
             allows_invalid: false,
             budget: Arc::default(),
         })
     }
 
     pub fn collection(&self) -> &Collection {
-        &self.context.skills.collection
+        &self.sources.collection
     }
 
     pub async fn create_store(&self) -> Result<SharedStore> {
@@ -86,12 +95,18 @@ impl<'a> Session<'a> {
         ))
     }
 
-    /// A resolver that installs hosts, unless the manifest is red and nothing will be launched.
-    pub fn resolver(&self, mode: Mode) -> TargetResolver<'_> {
-        let is_stopped = self.collection().fault().is_some() && !self.allows_invalid;
+    /// A resolver for targets that are to run these cases. It installs hosts, unless the manifest
+    /// is red and nothing will be launched.
+    pub fn resolver<'s>(&'s self, mode: Mode, cases: &'s [&'s Case]) -> TargetResolver<'s> {
+        // An error in one plugin, or in one host's copy of a skill, does not stop the others.
+        let collection = self.collection();
+        let has_several = collection.plugin_names().len() > 1 || !collection.copies.is_empty();
+        let is_stopped = collection.fault().is_some() && !has_several && !self.allows_invalid;
         TargetResolver {
             options: self.invocation.options,
             context: &self.context,
+            sources: &self.sources,
+            cases,
             budget: self.budget.clone(),
             mode,
             effort: if is_stopped {

@@ -1,5 +1,6 @@
 //! `upgrade`: is a new version of a host safe for this collection?
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -21,6 +22,7 @@ use crate::stats::changes::{Change, Shown, Standing};
 use crate::stats::sequential::Rule;
 use crate::trial::TrialKind;
 use crate::verdict::codes::{Mode, Outcome, codes};
+use crate::verdict::coverage::NotCovered;
 
 pub struct UpgradeRequest {
     pub from: Release,
@@ -46,6 +48,8 @@ pub struct UpgradeResult {
     live: Vec<PairedComparison>,
     /// The stored runs: the old version's, the new one's, and the live one.
     runs: Vec<String>,
+    /// What the set-up has, and the comparison could not exercise.
+    not_covered: BTreeSet<NotCovered>,
     /// The causes of what did not hold, as text.
     #[serde(skip)]
     problems: String,
@@ -118,17 +122,15 @@ async fn compare_live(
     cases: Vec<Arc<Case>>,
 ) -> Result<(RunView, Vec<PairedComparison>)> {
     let session = tester.session;
-    let mut resolver = session.resolver(Mode::Live);
+    let named: Vec<_> = cases.iter().map(Arc::as_ref).collect();
+    let mut resolver = session.resolver(Mode::Live, &named);
     let mut targets = Vec::new();
     for release in releases {
-        targets.push(Arc::new(
-            resolver
-                .target(&Choice {
-                    release,
-                    ..choice.clone()
-                })
-                .await?,
-        ));
+        let choice = Choice {
+            release,
+            ..choice.clone()
+        };
+        targets.extend(resolver.targets(&[choice]).await?);
     }
     let version = &targets[0].version;
     ensure!(
@@ -165,12 +167,13 @@ async fn compare_live(
 impl UpgradeResult {
     fn of_scripts(tester: &VersionTester, old: &TestedVersion, new: &TestedVersion) -> Self {
         let comparison = new.compared_with(old);
+        let views = || old.views.iter().chain(&new.views);
         let mut problems = String::new();
         if comparison.outcome == Outcome::Undecided {
-            problems += &terminal::problems(&old.view);
+            problems += &old.problems();
         }
         if comparison.outcome != Outcome::Held {
-            problems += &terminal::problems(&new.view);
+            problems += &new.problems();
         }
         if !old.shows_a_skill() && tester.session.collection().fault().is_none() {
             problems +=
@@ -187,7 +190,10 @@ impl UpgradeResult {
             ),
             changes: comparison.changes,
             live: Vec::new(),
-            runs: vec![old.view.run.clone(), new.view.run.clone()],
+            runs: views().map(|view| view.run.clone()).collect(),
+            not_covered: views()
+                .flat_map(|view| view.not_covered.iter().cloned())
+                .collect(),
             problems,
         }
     }

@@ -12,10 +12,12 @@ use super::session::Session;
 use super::{CommandResult, Invocation};
 use crate::case::canary;
 use crate::collection::Collection;
+use crate::collection::source::Source;
 use crate::files::text::comma_separated;
 use crate::files::tree::Tree;
 use crate::report::words::mark;
 use crate::trial::verifier::{Judgement, judge_answer};
+use crate::trial::workspace_setup;
 use crate::verdict::codes::{Outcome, Status};
 use crate::verdict::evidence::Verification;
 
@@ -45,7 +47,7 @@ pub async fn verify(
         &[&options.current_folder, &options.project_folder],
         None,
     )?;
-    let case = found
+    let mut case = found
         .into_iter()
         .exactly_one()
         .map_err(|_| anyhow!("`{canary}` names several canaries"))?;
@@ -54,6 +56,17 @@ pub async fn verify(
         .with_context(|| format!("cannot open {}", folder.display()))?;
     ensure!(real_folder.is_dir(), "{} is not a folder", folder.display());
     let answer = Tree::read_answer(&real_folder)?;
+
+    // The verifier needs the collection only where its repository is the workspace.
+    let source = invocation
+        .source()
+        .ok()
+        .filter(|source| matches!(source, Source::Folder(_)));
+    let collection = source.and_then(|source| invocation.read_collection(&source, None).ok());
+    invocation.lay_workspaces(
+        std::slice::from_mut(&mut case),
+        &collection.unwrap_or_default(),
+    )?;
 
     let session = Session::open(invocation, Collection::default()).await?;
     let mut result = VerifyResult {
@@ -64,7 +77,11 @@ pub async fn verify(
         output: String::new(),
         explanation: String::new(),
     };
-    match judge_answer(&session.context, &Arc::new(case), &answer).await {
+    let judged = async {
+        let case = workspace_setup::prepare(&session.context, &Arc::new(case)).await?;
+        judge_answer(&session.context, &case, &answer).await
+    };
+    match judged.await {
         Ok(judgement) => result.add(judgement),
         Err(error) => result.explanation = error.detail.unwrap_or(error.reason.to_string()),
     }

@@ -9,7 +9,7 @@ use super::session::Session;
 use super::{Invocation, report};
 use crate::case::Case;
 use crate::host::spec::{HostSpec, Release};
-use crate::report::RunView;
+use crate::report::{RunView, terminal};
 use crate::run::matrix::{self, Choice};
 use crate::stats::changes::{VersionComparison, between_versions};
 use crate::store::SharedStore;
@@ -58,7 +58,7 @@ pub struct TestedVersion {
     pub version: String,
     /// Discovery first, then the canaries by ID.
     pub receipts: Vec<Receipt>,
-    pub view: RunView,
+    pub views: Vec<RunView>,
 }
 
 impl VersionTester<'_> {
@@ -67,34 +67,50 @@ impl VersionTester<'_> {
             release: release.clone(),
             ..self.choice.clone()
         };
-        let target = self
-            .session
-            .resolver(Mode::Scripted)
-            .target(&choice)
-            .await?;
-        let version = target.version.clone();
-        let mut rows = vec![TrialKind::Discovery];
-        rows.extend(self.canaries.iter().cloned().map(TrialKind::Case));
-        let plan = self
-            .session
-            .plan(Mode::Scripted, vec![Arc::new(target)], rows);
-        let slots: Vec<_> = plan.slots().collect();
-        let data = self.session.run_slots(&self.store, &plan, &slots).await?;
-        let receipts = data
-            .grid
-            .cells
-            .values()
-            .map(|cell| cell.typical().clone())
-            .collect();
-        Ok(TestedVersion {
+        let cases: Vec<_> = self.canaries.iter().map(Arc::as_ref).collect();
+        let choices = [choice];
+        let mut resolver = self.session.resolver(Mode::Scripted, &[]);
+        let targets = resolver.targets(&choices).await?;
+        let version = targets[0].version.clone();
+        let mut rows: Vec<_> = self.canaries.iter().cloned().map(TrialKind::Case).collect();
+        let mut plans = Vec::new();
+        if targets.len() == 1 {
+            rows.insert(0, TrialKind::Discovery);
+            plans.push((targets, rows));
+        } else {
+            // A marketplace is discovered one plugin at a time, and its canaries need theirs
+            // together.
+            plans.push((targets, vec![TrialKind::Discovery]));
+            if !rows.is_empty() {
+                resolver.cases = &cases;
+                plans.push((resolver.targets(&choices).await?, rows));
+            }
+        }
+        let mut tested = TestedVersion {
             version,
-            receipts,
-            view: report::view_of(&self.store, data),
-        })
+            receipts: Vec::new(),
+            views: Vec::new(),
+        };
+        for (targets, rows) in plans {
+            let plan = self.session.plan(Mode::Scripted, targets, rows);
+            let slots: Vec<_> = plan.slots().collect();
+            let data = self.session.run_slots(&self.store, &plan, &slots).await?;
+            let cells = data.grid.cells.values();
+            tested
+                .receipts
+                .extend(cells.map(|cell| cell.typical().clone()));
+            tested.views.push(report::view_of(&self.store, data));
+        }
+        Ok(tested)
     }
 }
 
 impl TestedVersion {
+    /// The causes of what did not hold, as text.
+    pub fn problems(&self) -> String {
+        self.views.iter().map(terminal::problems).collect()
+    }
+
     pub fn shows_a_skill(&self) -> bool {
         self.receipts
             .iter()

@@ -28,18 +28,30 @@ fn skills(project: &Project) -> Value {
     project.run("check --json").exits(0).json()["skills"].clone()
 }
 
-/// Each error as "file:line code".
+/// Each error or warning as "file:line code".
+#[track_caller]
+fn findings(project: &Project, line: &str, severity: &str) -> Vec<String> {
+    let in_words = |finding: &Value| {
+        format!(
+            "{}:{} {}",
+            finding["file"], finding["line"], finding["code"]
+        )
+        .replace('"', "")
+    };
+    let found = &project.run(line).exits(1).json()[severity];
+    found.as_array().unwrap().iter().map(in_words).collect()
+}
+
 #[track_caller]
 fn errors(project: &Project) -> Vec<String> {
-    let line = |error: &Value| {
-        format!("{}:{} {}", error["file"], error["line"], error["code"]).replace('"', "")
-    };
-    project.run("check --json").exits(1).json()["errors"]
-        .as_array()
-        .unwrap()
-        .iter()
-        .map(line)
-        .collect()
+    findings(project, "check --json", "errors")
+}
+
+/// The warnings of a collection that has no error.
+#[track_caller]
+fn warnings(project: &Project) -> Vec<String> {
+    project.run("check").exits(0);
+    findings(project, "check --strict --json", "warnings")
 }
 
 fn git(project: &Project, line: &str) -> String {
@@ -59,17 +71,19 @@ fn with_no_manifest_the_usual_folders_count() {
         ".claude/skills/d",
         "template",
     ]);
-    assert_eq!(skills(&usual), json!(["a", "b", "c", "d"]));
+    assert_eq!(skills(&usual), json!(["d"]));
+    let copied = usual.run("check --layout project --json").json();
+    assert_eq!(copied["skills"], json!(["a", "b", "c", "d"]));
     assert_eq!(skills(&with_skills_at(&["."])), json!(["project"]));
     let nesting = with_skills_at(&["a", "b", "a/examples/c"]);
     assert_eq!(skills(&nesting), json!(["a", "b"]));
     nesting
         .run("check")
-        .says("not counted or checked: a/examples/c/SKILL.md");
+        .says("Not tested: 1 skill (a/examples/c)");
 
     let clone = Project::new();
     clone.write("SKILL.md", skill_text("other", "Does one thing."));
-    assert_eq!(errors(&clone), ["SKILL.md:2 name_differs"]);
+    assert_eq!(warnings(&clone), ["SKILL.md:2 name_differs"]);
     git(&clone, "init -q");
     assert_eq!(skills(&clone), json!(["other"]));
 
@@ -86,7 +100,7 @@ fn with_no_manifest_the_usual_folders_count() {
 }
 
 #[test]
-fn a_manifest_decides_and_two_must_agree() {
+fn a_manifest_decides_and_two_should_agree() {
     let project = with_skills_at(&[".", "template", "skills/a", "skills/b", "more/c"]);
     project.write(".plugin/plugin.json", r#"{"name": "p"}"#);
     assert_eq!(skills(&project), json!(["a", "b"]));
@@ -98,8 +112,8 @@ fn a_manifest_decides_and_two_must_agree() {
 
     project.write(".codex-plugin/plugin.json", "{\n\"skills\": \"./skills/\"}");
     assert_eq!(
-        errors(&project),
-        [".codex-plugin/plugin.json:2 manifests_disagree"]
+        warnings(&project),
+        [".plugin/plugin.json:1 manifests_disagree"]
     );
     project.write(
         ".codex-plugin/plugin.json",
@@ -140,9 +154,14 @@ fn a_marketplace_has_several_plugins_and_names_the_remote_ones() {
         "plugins/two/skills/a/SKILL.md",
         skill_text("a", "Does another thing."),
     );
+    assert_eq!(skills(&project), json!(["b", "one:a", "two:a"]));
+    project.write(
+        "plugins/two/skills/c/SKILL.md",
+        skill_text("b", "Does a third thing."),
+    );
     assert_eq!(
         errors(&project),
-        ["plugins/two/skills/a/SKILL.md:1 duplicate_id"]
+        ["plugins/two/skills/c/SKILL.md:1 duplicate_id"]
     );
 }
 
@@ -158,7 +177,7 @@ fn manifests_do_not_disagree_about_what_is_in_a_group_folder() {
 }
 
 #[test]
-fn codexs_marketplace_counts_where_no_other_manifest_does() {
+fn each_hosts_marketplace_counts() {
     let project = with_skills_at(&[
         "codex/one/skills/a",
         "claude/one/skills/b",
@@ -174,7 +193,7 @@ fn codexs_marketplace_counts_where_no_other_manifest_does() {
         ".claude-plugin/marketplace.json",
         r#"{"plugins": [{"name": "one", "source": "./claude/one"}]}"#,
     );
-    assert_eq!(skills(&project), json!(["b"]));
+    assert_eq!(skills(&project), json!(["a", "b"]));
 }
 
 #[test]
@@ -190,7 +209,7 @@ fn each_rule_of_the_specification_points_at_its_line() {
         (format!("description: x\nname: {}", long(65)), "3 name_invalid"),
         ("description: x\nname: b".into(), "3 name_differs"),
         ("name: a\ndescription: \"\"".into(), "3 description_missing"),
-        ("name: a\ndescription: [x]".into(), "3 field_invalid"),
+        ("name: a\ndescription: [x]".into(), "3 description_missing"),
         (format!("name: a\ndescription: {}", long(1025)), "3 description_too_long"),
         (format!("name: a\ndescription: x\ncompatibility: {}", long(501)), "4 field_invalid"),
         ("name: a\ndescription: x\nname: a".into(), "4 front_matter"),
@@ -203,7 +222,10 @@ fn each_rule_of_the_specification_points_at_its_line() {
         project.write("skills/a/SKILL.md", format!("---\n{front}\n---\nThe body.\n"));
         match expected {
             "" => drop(project.run("check").exits(0).says("0 warnings")),
-            _ => assert_eq!(errors(&project), [format!("skills/a/SKILL.md:{expected}")], "{front}"),
+            "3 description_missing" | "4 front_matter" => {
+                assert_eq!(errors(&project), [format!("skills/a/SKILL.md:{expected}")], "{front}");
+            }
+            _ => assert_eq!(warnings(&project), [format!("skills/a/SKILL.md:{expected}")], "{front}"),
         }
     }
 }

@@ -240,7 +240,7 @@ fn a_plugins_skill_is_the_same_skill() {
         .iter()
         .map(|receipt| receipt["scope"]["layout"].clone())
         .collect();
-    assert_eq!(layouts, ["plugin", "project", "plugin"]);
+    assert_eq!(layouts, ["plugin"; 3]);
     let log = glob::glob(&project.path("kept/claude-*/log.jsonl").to_string_lossy())
         .unwrap()
         .next()

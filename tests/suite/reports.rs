@@ -43,7 +43,7 @@ fn names_stay_text_in_every_format() {
         ("explain", 0),
         ("history", 0),
         ("compare previous", 0),
-        ("check", 1),
+        ("check --strict", 1),
         ("boundaries", 0),
         ("report \u{1b}[2J", 2),
     ] {

@@ -133,7 +133,12 @@ fn discover_counts_the_descriptions_that_each_host_shows() {
     ))
     .exits(1)
     .says("SLASH_COMMAND_TOOL_CHAR_BUDGET");
-    assert_eq!(with_description(&older_model.receipts()[0]), 5);
+    // The plugin's name in front of each skill's takes up some of the budget.
+    assert_eq!(with_description(&older_model.receipts()[0]), 2);
+    let copied = discover(&format!(
+        "--host {CLAUDE} --model claude-sonnet-4-5 --layout project"
+    ));
+    assert_eq!(with_description(&copied.receipts()[0]), 5);
 }
 
 #[test]
@@ -177,7 +182,12 @@ fn check_warns_of_the_odd_skills_that_a_host_loses() {
         .collect();
     assert_eq!(
         warned,
-        ["byte-order-mark", "unquoted-colon", "unquoted-hash"]
+        [
+            "byte-order-mark",
+            "manual-only",
+            "unquoted-colon",
+            "unquoted-hash"
+        ]
     );
 }
 

@@ -180,7 +180,7 @@ fn the_cause_of_a_lost_description_comes_from_the_settings_and_the_hosts_own_wor
         .run(&line)
         .exits(0)
         .says("its listing has a budget")
-        .says("characters did not fit");
+        .says("more did not fit");
     add_skills(100..500);
     let lost = project
         .run(&line)

@@ -44,8 +44,8 @@ pub fn letters_of(text: &str) -> String {
         .collect()
 }
 
-/// All that this host means to show of a skill in its listing.
-pub fn meant_for(host: &Host, skill: &Skill) -> String {
+/// The text that this host would list for a skill if it cut nothing.
+pub fn uncut_description(host: &Host, skill: &Skill) -> String {
     match &skill.when_to_use {
         Some(more) if host.skills.lists_when_to_use => {
             format!("{} {more}", skill.written_description)

@@ -1,6 +1,7 @@
 //! Finding the entries of a listing, and whose each one is.
 
 use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
@@ -9,7 +10,9 @@ use super::description::{self, Shown, without_entities};
 use super::quoted;
 use crate::collection::skill::Skill;
 use crate::evidence::context::Context;
+use crate::evidence::skill_index::{is_own_plugin, prefix_of};
 use crate::host::file::ListingRule;
+use crate::verdict::Names;
 
 static SKILL_PATH: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"[^ \t\n<>()]+/SKILL\.md").expect("a fixed pattern"));
@@ -20,6 +23,10 @@ pub struct Entry {
     pub name: String,
     /// The path of its file, as the entry gives it.
     pub path: Option<String>,
+    /// That path with the host's short name for a folder written out.
+    pub file: Option<PathBuf>,
+    /// The characters that the entry takes up.
+    pub chars: usize,
     pub owner: Owner,
 }
 
@@ -29,6 +36,8 @@ pub enum Owner {
     Ours {
         skill: String,
         percent: u8,
+        /// False where only its description ties the entry to the skill.
+        has_our_name: bool,
     },
     /// Another skill, under the name of one of the collection's.
     Namesake {
@@ -57,6 +66,27 @@ pub fn read(context: &Context, texts: &[&str]) -> Vec<Entry> {
                 let length = reader.read_entries(&text[start.entries_at..], &mut entries);
                 read_to = start.entries_at + length;
             }
+        }
+    }
+    // A host's own skill may be a copy of a plugin's, which is then listed under its own name too.
+    let named = entries.iter().filter_map(|entry| match &entry.owner {
+        Owner::Ours {
+            skill,
+            has_our_name: true,
+            ..
+        } => Some(skill.clone()),
+        _ => None,
+    });
+    let named: Names = named.collect();
+    for entry in &mut entries {
+        if let Owner::Ours {
+            skill,
+            has_our_name: false,
+            ..
+        } = &entry.owner
+            && named.contains(skill)
+        {
+            entry.owner = Owner::Other;
         }
     }
     entries
@@ -93,7 +123,9 @@ impl Reader<'_> {
             let start = heading.get_match().end();
             next = entry_after(start, end);
             let stop = next.as_ref().map_or(end, |next| next.get_match().start());
-            let (entry, length) = self.read_entry(&heading, &text[start..], stop - start);
+            let (mut entry, length) = self.read_entry(&heading, &text[start..], stop - start);
+            let extent = heading.get_match().start()..stop.max(start + length);
+            entry.chars = text[extent].chars().count();
             entries.push(entry);
             // The description had a line that looks like an entry, or like the end.
             if start + length > stop {
@@ -127,26 +159,33 @@ impl Reader<'_> {
         let mut entry = Entry {
             name: name.to_owned(),
             path: path.map(str::to_owned),
+            file: path.map(|path| self.written_out(path)),
+            chars: 0,
             owner: Owner::Other,
         };
-        let collection = &self.context.skills.collection;
-        let by_alias = || collection.resolve(heading.name("alias")?.as_str());
-        let Some(skill) = collection.resolve(name).or_else(by_alias) else {
+        let (skills, placement) = (&self.context.skills, &self.context.placement);
+        let mut namesakes = skills.collection.namesakes(name);
+        if let (true, Some(alias)) = (namesakes.is_empty(), heading.name("alias")) {
+            namesakes = skills.collection.namesakes(alias.as_str());
+        }
+        // Plugins may share a name, on a host that does not say whose each entry is.
+        let best = namesakes
+            .into_iter()
+            .map(|skill| (skill, self.shown(skill, text, length)));
+        let Some((skill, shown)) = best.rev().max_by_key(|(_, shown)| shown.percent) else {
             return (entry, 0);
         };
-
-        let shown = self.shown(skill, text, length);
-        let has_our_name = !name.contains(':')
-            || self
-                .context
-                .skills
-                .named(name, &self.context.placement)
-                .is_some();
-        let is_anothers = self.is_built_in(own_text, path)
+        let has_our_name = match prefix_of(name, skill) {
+            Some(plugin) if is_own_plugin(plugin, skill) => true,
+            Some(plugin) if placement.neighbour_plugins.contains(plugin) => return (entry, 0),
+            Some(_) => false,
+            // In a plugin, our skill has another name than the host's own.
+            None => !placement.is_prefixed,
+        };
+        let is_anothers = self.is_built_in(own_text, entry.file.as_deref())
             || (shown.percent < 100 && description::is_anothers(skill, &text[shown.length..]));
         if is_anothers {
-            // In a plugin, our skill has another name than the host's own.
-            if has_our_name && self.context.placement.plugin.is_none() {
+            if has_our_name {
                 entry.owner = Owner::Namesake {
                     of: skill.id.clone(),
                 };
@@ -157,13 +196,23 @@ impl Reader<'_> {
             entry.owner = Owner::Ours {
                 skill: skill.id.clone(),
                 percent: shown.percent,
+                has_our_name,
             };
         }
         (entry, shown.length)
     }
 
+    fn written_out(&self, path: &str) -> PathBuf {
+        match path.split_once('/') {
+            Some((alias, rest)) if self.roots.contains_key(alias) => {
+                Path::new(self.roots[alias]).join(rest)
+            }
+            _ => path.into(),
+        }
+    }
+
     fn shown(&self, skill: &Skill, text: &str, length: usize) -> Shown {
-        let description = description::meant_for(&self.context.host, skill);
+        let description = description::uncut_description(&self.context.host, skill);
         // Only a description with a line like an entry, or like the end, can run past its entry.
         // Any other could only match the first letters of the next entry by chance.
         let has_such_line = self.rule.entry.is_match(&description)
@@ -183,12 +232,10 @@ impl Reader<'_> {
         within_entry
     }
 
-    fn is_built_in(&self, entry: &str, path: Option<&str>) -> bool {
+    fn is_built_in(&self, entry: &str, file: Option<&Path>) -> bool {
         let Some(mark) = &self.rule.built_in else {
             return false;
         };
-        let alias = path.and_then(|path| path.split_once('/'));
-        let root = alias.and_then(|(alias, _)| self.roots.get(alias));
-        mark.is_match(entry) || root.is_some_and(|root| mark.is_match(&format!("{root}/")))
+        mark.is_match(entry) || file.is_some_and(|file| mark.is_match(&file.to_string_lossy()))
     }
 }

@@ -7,18 +7,27 @@ mod quoted;
 mod tests;
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::context::Context;
+use crate::collection::skill::Skill;
 use crate::verdict::Names;
 use crate::verdict::evidence::{Discovery, Listing};
-pub use description::meant_for;
+pub use description::uncut_description;
 use description::{CHANCE_LETTERS, letters_of};
 use entries::{Entry, Owner};
 
 /// Enough letters of a description to know it by, wherever it stands.
 const TELLTALE_LETTERS: usize = 48;
 const MAX_OTHER_NAME: usize = 64;
+
+/// How a host has listed one of our skills.
+#[derive(Debug, Clone, PartialEq)]
+pub struct ListedSkill {
+    pub name: String,
+    /// Its `SKILL.md`, where the listing has that.
+    pub file: Option<PathBuf>,
+}
 
 /// Follows the listing through the requests of the main conversation.
 #[derive(Debug, Default)]
@@ -27,8 +36,8 @@ pub struct ListingReader {
     listing: Option<Listing>,
     /// A skill seems missing, though the first request shows signs of it.
     is_unreadable: bool,
-    /// What the host calls each listed skill, by ID.
-    names: BTreeMap<String, String>,
+    /// What the host calls each listed skill, and where it says that its file is, by ID.
+    skills: BTreeMap<String, ListedSkill>,
     /// The path that the listing gives for each skill's file, by ID.
     paths: BTreeMap<String, String>,
     /// Skills that were hidden at first, as Claude Code does with those that set `paths`.
@@ -56,7 +65,7 @@ impl ListingReader {
             if listing.listed.contains(&skill.id) || listing.shadowed.contains(&skill.id) {
                 continue;
             }
-            if context.host.hides(skill) {
+            if context.host.hides(skill) || context.is_for_another_host(&skill.id) {
                 listing.hidden.insert(skill.id.clone());
             } else {
                 listing.missing.insert(skill.id.clone());
@@ -85,11 +94,22 @@ impl ListingReader {
         self.listing = Some(listing);
     }
 
-    fn add(&mut self, listing: &mut Listing, Entry { name, path, owner }: Entry) {
+    fn add(&mut self, listing: &mut Listing, entry: Entry) {
+        let Entry {
+            name,
+            path,
+            file,
+            chars,
+            owner,
+        } = entry;
+        listing.chars += chars;
         match owner {
-            Owner::Ours { skill, percent } => {
+            Owner::Ours { skill, percent, .. } => {
+                listing.own_chars += chars;
                 listing.listed.insert(skill.clone());
-                self.names.entry(skill.clone()).or_insert(name);
+                self.skills
+                    .entry(skill.clone())
+                    .or_insert(ListedSkill { name, file });
                 self.paths.extend(path.map(|path| (skill.clone(), path)));
                 let best = listing.description_percent.entry(skill).or_default();
                 *best = percent.max(*best);
@@ -119,8 +139,8 @@ impl ListingReader {
         }
     }
 
-    pub fn names(&self) -> &BTreeMap<String, String> {
-        &self.names
+    pub fn skills(&self) -> &BTreeMap<String, ListedSkill> {
+        &self.skills
     }
 
     pub fn listed_later(&self) -> &Names {
@@ -129,30 +149,54 @@ impl ListingReader {
 
     /// The ID of our skill that the model or the prompt means by `name`.
     pub fn skill_named(&self, context: &Context, name: &str) -> Option<String> {
-        match context.skills.named(name, &context.placement) {
-            Some(skill) => Some(skill.id.clone()),
-            None => key_with(&self.names, name.trim()),
+        let name = name.trim().trim_start_matches('/');
+        if let Some((id, _)) = self.skills.iter().find(|(_, listed)| listed.name == name) {
+            return Some(id.clone());
         }
+        if self
+            .listing
+            .as_ref()
+            .is_some_and(|listing| listing.others.contains(name))
+        {
+            return None;
+        }
+        context.skills.named(name).map(|skill| skill.id.clone())
     }
 
     /// The ID of our skill whose file a call means by `path`.
     pub fn skill_at(&self, context: &Context, path: &Path) -> Option<String> {
-        match context.skills.at_path(path, &context.placement) {
-            Some(skill) => Some(skill.id.clone()),
-            None => key_with(&self.paths, &path.to_string_lossy()),
+        // Codex installs a plugin by copying it, so the listing knows better where a skill is.
+        let listed_file = |id: &str| self.skills.get(id)?.file.as_deref();
+        let as_listed = |skill: &Skill| listed_file(&skill.id)?.parent();
+        let as_placed = |skill: &Skill| {
+            context
+                .placement
+                .folders
+                .get(&skill.id)
+                .map(PathBuf::as_path)
+        };
+        let skills = &context.skills;
+        if let Some(skill) = skills
+            .at_path(path, as_placed)
+            .or(skills.at_path(path, as_listed))
+        {
+            return Some(skill.id.clone());
         }
+        let mut ids = self.paths.iter();
+        ids.find(|(id, written)| path == Path::new(written) || listed_file(id) == Some(path))
+            .map(|(id, _)| id.clone())
     }
-}
-
-fn key_with(map: &BTreeMap<String, String>, value: &str) -> Option<String> {
-    map.iter()
-        .find(|(_, other)| *other == value)
-        .map(|(key, _)| key.clone())
 }
 
 /// True where a skill seems missing, though the request shows signs of it.
 fn is_there_in_another_form(context: &Context, listing: &Listing, texts: &[&str]) -> bool {
-    if listing.missing.is_empty() {
+    // A repository's instructions often name its skills, and a hook may print them.
+    let unread = &context.placement.unread_roots;
+    if listing
+        .missing
+        .iter()
+        .all(|skill| unread.contains_key(skill))
+    {
         return false;
     }
     let telltale = |id: &String| -> String {
@@ -176,9 +220,16 @@ fn is_there_in_another_form(context: &Context, listing: &Listing, texts: &[&str]
     // three quarters of them are there.
     let is_between_words = |c: char| !c.is_alphanumeric() && c != '-';
     let words = texts.iter().flat_map(|text| text.split(is_between_words));
-    let named: HashSet<_> = words
+    let mut named: HashSet<_> = words
         .filter(|word| listing.missing.contains(*word))
         .collect();
+    for word in context
+        .case_text
+        .texts()
+        .flat_map(|text| text.split(is_between_words))
+    {
+        named.remove(word);
+    }
     listing.listed.is_empty()
         && listing.shadowed.is_empty()
         && named.len() * 4 >= listing.missing.len() * 3

@@ -8,7 +8,7 @@ use crate::evidence::timeline::Moment;
 use crate::verdict::Names;
 use crate::verdict::codes::Witness;
 use crate::verdict::evidence::{Discovery, Listing, Loads};
-use crate::verdict::policy::{HOST_SKILL_PREFIX, Routing};
+use crate::verdict::policy::{HOST_SKILL_PREFIX, Routing, is_called};
 use crate::verdict::timeline::{LoadCause, LoadStep};
 
 /// Two names that differ in no more characters than this are taken for one, misspelt.
@@ -88,6 +88,11 @@ impl LoadTracker {
     fn counted_loads(&self, context: &Context, called: &Names, by_log: &Names) -> Names {
         let mut loaded = Names::new();
         for skill in self.loaded.keys() {
+            let routing = context.question.routing();
+            let is_expected = routing.is_some_and(|routing| routing.expect.as_ref() == Some(skill));
+            if self.is_only_sent_by_set_up(skill) && !is_expected {
+                continue;
+            }
             if called.contains(skill) || !self.is_look_alike(context, skill) {
                 loaded.insert(skill.clone());
             }
@@ -103,7 +108,8 @@ impl LoadTracker {
         loaded
     }
 
-    /// True where only the name in a call tied a text to this skill, and each such call failed.
+    /// True where each call for this skill failed, and its text does not show otherwise: it is
+    /// another's too, or the set-up had sent it before.
     fn is_look_alike(&self, context: &Context, skill: &str) -> bool {
         let names_it = |logged: &&LoggedCall| {
             logged.loads.as_deref() == Some(skill) || logged.call.opens.contains(skill)
@@ -113,10 +119,11 @@ impl LoadTracker {
             && calls
                 .iter()
                 .all(|logged| logged.loads.is_some() && logged.succeeded == Some(false))
-            && context
-                .skills
-                .fingerprints
-                .needs_naming(skill, &context.case_text.shared)
+            && (self.sent_by_set_up.contains(skill)
+                || context
+                    .skills
+                    .fingerprints
+                    .needs_naming(skill, &context.case_text.shared))
     }
 
     /// Our skills that were given to the skill tool, or whose file could not be read.
@@ -220,6 +227,8 @@ impl LoadTracker {
                 LoadCause::PartOfBody
             } else if doubtful.contains(&skill) {
                 LoadCause::Undetectable
+            } else if self.is_only_sent_by_set_up(&skill) {
+                LoadCause::SentBySetUp
             } else if loads.attempted.contains(&skill) {
                 LoadCause::NotDelivered
             } else {
@@ -259,13 +268,15 @@ fn find_not_offered(
 ) {
     for skill in routing.expect.iter().chain(&routing.reject) {
         let Some(name) = skill.strip_prefix(HOST_SKILL_PREFIX) else {
-            if listing.hidden.contains(skill) && !available.contains(skill) {
+            let is_installed = context.skills.collection.skills.contains_key(skill);
+            if (listing.hidden.contains(skill) || !is_installed) && !available.contains(skill) {
                 loads.not_offered.insert(skill.clone());
             }
             continue;
         };
         // A roll call does not tell which skills of its own the host has.
-        if context.has_gateway && !listing.others.contains(name) && !loads.others.contains(name) {
+        let mut others = listing.others.iter().chain(&loads.others);
+        if context.has_gateway && !others.any(|other| is_called(other, name)) {
             loads.not_offered.insert(skill.clone());
             let is_near = |other: &String| strsim::osa_distance(name, other) <= MISSPELLING;
             loads.has_misspelt_name |= listing.others.iter().any(is_near);

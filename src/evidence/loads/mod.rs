@@ -43,6 +43,8 @@ pub struct LoadTracker {
     loaded: Amounts,
     /// Bodies that the host sent with its first request, as it does for `/name` in a prompt.
     sent_unasked: Names,
+    /// Those of them that the prompt did not call. A hook or the project's instructions sent them.
+    sent_by_set_up: Names,
     /// When each skill or name first came up, or was loaded.
     seen_at: BTreeMap<String, Moment>,
 }
@@ -174,18 +176,33 @@ impl LoadTracker {
     }
 
     /// Notes that what has been loaded so far came with the first request. No log shows those.
-    pub fn mark_as_sent_unasked(&mut self) {
+    pub fn mark_as_sent_unasked(&mut self, context: &Context) {
         self.sent_unasked = self.loaded.keys().cloned().collect();
+        // A command that the prompt calls may bring any skill along.
+        if context.case_text.called.is_empty() && !context.case_text.prompt.starts_with('/') {
+            self.sent_by_set_up.clone_from(&self.sent_unasked);
+        }
+    }
+
+    /// Whether a body is there only because the set-up sends it with every prompt. That says
+    /// nothing of what this prompt makes the model choose.
+    fn is_only_sent_by_set_up(&self, skill: &str) -> bool {
+        self.sent_by_set_up.contains(skill) && !self.wire.has_sought(skill)
+    }
+
+    fn chosen(&self) -> impl Iterator<Item = &String> {
+        self.loaded
+            .keys()
+            .filter(|skill| !self.is_only_sent_by_set_up(skill))
     }
 
     pub fn loaded_count(&self) -> usize {
-        self.loaded.len()
+        self.chosen().count()
     }
 
     /// Whether the requests show that a rejected skill was loaded or tried.
     pub fn has_rejected(&self, routing: &Routing) -> bool {
-        self.loaded
-            .keys()
+        self.chosen()
             .chain(&self.wire.asked)
             .any(|skill| routing.rejects(skill))
             || self

@@ -45,6 +45,8 @@ pub struct CellView {
     pub loads: BTreeMap<String, u32>,
     /// The trials in which it was seen that none of the collection's skills was loaded.
     pub no_load: u32,
+    /// The characters of the listing that the host showed the model.
+    pub listing_chars: Option<usize>,
     /// The command that runs this cell again.
     pub rerun: String,
     #[serde(skip)]
@@ -111,6 +113,7 @@ impl CellView {
             counts: CellCounts::new(cell.tally, typical, labels.get(&key.variant)),
             loads: cell.loads.clone(),
             no_load: cell.no_load,
+            listing_chars: typical.discovery.listing_chars,
             rerun: rerun::command(&typical.meta, local),
             key: key.clone(),
             verdict: if is_typical {

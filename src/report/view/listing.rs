@@ -1,5 +1,7 @@
 //! What each host showed the model of each skill.
 
+use std::collections::BTreeSet;
+
 use super::Table;
 use crate::stats::cell::Grid;
 use crate::stats::changes::{Delivered, Shown};
@@ -20,21 +22,71 @@ pub struct SkillFate {
     pub delivered: Option<Delivered>,
 }
 
-/// For each column, a receipt that saw its listing.
-pub(super) fn by_column<'a>(grid: &'a Grid, table: &Table) -> Vec<Option<&'a Receipt>> {
+/// For each column, a receipt that saw its listing, where one did. If plugins were tested one at a
+/// time, it is made of all their receipts.
+pub(super) fn by_column(grid: &Grid, table: &Table) -> Vec<Option<Receipt>> {
     let mut listings = vec![None; table.targets.len()];
+    let mut seen = BTreeSet::new();
     for (key, cell) in grid.judged() {
         let mut receipts = std::iter::once(cell.typical()).chain(cell.examples());
         if let Some(receipt) = receipts.find(|receipt| receipt.discovery.status != Status::Unknown)
+            && seen.insert(&key.variant)
         {
-            listings[table.column_of(&key.variant)].get_or_insert(receipt);
+            let mut receipt = receipt.clone();
+            // A load that a trial did not see to its end has not failed.
+            if receipt.activation.status == Status::Unknown {
+                receipt.discovery.load_failed.clear();
+            }
+            match &mut listings[table.column_of(&key.variant)] {
+                Some(whole) => add_plugin(whole, &receipt),
+                empty => *empty = Some(receipt),
+            }
         }
     }
     listings
 }
 
+/// Adds what a host made of one more plugin. Of a skill that two plugins have, the worse counts.
+fn add_plugin(whole: &mut Receipt, part: &Receipt) {
+    let (all, more) = (&mut whole.discovery, part.discovery.clone());
+    for (skill, percent) in more.description_percent {
+        let least = all.description_percent.entry(skill).or_insert(percent);
+        *least = percent.min(*least);
+    }
+    all.missing.extend(more.missing);
+    all.description_percent
+        .retain(|skill, _| !all.missing.contains(skill));
+    all.hidden.extend(more.hidden);
+    all.others.extend(more.others);
+    all.shadowed.extend(more.shadowed);
+    all.description_cut.extend(more.description_cut);
+    all.description_dropped.extend(more.description_dropped);
+    all.load_failed.extend(more.load_failed);
+    all.load_partial.extend(more.load_partial);
+    all.largest_descriptions.extend(more.largest_descriptions);
+    for (cause, skills) in more.causes {
+        all.causes.entry(cause).or_default().extend(skills);
+    }
+    if more.listing_chars > all.listing_chars {
+        all.listing_chars = more.listing_chars;
+        all.own_listing_chars = more.own_listing_chars;
+    }
+    whole
+        .activation
+        .loaded
+        .extend(part.activation.loaded.iter().cloned());
+    if whole.activation.status == Status::Unknown {
+        whole.activation.status = part.activation.status;
+    }
+    whole
+        .meta
+        .scope
+        .plugins
+        .extend(part.meta.scope.plugins.iter().cloned());
+}
+
 impl ListingTable {
-    pub(super) fn new(listings: &[Option<&Receipt>]) -> Self {
+    pub(super) fn new(listings: &[Option<Receipt>]) -> Self {
         let skills: Names = listings
             .iter()
             .flatten()
@@ -63,6 +115,12 @@ impl ListingTable {
 }
 
 impl SkillFate {
+    /// Whether the skill is not listed as itself, or does not load.
+    pub fn is_error(self) -> bool {
+        matches!(self.shown, Some(Shown::Missing | Shown::Shadowed))
+            || self.delivered == Some(Delivered::Failed)
+    }
+
     /// How much of the description reached the model, where the skill was listed.
     pub fn percent(self) -> Option<u8> {
         match self.shown? {

@@ -7,24 +7,29 @@ mod listing;
 mod problem;
 mod remarks;
 mod routing;
+mod summary;
 mod table;
+
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::files::text::{comma_separated, counted};
-use crate::stats::cell::{Grid, OtherTries};
+use crate::stats::cell::{Cell, Grid, OtherTries};
 use crate::stats::compare::Comparison;
 use crate::stats::history::History;
 use crate::transcript::kept::KeptContent;
 use crate::verdict::codes::{Mode, Outcome};
+use crate::verdict::coverage::{Gap, NotCovered};
 use crate::verdict::receipt::Receipt;
 use crate::verdict::variant::Labels;
 pub use cell::{CellCounts, CellView, advice_for};
 pub use listing::{ListingTable, SkillFate};
 pub use problem::Problem;
 pub use routing::RoutingRow;
+pub use summary::{HostSummary, largest_in_words};
 pub use table::Table;
 
 /// What only the machine that made a run knows about it.
@@ -63,6 +68,10 @@ pub struct RunView {
     pub problems: Vec<Problem>,
     /// What a passing grid does not show.
     pub remarks: Vec<String>,
+    /// What the set-up has, and no trial of some host could exercise.
+    pub not_covered: BTreeSet<NotCovered>,
+    /// For `discover`: what each host made of the collection.
+    pub hosts: Vec<HostSummary>,
     #[serde(skip)]
     pub table: Table,
     #[serde(skip)]
@@ -104,7 +113,9 @@ impl RunView {
             tokens: grid.tokens(),
             other_tries: grid.other_tries,
             problems: problem::grouped(&grid, &labels, local),
-            remarks: remarks::of(&grid, &labels, &listings),
+            remarks: remarks::of(&grid, &table, &listings),
+            not_covered: not_covered(&grid),
+            hosts: summaries(&grid, &table, &listings),
             listings: ListingTable::new(&listings),
             routing: routing::rows(&grid, &table),
             table,
@@ -174,4 +185,38 @@ impl RunView {
         }
         text
     }
+}
+
+/// What any trial could not exercise. A part that is another host's is covered where that host ran.
+fn not_covered(grid: &Grid) -> BTreeSet<NotCovered> {
+    let mut by_host = BTreeMap::<_, BTreeSet<_>>::new();
+    for (key, cell) in grid.judged() {
+        let gaps = cell.examples().flat_map(|receipt| &receipt.not_covered);
+        by_host.entry(&key.variant.host).or_default().extend(gaps);
+    }
+    let is_gap_on_every_host = |gap: &NotCovered| {
+        let is_same = |other: &&NotCovered| (other.kind, &other.name) == (gap.kind, &gap.name);
+        by_host.values().all(|gaps| gaps.iter().any(is_same))
+    };
+    let gaps = by_host.values().flatten().copied();
+    gaps.filter(|gap| gap.why != Gap::ForAnotherHost || is_gap_on_every_host(gap))
+        .cloned()
+        .collect()
+}
+
+/// A summary for each column that has a cell of `discover`.
+fn summaries(grid: &Grid, table: &Table, listings: &[Option<Receipt>]) -> Vec<HostSummary> {
+    let mut by_column = BTreeMap::<_, Vec<_>>::new();
+    for (key, cell) in grid.judged().filter(|(key, _)| key.case.is_none()) {
+        by_column
+            .entry(table.column_of(&key.variant))
+            .or_default()
+            .push(cell);
+    }
+    let summary = |(column, cells): (usize, Vec<&Cell>)| {
+        let receipt = listings[column].as_ref().unwrap_or(cells[0].typical());
+        let outcomes: Vec<_> = cells.iter().map(|cell| cell.outcome()).collect();
+        HostSummary::new(&table.targets[column], receipt, &outcomes)
+    };
+    by_column.into_iter().map(summary).collect()
 }

@@ -1,31 +1,47 @@
 //! What a passing grid does not show.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Table;
 
 use crate::files::text::counted;
 use crate::report::advice::likely_causes;
 use crate::report::words::some_of;
 use crate::stats::cell::{Grid, OtherTries};
-use crate::verdict::codes::{Confinement, Mode, Reason};
+use crate::verdict::Names;
+use crate::verdict::codes::{Confinement, Layout, Mode, Reason};
 use crate::verdict::receipt::Receipt;
-use crate::verdict::variant::Labels;
 
-/// The remarks on a run. `listings` has a receipt for each target whose listing was seen.
-pub(super) fn of(grid: &Grid, labels: &Labels, listings: &[Option<&Receipt>]) -> Vec<String> {
+/// The remarks on a run. `listings` has a receipt for each column whose listing was seen.
+pub(super) fn of(grid: &Grid, table: &Table, listings: &[Option<Receipt>]) -> Vec<String> {
     let mut remarks = Vec::new();
-    for receipt in listings.iter().flatten() {
-        remarks.extend(on_descriptions(
-            receipt,
-            &labels.get(&receipt.meta.variant()),
-        ));
+    for (receipt, target) in listings.iter().zip(&table.targets) {
+        remarks.extend(
+            receipt
+                .iter()
+                .flat_map(|receipt| on_descriptions(receipt, target)),
+        );
     }
     let mut on_trials = BTreeSet::new();
+    let mut in_part = BTreeMap::<_, Names>::new();
     for (key, cell) in grid.judged() {
-        let target = labels.get(&key.variant);
-        on_trials.extend(
-            cell.examples()
-                .flat_map(|receipt| on_trial(receipt, &target)),
-        );
+        let target = &table.targets[table.column_of(&key.variant)];
+        for receipt in cell.examples() {
+            on_trials.extend(on_trial(receipt, target));
+            let skills = in_part.entry((target, receipt.meta.mode)).or_default();
+            skills.extend(receipt.discovery.load_partial.iter().cloned());
+        }
+    }
+    for ((target, mode), skills) in in_part.iter().filter(|(_, skills)| !skills.is_empty()) {
+        // A script asks for all of a skill, and a live model may not.
+        let why = match mode {
+            Mode::Scripted => "move detail into reference files",
+            Mode::Live => "it read only part, or the host cut it, which `discover` would show",
+        };
+        remarks.push(format!(
+            "On {target}, only part of {} reached the model; {why}.",
+            some_of(skills)
+        ));
     }
     remarks.extend(on_trials);
     remarks.extend(on_other_tries(grid.other_tries));
@@ -55,6 +71,15 @@ fn on_descriptions(receipt: &Receipt, target: &str) -> Vec<String> {
             likely_causes(receipt, dropped)
         ));
     }
+    let is_plugin = receipt.meta.scope.layout == Layout::Plugin;
+    let listed = receipt.discovery.description_percent.keys();
+    let namesakes = some_of(listed.filter(|skill| receipt.discovery.others.contains(*skill)));
+    if is_plugin && !namesakes.is_empty() {
+        remarks.push(format!(
+            "{target} lists another skill too under the bare name of {namesakes}. The model gets \
+             both, and yours only by PLUGIN:NAME."
+        ));
+    }
     if !cut.is_empty() {
         let loss = format!(
             "cut {} short: {}",
@@ -68,21 +93,7 @@ fn on_descriptions(receipt: &Receipt, target: &str) -> Vec<String> {
 
 fn on_trial(receipt: &Receipt, target: &str) -> Vec<String> {
     let mut remarks = Vec::new();
-    let (partial, not_offered) = (
-        &receipt.discovery.load_partial,
-        &receipt.activation.not_offered,
-    );
-    if !partial.is_empty() {
-        // A script asks for all of a skill, and a live model may not.
-        let why = match receipt.meta.mode {
-            Mode::Scripted => "move detail into reference files",
-            Mode::Live => "it read only part, or the host cut it, which `discover` would show",
-        };
-        remarks.push(format!(
-            "On {target}, only part of {} reached the model; {why}.",
-            some_of(partial)
-        ));
-    }
+    let not_offered = &receipt.activation.not_offered;
     if !not_offered.is_empty() && receipt.reason != Some(Reason::NotOffered) {
         remarks.push(format!(
             "On {target}, the model could not have chosen {}, so that was not tested.",

@@ -7,9 +7,10 @@ use semver::Version;
 
 use super::CellView;
 use crate::report::words::case_name;
-use crate::verdict::variant::Variant;
+use crate::verdict::variant::{Labels, Variant};
 
-/// One column for each variant, and one row for each case.
+/// One column for each variant, and one row for each case. Where plugins were tested one at a time,
+/// each has a row, and they share their host's column.
 #[derive(Debug)]
 pub struct Table {
     /// The columns' titles, by host and then by version.
@@ -29,28 +30,33 @@ impl Table {
     pub(super) fn new(cells: &[CellView]) -> Self {
         let one_of_each: BTreeMap<_, _> = cells
             .iter()
-            .map(|cell| (&cell.key.variant, &cell.counts))
+            .map(|cell| (cell.key.variant.without_plugins(), &cell.counts))
             .collect();
-        let in_order = one_of_each.into_iter().sorted_by_cached_key(|(_, counts)| {
-            (
-                &counts.host,
-                Version::parse(&counts.host_version).ok(),
-                &counts.target,
-            )
-        });
+        let versions = one_of_each.iter();
+        let labels =
+            Labels::new(versions.map(|(variant, counts)| (variant.clone(), &*counts.host_version)));
+        let in_order = one_of_each
+            .into_iter()
+            .sorted_by_cached_key(|(variant, counts)| {
+                (
+                    &counts.host,
+                    Version::parse(&counts.host_version).ok(),
+                    labels.get(variant),
+                )
+            });
         let mut table = Self {
             targets: Vec::new(),
             rows: Vec::new(),
             columns: BTreeMap::new(),
         };
-        for (variant, counts) in in_order {
+        for (variant, _) in in_order {
             table.columns.insert(variant.clone(), table.targets.len());
-            table.targets.push(counts.target.clone());
+            table.targets.push(labels.get(&variant));
         }
         let mut rows = BTreeMap::new();
         for (index, cell) in cells.iter().enumerate() {
             let row = rows
-                .entry((&cell.key.case, cell.key.baseline))
+                .entry((&cell.key.case, &cell.key.variant.plugins, cell.key.baseline))
                 .or_insert_with(|| Row {
                     title: row_title(cell),
                     cells: vec![None; table.targets.len()],
@@ -62,14 +68,17 @@ impl Table {
     }
 
     pub(super) fn column_of(&self, variant: &Variant) -> usize {
-        self.columns[variant]
+        self.columns[&variant.without_plugins()]
     }
 }
 
 fn row_title(cell: &CellView) -> String {
     let case = case_name(cell.key.case.as_deref());
+    let plugins = &cell.key.variant.plugins;
     if cell.key.baseline {
         format!("{case} (no skills)")
+    } else if cell.key.case.is_none() && !plugins.is_empty() {
+        format!("{case} of {}", plugins.join("+"))
     } else {
         case.to_owned()
     }

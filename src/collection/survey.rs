@@ -1,0 +1,222 @@
+//! Deciding which folders of a repository are the skills that count, and which lie outside.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+
+use super::conventions::Conventions;
+use super::find::{self, SkillFolder};
+use super::manifests;
+use super::plugin::Plugin;
+use super::problem::{Code, Problem};
+use super::repository::{self, Origin};
+use crate::files::name_of;
+use crate::files::text::comma_separated;
+use crate::verdict::Names;
+use crate::verdict::codes::Layout;
+use crate::verdict::coverage::{Gap, NotCovered, PartKind};
+
+/// Skills in a folder with one of these names are not what a repository publishes.
+const SAMPLE_FOLDERS: [&str; 8] = [
+    "test",
+    "tests",
+    "testdata",
+    "fixtures",
+    "example",
+    "examples",
+    "template",
+    "templates",
+];
+
+/// The result of a search for skills.
+#[derive(Debug, Default)]
+pub struct Survey {
+    pub folders: Vec<SkillFolder>,
+    /// By host: the plugins that have a skill or a problem.
+    pub plugins: BTreeMap<String, Vec<Plugin>>,
+    /// The repository is to be the workspace, with its skills where they lie.
+    pub lies_in_place: bool,
+    pub not_covered: BTreeSet<NotCovered>,
+    pub problems: Vec<Problem>,
+}
+
+/// What to search, and for which layout.
+#[derive(Clone, Copy)]
+pub struct Surveyor<'a> {
+    pub root: &'a Path,
+    pub origin: Origin,
+    pub conventions: &'a Conventions,
+    /// `None` is `auto`.
+    pub layout: Option<Layout>,
+    /// The root is a skill that the user has excluded, so the folders in it count instead.
+    pub skips_root_skill: bool,
+}
+
+impl Surveyor<'_> {
+    /// Finds the skills that manifests declare, else those in the usual folders, else any.
+    pub fn survey(&self) -> Survey {
+        let mut survey = Survey::default();
+        if self.layout != Some(Layout::InPlace) && !self.skips_root_skill {
+            self.read_manifests(&[self.root.to_owned()], &mut survey);
+        }
+        if survey.plugins.is_empty() && !has_error(&survey.problems) {
+            self.search_usual_folders(&mut survey);
+        }
+        // A search of a whole home folder would take long, and find other projects' skills.
+        if !is_home_or_above(self.root) {
+            if survey.folders.is_empty() && !has_error(&survey.problems) {
+                self.search_everywhere(&mut survey);
+            }
+            self.note_skills_outside(&mut survey);
+        }
+        survey.folders = survey
+            .folders
+            .into_iter()
+            .unique_by(|folder| folder.path.clone())
+            .collect();
+        survey
+    }
+
+    fn read_manifests(&self, folders: &[PathBuf], survey: &mut Survey) {
+        let (mut remote, mut without_skills) = (Names::new(), Names::new());
+        for host in &self.conventions.hosts {
+            let declared = manifests::read(self.root, folders, self.conventions, host);
+            let has_error = |plugin: &Plugin| {
+                let mut errors = declared
+                    .problems
+                    .iter()
+                    .filter(|problem| problem.is_error());
+                errors.any(|problem| problem.plugin.as_ref() == Some(&plugin.name))
+            };
+            for plugin in declared.plugins {
+                if !plugin.skill_folders.is_empty() || has_error(&plugin) {
+                    let own = survey.plugins.entry(host.name.clone()).or_default();
+                    own.push(plugin);
+                } else if plugin.entry.is_some() {
+                    without_skills.insert(plugin.name);
+                }
+            }
+            remote.extend(declared.remote);
+            survey.folders.extend(declared.folders);
+            survey.problems.extend(declared.problems);
+        }
+        // Of two ways to one folder, the one that names it says where it is installed.
+        let depth = |folder: &SkillFolder| folder.place.iter().count();
+        survey.folders.sort_by_key(depth);
+        let local = survey.plugins.values().flatten();
+        let local: Names = local.map(|plugin| plugin.name.clone()).collect();
+        for (names, why) in [(remote, Gap::Remote), (without_skills, Gap::NoSkills)] {
+            let gap = |name| NotCovered::new(PartKind::Plugin, name, why);
+            survey.not_covered.extend(names.difference(&local).map(gap));
+        }
+        survey.problems.extend(disagreements(survey));
+    }
+
+    fn search_usual_folders(&self, survey: &mut Survey) {
+        let (root, problems) = (self.root, &mut survey.problems);
+        let mut in_roots = Vec::new();
+        for skill_root in self.conventions.skill_roots() {
+            in_roots.extend(find::at_or_below(root, &root.join(skill_root), problems));
+        }
+        survey.lies_in_place = match self.layout {
+            Some(layout) => layout == Layout::InPlace,
+            None => !in_roots.is_empty() && !is_home_or_above(root),
+        };
+        if in_roots.is_empty() || !survey.lies_in_place {
+            survey.folders = find::at_or_below(root, &root.join("skills"), problems);
+        }
+        survey.folders.extend(in_roots);
+        if survey.folders.is_empty() {
+            survey.folders = find::in_named_folder(root, self.skips_root_skill, problems);
+        }
+    }
+
+    /// Takes the plugins that lie further down, else every skill that is not a sample.
+    fn search_everywhere(&self, survey: &mut Survey) {
+        let mut folders = repository::skill_folders(self.root, self.origin, |_| false);
+        folders.retain(|folder| {
+            let mut parts = folder.strip_prefix(self.root).into_iter().flatten();
+            *folder != self.root && !parts.any(|part| SAMPLE_FOLDERS.iter().any(|is| part == *is))
+        });
+        let above = folders.iter().flat_map(|folder| folder.ancestors());
+        let above = above.filter(|above| above.starts_with(self.root) && *above != self.root);
+        let candidates: Vec<_> = above.unique().map(Path::to_owned).collect();
+        if self.layout != Some(Layout::InPlace) {
+            self.read_manifests(&candidates, survey);
+        }
+        if !survey.plugins.is_empty() {
+            return;
+        }
+        // The folders are sorted, so those inside a skill come right after it.
+        folders.dedup_by(|inner, outer| inner.starts_with(outer));
+        for folder in folders {
+            let found = find::at_or_below(self.root, &folder, &mut survey.problems);
+            survey.folders.extend(found);
+        }
+    }
+
+    fn note_skills_outside(&self, survey: &mut Survey) {
+        let counted = survey.folders.iter().map(|folder| folder.real.clone());
+        let counted: HashSet<_> = counted.collect();
+        if counted.contains(self.root) {
+            return;
+        }
+        let is_counted = move |path: &Path| counted.contains(path);
+        for folder in repository::skill_folders(self.root, self.origin, is_counted) {
+            let mut name = folder.strip_prefix(self.root).unwrap_or(&folder);
+            if folder == self.root {
+                name = Path::new(".");
+            }
+            if folder != self.root || !self.skips_root_skill {
+                let outside =
+                    NotCovered::new(PartKind::Skill, name.display(), Gap::OutsideWhatCounts);
+                survey.not_covered.insert(outside);
+            }
+        }
+    }
+}
+
+/// Whether a folder holds the user's home, and so all their private files.
+pub fn is_home_or_above(folder: &Path) -> bool {
+    let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
+    folder.is_absolute() && home.is_some_and(|home| home.starts_with(folder))
+}
+
+fn has_error(problems: &[Problem]) -> bool {
+    problems.iter().any(Problem::is_error)
+}
+
+/// A problem for each manifest that gives a plugin other skills than the first host's does.
+fn disagreements(survey: &Survey) -> Vec<Problem> {
+    // Codex finds a skill in a group folder and Claude Code does not. A manifest that names only
+    // the folder above has therefore not said whether the skill is in.
+    let grouped = survey.folders.iter();
+    let grouped = grouped.filter(|folder| folder.place.iter().count() > 1);
+    let grouped: Names = grouped.map(|folder| name_of(&folder.path)).collect();
+    let skills_of = |plugin: &Plugin| -> Names {
+        let folders = plugin.skill_folders.iter();
+        folders.map(|folder| name_of(folder)).collect()
+    };
+    let file_of = |plugin: &Plugin| Some(plugin.declarations().next()?.file.clone());
+    let mut firsts = BTreeMap::new();
+    let mut problems = Vec::new();
+    for plugin in survey.plugins.values().flatten() {
+        // One folder is one plugin, unless several entries pick their skills from it.
+        let name = plugin.is_picked_from_root().then_some(&plugin.name);
+        let first = *firsts.entry((&plugin.folder, name)).or_insert(plugin);
+        let disputed = &(&skills_of(first) ^ &skills_of(plugin)) - &grouped;
+        if let (false, Some(first_file), Some(file)) =
+            (disputed.is_empty(), file_of(first), file_of(plugin))
+            && first_file != file
+        {
+            let message = format!(
+                "this and {} disagree about {}, so not every host's users get them",
+                first_file.display(),
+                comma_separated(disputed)
+            );
+            problems.push(Problem::new(Code::ManifestsDisagree, file, 1, message));
+        }
+    }
+    problems
+}

@@ -1,0 +1,109 @@
+//! What was not covered, as sentences that say how to cover it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+
+use crate::files::text::{comma_separated, counted};
+use crate::verdict::coverage::{Gap, NotCovered, PartKind};
+
+/// How many names of one kind a sentence has without `-v`.
+const NAMES_SHOWN: usize = 4;
+
+/// One sentence for each reason why something was left out.
+pub fn sentences(not_covered: &BTreeSet<NotCovered>, is_verbose: bool) -> Vec<String> {
+    let mut by_reason = BTreeMap::<Gap, BTreeMap<PartKind, Vec<&str>>>::new();
+    for gap in not_covered {
+        let kinds = by_reason.entry(gap.why).or_default();
+        kinds.entry(gap.kind).or_default().push(&gap.name);
+    }
+    let sentence = |(why, kinds): (Gap, BTreeMap<PartKind, Vec<&str>>)| {
+        let mut parts = kinds
+            .iter()
+            .map(|(kind, names)| named(*kind, names, is_verbose));
+        let first = kinds.values().flatten().next().copied().unwrap_or_default();
+        format!(
+            "Not tested: {}. {}",
+            parts.join("; "),
+            reason_in_words(why, first)
+        )
+    };
+    by_reason.into_iter().map(sentence).collect()
+}
+
+/// "5 skills (a, b, c, d, …)".
+fn named(kind: PartKind, names: &[&str], is_verbose: bool) -> String {
+    let noun = match kind {
+        PartKind::Skill => "skill",
+        PartKind::Plugin => "plugin",
+        PartKind::Hook => "hook",
+        PartKind::Command => "command",
+        PartKind::Agent => "agent",
+        PartKind::McpServer => "MCP server",
+        PartKind::LspServer => "language server",
+        PartKind::Instructions => "instruction file",
+        PartKind::Settings => "settings file",
+        PartKind::Link => "link",
+    };
+    let mut shown = names.to_vec();
+    if !is_verbose && names.len() > NAMES_SHOWN {
+        shown.truncate(NAMES_SHOWN);
+        shown.push("…");
+    }
+    format!(
+        "{} ({})",
+        counted(names.len(), noun),
+        comma_separated(shown)
+    )
+}
+
+/// Why, and what to do about it. `example` is the name of one such part.
+fn reason_in_words(why: Gap, example: &str) -> String {
+    let folder = shlex::try_quote(example).unwrap_or_default();
+    match why {
+        Gap::OutsideWhatCounts => format!(
+            "Each lies outside the manifests and skill roots that count; test one with \
+             --collection {folder}"
+        ),
+        Gap::InsideSkill => format!(
+            "Each lies inside another skill, and so counts as its files; test one with \
+             --collection {folder}, or all beside a root skill with --exclude ."
+        ),
+        Gap::Excluded => "Excluded, as you asked.".into(),
+        Gap::Unreadable => "Unreadable; `skill-canary check` says why.".into(),
+        Gap::ForAnotherHost => "Only another host reads that; --host tests it there.".into(),
+        Gap::NotInLayout => "The host got the skills alone. A plugin's manifest that it reads, or \
+                             --layout in-place, brings the rest."
+            .into(),
+        Gap::IgnoredByGit => "What git ignores stays out.".into(),
+        Gap::Remote => "Each is in another repository; test one with --collection URL.".into(),
+        Gap::NoSkills => "A plugin with no skill has nothing to judge.".into(),
+        Gap::NotSelected => "Not installed; --plugin NAME installs one.".into(),
+        Gap::NeedsNetwork => "Each needs the network; --unconfined --trust has it.".into(),
+        Gap::DidNotStart => {
+            "Each failed in the trial, where it has no network and no installed packages; --keep \
+             DIR keeps the host's log, which says why."
+                .into()
+        }
+        Gap::LeadsOutside => "Each leads out of the repository; copy the files in.".into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_reason_gets_one_sentence_with_a_few_names() {
+        let hooks = ["A", "B", "C", "D", "E"].map(|name| (PartKind::Hook, name, Gap::NotInLayout));
+        let others = [
+            (PartKind::Agent, "review", Gap::NotInLayout),
+            (PartKind::Skill, "my drafts/x", Gap::OutsideWhatCounts),
+        ];
+        let gaps = hooks.into_iter().chain(others);
+        let gaps = gaps.map(|(kind, name, why)| NotCovered::new(kind, name, why));
+        let sentences = sentences(&gaps.collect(), false);
+        assert!(sentences[0].ends_with("--collection 'my drafts/x'"));
+        assert!(sentences[1].starts_with("Not tested: 5 hooks (A, B, C, D, …); 1 agent (review)."));
+    }
+}

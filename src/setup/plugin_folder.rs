@@ -1,0 +1,169 @@
+//! A plugin's folder as it is published, and putting it where a host installs it from.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use serde_json::json;
+
+use crate::collection::Collection;
+use crate::collection::plugin::Plugin;
+use crate::collection::repository::Repository;
+use crate::collection::skill::Skill;
+use crate::files::listed_folder::ListedFolder;
+use crate::files::tree::Tree;
+use crate::files::{name_of, scratch};
+use crate::host::Host;
+
+/// The plugin that `--layout plugin` makes of skills that are in none.
+const MADE_UP_NAME: &str = "collection";
+
+pub struct PluginFolder {
+    pub plugin: Plugin,
+    files: ListedFolder,
+    /// The host finds the plugin by itself. Otherwise it gets a manifest that has only a name.
+    is_read: bool,
+}
+
+/// A plugin on disk, as a host file's `launch.plugin` or `launch.marketplace` needs it.
+#[derive(Debug, Clone)]
+pub struct StagedPlugin {
+    pub name: String,
+    pub folder: PathBuf,
+    /// The folder and the name of a marketplace that has this plugin alone, where it needs one.
+    pub marketplace: Option<(PathBuf, String)>,
+}
+
+impl PluginFolder {
+    pub fn new(
+        source: &Collection,
+        plugin: &Plugin,
+        is_read: bool,
+        private: &[PathBuf],
+    ) -> Result<Self> {
+        let repository = &source.repository()?.files;
+        let folder = source.root.join(&plugin.folder);
+        let mut files = match folder.canonicalize() {
+            Ok(real) if real.starts_with(&source.root) => {
+                let inner = real.strip_prefix(&source.root)?;
+                if real == source.root || repository.contains(inner) {
+                    repository.part(inner)
+                } else {
+                    // git ignores the whole folder, as it may one that a build makes.
+                    Repository::list(&real, source.origin())?.files
+                }
+            }
+            _ => ListedFolder::empty(&folder),
+        };
+        files.leave_out(&source.hidden_paths(private));
+        Ok(Self {
+            plugin: plugin.clone(),
+            files,
+            is_read,
+        })
+    }
+
+    /// A plugin for skills that have none. It has each in its `skills` folder.
+    pub fn made_for(skills: &mut [Skill]) -> Self {
+        for skill in skills.iter_mut() {
+            skill.plugins.insert(MADE_UP_NAME.to_owned());
+        }
+        let plugin = Plugin {
+            name: MADE_UP_NAME.to_owned(),
+            skill_folders: skills
+                .iter()
+                .map(|skill| skill.folder().to_owned())
+                .collect(),
+            ..Plugin::default()
+        };
+        Self {
+            plugin,
+            files: ListedFolder::default(),
+            is_read: false,
+        }
+    }
+
+    /// Where a skill is, from the plugin's folder. `None` for one that a manifest names outside it.
+    pub fn place_of(&self, skill: &Skill) -> Option<PathBuf> {
+        if !self.is_read {
+            return Some(Path::new("skills").join(name_of(&skill.place)));
+        }
+        let inner = skill.folder().strip_prefix(&self.plugin.folder);
+        inner.ok().map(Path::to_owned)
+    }
+
+    /// Writes the plugin below `parent`, which is its own, or else below the host's `home`.
+    pub fn stage(&self, host: &Host, parent: &Path, home: &Path) -> io::Result<StagedPlugin> {
+        let plugin = &self.plugin;
+        let folder_name = plugin
+            .name
+            .replace(|c: char| !c.is_alphanumeric() && c != '_', "-");
+        let launch = &host.launch;
+        let needs_marketplace = launch.marketplace.is_some()
+            && (launch.plugin.is_none() || (self.is_read && plugin.needs_its_entry()));
+        let mut staged = StagedPlugin {
+            name: plugin.name.clone(),
+            folder: match &host.plugins.home_folder {
+                Some(folder) => home.join(folder).join(&folder_name),
+                None => parent.join(&folder_name),
+            },
+            marketplace: None,
+        };
+        self.files.copy_to(&staged.folder)?;
+        if !self.is_read {
+            let path = host
+                .skills
+                .manifest
+                .as_deref()
+                .unwrap_or(".plugin/plugin.json");
+            let manifest = json!({"name": folder_name, "version": "0.0.0"});
+            staged.name.clone_from(&folder_name);
+            write_over(&staged.folder, path, manifest.to_string())?;
+        }
+        if needs_marketplace {
+            // Claude Code reads an entry's `skills` in another way for the marketplace's own
+            // folder.
+            let (folder, source) = if self.is_read && plugin.is_picked_from_root() {
+                (staged.folder.clone(), "./".to_owned())
+            } else {
+                (parent.to_owned(), format!("./{folder_name}"))
+            };
+            // Claude Code refuses a local marketplace that has the name of an official one.
+            let name = format!("trial-{}", name_of(parent));
+            self.write_marketplace(host, &folder, &name, (&staged.name, &source))?;
+            staged.marketplace = Some((folder, name));
+        }
+        Ok(staged)
+    }
+
+    /// Writes a marketplace that has the plugin's own entry, with `source` for its folder.
+    fn write_marketplace(
+        &self,
+        host: &Host,
+        folder: &Path,
+        name: &str,
+        (plugin_name, source): (&str, &str),
+    ) -> io::Result<()> {
+        let entry = self.plugin.entry.as_ref().filter(|_| self.is_read);
+        let mut fields = entry.map_or(json!({}), |entry| entry.fields.clone());
+        fields["name"] = plugin_name.into();
+        fields["source"] = source.into();
+        let path = entry
+            .map(|entry| &entry.convention)
+            .or(host.skills.marketplace.as_ref());
+        let marketplace = json!({"name": name, "owner": {"name": name}, "plugins": [fields]});
+        write_over(
+            folder,
+            path.map_or("marketplace.json", String::as_str),
+            marketplace.to_string(),
+        )
+    }
+}
+
+/// Writes a file in place of whatever is there, which may be a link to another host's manifest.
+fn write_over(folder: &Path, path: &str, text: String) -> io::Result<()> {
+    scratch::remove(&folder.join(path));
+    let mut files = Tree::default();
+    files.insert(path, text);
+    files.write(folder)
+}

@@ -1,0 +1,275 @@
+//! Writing a set-up into a trial's folder, and taking it out again for the verifier.
+
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use super::git_stub::{FirstCommit, GitStub};
+use super::member::Member;
+use super::{SetUp, StagedPlugin, special_files};
+use crate::case::workspace::Workspace;
+use crate::collection::skill::{Quirk, Skill};
+use crate::evidence::Placement;
+use crate::files::tree::resolve_within;
+use crate::files::{name_of, scratch};
+use crate::host::Host;
+use crate::verdict::codes::Layout;
+
+/// What to write for one trial, and where.
+pub struct Staging<'a> {
+    pub set_up: &'a SetUp,
+    pub host: &'a Host,
+    /// The case's, else the set-up's own.
+    pub workspace: &'a Workspace,
+    /// A baseline gets none of the collection's skills.
+    pub is_baseline: bool,
+    /// The agent is to work in the workspace, and may look at its changes with git.
+    pub has_task: bool,
+    pub is_confined: bool,
+    pub workspace_folder: &'a Path,
+    pub home: &'a Path,
+    pub plugins_folder: &'a Path,
+}
+
+/// A set-up that is on disk.
+#[derive(Default)]
+pub struct Staged {
+    pub workspace: PathBuf,
+    pub placement: Placement,
+    pub plugins: Vec<StagedPlugin>,
+    /// The folders of the skills that the workspace did not have by itself.
+    added_skills: Vec<PathBuf>,
+    git_stub: Option<GitStub>,
+}
+
+impl Staging<'_> {
+    pub fn stage(&self) -> io::Result<Staged> {
+        let mut staged = Staged {
+            workspace: self.workspace_folder.to_owned(),
+            ..Staged::default()
+        };
+        self.workspace.write(self.workspace_folder)?;
+        if self.is_baseline {
+            self.remove_collections_skills();
+        }
+        staged.git_stub = self.init_repository()?;
+        if !self.is_baseline {
+            staged.placement = self.install(&self.set_up.own, &mut staged)?;
+        }
+        for neighbour in &self.set_up.neighbours {
+            self.install(neighbour, &mut staged)?;
+            let plugins = neighbour.plugins.iter();
+            let prefixes = plugins.flat_map(|folder| folder.plugin.prefixes());
+            staged.placement.neighbour_plugins.extend(prefixes);
+        }
+        Ok(staged)
+    }
+
+    /// Without a sandbox, a repository is where a host stops looking for skills in the folders
+    /// above. And a skill that runs git as it loads fails without a commit.
+    fn init_repository(&self) -> io::Result<Option<GitStub>> {
+        let runs_git = self
+            .set_up
+            .collection()
+            .skills
+            .values()
+            .any(Skill::runs_git);
+        let is_repository = self.workspace.is_repository();
+        let first_commit = match (is_repository && self.has_task, is_repository || runs_git) {
+            (true, _) => FirstCommit::OfEverything,
+            (false, true) => FirstCommit::Empty,
+            (false, false) if self.is_confined => return Ok(None),
+            (false, false) => FirstCommit::None,
+        };
+        if self.workspace_folder.join(".git").exists() {
+            return Ok(None);
+        }
+        GitStub::init(self.workspace_folder, first_commit).map(Some)
+    }
+
+    fn install(&self, member: &Member, staged: &mut Staged) -> io::Result<Placement> {
+        let mut placement = Placement::default();
+        let is_neighbour = !std::ptr::eq(member, &self.set_up.own);
+        let skills = member.skills.skills.values();
+        if member.layout == Layout::Plugin {
+            placement.is_prefixed = self.host.plugins.prefixes_names;
+            for folder in &member.plugins {
+                let parent = self
+                    .plugins_folder
+                    .join((staged.plugins.len() + 1).to_string());
+                let plugin = folder.stage(self.host, &parent, self.home)?;
+                for skill in skills
+                    .clone()
+                    .filter(|skill| folder.plugin.has_skill(skill))
+                {
+                    if let Some(place) = folder.place_of(skill) {
+                        let place = plugin.folder.join(place);
+                        write_unless_there(skill, &place)?;
+                        placement.folders.insert(skill.id.clone(), place);
+                    }
+                }
+                staged.plugins.push(plugin);
+            }
+            return Ok(placement);
+        }
+        for skill in skills {
+            let mut folder = self.folder_for(member, skill);
+            // A user who has two skills of one name keeps one of them in their home folder.
+            if is_neighbour && folder.exists() {
+                folder = self
+                    .home
+                    .join(&self.set_up.conventions.user_roots[0])
+                    .join(&skill.place);
+            }
+            let is_added = if member.layout == Layout::InPlace && self.workspace.is_collections() {
+                write_unless_there(skill, &folder)?
+            } else {
+                write(skill, &folder)?;
+                true
+            };
+            if is_added {
+                staged.added_skills.push(folder.clone());
+            }
+            if let Some(root) = self.unread_root(member, skill) {
+                placement.unread_roots.insert(skill.id.clone(), root);
+            }
+            placement.folders.insert(skill.id.clone(), folder);
+        }
+        Ok(placement)
+    }
+
+    /// Where a skill goes in any layout but `plugin`.
+    fn folder_for(&self, member: &Member, skill: &Skill) -> PathBuf {
+        let conventions = &member.source.conventions;
+        match member.layout {
+            Layout::InPlace => self.workspace_folder.join(skill.folder()),
+            Layout::User => match conventions.root_above(skill.folder()) {
+                Some(root) if conventions.user_roots().contains(&root) => {
+                    self.home.join(skill.folder())
+                }
+                _ => self
+                    .home
+                    .join(&self.set_up.conventions.user_roots[0])
+                    .join(&skill.place),
+            },
+            Layout::Project | Layout::Plugin => self
+                .workspace_folder
+                .join(&self.host.skills.root)
+                .join(&skill.place),
+        }
+    }
+
+    /// The folder that a skill lies in, where the host's file does not have it look there.
+    fn unread_root(&self, member: &Member, skill: &Skill) -> Option<String> {
+        let conventions = &self.set_up.conventions;
+        let folder = self.folder_for(member, skill);
+        let (base, roots) = match member.layout {
+            Layout::InPlace => (self.workspace_folder, &conventions.roots),
+            Layout::User => (self.home, &conventions.user_roots),
+            Layout::Project | Layout::Plugin => return None,
+        };
+        if roots.iter().any(|root| folder.starts_with(base.join(root))) {
+            return None;
+        }
+        let above = skill.folder().parent().unwrap_or(Path::new("."));
+        let root = member.source.conventions.root_above(skill.folder());
+        Some(root.map_or(above.display().to_string(), str::to_owned))
+    }
+
+    /// Removes the collection's skills from the skill roots that the workspace has.
+    fn remove_collections_skills(&self) {
+        let source = &self.set_up.own.source;
+        let mut folders = Vec::new();
+        for root in &self.set_up.conventions.roots {
+            let entries = walkdir::WalkDir::new(self.workspace_folder.join(root)).min_depth(1);
+            let paths = entries.into_iter().flatten().map(|entry| entry.into_path());
+            folders.extend(paths.filter(|path| !source.namesakes(&name_of(path)).is_empty()));
+        }
+        if self.workspace.is_collections() {
+            let own = source.every_copy().map(|skill| &skill.real_folder);
+            folders.extend(own.map(|folder| self.workspace_folder.join(folder)));
+        }
+        for folder in folders {
+            // A repository that is one skill keeps all but that skill's file.
+            if folder == self.workspace_folder {
+                scratch::remove(&folder.join("SKILL.md"));
+            } else if folder.join("SKILL.md").exists() {
+                scratch::remove(&folder);
+            }
+        }
+    }
+}
+
+/// Writes a skill that git ignores, and that was therefore not copied. Returns whether it did.
+fn write_unless_there(skill: &Skill, folder: &Path) -> io::Result<bool> {
+    if folder.join(name_of(&skill.file)).exists() {
+        return Ok(false);
+    }
+    // The folder of a plugin that is one skill holds the manifest too, and so has to stay.
+    if folder.is_symlink() {
+        fs::remove_file(folder)?;
+    }
+    write_files(skill, folder).map(|()| true)
+}
+
+fn write(skill: &Skill, folder: &Path) -> io::Result<()> {
+    // The case's own files may have a copy of the skill, or a link to one.
+    scratch::remove(folder);
+    write_files(skill, folder)
+}
+
+fn write_files(skill: &Skill, folder: &Path) -> io::Result<()> {
+    // A skill root may be a link to a folder that git ignores.
+    for above in folder
+        .ancestors()
+        .filter(|above| above.is_symlink() && !above.exists())
+    {
+        fs::remove_file(above)?;
+    }
+    let file = folder.join(name_of(&skill.file));
+    scratch::remove(&file);
+    skill.files.write(folder)?;
+    if skill.quirks.contains(&Quirk::LinkedFile) {
+        // Codex drops a skill whose file is a link, so it has to stay one.
+        fs::rename(&file, folder.join(".linked.md"))?;
+        symlink(".linked.md", file)?;
+    }
+    Ok(())
+}
+
+impl Staged {
+    /// Whether a path in the workspace is one that we put there for the host.
+    pub fn is_ours(&self, path: &Path) -> bool {
+        self.added_skills.iter().any(|folder| folder == path)
+            || self
+                .git_stub
+                .as_ref()
+                .is_some_and(|stub| stub.folder == path)
+    }
+
+    /// Makes the finished workspace safe for a verifier to read, and takes out what we put there
+    /// for the host. `given` is what the agent started with. No process may be using it.
+    pub fn clean_for_verifier(&self, given: &Workspace, artifacts: &[String]) -> io::Result<()> {
+        let workspace = &self.workspace;
+        special_files::remove(workspace, |link| given.link_at(link))?;
+        for folder in &self.added_skills {
+            let is_asked_for = artifacts
+                .iter()
+                .any(|path| workspace.join(path).starts_with(folder));
+            let is_in_place = resolve_within(folder, workspace).is_ok_and(|real| real == *folder);
+            if is_in_place && !is_asked_for && folder != workspace {
+                scratch::remove(folder);
+                // The folders that we made above it go too, as far as they are empty.
+                let mut above = folder
+                    .ancestors()
+                    .skip(1)
+                    .take_while(|above| above != workspace);
+                let _ = above.try_for_each(fs::remove_dir);
+            }
+        }
+        if let Some(stub) = &self.git_stub {
+            stub.remove_unless_used();
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,70 @@
+//! What a set-up has, and a trial could not exercise.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::codes::codes;
+
+codes! {
+    /// The kinds of thing that a set-up is made of.
+    PartKind {
+        Skill, Plugin, Hook, Command, Agent, McpServer, LspServer, Instructions, Settings, Link,
+    }
+
+    /// Why a part of a set-up was not exercised.
+    Gap {
+        /// A skill that no manifest names, and that lies in none of the folders that count.
+        OutsideWhatCounts,
+        /// A skill's folder inside another skill.
+        InsideSkill,
+        /// The user's `exclude` names it.
+        Excluded,
+        /// It could not be read, and that finding is waived.
+        Unreadable,
+        /// Only another host's manifest or folders have it.
+        ForAnotherHost,
+        /// The layout hands the host the skills alone.
+        NotInLayout,
+        IgnoredByGit,
+        /// A marketplace's plugin that lies in another repository.
+        Remote,
+        /// A marketplace's plugin that has no skill.
+        NoSkills,
+        /// A marketplace's plugin that neither `--plugin` nor a case names.
+        NotSelected,
+        NeedsNetwork,
+        /// The host tried to start it, and it failed.
+        DidNotStart,
+        /// A link that leads out of the repository.
+        LeadsOutside,
+    }
+}
+
+/// One part of a set-up that a trial could not exercise.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct NotCovered {
+    pub kind: PartKind,
+    /// For a skill that was not read, its folder in the collection.
+    pub name: String,
+    pub why: Gap,
+}
+
+impl NotCovered {
+    pub fn new(kind: PartKind, name: impl std::fmt::Display, why: Gap) -> Self {
+        Self {
+            kind,
+            name: name.to_string(),
+            why,
+        }
+    }
+}
+
+impl PartKind {
+    /// Whether a host starts a program for it, or it can tell the host where to send its key.
+    pub fn needs_trust(self) -> bool {
+        matches!(
+            self,
+            Self::Hook | Self::McpServer | Self::LspServer | Self::Settings
+        )
+    }
+}

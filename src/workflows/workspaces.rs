@@ -1,0 +1,129 @@
+//! Finding the folder that each case's `workspace` names, and whether the case may have it.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+
+use super::Invocation;
+use crate::case::workspace::{Base, BaseIdentity, Workspace};
+use crate::case::{Case, Origin, canary};
+use crate::collection::repository::{self, Repository};
+use crate::collection::source::Source;
+use crate::collection::{Collection, git, is_home_or_above};
+
+/// Reads each folder once, however many cases name it.
+struct Bases<'a> {
+    invocation: &'a Invocation<'a>,
+    collection: &'a Collection,
+    private: Vec<PathBuf>,
+    by_source: BTreeMap<String, Base>,
+}
+
+impl Invocation<'_> {
+    /// Gives each case the workspace that it names, or else the repository where that runs in
+    /// place.
+    pub(super) fn lay_workspaces(&self, cases: &mut [Case], collection: &Collection) -> Result<()> {
+        let mut bases = Bases {
+            invocation: self,
+            collection,
+            private: self.options.private_paths(),
+            by_source: BTreeMap::new(),
+        };
+        for case in cases {
+            ensure!(
+                case.workspace.setup.is_empty() || self.options.is_trusted,
+                "{}: its `setup` runs a command with the network. If you trust it, pass --trust",
+                case.id
+            );
+            let source = match &case.workspace.named {
+                Some(named) => bases.source_of(named, &case.origin).with_context(|| {
+                    format!("{}: the workspace `{}`", case.id, git::public_url(named))
+                })?,
+                None if collection.lies_in_place => Source::Folder(collection.root.clone()),
+                None => continue,
+            };
+            case.workspace.base = Some(bases.get(&source)?);
+        }
+        Ok(())
+    }
+}
+
+impl Bases<'_> {
+    /// A folder counts from the file that names it, and else from the project's folder.
+    fn source_of(&self, named: &str, origin: &Origin) -> Result<Source> {
+        let options = self.invocation.options;
+        let beside = match origin {
+            Origin::Folder(folder) => folder,
+            Origin::File(file) => file.parent().unwrap_or(file),
+            Origin::Probe | Origin::BuiltIn => &options.current_folder,
+        };
+        if let Ok(source @ Source::Git { .. }) = Source::parse(named, beside) {
+            return Ok(source);
+        }
+        let candidates = [beside, &options.project_folder].map(|base| base.join(named));
+        let folder = candidates
+            .iter()
+            .find(|folder| folder.is_dir() && !folder.join(canary::FILE_NAME).exists())
+            .context("there is no such folder")?
+            .canonicalize()?;
+        ensure!(
+            !is_home_or_above(&folder),
+            "it holds your home folder; name a project's"
+        );
+        let is_own = folder.starts_with(&options.project_folder)
+            || folder.starts_with(beside)
+            || folder.starts_with(repository_of(beside))
+            || (!self.collection.is_starter() && folder.starts_with(&self.collection.root));
+        ensure!(
+            is_own || options.is_trusted || *origin == Origin::Probe,
+            "it is outside the project, and its files would go to the model. If you trust the \
+             case, pass --trust"
+        );
+        Ok(Source::Folder(folder))
+    }
+
+    fn get(&mut self, source: &Source) -> Result<Base> {
+        let key = format!("{source:?}");
+        if let Some(base) = self.by_source.get(&key) {
+            return Ok(base.clone());
+        }
+        let base = self.read(source)?;
+        self.by_source.insert(key, base.clone());
+        Ok(base)
+    }
+
+    fn read(&self, source: &Source) -> Result<Base> {
+        let (folder, origin) = match source {
+            Source::Git { url, revision } => (
+                git::checkout(url, revision.as_deref())?.0,
+                repository::Origin::Commit,
+            ),
+            Source::Folder(folder) => (folder.clone(), repository::Origin::WorkingTree),
+            Source::Starter => unreachable!("no name for a workspace parses as the starter"),
+        };
+        if folder == self.collection.root {
+            let mut workspace = Workspace::default();
+            workspace.lay_on_collection(self.collection, &self.private)?;
+            return workspace.base.context("the collection has no folder");
+        }
+        let mut files = Repository::list(&folder, origin)?.files;
+        files.leave_out(&self.private);
+        let identity = if self.invocation.options.project_folder.starts_with(&folder) {
+            BaseIdentity::Project
+        } else {
+            BaseIdentity::Content(files.digest()?)
+        };
+        Ok(Base {
+            files: Arc::new(files),
+            identity,
+        })
+    }
+}
+
+/// The top of the git repository that a folder is in, or else the folder itself.
+fn repository_of(folder: &Path) -> &Path {
+    let top = folder.ancestors().find(|above| above.join(".git").exists());
+    top.filter(|top| !is_home_or_above(top)).unwrap_or(folder)
+}
