@@ -26,6 +26,7 @@ mod trial;
 mod verdict;
 #[path = "../verifiers/mod.rs"]
 mod verifiers;
+mod ways;
 mod workflows;
 
 use std::process::ExitCode;
@@ -55,7 +56,7 @@ mod tests {
 
     /// The modules from the bottom up. Each may use only those before it, so there is no circle.
     const LAYERS: &str = "blocking error files verdict model_api sandbox collection case host \
-                          transcript stats evidence gateway setup trial store config run report \
+                          transcript stats evidence gateway setup ways trial store config run report \
                           workflows cli";
 
     #[test]

@@ -28,6 +28,9 @@ static VERIFIER_SOURCE: Dir = include_dir!("$CARGO_MANIFEST_DIR/verifiers");
 #[serde(deny_unknown_fields)]
 pub struct CanaryFile {
     prompt: String,
+    /// Follow-up prompts, each given once the host has answered the one before.
+    #[serde(default)]
+    then: Vec<String>,
     /// The skill that should load.
     expect: Option<String>,
     /// Skills that may load too.
@@ -202,6 +205,7 @@ impl CanaryFile {
         let labels = Labels {
             id,
             prompt: self.prompt,
+            then: self.then,
             expect: self.expect,
             accept: self.accept,
             reject: self.reject,

@@ -62,6 +62,7 @@ struct Row {
     window: Option<u32>,
     min_pass_rate: Option<f64>,
     workspace: Option<String>,
+    then: Option<Vec<String>>,
     /// Any other fields. They are allowed, unless one looks like a misspelt label.
     #[serde(flatten)]
     #[schemars(skip)]
@@ -250,6 +251,7 @@ impl Reader<'_> {
         let labels = Labels {
             id,
             prompt: row.prompt,
+            then: row.then.unwrap_or_default(),
             expect: row.expect,
             accept: row.accept.unwrap_or_default(),
             reject: row.reject.unwrap_or_default(),

@@ -17,6 +17,7 @@ const MAX_PROMPT_BYTES: usize = MIB as usize;
 pub struct Labels {
     pub id: String,
     pub prompt: String,
+    pub then: Vec<String>,
     pub expect: Option<String>,
     pub accept: Vec<String>,
     pub reject: Vec<String>,
@@ -53,13 +54,9 @@ impl Labels {
 
     /// Makes a case that need not expect or reject anything, to see what a host loads.
     pub fn into_probe(self, collection: Option<&Collection>) -> Result<Case, LabelError> {
-        let prompt = self.prompt.trim().replace("\r\n", "\n");
-        if prompt.is_empty() || prompt.len() > MAX_PROMPT_BYTES {
-            return refuse(
-                "prompt",
-                "a prompt cannot be empty, or over the limit of 1 MiB",
-            );
-        }
+        let prompt = checked_prompt(&self.prompt, "prompt")?;
+        let then = self.then.iter().map(|prompt| checked_prompt(prompt, "then"));
+        let then = then.collect::<Result<_, _>>()?;
         if self.id.trim().is_empty() {
             return refuse("id", "a case's ID cannot be empty");
         }
@@ -79,6 +76,7 @@ impl Labels {
             id: self.id.trim().to_owned(),
             origin: Origin::Probe,
             prompt,
+            then,
             routing,
             min_pass_rate: self.min_pass_rate,
             timeout: None,
@@ -129,6 +127,15 @@ impl Labels {
             window: Some(self.window.unwrap_or(DEFAULT_WINDOW)),
         })
     }
+}
+
+/// Returns the prompt as a host gets it. `key` is the field that it was written in.
+fn checked_prompt(written: &str, key: &str) -> Result<String, LabelError> {
+    let prompt = written.trim().replace("\r\n", "\n");
+    if prompt.is_empty() || prompt.len() > MAX_PROMPT_BYTES {
+        return refuse(key, "a prompt cannot be empty, or over the limit of 1 MiB");
+    }
+    Ok(prompt)
 }
 
 /// Returns the ID of the skill that a label names.

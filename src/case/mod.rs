@@ -24,6 +24,8 @@ pub struct Case {
     pub id: String,
     pub origin: Origin,
     pub prompt: String,
+    /// The prompts that follow, each once the host has answered the one before.
+    pub then: Vec<String>,
     pub routing: Routing,
     /// The share of live trials that must hold, where the case sets its own.
     pub min_pass_rate: Option<f64>,
@@ -97,6 +99,7 @@ impl Case {
         let expectations = serde_json::json!([expect, accept, reject, self.artifacts]);
         let mut parts = vec![self.prompt.clone(), expectations.to_string()];
         parts.extend(self.workspace.digest_parts());
+        parts.extend(self.then.iter().map(|prompt| format!("then {prompt}")));
         files::digest(parts)
     }
 }

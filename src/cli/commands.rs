@@ -9,6 +9,7 @@ use clap::{Args, Subcommand, ValueEnum};
 use super::args::{self, Ranker};
 use super::generate::SchemaName;
 use crate::host::spec::{HostSpec, Release};
+use crate::workflows::bisect::SoughtChange;
 use crate::workflows::report::RUNS_SHOWN;
 
 #[derive(Subcommand)]
@@ -138,6 +139,9 @@ pub struct Discover {
     /// Also fail when a description is cut or dropped
     #[arg(long)]
     pub strict: bool,
+    /// Only list and load the skills, and try none of the other ways in which they are used
+    #[arg(long)]
+    pub quick: bool,
     /// Launch although `check` fails, to see what hosts make of invalid skills. The verdict stays a
     /// failure
     #[arg(long)]
@@ -191,6 +195,9 @@ pub struct Run {
 pub struct Probe {
     /// The prompt, or `-` to read it from standard input. It is stored nowhere
     pub prompt: String,
+    /// A follow-up prompt, given once the host has answered. Repeatable
+    #[arg(long, value_name = "PROMPT")]
+    pub then: Vec<String>,
     /// The skill that should load. Without it, the probe only reports
     #[arg(long, value_name = "SKILL")]
     pub expect: Option<String>,
@@ -231,6 +238,12 @@ pub struct Upgrade {
     /// Also compare a live model's results on both, until the evidence is enough
     #[arg(long = "live")]
     pub is_live: bool,
+    /// Call it `unknown` where the host changed something of its own, and --live was not run
+    #[arg(long)]
+    pub strict: bool,
+    /// Print the plan and its likely cost, and launch nothing
+    #[arg(long)]
+    pub dry_run: bool,
     #[command(flatten)]
     pub source: args::Source,
     #[command(flatten)]
@@ -251,6 +264,10 @@ pub struct Bisect {
     /// A later version that does not
     #[arg(long, value_name = "VERSION", default_value = "latest")]
     pub bad: Release,
+    /// Find the release that made a change of the host's own, such as `model` or `tool:Grep`. The
+    /// kinds are model, effort, tool, built_in_skill, skill_instructions, system_prompt and warning
+    #[arg(long, value_name = "KIND[:SUBJECT]")]
+    pub on: Option<SoughtChange>,
     #[command(flatten)]
     pub source: args::Source,
     #[command(flatten)]

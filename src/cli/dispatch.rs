@@ -136,6 +136,7 @@ fn discover(call: Call, args: &commands::Discover) -> Result<Exit> {
     let request = DiscoverRequest {
         strict: args.strict,
         allow_invalid: args.allow_invalid,
+        quick: args.quick,
     };
     let call = call.with(&[&args.source, &args.hosts, &args.trials]);
     call.show_async(async |invocation| workflows::run::discover(invocation, &runs, &request).await)
@@ -170,6 +171,7 @@ fn probe(call: Call, args: &commands::Probe) -> Result<Exit> {
         } else {
             args.prompt.clone()
         },
+        then: args.then.clone(),
         expect: args.expect.clone(),
         accept: args.accept.clone(),
         reject: args.reject.clone(),
@@ -199,6 +201,7 @@ fn upgrade(call: Call, args: &commands::Upgrade) -> Result<Exit> {
         from: args.from.clone(),
         to: args.to.clone(),
         live: args.is_live,
+        strict: args.strict,
     };
     let call = call.with(&[
         &args.source,
@@ -207,13 +210,16 @@ fn upgrade(call: Call, args: &commands::Upgrade) -> Result<Exit> {
         &args.live,
         &args.trials,
     ]);
+    if args.dry_run {
+        return call.show_async(async |invocation| workflows::upgrade::dry_run(invocation, &request).await);
+    }
     call.show_async(async |invocation| workflows::upgrade::upgrade(invocation, &request).await)
 }
 
 fn bisect(call: Call, args: &commands::Bisect) -> Result<Exit> {
     let call = call.with(&[&args.source, &args.hosts, &args.cases, &args.trials]);
     call.show_async(async |invocation| {
-        workflows::bisect::bisect(invocation, &args.good, &args.bad).await
+        workflows::bisect::bisect(invocation, &args.good, &args.bad, args.on.as_ref()).await
     })
 }
 

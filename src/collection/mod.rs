@@ -3,7 +3,7 @@
 pub mod components;
 pub mod conventions;
 mod find;
-mod front_matter;
+pub mod front_matter;
 pub mod git;
 mod ignored;
 mod installed;

@@ -29,7 +29,8 @@ static OUTPUT_START: LazyLock<Regex> = LazyLock::new(|| {
         r"<!doctype html>(?s:.)*<title>skill-canary: ",
         r#"<\?xml[^>]*>\s*<testsuites name="skill-canary \("#,
         r"## \S+ skill-canary: \d+ cells? held",
-        r"## .* breaks skills (?:that work in|after) \d",
+        r"## .* (?:breaks skills|changes its `\w+`) (?:that work in|from|after) \d",
+        r"(?:✓|✗|\?) [\w.-]+@\S+ .*(?:lists|sees|no listing)",
         r"Run [\w.:-]+(?:\. The model was |: \d+ trials? \(|\r?\n\r?\n\S+ .* on .*, trial \d)",
         r"With a (?:scripted|live) model\s+run +started ",
     ];
@@ -67,7 +68,7 @@ fn has_output_name(path: &Path) -> bool {
 
 fn is_output(bytes: &[u8]) -> bool {
     // Most skills have no file that starts like this, and then the pattern is never compiled.
-    let might_be = ["{", "<", "## ", "Run ", "With a "]
+    let might_be = ["{", "<", "## ", "Run ", "With a ", "✓ ", "✗ ", "? "]
         .iter()
         .any(|start| bytes.starts_with(start.as_bytes()));
     might_be && OUTPUT_START.is_match(&bytes[..bytes.len().min(START_BYTES)])

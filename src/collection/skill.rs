@@ -4,7 +4,10 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use crate::files::name_of;
+use serde_json::{Map, Value};
+
+use super::front_matter;
+use crate::files::{name_of, text};
 use crate::files::tree::Tree;
 use crate::verdict::Names;
 use crate::verdict::codes::codes;
@@ -72,6 +75,7 @@ pub struct Skill {
     pub written_description: String,
     /// The field `when_to_use`, which Claude Code lists after the description.
     pub when_to_use: Option<String>,
+    pub front_matter: Map<String, Value>,
     /// The Markdown after the front matter.
     pub body: String,
     /// The names that a host fills in where the body has `$name`.
@@ -98,6 +102,17 @@ impl Skill {
         self.files
             .get(name_of(&self.file))
             .map_or(Cow::default(), |file| String::from_utf8_lossy(&file.bytes))
+    }
+
+    /// Returns the text of its `SKILL.md` with other values for some fields that it has.
+    pub fn text_with(&self, values: &[(&str, Value)]) -> String {
+        let text = text::decode(self.text().as_bytes()).unwrap_or_default();
+        front_matter::with_values(&text, values)
+    }
+
+    /// Returns how many lines its `SKILL.md` has before the body.
+    pub fn lines_before_body(&self) -> usize {
+        self.text().lines().count().saturating_sub(self.body.lines().count())
     }
 
     /// Returns whether the body has a `` !`command` ``, or a block of them, that runs git.

@@ -159,6 +159,7 @@ impl CheckedSkill {
         self.report_invalid_yaml(&front);
         self.check_optional_fields(&front);
         self.read_host_settings(&front);
+        self.skill.front_matter = front.values;
         Ok(text::line_at(text, text.len() - body.len()))
     }
 

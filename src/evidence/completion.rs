@@ -23,6 +23,7 @@ pub struct Completion {
     /// How the host's process ended, and the line of its output that best says why.
     exit: Option<(Exit, String)>,
     setup_failure: Option<Trouble>,
+    follow_ups: usize,
 }
 
 /// What the requests show.
@@ -72,6 +73,11 @@ impl Completion {
                 self.requests.has_any = true;
                 self.requests.stop.get_or_insert_with(|| stop.clone());
             }
+            EventKind::Prompt { .. } => {
+                self.follow_ups += 1;
+                self.requests.main_turns = 0;
+                self.log.end = None;
+            }
             EventKind::Log(line) => self.log.add(line),
             EventKind::HostExit {
                 exit, error_line, ..
@@ -88,7 +94,27 @@ impl Completion {
         }
     }
 
-    /// How many requests of the main conversation the model has answered.
+    pub fn follow_ups(&self) -> usize {
+        self.follow_ups
+    }
+
+    /// Whether the gateway has ended the conversation because the case had its answer.
+    pub fn is_answered(&self) -> bool {
+        self.requests.stop == Some(Stop::Answered)
+    }
+
+    /// Whether the latest prompt has been answered, and nothing has ended the conversation.
+    pub fn can_go_on(&self, even_after_error: bool) -> bool {
+        let has_failed = matches!(self.requests.end_on(Thread::Main), Some(RequestEnd::Failed(_)));
+        let has_ended = match self.log.end {
+            Some(Ok(())) => !has_failed,
+            Some(Err(_)) => even_after_error,
+            None => false,
+        };
+        has_ended && self.requests.stop.is_none() && self.setup_failure.is_none()
+    }
+
+    /// How many requests of the main conversation the model has answered since the latest prompt.
     pub fn main_turns(&self) -> u32 {
         self.requests.main_turns
     }
@@ -188,7 +214,7 @@ impl Completion {
             Exit::Code(_) | Exit::Signal | Exit::Lingered => None,
         };
         let about_exit = |reason| Trouble::new(reason, format!("the host {exit}"));
-        let is_answered = self.requests.stop == Some(Stop::Answered);
+        let is_answered = self.is_answered();
         let by_log = match self.log.end {
             // The host was still waiting for a task when it was ended.
             Some(Ok(())) if self.log.awaits_task && !is_answered && exit != Exit::Code(0) => {

@@ -59,7 +59,8 @@ pub enum ListingSource {
 /// The text that a case brings into a trial. It can look like a load or a listing, and be neither.
 #[derive(Clone, Default)]
 pub struct CaseText {
-    pub prompt: String,
+    /// The first prompt, then the follow-ups.
+    pub prompts: Vec<String>,
     workspace: Tree,
     /// Text of skills that the prompt or the workspace has too.
     pub(super) shared: Marks,
@@ -69,29 +70,33 @@ pub struct CaseText {
 }
 
 impl CaseText {
-    pub fn new(prompt: &str, workspace: Tree, host: &Host, skills: &SkillIndex) -> Self {
+    pub fn new(prompts: Vec<String>, workspace: Tree, host: &Host, skills: &SkillIndex) -> Self {
         let mut case_text = Self {
-            prompt: prompt.to_owned(),
+            prompts,
             workspace,
             ..Self::default()
         };
         case_text.shared = skills.fingerprints.scan(case_text.texts());
         if let Some(pattern) = &host.skills.summons {
-            let names = pattern
-                .captures_iter(prompt)
-                .filter_map(|found| found.name("name"));
+            let calls = case_text.prompts.iter().flat_map(|prompt| pattern.captures_iter(prompt));
+            let names = calls.filter_map(|found| found.name("name"));
             case_text.called = names.map(|name| name.as_str().to_owned()).collect();
         }
         case_text
     }
 
-    /// The prompt, and each file of the workspace that is text.
+    /// The prompts, and each file of the workspace that is text.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         let files = self
             .workspace
             .0
             .values()
             .filter_map(|file| str::from_utf8(&file.bytes).ok());
-        files.chain([self.prompt.as_str()])
+        files.chain(self.prompts.iter().map(String::as_str))
+    }
+
+    /// Whether the first prompt starts with `/`, which a host may take for a command.
+    pub(super) fn starts_like_command(&self) -> bool {
+        self.prompts.first().is_some_and(|prompt| prompt.starts_with('/'))
     }
 }

@@ -36,7 +36,7 @@ use crate::verdict::settle::settle;
 use crate::verdict::timeline::{RequestEnd, Thread};
 use completion::Completion;
 pub use context::{CaseText, Context, ListingSource};
-pub use listing::ListedSkill;
+pub use listing::{ListedEntry, ListedSkill, listing_in};
 use listing::ListingReader;
 use loads::{LoadFindings, LoadTracker};
 use refusals::Refusals;
@@ -141,7 +141,7 @@ impl Observer {
     }
 
     fn observe_request(&mut self, now: Moment, request: &RequestEvent) {
-        let texts = host_texts(request, &self.context.case_text.prompt);
+        let texts = host_texts(request, &self.context.case_text.prompts[self.completion.follow_ups()]);
         let is_first_turn = request.thread == Thread::Main && !self.listing.has_read();
         if request.thread == Thread::Main {
             self.listing.read(&self.context, &texts);
@@ -169,6 +169,10 @@ impl Observer {
         if thread == Thread::Side {
             return false;
         }
+        // The window is the last prompt's. Ending before that would leave the case half asked.
+        if self.has_prompts_left() {
+            return self.loads.has_rejected(routing);
+        }
         let is_window_over = thread == Thread::Main && self.completion.main_turns() >= window;
         // A probe stops as soon as the model takes a turn without loading another skill.
         let [before, now] = self.loaded_at_last_requests;
@@ -179,7 +183,26 @@ impl Observer {
         is_window_over || has_stopped_loading || self.loads.has_rejected(routing)
     }
 
-    /// True where nothing more is to be expected of the host, though its process still runs.
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// How many prompts the host has been given after the first.
+    pub fn follow_ups(&self) -> usize {
+        self.completion.follow_ups()
+    }
+
+    fn has_prompts_left(&self) -> bool {
+        self.follow_ups() + 1 < self.context.case_text.prompts.len()
+    }
+
+    /// Whether the host has answered its latest prompt, and the conversation can go on. With
+    /// `even_after_error`, an error that the host reports is an answer too.
+    pub fn can_go_on(&self, even_after_error: bool) -> bool {
+        self.completion.can_go_on(even_after_error)
+    }
+
+    /// True where nothing more is to be expected of the host for its latest prompt.
     pub fn is_host_done(&self) -> bool {
         self.completion.is_host_done()
     }
@@ -198,6 +221,10 @@ impl Observer {
     pub fn observation(&self) -> Observation {
         let context = &self.context;
         let mut unfinished = self.completion.why_unfinished(context.has_gateway);
+        if unfinished.is_none() && self.has_prompts_left() && !self.completion.is_answered() {
+            let detail = "it ended before it had been given every prompt";
+            unfinished = Some(Trouble::new(Reason::HostError, detail));
+        }
         let mut discovery = self.discovery();
         if matches!(context.listing_source, ListingSource::RollCall) && unfinished.is_none() {
             match roll_call::read(context, self.last_words(), self.loads.has_logged_calls()) {
@@ -233,6 +260,8 @@ impl Observer {
             causes: self.causes(&evidence),
             largest_descriptions: causes::largest_descriptions(context),
             not_covered: self.set_up.did_not_start.clone(),
+            findings: Default::default(),
+            sampled: BTreeMap::new(),
             usage: self.completion.usage(context),
             model_named: self.completion.model_named(),
             models: self.completion.models(),
@@ -281,7 +310,7 @@ impl Observer {
     }
 
     fn detail(&self, evidence: &Evidence, trouble: Option<Trouble>) -> Option<String> {
-        let is_like_command = self.context.case_text.prompt.starts_with('/');
+        let is_like_command = self.context.case_text.starts_like_command();
         if is_like_command && evidence.discovery_status() == Status::Fail {
             let detail = "the prompt starts with `/`, so the host may have taken it for a command";
             return Some(detail.to_owned());

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::fingerprints::Fingerprints;
+use super::fingerprints::{Amount, Fingerprints, Marks};
 use crate::collection::Collection;
 use crate::collection::skill::Skill;
 use crate::files::name_of;
@@ -72,6 +72,21 @@ impl SkillIndex {
         self.collection
             .ids()
             .filter(|skill| self.fingerprints.is_detectable(skill))
+    }
+
+    /// The IDs of the collection's skills of which these texts have much of the body.
+    pub fn bodies_in<'a>(&self, texts: impl IntoIterator<Item = &'a str>) -> Names {
+        let (found, shared) = (self.fingerprints.scan(texts), Marks::default());
+        let identified = self.fingerprints.identified(&found, &shared);
+        let has_much = |skill: &&str| match identified.get(*skill) {
+            Some(amount) => *amount >= Amount::Much,
+            // A twin of another body has no text of its own.
+            None => {
+                self.fingerprints.needs_naming(skill, &shared)
+                    && self.fingerprints.amount(skill, &found, &shared) == Amount::Whole
+            }
+        };
+        self.detectable().filter(has_much).map(str::to_owned).collect()
     }
 
     /// The skill that a host or a model means by `name`.

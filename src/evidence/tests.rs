@@ -85,7 +85,7 @@ pub fn context_on(host: &str, skills: SkillIndex, workspace: Tree) -> Context {
             ..Placement::default()
         },
         asks_for_every_skill: true,
-        case_text: CaseText::new("Do the task.", workspace, &host, &skills),
+        case_text: CaseText::new(vec!["Do the task.".into()], workspace, &host, &skills),
         host: Arc::new(host),
         host_version: version,
         settings: None,
@@ -423,7 +423,7 @@ fn missing_work_is_no_verdict_after_a_refusal_that_this_sandbox_can_have_made() 
         let context = &mut trial.context;
         context.confinement = level;
         context.case_text =
-            CaseText::new("Do it.", workspace.clone(), &context.host, &context.skills);
+            CaseText::new(vec!["Do it.".into()], workspace.clone(), &context.host, &context.skills);
         let trial = trial
             .call(
                 "Bash",

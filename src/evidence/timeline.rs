@@ -46,6 +46,7 @@ impl Timeline {
         let at_ms = event.at_ms;
         let step = match &event.kind {
             EventKind::Launch { .. } => Step::Launch,
+            EventKind::Prompt { .. } => Step::Prompt,
             EventKind::Request(request) => return self.begin(at_ms, request),
             EventKind::Retry { request, status } => Step::Retry {
                 request: *request,

@@ -50,6 +50,10 @@ pub trait Recorder: Send + Sync {
     fn record(&self, event: EventKind);
     /// Takes the body of a request for the model as it was sent, for `--keep`.
     fn keep_request(&self, number: u32, body: &Bytes);
+    /// Takes a request as it was read, with all that it repeats.
+    fn keep_whole(&self, number: u32, request: &Request);
+    /// True until the host has been given a second prompt.
+    fn is_at_first_prompt(&self) -> bool;
     /// True where the request that was just recorded on `thread` need not be sent.
     fn has_answer(&self, thread: Thread) -> bool;
     /// What the host calls each skill that it has listed, by the skill's ID.
@@ -108,6 +112,7 @@ pub struct GatewayConfig {
     pub provider: Provider,
     pub backend: Backend,
     pub prompt: String,
+    pub follow_ups: Vec<String>,
     pub max_turns: u32,
 }
 
@@ -115,7 +120,7 @@ impl Gateway {
     pub fn new(config: GatewayConfig, recorder: Arc<dyn Recorder>) -> Self {
         let conversation = Conversation {
             reader: RequestReader::new(config.provider.api),
-            threads: Threads::new(&config.prompt),
+            threads: Threads::new(&config.prompt).with_follow_ups(config.follow_ups),
             limits: Limits::new(config.max_turns),
             count: 0,
             is_stopped: false,
@@ -131,14 +136,14 @@ impl Gateway {
     }
 
     /// Serves requests until the future is dropped.
-    pub async fn serve(self, listener: std::net::TcpListener) -> std::io::Result<()> {
+    pub async fn serve(self: Arc<Self>, listener: std::net::TcpListener) -> std::io::Result<()> {
         listener.set_nonblocking(true)?;
         let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|stream| {
             let _ = stream.set_nodelay(true);
         });
         let router = axum::Router::new()
             .fallback(Self::handle)
-            .with_state(Arc::new(self));
+            .with_state(self);
         axum::serve(listener, router).await
     }
 
@@ -268,6 +273,7 @@ impl Gateway {
         }
         self.recorder.keep_request(number, body);
         let request = conversation.reader.read(parts.uri.path(), body)?;
+        self.recorder.keep_whole(number, &request);
         let thread_header = self.provider.thread_header.as_ref();
         let thread_id = thread_header.and_then(|name| parts.headers.get(name)?.to_str().ok());
         let event = conversation
@@ -322,7 +328,9 @@ impl Gateway {
             ticket.number,
             ticket.thread
         );
-        let scripted = if ticket.thread == Thread::Main {
+        let scripted = if ticket.thread == Thread::Main && !self.recorder.is_at_first_prompt() {
+            Ok(Reply::saying("Done."))
+        } else if ticket.thread == Thread::Main {
             model.reply(request, &self.recorder.listed_skills())
         } else {
             Ok(Reply::saying(

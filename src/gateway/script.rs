@@ -3,19 +3,24 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use axum::http::StatusCode;
 use base64::Engine;
 
 use crate::evidence::ListedSkill;
 use crate::files::tree::File;
-use crate::host::file::{Tool, Tools};
+use crate::host::Host;
+use crate::host::file::Tool;
 use crate::host::template::{Fillings, fill_value};
-use crate::model_api::{Reply, Request, ToolCall};
+use crate::model_api::{Part, Reply, Request, ToolCall};
 use crate::verdict::Names;
 
 /// Once encoded, this is well under the kernel's limit on one argument.
 const SHELL_CHUNK_BYTES: usize = 48 * 1024;
+/// Starts each line of the report of `TestFiles`. Then come the skill's place in the list, and
+/// `found`, or a file's place and `readable` or `startable`.
+pub const FILE_REPORT: &str = "canary-file:";
 
 #[derive(Debug, Clone)]
 pub enum Action {
@@ -32,12 +37,20 @@ pub enum Action {
         file: File,
         is_new: bool,
     },
+    /// Has the shell report on some files of each skill, from where the host says that the skill is.
+    /// With each file goes whether it has to be a program.
+    TestFiles(Vec<(String, Vec<(PathBuf, bool)>)>),
+    /// Reads a file of a skill's, from where the host says that the skill is.
+    ReadFile { skill: String, path: PathBuf },
+    /// Starts the subagent of this name, or else the host's own.
+    Delegate { agent: Option<String>, brief: String },
+    AwaitAgents,
 }
 
 /// What the scripted model does, on any host.
 #[derive(Debug, Clone, Default)]
 pub struct Script {
-    /// The actions of each model turn.
+    /// The actions of each model turn after the first prompt. It answers a later one in words.
     pub steps: Vec<Vec<Action>>,
     pub last_words: Option<String>,
     /// Answers the conversation with this status, and does nothing else.
@@ -69,7 +82,7 @@ impl Script {
 /// A script, with what it needs to act in one trial.
 pub struct ScriptedModel {
     pub script: Script,
-    pub tools: Tools,
+    pub host: Arc<Host>,
     pub workspace: PathBuf,
     /// The folder that each skill is installed in, by its ID.
     pub skill_folders: BTreeMap<String, PathBuf>,
@@ -138,6 +151,25 @@ impl ScriptedModel {
             Action::Write { path, file, is_new } => {
                 return self.write(path, file, *is_new, request);
             }
+            Action::TestFiles(skills) => {
+                let folder_of = |skill: &str| self.folder_as_told(skill, request, listed);
+                self.shell(&file_tests(skills, folder_of), request)
+            }
+            Action::ReadFile { skill, path } => match self.folder_as_told(skill, request, listed) {
+                Some(folder) => self.read(&folder.join(path), request),
+                None => return Ok(Vec::new()),
+            },
+            Action::Delegate { agent, brief } => {
+                let tools = &self.host.tools;
+                let tools = if agent.is_some() { &tools.own_agent } else { &tools.agent };
+                let fillings = [("agent", agent.as_deref().unwrap_or_default()), ("brief", brief)];
+                let tool = first_offered(tools, request).ok_or(ScriptError::NoTool)?;
+                Ok(call_of(tool, &fillings))
+            }
+            Action::AwaitAgents => match first_offered(&self.host.tools.await_agents, request) {
+                Some(tool) => Ok(call_of(tool, &[])),
+                None => return Ok(Vec::new()),
+            },
         };
         Ok(vec![call?])
     }
@@ -148,17 +180,42 @@ impl ScriptedModel {
         listed: &ListedSkill,
         request: &Request,
     ) -> Result<ToolCall, ScriptError> {
-        if self.tools.skill.is_empty() {
+        if self.host.tools.skill.is_empty() {
             let file = listed.file.as_deref().filter(|file| file.is_absolute());
             let file = file.map_or_else(|| self.file_of(skill), quoted);
             return self.shell(&format!("cat {file}"), request);
         }
-        let tool = first_offered(&self.tools.skill, request).ok_or(ScriptError::NoTool)?;
+        let tool = first_offered(&self.host.tools.skill, request).ok_or(ScriptError::NoTool)?;
         Ok(call_of(tool, &[("name", &listed.name)]))
     }
 
+    /// The folder that the host has given for a skill, in its listing or as it loaded the skill.
+    fn folder_as_told(&self, skill: &str, request: &Request, listed: &BTreeMap<String, ListedSkill>) -> Option<PathBuf> {
+        if let Some(file) = listed.get(skill)?.file.as_ref().filter(|file| file.is_absolute()) {
+            return file.parent().map(Path::to_owned);
+        }
+        let pattern = self.host.ways.files.as_ref()?.folder.as_ref()?;
+        let name = self.skill_folders.get(skill)?.file_name()?;
+        let parts = request.messages.iter().flat_map(|message| &message.parts);
+        let texts = parts.flat_map(|part| match part {
+            Part::Text(text) => std::slice::from_ref(text),
+            Part::Result { texts, .. } => texts,
+            Part::Call(_) | Part::Tool(_) => &[],
+        });
+        let told = texts.flat_map(|text| pattern.captures_iter(text));
+        told.filter_map(|found| Some(PathBuf::from(found.name("path")?.as_str())))
+            .find(|folder| folder.ends_with(name))
+    }
+
+    fn read(&self, path: &Path, request: &Request) -> Result<ToolCall, ScriptError> {
+        match first_offered(&self.host.tools.read, request) {
+            Some(tool) => Ok(call_of(tool, &[("path", &path.to_string_lossy())])),
+            None => self.shell(&format!("cat {}", quoted(path)), request),
+        }
+    }
+
     fn shell(&self, command: &str, request: &Request) -> Result<ToolCall, ScriptError> {
-        let tool = first_offered(&self.tools.shell, request).ok_or(ScriptError::NoTool)?;
+        let tool = first_offered(&self.host.tools.shell, request).ok_or(ScriptError::NoTool)?;
         let as_json = serde_json::Value::from(command).to_string();
         Ok(call_of(
             tool,
@@ -179,7 +236,7 @@ impl ScriptedModel {
             && !file.executable
             && let Ok(text) = str::from_utf8(&file.bytes)
             && is_tidy(text)
-            && let Some(tool) = first_offered(&self.tools.write, request)
+            && let Some(tool) = first_offered(&self.host.tools.write, request)
         {
             return Ok(vec![call_of(
                 tool,
@@ -206,7 +263,7 @@ fn first_offered<'a>(candidates: &'a [Tool], request: &Request) -> Option<&'a To
     candidates.iter().find(|tool| {
         request
             .offered_tools()
-            .any(|offered| offered.name == tool.name)
+            .any(|offered| Some(&*offered.name) == tool.name.rsplit('.').next())
     })
 }
 
@@ -231,6 +288,23 @@ fn quoted(path: &Path) -> String {
         .quote(&path.to_string_lossy())
         .unwrap_or_default()
         .into_owned()
+}
+
+/// The command for `TestFiles`. It has no line of its own report in it, because a host may repeat it.
+fn file_tests(skills: &[(String, Vec<(PathBuf, bool)>)], folder_of: impl Fn(&str) -> Option<PathBuf>) -> String {
+    let mut command = format!("p={FILE_REPORT}; echo \"$p\" start");
+    for (number, (skill, files)) in skills.iter().enumerate() {
+        let Some(folder) = folder_of(skill) else { continue };
+        command += &format!("; d={}; test -d \"$d\" && echo $p {number} found", quoted(&folder));
+        for (file, (path, is_program)) in files.iter().enumerate() {
+            let path = quoted(path);
+            command += &format!("; test -r \"$d\"/{path} && echo $p {number} {file} readable");
+            if *is_program {
+                command += &format!("; test -x \"$d\"/{path} && echo $p {number} {file} startable");
+            }
+        }
+    }
+    command + "; true"
 }
 
 /// Commands that write a file. Each writes its own stretch of it, so their order does not matter.

@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use include_dir::{Dir, include_dir};
 use serde_json::Value;
 
 use super::file::{Host, Override};
+use super::npm::Unavailable;
 use super::template::overlay;
 use crate::collection::conventions::Conventions;
 use crate::collection::skill::{Quirk, Skill};
@@ -189,6 +190,17 @@ impl HostFile {
         fields
     }
 
+    /// Refuses a version that is older than any that works. Any other text passes.
+    pub fn refuse_if_too_old(&self, version: &str) -> Result<()> {
+        match (&self.base.oldest, semver::Version::parse(version)) {
+            (Some(oldest), Ok(version)) if version < *oldest => bail!(Unavailable(format!(
+                "{} {version} is too old to be tested; the oldest version that works is {oldest}",
+                self.base.title
+            ))),
+            _ => Ok(()),
+        }
+    }
+
     /// Returns the host as it is at one version, and the digest of the whole file.
     ///
     /// If `version` is not a semantic version, no `[[when]]` applies.
@@ -222,6 +234,8 @@ fn written_paths(host: &Host) -> Vec<&String> {
     let optional_parts = [
         &launch.gateway,
         &launch.direct,
+        &launch.first_party,
+        &launch.grants,
         &launch.confined,
         &launch.unconfined,
         &launch.model,
@@ -240,6 +254,11 @@ fn written_paths(host: &Host) -> Vec<&String> {
             .keys()
             .chain(launch.always.replaces.keys()),
     );
+    if let Some(recipe) = &host.ways.permissions {
+        for part in recipe.skill_tool.iter().chain([&recipe.nothing]) {
+            paths.extend(part.files.keys().chain(part.replaces.keys()));
+        }
+    }
     paths.push(&host.skills.root);
     paths.extend(&host.skills.user_roots);
     paths.extend(&host.skills.manifest);

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::Pattern;
 use super::log::LogRule;
+use super::recipes::{GatewayGap, Recipes, Turns};
 use crate::collection::components::ComponentRule;
 use crate::collection::conventions::HostConventions;
 use crate::collection::skill::{Quirk, Skill};
@@ -22,6 +23,9 @@ pub struct Host {
     pub command: String,
     /// The version that this file was last proven on, which `--starter` takes.
     pub tested: Option<String>,
+    /// The oldest version that works with this file. An older one is refused.
+    #[schemars(with = "Option<String>")]
+    pub oldest: Option<semver::Version>,
     /// Scripted commands take it when no host is named.
     #[serde(default)]
     pub default: bool,
@@ -40,6 +44,12 @@ pub struct Host {
     pub launch: Launch,
     #[serde(default)]
     pub tools: Tools,
+    #[serde(default)]
+    pub turns: Turns,
+    #[serde(default)]
+    pub ways: Recipes,
+    #[serde(default)]
+    pub gateway_gap: Vec<GatewayGap>,
     #[serde(default)]
     pub listing: Vec<ListingRule>,
     pub log: Vec<LogRule>,
@@ -192,6 +202,11 @@ pub struct Launch {
     pub always: Part,
     pub gateway: Option<Part>,
     pub direct: Option<Part>,
+    /// Behind a gateway that has the script or the host's own provider behind it: what makes the
+    /// host behave as it does without one. Another provider may not take that.
+    pub first_party: Option<Part>,
+    /// What lets it work without asking. The way `permissions` goes without this and `confined`.
+    pub grants: Option<Part>,
     pub confined: Option<Part>,
     pub unconfined: Option<Part>,
     /// With a model named.
@@ -231,11 +246,20 @@ pub struct Tools {
     pub shell: Vec<Tool>,
     /// Takes `{path}` and `{content}`. With none, files are written through the shell.
     pub write: Vec<Tool>,
+    /// Takes `{path}`. With none, files are read through the shell.
+    pub read: Vec<Tool>,
+    /// Starts the host's own subagent for any task. Takes `{brief}`.
+    pub agent: Vec<Tool>,
+    /// Starts a subagent that the set-up defines. Takes `{agent}` too.
+    pub own_agent: Vec<Tool>,
+    /// Waits for the subagents, where starting one does not.
+    pub await_agents: Vec<Tool>,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Tool {
+    /// `NAMESPACE.TOOL` for one that the host offers in a namespace.
     pub name: String,
     /// A table, or a text for a tool that takes free text.
     pub input: Value,

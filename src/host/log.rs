@@ -67,6 +67,13 @@ enum Meaning {
     Reply(String),
     /// A warning of the host's own.
     Warning(String),
+    /// Something else that the host tells its user, such as that a setting is deprecated.
+    Notice(String),
+    /// What a hook printed as the host started.
+    HookOutput {
+        name: String,
+        text: String,
+    },
     /// The host would not load a plugin, and says why.
     PluginRefused(String),
     /// A hook or a server of the set-up failed to start.
@@ -107,6 +114,8 @@ pub enum LogEntry {
     Version(String),
     Reply(String),
     Warning(String),
+    Notice(String),
+    HookOutput { name: String, text: String },
     PluginRefused(String),
     DidNotStart { kind: PartKind, name: String },
     InputTokens(u64),
@@ -182,6 +191,8 @@ impl Meaning {
             Self::Version(at) => LogEntry::Version(text_at(at)?),
             Self::Reply(at) => LogEntry::Reply(text_at(at)?),
             Self::Warning(at) => LogEntry::Warning(text_at(at)?),
+            Self::Notice(at) => LogEntry::Notice(text_at(at)?),
+            Self::HookOutput { name, text } => LogEntry::HookOutput { name: text_at(name)?, text: text_at(text)? },
             Self::PluginRefused(at) => LogEntry::PluginRefused(text_at(at)?),
             Self::DidNotStart { kind, name } => LogEntry::DidNotStart {
                 kind: *kind,

@@ -6,6 +6,7 @@ pub mod file;
 pub mod install;
 pub mod log;
 pub mod npm;
+pub mod recipes;
 pub mod spec;
 pub mod template;
 

@@ -53,6 +53,10 @@ fn read_output_item(item: &Value, reader: &mut ReplyReader) {
 
 fn write_call(call: &ToolCall) -> Value {
     let mut item = json!({"call_id": call.id, "name": call.tool, "status": "completed"});
+    if let Some((namespace, name)) = call.tool.split_once('.') {
+        item["namespace"] = json!(namespace);
+        item["name"] = json!(name);
+    }
     if call.input.is_string() {
         item["type"] = json!("custom_tool_call");
         item["id"] = json!(fresh_id("ctc_"));

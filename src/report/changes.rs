@@ -31,11 +31,12 @@ impl Bullet {
 pub fn grouped<'a>(changes: impl IntoIterator<Item = &'a Change>) -> Vec<Bullet> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for change in changes {
-        let kind = (!change.regression, change.layer, change.from, change.to);
+        let kind = (!change.regression, change.way, change.layer, &change.from, &change.to);
         groups.entry(kind).or_default().push(&change.subject);
     }
     let mut bullets = Vec::new();
-    for ((is_harmless, layer, from, to), subjects) in groups {
+    for ((is_harmless, way, layer, from, to), subjects) in groups {
+        let place = way.map_or(layer.to_string(), |way| way.to_string());
         let count = if subjects.len() > 1 {
             format!(" ({})", subjects.len())
         } else {
@@ -47,7 +48,7 @@ pub fn grouped<'a>(changes: impl IntoIterator<Item = &'a Change>) -> Vec<Bullet>
             } else {
                 Some(Outcome::Failed)
             },
-            text: format!("{layer}: {from} → {to}{count}: {}", some_of(subjects)),
+            text: format!("{place}: {from} → {to}{count}: {}", some_of(subjects)),
         });
     }
     bullets

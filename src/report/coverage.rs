@@ -6,6 +6,7 @@ use itertools::Itertools;
 
 use crate::files::text::{comma_separated, counted};
 use crate::verdict::coverage::{Gap, NotCovered, PartKind};
+use crate::verdict::ways::{Sample, Way};
 
 /// How many names of one kind a sentence has without `-v`.
 const NAMES_SHOWN: usize = 4;
@@ -31,6 +32,15 @@ pub fn sentences(not_covered: &BTreeSet<NotCovered>, is_verbose: bool) -> Vec<St
     by_reason.into_iter().map(sentence).collect()
 }
 
+/// Says on how many skills each way was tried, where that was not all. Else it is empty.
+pub fn sampled(samples: &BTreeMap<Way, Sample>) -> String {
+    if samples.is_empty() {
+        return String::new();
+    }
+    let counts = samples.iter().map(|(way, Sample { taken, of })| format!("{way} on {taken} of {of}"));
+    format!("Skills of one shape shared the dearer checks: {}.\n", comma_separated(counts))
+}
+
 /// "5 skills (a, b, c, d, …)".
 fn named(kind: PartKind, names: &[&str], is_verbose: bool) -> String {
     let noun = match kind {
@@ -44,6 +54,8 @@ fn named(kind: PartKind, names: &[&str], is_verbose: bool) -> String {
         PartKind::Instructions => "instruction file",
         PartKind::Settings => "settings file",
         PartKind::Link => "link",
+        PartKind::Way => "way",
+        PartKind::SignIn => return names.join("; "),
     };
     let mut shown = names.to_vec();
     if !is_verbose && names.len() > NAMES_SHOWN {
@@ -85,6 +97,9 @@ fn reason_in_words(why: Gap, example: &str) -> String {
              DIR keeps the host's log, which says why."
                 .into()
         }
+        Gap::HostLacks => "A host that was tested has no such feature, or none that a script can reach.".into(),
+        Gap::NotObserved => "The host did not go through with it; --keep DIR keeps that launch.".into(),
+        Gap::BehindGateway => "A host may differ in that for a user who is signed in.".into(),
         Gap::LeadsOutside => "Each leads out of the repository; copy the files in.".into(),
     }
 }

@@ -9,7 +9,7 @@ use super::changes::{self, Bullet};
 use super::chart::Chart;
 use super::view::{CellView, SkillFate};
 use super::words::{self, mark};
-use super::{RunView, coverage};
+use super::RunView;
 use crate::verdict::variant::Labels;
 
 #[derive(Template)]
@@ -33,11 +33,6 @@ impl Page<'_> {
             Some(comparison) => changes::all(comparison),
             None => vec![Bullet::neutral("This is the first run of these cases.")],
         }
-    }
-
-    fn remarks(&self) -> Vec<String> {
-        let left_out = coverage::sentences(&self.view.not_covered, true);
-        [&self.view.remarks[..], &left_out].concat()
     }
 
     fn chart_of(&self, cell: &CellView) -> Chart {

@@ -5,7 +5,7 @@ use itertools::Itertools;
 use super::changes::{self, Bullet};
 use super::view::Problem;
 use super::words::{LEGEND, mark, printable};
-use super::{RunView, coverage};
+use super::RunView;
 
 pub fn render(view: &RunView) -> String {
     let mut text = format!(
@@ -29,8 +29,7 @@ pub fn render(view: &RunView) -> String {
         text += "\n### What did not hold\n\n";
         text.extend(view.problems.iter().map(problem));
     }
-    let left_out = coverage::sentences(&view.not_covered, false);
-    for remark in view.remarks.iter().chain(&left_out) {
+    for remark in &view.notes(false) {
         text += &format!("\nNote: {}\n", escaped(remark));
     }
     text

@@ -7,6 +7,7 @@ mod chart;
 pub mod coverage;
 pub mod findings;
 pub mod history;
+pub mod host_changes;
 pub mod html;
 pub mod junit;
 pub mod markdown;

@@ -42,7 +42,9 @@ pub fn render(view: &RunView, is_verbose: bool) -> String {
         } else {
             " -v shows every skill."
         };
-        return text + &format!("\nRun {}. {}{more}\n", printable(&view.run), view.caveat());
+        return text + &format!(
+                "\n{}Run {}. {}{more}\n",
+                coverage::sampled(&view.sampled), printable(&view.run), view.caveat());
     }
     text + &format!("\n{} {}\n", mark(view.outcome), view.totals())
 }
@@ -85,11 +87,18 @@ fn exceptions(view: &RunView, is_verbose: bool) -> String {
             printable(&some_of(others))
         );
     }
-    let left_out = coverage::sentences(&view.not_covered, is_verbose);
-    for remark in view.remarks.iter().chain(&left_out) {
-        text += &format!("\n! {}\n", printable(remark));
-    }
-    text
+    text + &notes(&view.notes(is_verbose))
+}
+
+/// The cause and the next step for each thing that did not hold.
+pub fn causes(view: &RunView) -> String {
+    view.problems.iter().map(problem).collect()
+}
+
+/// A paragraph with a line for each note.
+pub fn notes(notes: &[String]) -> String {
+    let lines: String = notes.iter().map(|note| format!("! {}\n", printable(note))).collect();
+    if lines.is_empty() { lines } else { format!("\n{lines}") }
 }
 
 fn problem(problem: &Problem) -> String {

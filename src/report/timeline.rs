@@ -24,6 +24,7 @@ fn seconds(milliseconds: u64) -> String {
 fn step_in_words(step: &Step) -> String {
     match step {
         Step::Launch => "the host was launched".to_owned(),
+        Step::Prompt => "the host was given the next prompt".to_owned(),
         Step::Retry {
             request,
             status: Some(status),

@@ -192,6 +192,7 @@ impl PairedComparison {
         };
         (self.outcome == Outcome::Failed).then(|| Change {
             layer: self.layer,
+            way: None,
             subject: self.case.clone(),
             from: standing(self.held_from, self.unfinished_from),
             to: standing(self.held_to, self.unfinished_to),

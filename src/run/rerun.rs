@@ -77,6 +77,7 @@ fn case_words(options: &Options, case: &Case, mode: Mode) -> Vec<String> {
                     .iter()
                     .map(|skill| format!("--reject={skill}")),
             );
+            words.extend(case.then.iter().map(|_| "--then=PROMPT".to_owned()));
             if let Some(named) = &case.workspace.named {
                 words.push(format!(
                     "--workspace={}",

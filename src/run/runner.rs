@@ -4,7 +4,7 @@
 //! This is the task that drives trials. It only waits: each trial runs in a task of its own, and
 //! the store is written on another thread.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
@@ -24,6 +24,7 @@ use crate::verdict::codes::{Mode, Reason};
 use crate::verdict::evidence::{Discovery, Evidence, Turn};
 use crate::verdict::receipt::{Receipt, TrialMeta, Usage};
 use crate::verdict::timeline::Step;
+use crate::ways::{Depth, Record};
 
 /// Is told of the trials as they are planned and as they end.
 pub trait Listener {
@@ -42,6 +43,10 @@ pub struct RunnerConfig<'a> {
     pub provider_jobs: usize,
     /// `discover --allow-invalid`: launch although the manifest is red.
     pub allows_invalid: bool,
+    /// How many of the ways a discovery tries.
+    pub depth: Depth,
+    /// The records of discoveries are kept, for a comparison.
+    pub keeps_records: bool,
 }
 
 pub struct Runner<'a> {
@@ -53,6 +58,8 @@ pub struct Runner<'a> {
     rows: Vec<OnceCell<Result<TrialKind, SetupError>>>,
     /// Limits the trials at once against each provider.
     providers: BTreeMap<String, Semaphore>,
+    /// What each target's discovery showed, by the target's place in the plan.
+    pub records: RefCell<BTreeMap<usize, Arc<Record>>>,
 }
 
 #[derive(Default)]
@@ -95,6 +102,7 @@ impl<'a> Runner<'a> {
                 .collect(),
             rows: plan.rows.iter().map(|_| OnceCell::new()).collect(),
             providers: providers.collect(),
+            records: RefCell::default(),
         })
     }
 
@@ -168,15 +176,14 @@ impl<'a> Runner<'a> {
     async fn launch(&self, slot: Slot, kind: &TrialKind, facts: HostFacts) -> TrialResult {
         let (context, target) = (self.config.context, &self.plan.targets[slot.target]);
         let Some(case) = kind.case() else {
-            // Jobs that the plan has no trials for go to the launches of each discovery.
-            let trials = self.plan.slots().take(self.config.jobs).count();
-            return trial::discover(
-                context,
-                target,
-                slot.trial,
-                self.config.jobs / trials.max(1),
-            )
-            .await;
+            // The jobs that the plan has no discoveries for go to the launches of each. A rehearsal
+            // is one launch, and is soon over.
+            let at_once = self.config.jobs / self.plan.targets.len().saturating_mul(self.plan.repeats as usize);
+            let (result, record) = trial::discover(context, target, slot.trial, at_once.max(1), self.config.depth).await;
+            if self.config.keeps_records {
+                self.records.borrow_mut().insert(slot.target, Arc::new(record));
+            }
+            return result;
         };
         let model = match (self.plan.mode, &target.access) {
             (Mode::Scripted, _) => ModelSource::rehearsing(case),

@@ -28,7 +28,7 @@ use crate::verdict::receipt::INSTALLED;
 use crate::verdict::variant::Variant;
 
 /// How far a [`TargetResolver`] goes.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effort {
     /// The manifest is red, so nothing will be launched.
     Nothing,
@@ -107,7 +107,9 @@ impl TargetResolver<'_> {
                     .map(Some)
             }
         };
+        choice.file.refuse_if_too_old(&choice.release.to_string())?;
         let (version, install) = self.install(choice, &access).await?;
+        choice.file.refuse_if_too_old(&version)?;
         let access = access.unwrap_or(None);
         let (host, file_digest) = choice.file.at(&version)?;
         let host = Arc::new(host);

@@ -50,6 +50,9 @@ pub struct Command {
     pub folder: PathBuf,
     #[serde(skip)]
     pub stdin: String,
+    /// More can be written to its standard input, through [`Process::input`](process::Process).
+    #[serde(skip)]
+    pub keeps_stdin_open: bool,
     pub access: Access,
     pub bounds: Bounds,
 }

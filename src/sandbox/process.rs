@@ -9,6 +9,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use tokio::io::{AsyncReadExt, AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
 use tokio::net::unix::pipe::{Receiver, Sender};
+use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -64,6 +65,8 @@ pub struct Process {
     output: OutputReader,
     /// The socket for the gateway to accept on, if the command has a network namespace of its own.
     pub listener: Option<TcpListener>,
+    /// Writes to its standard input, if that is kept open. Dropping it closes that.
+    pub input: Option<mpsc::UnboundedSender<String>>,
 }
 
 impl Sandbox {
@@ -91,7 +94,15 @@ impl Sandbox {
         request.push(b'\n');
         // The task closes the pipe when it is done. Codex and OpenCode hang on an open one.
         let mut stdin = Sender::from_owned_fd(stdin.into())?;
-        tokio::spawn(async move { stdin.write_all(command.stdin.as_bytes()).await });
+        let (input, mut texts) = mpsc::unbounded_channel();
+        let _ = input.send(command.stdin);
+        let input = command.keeps_stdin_open.then_some(input);
+        tokio::spawn(async move {
+            while let Some(text) = texts.recv().await {
+                stdin.write_all(text.as_bytes()).await?;
+            }
+            std::io::Result::Ok(())
+        });
 
         let Some((shim, mut received)) = handshake(&mut control, &request).await else {
             let mut message = String::new();
@@ -103,6 +114,7 @@ impl Sandbox {
             control,
             output: OutputReader::new(stdout, stderr),
             listener: received.pop().map(TcpListener::from),
+            input,
         })
     }
 }
@@ -311,6 +323,7 @@ mod tests {
                 Receiver::from_owned_fd(stderr_reader.into()).unwrap(),
             ),
             listener: None,
+ input: None,
         };
         (
             process,

@@ -13,7 +13,7 @@ use crate::verdict::coverage::{Gap, NotCovered, PartKind};
 /// The skills and plugins of the collection that are not in this set-up, nor in another of the run.
 pub fn of_collection(member: &Member, selection: &Selection, host: &str) -> BTreeSet<NotCovered> {
     // A large marketplace would say the same in the receipt of each plugin.
-    if selection.reason == (SelectionReason::Alone { is_first: false }) {
+    if !selection.is_first() {
         return BTreeSet::new();
     }
     let source = &member.source;

@@ -93,18 +93,19 @@ impl Member {
         })
     }
 
-    /// The body of each skill, by the name under which the host lists it.
+    /// The name under which the host knows a skill.
+    pub fn name_of(&self, skill: &Skill, host: &Host) -> String {
+        let mut plugins = self.plugins.iter().map(|folder| &folder.plugin);
+        match plugins.find(|plugin| plugin.has_skill(skill)) {
+            Some(plugin) if host.plugins.prefixes_names => format!("{}:{}", plugin.prefix(), skill.name),
+            _ => skill.name.clone(),
+        }
+    }
+
+    /// The body of each skill, by that name.
     pub fn listed_bodies<'a>(&'a self, host: &'a Host) -> impl Iterator<Item = (String, String)> {
-        self.skills.skills.values().map(|skill| {
-            let mut plugins = self.plugins.iter().map(|folder| &folder.plugin);
-            let name = match plugins.find(|plugin| plugin.has_skill(skill)) {
-                Some(plugin) if host.plugins.prefixes_names => {
-                    format!("{}:{}", plugin.prefix(), skill.name)
-                }
-                _ => skill.name.clone(),
-            };
-            (name, skill.body.clone())
-        })
+        let skills = self.skills.skills.values();
+        skills.map(|skill| (self.name_of(skill, host), skill.body.clone()))
     }
 
     /// A digest of the skills, and of whatever is installed with them.

@@ -9,6 +9,7 @@ mod plugin_folder;
 pub mod selection;
 mod special_files;
 mod stage;
+mod texts;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -51,6 +52,9 @@ pub struct SetUp {
     /// Covers all that is installed.
     pub digest: String,
     pub not_covered: BTreeSet<NotCovered>,
+    /// False for all but the first of a marketplace's plugins, where each is tested alone. What
+    /// holds for a host whatever its plugin is then tested once.
+    pub is_first: bool,
     /// The workspace of a trial that has no case.
     pub workspace: Workspace,
     conventions: HostConventions,
@@ -100,6 +104,7 @@ impl SetUp {
             skills: Arc::new(skills),
             digest: digest_of(&own, &neighbours)?,
             not_covered,
+            is_first: selection.is_first(),
             workspace,
             conventions,
             own,

@@ -35,6 +35,11 @@ impl Selection {
         reason: SelectionReason::All,
     };
 
+    /// False for all but the first of the plugins that are tested alone.
+    pub fn is_first(&self) -> bool {
+        self.reason != SelectionReason::Alone { is_first: false }
+    }
+
     /// The plugins that tell this set-up from others in a run and in history.
     ///
     /// Those that cases bring do not, or a new case would restart the history of all the others.

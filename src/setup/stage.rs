@@ -10,7 +10,7 @@ use super::{SetUp, StagedPlugin, special_files};
 use crate::case::workspace::Workspace;
 use crate::collection::skill::{Quirk, Skill};
 use crate::evidence::Placement;
-use crate::files::tree::resolve_within;
+use crate::files::tree::{Tree, resolve_within};
 use crate::files::{name_of, scratch};
 use crate::host::Host;
 use crate::verdict::codes::Layout;
@@ -238,6 +238,14 @@ fn write_files(skill: &Skill, folder: &Path) -> io::Result<()> {
 }
 
 impl Staged {
+    /// Lays some files over the installed copy of a skill.
+    pub fn edit(&self, skill: &str, files: &Tree) -> io::Result<()> {
+        match self.placement.folders.get(skill) {
+            Some(folder) => files.write(folder),
+            None => Ok(()),
+        }
+    }
+
     /// Whether a path in the workspace is one that we put there for the host.
     pub fn is_ours(&self, path: &Path) -> bool {
         self.added_skills.iter().any(|folder| folder == path)

@@ -47,18 +47,14 @@ impl Bisection {
     }
 }
 
-/// Judges a version's scripted receipts by the losses of the bad end alone.
+/// Judges a version's scripted receipts by one loss of the bad end's.
 ///
-/// Another loss, which a later version mended, must not draw the search away from these.
-pub fn judge_by_losses(receipts: &[Receipt], losses: &[Change]) -> Outcome {
-    Outcome::overall(losses.iter().map(|loss| judge_by_loss(receipts, loss)))
-}
-
-fn judge_by_loss(receipts: &[Receipt], loss: &Change) -> Outcome {
+/// Another loss, which a later version mended, must not draw the search away from it.
+pub fn judge_by_loss(receipts: &[Receipt], loss: &Change) -> Outcome {
     let Some(standing) = standing_of(receipts, loss) else {
         return Outcome::Undecided;
     };
-    match (standing, loss.to) {
+    match (&standing, &loss.to) {
         _ if standing == loss.from => Outcome::Held,
         _ if standing == loss.to => Outcome::Failed,
         (Standing::Shown(Shown::Cut(_)), Standing::Shown(Shown::Cut(_)))
@@ -75,22 +71,18 @@ fn judge_by_loss(receipts: &[Receipt], loss: &Change) -> Outcome {
 
 /// How the subject of a loss stands in these receipts, where that was observed.
 fn standing_of(receipts: &[Receipt], loss: &Change) -> Option<Standing> {
-    let of_case = |case: Option<&str>| {
-        receipts
-            .iter()
-            .find(|receipt| receipt.meta.case.as_deref() == case)
-    };
+    let subject = &loss.subject;
+    // A marketplace has a discovery for each plugin.
+    let mut discoveries = receipts.iter().filter(|receipt| receipt.meta.case.is_none());
     match loss.to {
-        Standing::Shown(_) => of_case(None)?.shown(&loss.subject).map(Standing::Shown),
-        Standing::Delivered(_) => of_case(None)?
-            .delivered(&loss.subject)
-            .map(Standing::Delivered),
+        Standing::Shown(_) => discoveries.find_map(|one| one.shown(subject)).map(Standing::Shown),
+        Standing::Delivered(_) => discoveries.find_map(|one| one.delivered(subject)).map(Standing::Delivered),
         Standing::Status(_) => {
-            let layers = of_case(Some(&loss.subject))?.layers();
-            let (_, status) = layers.into_iter().find(|(layer, _)| *layer == loss.layer)?;
+            let of_case = receipts.iter().find(|one| one.meta.case.as_ref() == Some(subject))?;
+            let (_, status) = of_case.layers().into_iter().find(|(layer, _)| *layer == loss.layer)?;
             Some(Standing::Status(status))
         }
-        Standing::Pairs { .. } => None,
+        Standing::Seen(_) | Standing::Pairs { .. } => None,
     }
 }
 

@@ -1,18 +1,22 @@
 //! What differs between two receipts of one question, layer by layer. Only a loss is a regression.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Serialize, Serializer};
 
 use crate::verdict::Names;
-use crate::verdict::codes::{Layer, Outcome, Status};
+use crate::verdict::codes::{Layer, Status};
 use crate::verdict::receipt::Receipt;
+use crate::verdict::ways::{Finding, Way};
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 pub struct Change {
     pub layer: Layer,
-    /// A skill or a case.
+    /// The way in which a skill is used. Null for a case.
+    pub way: Option<Way>,
+    /// A skill or a case. For `context`, a hook, a server or a file.
     pub subject: String,
     #[schemars(with = "String")]
     pub from: Standing,
@@ -22,11 +26,13 @@ pub struct Change {
 }
 
 /// How a skill or a case stood on one side of a comparison. In JSON it is its text.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Standing {
     Shown(Shown),
     Delivered(Delivered),
     Status(Status),
+    /// What was seen in one of the other ways, in words.
+    Seen(String),
     /// Of so many paired live trials, those that held and those that did not finish.
     Pairs {
         held: u32,
@@ -63,12 +69,21 @@ pub enum Delivered {
     Whole,
 }
 
+impl Change {
+    /// Whether the skill is gone or does not load, and so fails in every other way too.
+    pub fn hides_other_ways(&self) -> bool {
+        let is_gone = matches!(self.to, Standing::Shown(Shown::Missing | Shown::Shadowed));
+        self.regression && (is_gone || matches!(self.to, Standing::Delivered(_)))
+    }
+}
+
 impl fmt::Display for Standing {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Shown(shown) => shown.fmt(out),
             Self::Delivered(delivered) => delivered.fmt(out),
             Self::Status(status) => status.fmt(out),
+            Self::Seen(words) => words.fmt(out),
             Self::Pairs {
                 held,
                 unfinished: 0,
@@ -90,6 +105,38 @@ impl Serialize for Standing {
 }
 
 impl Receipt {
+    /// Whether the host lists a skill, or keeps one for the user to call.
+    pub fn shows_a_skill(&self) -> bool {
+        self.discovery.listed > 0 || !self.discovery.hidden.is_empty()
+    }
+
+    /// What does not work in the ways `listing` and `tool`. Only `discover` tries each skill.
+    pub fn load_findings(&self) -> BTreeSet<Finding> {
+        let mut findings = BTreeSet::new();
+        for skill in self.skills().into_iter().filter(|_| self.meta.case.is_none()) {
+            let listing = match self.shown(&skill) {
+                Some(Shown::Missing) => Some("it is not listed"),
+                Some(Shown::Shadowed) => Some("the host lists another skill under its name"),
+                Some(Shown::Dropped) => Some("its description is left out"),
+                Some(Shown::Cut(_)) => Some("its description is cut short"),
+                Some(Shown::Whole | Shown::Hidden) | None => None,
+            };
+            let tool = match self.delivered(&skill) {
+                Some(Delivered::Failed) => Some("it does not load"),
+                Some(Delivered::Part) => Some("only part of it reaches the model"),
+                Some(Delivered::Whole) | None => None,
+            };
+            for (way, what) in [(Way::Listing, listing), (Way::Tool, tool)] {
+                findings.extend(what.map(|what| Finding {
+                    way,
+                    skill: skill.clone(),
+                    message: format!("{what}; `skill-canary discover` gives the likely cause"),
+                }));
+            }
+        }
+        findings
+    }
+
     /// The skills that the listing says something of.
     pub fn skills(&self) -> Names {
         let seen = &self.discovery;
@@ -138,6 +185,7 @@ pub fn of_skills(old: &Receipt, new: &Receipt) -> Vec<Change> {
         {
             changes.push(Change {
                 layer: Layer::Discovery,
+ way: Some(Way::Listing),
                 subject: skill.clone(),
                 from: Standing::Shown(from),
                 to: Standing::Shown(to),
@@ -149,6 +197,7 @@ pub fn of_skills(old: &Receipt, new: &Receipt) -> Vec<Change> {
         {
             changes.push(Change {
                 layer: Layer::Activation,
+ way: Some(Way::Tool),
                 subject: skill,
                 from: Standing::Delivered(from),
                 to: Standing::Delivered(to),
@@ -167,6 +216,7 @@ fn of_case(case: &str, old: &Receipt, new: &Receipt) -> Vec<Change> {
         if layer > Layer::Discovery && from != to {
             changes.push(Change {
                 layer,
+ way: None,
                 subject: case.to_owned(),
                 from: Standing::Status(from),
                 to: Standing::Status(to),
@@ -181,32 +231,27 @@ fn of_case(case: &str, old: &Receipt, new: &Receipt) -> Vec<Change> {
 #[derive(Debug, Clone)]
 pub struct VersionComparison {
     pub changes: Vec<Change>,
-    /// `Held` where the new version is as good as the old.
-    pub outcome: Outcome,
+    /// The old version showed a skill, and all that was seen of it was seen of the new one too.
+    pub is_observed: bool,
 }
 
 /// Compares pairs of receipts, each an old version's and a new one's for the same question.
 pub fn between_versions<'a>(
     pairs: impl IntoIterator<Item = (&'a Receipt, &'a Receipt)>,
 ) -> VersionComparison {
-    let (mut changes, mut outcomes) = (Vec::new(), Vec::new());
+    let mut changes = Vec::new();
+    let (mut shows_a_skill, mut are_all_seen) = (false, true);
     for (old, new) in pairs {
         changes.extend(match &new.meta.case {
             None => of_skills(old, new),
             Some(case) => of_case(case, old, new),
         });
-        outcomes.push(if can_be_compared(old, new) {
-            Outcome::Held
-        } else {
-            Outcome::Undecided
-        });
-    }
-    if changes.iter().any(|change| change.regression) {
-        outcomes.push(Outcome::Failed);
+        shows_a_skill |= old.shows_a_skill();
+        are_all_seen &= can_be_compared(old, new);
     }
     VersionComparison {
         changes,
-        outcome: Outcome::overall(outcomes),
+        is_observed: shows_a_skill && are_all_seen,
     }
 }
 
@@ -214,7 +259,7 @@ fn can_be_compared(old: &Receipt, new: &Receipt) -> bool {
     let mut layers = old.layers().into_iter().zip(new.layers());
     let lost_sight_of_a_layer =
         layers.any(|((_, from), (_, to))| from == Status::Pass && to == Status::Unknown);
-    old.discovery.listed > 0 && was_observed(old) && was_observed(new) && !lost_sight_of_a_layer
+    was_observed(old) && was_observed(new) && !lost_sight_of_a_layer
 }
 
 /// Whether a trial was seen to its end. A lost skill settles it early, which can hide that the
@@ -222,6 +267,7 @@ fn can_be_compared(old: &Receipt, new: &Receipt) -> bool {
 fn was_observed(receipt: &Receipt) -> bool {
     let loads_were_not_seen = receipt.meta.case.is_none()
         && !receipt.discovery.missing.is_empty()
+        && receipt.discovery.listed > 0
         && receipt.activation.status == Status::Unknown;
     receipt.held.is_some() && !loads_were_not_seen
 }

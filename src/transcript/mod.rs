@@ -43,6 +43,10 @@ pub enum EventKind {
     InstallRefused {
         said: String,
     },
+    /// The host was given a further prompt.
+    Prompt {
+        text: String,
+    },
     Request(RequestEvent),
     /// The host asked the gateway for something else than a reply, such as a count of tokens.
     OtherRequest {

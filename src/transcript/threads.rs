@@ -17,6 +17,8 @@ const SHORTEST_BRIEF: usize = 6;
 /// Follows the conversations of one trial.
 pub struct Threads {
     prompt: String,
+    /// The prompts that the host is to get after that one.
+    follow_ups: Vec<String>,
     /// `None` until the request that starts the main conversation.
     main: Option<MainThread>,
     /// The threads other than the main one as it began, by their ID or by a hash of their brief.
@@ -34,6 +36,8 @@ struct MainThread {
     id: Option<String>,
     /// A hash of the instructions and the names of the tools.
     instructions: u64,
+    /// A hash of the names of the tools alone.
+    tools: u64,
     /// The model was asked something about this conversation, and answered in words. A host does
     /// that to get a summary, with which it then replaces the history.
     may_be_summarised: bool,
@@ -55,12 +59,17 @@ impl Threads {
     pub fn new(prompt: &str) -> Self {
         Self {
             prompt: prompt.to_owned(),
+            follow_ups: Vec::new(),
             main: None,
             known: FxHashMap::default(),
             subagents: 0,
             has_called: false,
             sent: FxHashMap::default(),
         }
+    }
+
+    pub fn with_follow_ups(self, follow_ups: Vec<String>) -> Self {
+        Self { follow_ups, ..self }
     }
 
     /// Gives a request its thread, and returns it as an event.
@@ -146,6 +155,11 @@ impl Threads {
         {
             return Thread::Main;
         }
+        // A new process may start from a summary, and then has only the follow-up to tell it by.
+        let has_follow_up = |text: &str| self.follow_ups.iter().any(|prompt| holds_prompt(text, prompt));
+        if main.tools == tools_of(request) && request.texts_of(Role::User).any(has_follow_up) {
+            return Thread::Main;
+        }
         let key = FxBuildHasher.hash_one(brief_of(request));
         if let Some(thread) = self.known.get(&key) {
             return *thread;
@@ -174,6 +188,7 @@ impl Threads {
             opening: opening.trim().to_owned(),
             id: id.map(str::to_owned),
             instructions: instructions_of(request),
+            tools: tools_of(request),
             may_be_summarised: false,
             last_call_texts: Vec::new(),
         });
@@ -220,8 +235,12 @@ fn instructions_of(request: &Request) -> u64 {
         .map(String::as_str)
         .max_by_key(|text| text.len());
     let system = in_field.or_else(|| request.texts_of(Role::System).next());
+    FxBuildHasher.hash_one((system, tools_of(request)))
+}
+
+fn tools_of(request: &Request) -> u64 {
     let tools: Vec<_> = request.offered_tools().map(|tool| &tool.name).collect();
-    FxBuildHasher.hash_one((system, tools))
+    FxBuildHasher.hash_one(tools)
 }
 
 #[cfg(test)]

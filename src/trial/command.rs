@@ -13,6 +13,7 @@ use crate::host::file::Part;
 use crate::host::template::{fill, fill_value, overlay};
 use crate::sandbox::{Command, Network};
 use crate::setup::StagedPlugin;
+use crate::ways::{Exercise, Grants};
 
 /// The model that a rehearsal names on a host that has no default.
 const SCRIPTED_MODEL: &str = "scripted";
@@ -38,6 +39,7 @@ pub struct HostLaunch<'a> {
     /// The host finds hooks, settings or the like, which it heeds only once they are trusted.
     pub has_components: bool,
     pub plugins: &'a [StagedPlugin],
+    pub exercise: Option<&'a Exercise>,
 }
 
 /// A part of the host file's `launch` table that applies, and the plugin that it is for.
@@ -139,6 +141,14 @@ impl HostLaunch<'_> {
         }
     }
 
+    /// Whether the script or the host's own provider is behind the gateway.
+    fn is_first_party(&self) -> bool {
+        let (Some(endpoint), Some(provider)) = (self.target.endpoint(), &self.target.host.provider) else {
+            return true;
+        };
+        provider.url.parse().is_ok_and(|own| *endpoint == own)
+    }
+
     fn model(&self) -> Option<&str> {
         let provider = self.target.host.provider.as_ref();
         let needs_model = provider.is_some_and(|provider| provider.needs_model);
@@ -158,17 +168,26 @@ impl HostLaunch<'_> {
         } else {
             &launch.direct
         });
-        parts.extend(if self.is_confined {
-            &launch.confined
-        } else {
-            &launch.unconfined
-        });
+        if self.gateway.is_some() && self.is_first_party() {
+            parts.extend(&launch.first_party);
+        }
+        let grants = self.exercise.map_or(Grants::Everything, |exercise| exercise.grants);
+        if grants == Grants::Everything {
+            parts.extend(&launch.grants);
+            parts.extend(if self.is_confined { &launch.confined } else { &launch.unconfined });
+        }
         if self.model().is_some() {
             parts.extend(&launch.model);
         }
         if self.has_components {
             parts.extend(&launch.trusted);
         }
+        match (&self.target.host.ways.permissions, grants) {
+            (Some(recipe), Grants::Nothing) => parts.push(&recipe.nothing),
+            (Some(recipe), Grants::SkillTool) => parts.extend(&recipe.skill_tool),
+            _ => {}
+        }
+        parts.extend(self.exercise.and_then(|exercise| exercise.first.as_ref()));
         let mut parts: Vec<_> = parts.into_iter().map(|part| (part, None)).collect();
         for plugin in self.plugins {
             let part = match plugin.marketplace {

@@ -1,13 +1,24 @@
-//! The trial of `discover`: is each skill listed, and does its body arrive?
+//! The trial of `discover`: is each skill listed, does its body arrive, and does it work in each way?
 
 use std::cell::OnceCell;
+use std::pin::pin;
 use std::sync::Arc;
 
+use anyhow::Result;
+use tokio::task::block_in_place;
 use futures_util::{StreamExt, future, stream};
 
 use super::target::Target;
 use super::{ModelSource, TrialContext, TrialKind, TrialResult};
+use crate::collection::ReadOptions;
+use crate::collection::source::Source;
 use crate::evidence::SkillIndex;
+use crate::setup::selection::Selection;
+use crate::setup::{SetUp, Sources};
+use crate::verdict::codes::Layout;
+use crate::verdict::coverage::{Gap, NotCovered, PartKind};
+use crate::ways::host_profile::HostProfile;
+use crate::ways::{self, Depth, Record};
 use crate::gateway::script::{Action, Script};
 use crate::verdict::Names;
 use crate::verdict::evidence::{Evidence, Turn};
@@ -17,15 +28,82 @@ const BODY_BYTES_PER_LAUNCH: usize = 400_000;
 /// Claude Code spends about as long on this many loads as on starting.
 const LOADS_WORTH_A_LAUNCH: usize = 40;
 
-/// Has the host load every skill. A large collection takes several launches, `at_once` at a time.
-///
-/// A launch is left out once it is known that the host lists none of its skills, or does not start.
+/// Tries every skill in each way, as far as `depth` goes, with `at_once` launches at a time.
 pub async fn discover(
     context: &Arc<TrialContext>,
     target: &Arc<Target>,
     number: u32,
     at_once: usize,
-) -> TrialResult {
+    depth: Depth,
+) -> (TrialResult, Record) {
+    let mut record = Record::default();
+    let mut results = load_every_skill(context, target, number, at_once).await;
+    for recording in results.iter_mut().filter_map(|result| result.recording.take()) {
+        block_in_place(|| record.add_discovery(&recording));
+    }
+    let mut result = results.into_iter().reduce(joined).expect("there is always a batch");
+    let observation = &mut result.observation;
+    let listing = observation.evidence.discovery.listing();
+    // Where the host shows no skill at all, the other ways have nothing to add.
+    let has_skills = listing.is_some_and(|seen| !seen.listed.is_empty() || !seen.hidden.is_empty());
+    if !has_skills || !record.has_discovery() {
+        return (result, record);
+    }
+    let depth = if depth == Depth::Everything && !target.set_up.is_first { Depth::Skills } else { depth };
+    let plan = ways::plan(&target.host, &target.set_up, depth);
+    let launches = stream::iter(plan.exercises).map(async |exercise| {
+        let script = ModelSource::Scripted(exercise.script.clone());
+        let exercise = Arc::new(exercise);
+        let mut trial = target.trial(TrialKind::Exercise(exercise.clone()), script);
+        trial.is_recorded = true;
+        (exercise, super::run(context, target, trial).await.recording)
+    });
+    let mut launches = pin!(launches.buffered(at_once));
+    while let Some((exercise, recording)) = launches.next().await {
+        block_in_place(|| record.add_exercise(&exercise, recording.as_deref()));
+    }
+    observation.findings = record.findings();
+    observation.sampled = plan.sampled;
+    observation.not_covered.extend(plan.not_covered);
+    let unobserved = record.unobserved.iter();
+    observation.not_covered.extend(unobserved.map(|way| NotCovered::new(PartKind::Way, way, Gap::NotObserved)));
+    (result, record)
+}
+
+/// What a target's host sends with nothing of the user's, but for the model that their set-up
+/// chooses. It has the starter's skills, because a host with none says nothing about skills.
+pub async fn bare_record(context: &Arc<TrialContext>, target: &Target, profile: &HostProfile) -> Result<Record> {
+    let sources = Sources {
+        collection: Arc::new(Source::Starter.load(&ReadOptions::default(), None)?),
+        ..Sources::default()
+    };
+    let set_up = SetUp::new(&sources, (&target.variant.host, &target.host), &Selection::ALL, false)?;
+    let mut bare = Target {
+        set_up: Arc::new(set_up),
+        ..target.clone()
+    };
+    if target.variant.layout == Layout::InPlace && bare.variant.model_asked.is_none() {
+        let has_default = target.host.provider.as_ref().is_some_and(|provider| !provider.needs_model);
+        bare.variant.model_asked = profile.model.clone().filter(|_| has_default);
+    }
+    let mut trial = bare.trial(TrialKind::Discovery, ModelSource::Scripted(Script::default()));
+    trial.is_recorded = true;
+    let mut record = Record::default();
+    if let Some(recording) = super::run(context, &Arc::new(bare), trial).await.recording {
+        record.add_discovery(&recording);
+    }
+    Ok(record)
+}
+
+/// Has the host load every skill. A large collection takes several launches.
+///
+/// A launch is left out once it is known that the host lists none of its skills, or does not start.
+async fn load_every_skill(
+    context: &Arc<TrialContext>,
+    target: &Arc<Target>,
+    number: u32,
+    at_once: usize,
+) -> Vec<TrialResult> {
     // The skills that the host lists, once a launch has shown that. None where it failed.
     let listed = OnceCell::<Names>::new();
     let may_load = |action: &Action| match (action, listed.get()) {
@@ -39,6 +117,7 @@ pub async fn discover(
             let script = ModelSource::Scripted(Script::of([loads]));
             let mut trial = target.trial(TrialKind::Discovery, script);
             trial.number = Some(number);
+            trial.is_recorded = true;
             super::run(context, target, trial)
         });
     let results = launches.buffered(at_once).inspect(|result| {
@@ -50,11 +129,7 @@ pub async fn discover(
                 .unwrap_or_default()
         });
     });
-    let results: Vec<_> = results.collect().await;
-    results
-        .into_iter()
-        .reduce(joined)
-        .expect("there is always a batch")
+    results.collect().await
 }
 
 fn is_whole(evidence: &Evidence) -> bool {

@@ -4,18 +4,20 @@ use std::net::{Ipv4Addr, TcpListener};
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result, bail, ensure};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::command::{GatewayAddress, HostLaunch};
 use super::host_skills::{self, HostSkills};
 use super::keep::{self, KeptFolder};
-use super::recorder::TrialRecorder;
+use super::recorder::{FollowUps, TrialRecorder};
 use super::target::{ModelAccess, Target};
-use super::{ModelSource, SetupError, Trial, TrialContext, TrialKind, TrialResult, verifier};
+use super::{ModelSource, SetupError, Trial, TrialContext, TrialKind, TrialResult, turns, verifier};
 use crate::blocking;
 use crate::case::workspace::Workspace;
 use crate::evidence::{CaseText, Context};
+use crate::files;
+use crate::ways::MARK_PREFIX;
 use crate::files::scratch::Scratch;
 use crate::files::tree::Tree;
 use crate::gateway::script::ScriptedModel;
@@ -30,6 +32,8 @@ use crate::verdict::evidence::Turn;
 use crate::verdict::receipt::Observation;
 use crate::verdict::settle::settle;
 use crate::verdict::timeline::{Exit, Step};
+
+const EXERCISE_TURNS: u32 = 200;
 
 /// A trial whose folder is ready.
 struct Launch {
@@ -46,7 +50,7 @@ struct Launch {
 struct Start {
     /// The host's commands that install plugins.
     before: Vec<Command>,
-    command: Command,
+    processes: Vec<turns::Process>,
     /// `None` in direct mode.
     gateway: Option<(GatewayConfig, TcpListener)>,
 }
@@ -66,7 +70,8 @@ pub async fn run(context: Arc<TrialContext>, target: Arc<Target>, trial: Trial) 
     }
     // The verifier may change the workspace, so what is to be kept is read first.
     let mut workspace = Tree::default();
-    if launch.context.settings.keep.is_some() || launch.context.settings.keep_failed {
+    let settings = &launch.context.settings;
+    if settings.keep.is_some() || settings.keep_failed || launch.trial.kind.exercise().is_some() {
         let shared = launch.clone();
         workspace = blocking::run(move || shared.read_workspace()).await;
     }
@@ -102,7 +107,11 @@ fn try_prepare(
         .context("cannot make a temporary folder")?;
     let is_confined = context.sandbox.confinement != Confinement::Unconfined;
     let mut command = install.command(&context.sandbox, &trial_dir)?;
-    trial.kind.prompt().clone_into(&mut command.stdin);
+    let prompts = trial.kind.prompts();
+    ensure!(
+        turns::can_take(&target.host, &prompts),
+        "its host file has no `turns`, so it takes no follow-up prompt"
+    );
 
     let workspace = trial.workspace(&target);
     let staging = Staging {
@@ -121,6 +130,10 @@ fn try_prepare(
         let plugins_folder = staging.plugins_folder.to_owned();
         command.access.writable.push(plugins_folder);
     }
+    let exercise = trial.kind.exercise();
+    if let Some((skill, files)) = exercise.and_then(|exercise| exercise.edit.as_ref()) {
+        staged.edit(skill, files)?;
+    }
     let components = target.set_up.components(workspace);
 
     let mut address = None;
@@ -135,8 +148,10 @@ fn try_prepare(
                 .clone()
                 .context("this host takes no gateway")?,
             backend,
-            prompt: trial.kind.prompt().to_owned(),
-            max_turns: context.settings.max_turns,
+            prompt: prompts[0].text.clone(),
+ follow_ups: trial.kind.prompt_texts().split_off(1),
+            // `--max-turns` bounds what a model spends, and an exercise has a turn for each skill.
+            max_turns: exercise.map_or(context.settings.max_turns, |_| EXERCISE_TURNS),
         };
         let port = listener.local_addr()?.port();
         address = Some(GatewayAddress {
@@ -152,13 +167,16 @@ fn try_prepare(
         max_turns: context.settings.max_turns,
         has_components: !components.is_empty(),
         plugins: &staged.plugins,
+        exercise,
     };
     let before = host_launch.configure(&mut command)?;
 
+    let later = exercise.and_then(|exercise| exercise.later.as_ref());
+    let processes = turns::processes(&target.host, &command, &prompts, later);
     let texts = workspace.texts(&components);
     let evidence_context = evidence_context(&context, &target, &trial, &staged, texts);
     let kept = kept_folder(&context, &target, &trial);
-    let recorder = Arc::new(TrialRecorder::new(evidence_context, kept));
+    let recorder = Arc::new(TrialRecorder::new(evidence_context, kept, trial.is_recorded));
     Ok((
         Launch {
             context,
@@ -170,7 +188,7 @@ fn try_prepare(
         },
         Start {
             before,
-            command,
+            processes,
             gateway,
         },
     ))
@@ -181,7 +199,7 @@ fn backend(target: &Target, trial: &Trial, staged: &Staged) -> Option<Backend> {
     match &trial.model {
         ModelSource::Scripted(script) => Some(Backend::Scripted(ScriptedModel {
             script: script.clone(),
-            tools: target.host.tools.clone(),
+            host: target.host.clone(),
             workspace: staged.workspace.clone(),
             skill_folders: staged.placement.folders.clone(),
         })),
@@ -219,7 +237,7 @@ fn evidence_context(
         settings: target.settings.clone(),
         confinement: context.sandbox.confinement,
         placement: staged.placement.clone(),
-        case_text: CaseText::new(trial.kind.prompt(), files, &target.host, &skills),
+        case_text: CaseText::new(trial.kind.prompt_texts(), files, &target.host, &skills),
         skills,
         has_gateway: !matches!(trial.model, ModelSource::Live(ModelAccess::Direct { .. })),
         listing_source: trial.listing_source.clone(),
@@ -234,6 +252,7 @@ fn name_of(target: &Target, trial: &Trial) -> String {
     let subject = match &trial.kind {
         TrialKind::Discovery => "discovery".to_owned(),
         TrialKind::RollCall => "roll-call".to_owned(),
+        TrialKind::Exercise(exercise) => format!("way-{}", exercise.way()),
         TrialKind::Case(case) => case.id.clone(),
         TrialKind::Baseline(case) => format!("{}-baseline", case.id),
     };
@@ -255,15 +274,32 @@ fn kept_folder(context: &TrialContext, target: &Target, trial: &Trial) -> Option
 }
 
 impl Launch {
+    /// Runs the host until it has had every prompt, and returns how its last process ended.
     async fn run_host(&self, start: Start) -> Result<ProcessOutput> {
-        let Start {
-            before,
-            command,
-            gateway,
-        } = start;
-        for command in before {
+        for command in start.before {
             self.install_plugin(command).await?;
         }
+        let gateway = start.gateway.map(|(config, listener)| (Arc::new(Gateway::new(config, self.recorder.clone())), listener));
+        let mut processes = start.processes.into_iter();
+        let first = processes.next().context("there is no prompt")?;
+        let mut output = self.run_process(first, gateway.as_ref()).await?;
+        for process in processes {
+            let has_ended_well = matches!(output.exit, Exit::Code(0) | Exit::Lingered);
+            if !has_ended_well || output.shortage.is_some() || !self.recorder.can_go_on() {
+                break;
+            }
+            let text = process.opening.clone();
+            self.recorder.add(EventKind::Prompt { text });
+            output = self.run_process(process, gateway.as_ref()).await?;
+        }
+        Ok(output)
+    }
+
+    async fn run_process(
+        &self,
+        turns::Process { command, follow_ups, .. }: turns::Process,
+        gateway: Option<&(Arc<Gateway>, TcpListener)>,
+    ) -> Result<ProcessOutput> {
         if tracing::enabled!(tracing::Level::DEBUG) {
             let line = format!("{} {}", self.target.host.command, command.args.join(" "));
             let level = self.context.sandbox.confinement;
@@ -277,15 +313,19 @@ impl Launch {
             args: command.args.clone(),
         });
         let mut process = self.context.sandbox.spawn(command).await?;
-        let _serving = gateway.map(|(config, outer_listener)| {
+        let prompts = follow_ups.len() as u32 + 1;
+        if let Some(input) = process.input.take() {
+            let prompts = follow_ups.into();
+            self.recorder.expect_follow_ups(FollowUps { input, prompts });
+        }
+        let mut _serving = None;
+        if let Some((gateway, outer_listener)) = gateway {
             // At `full` the host has a network of its own, and the sandbox makes the socket there.
-            let listener = process.listener.take().unwrap_or(outer_listener);
-            let gateway = Gateway::new(config, self.recorder.clone());
-            AbortOnDropHandle::new(tokio::spawn(gateway.serve(listener)))
-        });
-        let timeout = self
-            .context
-            .timeout(self.trial.kind.case().map(Arc::as_ref));
+            let listener = process.listener.take().map_or_else(|| outer_listener.try_clone(), Ok)?;
+            _serving = Some(AbortOnDropHandle::new(tokio::spawn(gateway.clone().serve(listener))));
+        }
+        // Each prompt has the whole time.
+        let timeout = self.context.timeout(self.trial.kind.case().map(Arc::as_ref)).saturating_mul(prompts);
         Ok(process
             .wait(timeout, &self.context.cancel, &mut &*self.recorder)
             .await)
@@ -440,21 +480,27 @@ impl Launch {
             observation,
             content: None,
             host_skills: self.read_host_skills(),
+            recording: None,
         };
         let has_held = settle(&result.observation.evidence).outcome == Outcome::Held;
+        let given = self.trial.workspace(&self.target);
+        workspace.0.retain(|path, file| !given.has_file(path, &file.bytes));
         if self.context.settings.keep_failed && !has_held {
-            let given = self.trial.workspace(&self.target);
-            workspace
-                .0
-                .retain(|path, file| !given.has_file(path, &file.bytes));
             result.content = Some(content(&workspace, "changed"));
+        }
+        if let Some(mut recording) = self.recorder.recording(transcript, self.trial_dir.path()) {
+            let home = self.trial_dir.path().join("home");
+            let marks = files::matching(&home, &format!("{MARK_PREFIX}*")).unwrap_or_default();
+            let made = workspace.0.keys().map(|path| path.display().to_string());
+            recording.files_made = made.chain(marks.iter().map(|mark| files::name_of(mark))).collect();
+            result.recording = Some(Arc::new(recording));
         }
         (result, for_keep)
     }
 
     /// The host's own skills, where this launch is the check before a live run.
     fn read_host_skills(&self) -> HostSkills {
-        let (None, Ok(install)) = (self.trial.number, &self.target.install) else {
+        let (None, false, Ok(install)) = (self.trial.number, self.trial.is_recorded, &self.target.install) else {
             return HostSkills::new();
         };
         let mut folders = install.readable.clone();
@@ -471,10 +517,11 @@ impl Launch {
             .into_iter()
             .flat_map(|case| case.workspace.files.0.values());
         let skills = self.trial.skills.collection.skills.values();
+        let prompts = self.trial.kind.prompt_texts();
         let private = case_files
             .map(|file| &file.bytes[..])
             .chain(skills.flat_map(|skill| [skill.description.as_bytes(), skill.body.as_bytes()]))
-            .chain([self.trial.kind.prompt().as_bytes()]);
+            .chain(prompts.iter().map(String::as_bytes));
         public_line(line, self.target.secrets(), private)
     }
 

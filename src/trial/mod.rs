@@ -8,6 +8,7 @@ mod keep;
 mod launch;
 mod recorder;
 pub mod target;
+mod turns;
 pub mod verifier;
 pub mod workspace_setup;
 
@@ -30,7 +31,8 @@ use crate::transcript::mask::public_line;
 use crate::verdict::codes::{Mode, Reason};
 use crate::verdict::evidence::{Evidence, Question};
 use crate::verdict::receipt::Observation;
-pub use discovery::discover;
+use crate::ways::{Exercise, Prompt, Recording};
+pub use discovery::{bare_record, discover};
 use target::{ModelAccess, Target};
 
 const DISCOVERY_PROMPT: &str = "This is a check of your set-up. There is no task.";
@@ -68,6 +70,8 @@ pub enum TrialKind {
     Discovery,
     /// Discovery in direct mode: the live model is asked to name its skills.
     RollCall,
+    /// One of the other ways in which `discover` uses the skills. It gets no receipt of its own.
+    Exercise(Arc<Exercise>),
     Case(Arc<Case>),
     /// The same case, without the collection.
     Baseline(Arc<Case>),
@@ -90,6 +94,8 @@ pub struct Trial {
     pub listing_source: ListingSource,
     /// The collection's index, or one that also knows the host's own skills.
     pub skills: Arc<SkillIndex>,
+    /// Its result is to have a recording.
+    pub is_recorded: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -99,6 +105,8 @@ pub struct TrialResult {
     pub content: Option<Tree>,
     /// The host's own skills. Only the check of a host reads them.
     pub host_skills: host_skills::HostSkills,
+    /// All that was seen of the launch, where that was asked for.
+    pub recording: Option<Arc<Recording>>,
 }
 
 /// Why a trial does not get as far as the model.
@@ -142,6 +150,7 @@ impl Target {
             model,
             number: None,
             listing_source,
+            is_recorded: false,
             skills: self.set_up.skills.clone(),
         }
     }
@@ -158,7 +167,7 @@ impl Trial {
 impl TrialKind {
     pub fn case(&self) -> Option<&Arc<Case>> {
         match self {
-            Self::Discovery | Self::RollCall => None,
+            Self::Discovery | Self::RollCall | Self::Exercise(_) => None,
             Self::Case(case) | Self::Baseline(case) => Some(case),
         }
     }
@@ -171,17 +180,32 @@ impl TrialKind {
         matches!(self, Self::Baseline(_))
     }
 
-    fn prompt(&self) -> &str {
+    fn exercise(&self) -> Option<&Exercise> {
         match self {
-            Self::Discovery => DISCOVERY_PROMPT,
-            Self::RollCall => ROLL_CALL_PROMPT,
-            Self::Case(case) | Self::Baseline(case) => &case.prompt,
+            Self::Exercise(exercise) => Some(exercise),
+            _ => None,
         }
+    }
+
+    /// What the user says, in order. There is at least one.
+    fn prompts(&self) -> Vec<Prompt> {
+        match self {
+            Self::Discovery => vec![Prompt::new(DISCOVERY_PROMPT)],
+            Self::RollCall => vec![Prompt::new(ROLL_CALL_PROMPT)],
+            Self::Exercise(exercise) => exercise.prompts.clone(),
+            Self::Case(case) | Self::Baseline(case) => {
+                [&case.prompt].into_iter().chain(&case.then).map(Prompt::new).collect()
+            }
+        }
+    }
+
+    fn prompt_texts(&self) -> Vec<String> {
+        self.prompts().into_iter().map(|prompt| prompt.text).collect()
     }
 
     pub fn question(&self) -> Question {
         match self {
-            Self::Discovery | Self::RollCall => Question::Discovery,
+            Self::Discovery | Self::RollCall | Self::Exercise(_) => Question::Discovery,
             Self::Case(case) => Question::Case {
                 routing: case.routing.clone(),
                 work: case.work(),
@@ -254,6 +278,7 @@ impl TrialResult {
             observation: Observation::of(evidence),
             content: None,
             host_skills: Default::default(),
+            recording: None,
         }
     }
 

@@ -1,17 +1,21 @@
 //! Writing a trial's transcript as things happen, and keeping its evidence up to date.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use bytes::Bytes;
+use tokio::sync::mpsc::UnboundedSender;
 
 use super::keep::KeptFolder;
 use crate::evidence::{Context, ListedSkill, Observer};
 use crate::gateway::Recorder;
 use crate::host::Host;
 use crate::host::log::{self, LogLine};
+use crate::model_api::Request;
 use crate::sandbox::Watcher;
+use crate::ways::Recording;
 use crate::transcript::{Event, EventKind, Transcript};
 use crate::verdict::codes::Reason;
 use crate::verdict::receipt::Observation;
@@ -35,10 +39,22 @@ struct State {
     log_events: usize,
     /// The kinds of log line that say nothing, and that the transcript has one of.
     silent_lines: Vec<LogLine>,
+    /// Each request whole, by its number. `None` where no recording is to be made.
+    requests: Option<BTreeMap<u32, Request>>,
+    /// Set while the running process is to get further prompts on its standard input.
+    follow_ups: Option<FollowUps>,
+}
+
+/// The prompts that a running process has yet to get.
+pub struct FollowUps {
+    /// Dropping it closes the host's standard input, which ends the host.
+    pub input: UnboundedSender<String>,
+    /// Each prompt, with what to write for it.
+    pub prompts: VecDeque<(String, String)>,
 }
 
 impl TrialRecorder {
-    pub fn new(context: Context, kept: Option<KeptFolder>) -> Self {
+    pub fn new(context: Context, kept: Option<KeptFolder>, is_recorded: bool) -> Self {
         Self {
             host: context.host.clone(),
             launched: Instant::now(),
@@ -48,6 +64,8 @@ impl TrialRecorder {
                 has_host_exited: false,
                 log_events: 0,
                 silent_lines: Vec::new(),
+                requests: is_recorded.then(BTreeMap::new),
+                follow_ups: None,
             }),
             kept,
         }
@@ -97,6 +115,45 @@ impl TrialRecorder {
         }
     }
 
+    pub fn expect_follow_ups(&self, follow_ups: FollowUps) {
+        self.state().follow_ups = Some(follow_ups);
+    }
+
+    /// Whether the host has answered its latest prompt, and may be given another.
+    pub fn can_go_on(&self) -> bool {
+        self.state().can_go_on()
+    }
+
+    /// Gives the host its next prompt once it is done with the last, or else closes its input.
+    fn follow_up(&self) {
+        let mut state = self.state();
+        if state.follow_ups.is_none() || !state.observer.is_host_done() {
+            return;
+        }
+        let can_go_on = state.can_go_on();
+        if let Some(mut follow_ups) = state.follow_ups.take()
+            && can_go_on
+            && let Some((text, line)) = follow_ups.prompts.pop_front()
+        {
+            self.push(&mut state, EventKind::Prompt { text });
+            let _ = follow_ups.input.send(line);
+            state.follow_ups = Some(follow_ups);
+        }
+    }
+
+    /// A recording of the launch, where one is to be made. It has no files yet.
+    pub fn recording(&self, transcript: Transcript, trial_folder: &Path) -> Option<Recording> {
+        let mut state = self.state();
+        Some(Recording {
+            requests: state.requests.take()?,
+            context: state.observer.context().clone(),
+            listed: state.observer.listed_skills().clone(),
+            transcript,
+            trial_folder: trial_folder.display().to_string(),
+            files_made: Default::default(),
+        })
+    }
+
     /// What the transcript shows so far.
     pub fn observation(&self) -> Observation {
         self.state().observer.observation()
@@ -109,6 +166,13 @@ impl TrialRecorder {
             std::mem::take(&mut state.transcript),
             state.observer.last_words().to_owned(),
         )
+    }
+}
+
+impl State {
+    /// A case ends at the host's first error. In an exercise, an error is one more thing to see.
+    fn can_go_on(&self) -> bool {
+        self.observer.can_go_on(self.requests.is_some())
     }
 }
 
@@ -131,6 +195,16 @@ impl Recorder for TrialRecorder {
         }
     }
 
+    fn keep_whole(&self, number: u32, request: &Request) {
+        if let Some(requests) = &mut self.state().requests {
+            requests.insert(number, request.clone());
+        }
+    }
+
+    fn is_at_first_prompt(&self) -> bool {
+        self.state().observer.follow_ups() == 0
+    }
+
     fn has_answer(&self, thread: Thread) -> bool {
         self.state().observer.has_answer(thread)
     }
@@ -147,10 +221,13 @@ impl Watcher for &TrialRecorder {
         }
         if let Some(line) = log::read_line(line, &self.host.log) {
             self.add_log_line(line);
+            self.follow_up();
         }
     }
 
     fn is_done(&self) -> bool {
+        // A request on the side may have been open as the host logged the end of its turn.
+        self.follow_up();
         self.state().observer.is_host_done()
     }
 }

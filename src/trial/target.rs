@@ -14,6 +14,7 @@ use crate::host::install::Install;
 use crate::setup::SetUp;
 use crate::verdict::variant::Variant;
 
+#[derive(Clone)]
 pub struct Target {
     pub variant: Variant,
     /// The version that runs. It is as asked, where that could not be resolved.

@@ -9,6 +9,10 @@ codes! {
     /// The kinds of thing that a set-up is made of.
     PartKind {
         Skill, Plugin, Hook, Command, Agent, McpServer, LspServer, Instructions, Settings, Link,
+        /// A way in which skills are used.
+        Way,
+        /// Something that a host does for a user who is signed in.
+        SignIn,
     }
 
     /// Why a part of a set-up was not exercised.
@@ -37,6 +41,12 @@ codes! {
         DidNotStart,
         /// A link that leads out of the repository.
         LeadsOutside,
+        /// The host has no such feature, or none that a script can reach.
+        HostLacks,
+        /// The launch that was to show it was not seen to its end.
+        NotObserved,
+        /// The host behaves otherwise behind a gateway.
+        BehindGateway,
     }
 }
 

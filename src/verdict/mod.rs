@@ -10,6 +10,7 @@ pub mod receipt;
 pub mod settle;
 pub mod timeline;
 pub mod variant;
+pub mod ways;
 
 /// Skill IDs, in order.
 pub type Names = std::collections::BTreeSet<String>;

@@ -13,6 +13,7 @@ use super::evidence::{Evidence, Question};
 use super::policy::Policy;
 use super::settle::settle;
 use super::timeline::TimelineEvent;
+use super::ways::{Finding, Sample, Way};
 
 /// The format of receipts and of `--json`. Adding a field does not raise it.
 pub const SCHEMA: u32 = 1;
@@ -43,6 +44,12 @@ pub struct Receipt {
     /// What the set-up has, and the trial could not exercise.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub not_covered: BTreeSet<NotCovered>,
+    /// For `discover`: what does not work, in the ways other than `listing` and `tool`.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub findings: BTreeSet<Finding>,
+    /// For `discover`: the ways that were tried on only some of the skills.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub sampled: BTreeMap<Way, Sample>,
     /// The trial's content was kept on the machine that ran it, by `--keep` or `--keep-failed`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub kept: bool,
@@ -223,6 +230,8 @@ pub struct Observation {
     pub causes: BTreeMap<String, Names>,
     pub largest_descriptions: BTreeMap<String, usize>,
     pub not_covered: BTreeSet<NotCovered>,
+    pub findings: BTreeSet<Finding>,
+    pub sampled: BTreeMap<Way, Sample>,
     pub timeline: Vec<TimelineEvent>,
 }
 
@@ -238,6 +247,8 @@ impl Observation {
             causes: BTreeMap::new(),
             largest_descriptions: BTreeMap::new(),
             not_covered: BTreeSet::new(),
+            findings: BTreeSet::new(),
+            sampled: BTreeMap::new(),
             timeline: Vec::new(),
         }
     }
@@ -289,6 +300,8 @@ impl Receipt {
             usage: observation.usage,
             detail: observation.detail,
             not_covered: observation.not_covered,
+            findings: observation.findings,
+            sampled: observation.sampled,
             kept: false,
             timeline: observation.timeline,
         }

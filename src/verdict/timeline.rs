@@ -23,6 +23,8 @@ pub struct TimelineEvent {
 pub enum Step {
     /// The host was started. `discover` may start it several times for one trial.
     Launch,
+    /// The host was given a further prompt.
+    Prompt,
     /// The provider refused a request, or could not be reached, and the gateway tried again.
     Retry {
         request: u32,

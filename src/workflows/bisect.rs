@@ -1,14 +1,16 @@
-//! `bisect`: which version of a host first had the loss that the bad version has?
+//! `bisect`: which version of a host first had the loss, or the change, that the bad version has?
 
+use std::str::FromStr;
 use std::sync::Arc;
 
-use anyhow::{Result, ensure};
+use anyhow::{Error, Result, anyhow, ensure};
 use schemars::JsonSchema;
 use semver::Version;
 use serde::Serialize;
+use strum::VariantArray;
 
-use super::session::Session;
-use super::versions::{TestedVersion, VersionTester, only_choice};
+use super::comparison::Comparison;
+use super::versions::{TestedVersion, VersionTester};
 use super::{CommandResult, Invocation};
 use crate::error::EnvironmentError;
 use crate::files::text::comma_separated;
@@ -16,10 +18,14 @@ use crate::host::install::package_of;
 use crate::host::npm::{self, Unavailable};
 use crate::host::spec::Release;
 use crate::report::words::some_of;
-use crate::report::{changes, markdown};
-use crate::stats::bisection::{Bisection, judge_by_losses};
-use crate::stats::changes::Change;
+use crate::report::{changes, host_changes, markdown};
+use crate::stats::bisection::{Bisection, judge_by_loss};
+use crate::stats::changes::{Change, Standing};
+use crate::verdict::Names;
 use crate::verdict::codes::{Mode, Outcome};
+use crate::verdict::coverage::{NotCovered, PartKind};
+use crate::ways::Depth;
+use crate::ways::host_profile::{HostChange, HostChangeKind};
 
 #[derive(Default, Serialize, JsonSchema)]
 pub struct BisectResult {
@@ -31,43 +37,92 @@ pub struct BisectResult {
     tried: Vec<String>,
     /// What the first bad version lost.
     changes: Vec<Change>,
-    /// In Markdown. It holds versions, skill IDs and codes, and nothing else of the user's.
+    /// For `--on`: what the first bad version has changed of that kind.
+    host_changes: Vec<HostChange>,
+    /// What the set-up has, and the comparisons could not exercise.
+    not_covered: Vec<NotCovered>,
+    /// In Markdown. It holds versions, codes, and the names of skills and files, and nothing else of
+    /// the user's.
     report: String,
+}
+
+/// `--on KIND[:SUBJECT]`.
+#[derive(Debug, Clone)]
+pub struct SoughtChange {
+    kind: HostChangeKind,
+    subject: Option<String>,
+}
+
+impl FromStr for SoughtChange {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let (kind, subject) = match text.split_once(':') {
+            Some((kind, subject)) => (kind, Some(subject.trim().to_owned())),
+            None => (text, None),
+        };
+        let kind = kind.trim().replace('-', "_").parse().map_err(|_| {
+            anyhow!("the kinds are {}", comma_separated(HostChangeKind::VARIANTS))
+        })?;
+        Ok(Self { kind, subject })
+    }
+}
+
+impl SoughtChange {
+    /// The steps of a comparison's host changes that are of this kind. For a text, a subject picks
+    /// the lines that have it.
+    fn steps_in(&self, comparison: &Comparison) -> Names {
+        let changes = comparison.host_changes.iter();
+        let mut steps = Names::new();
+        for change in changes.filter(|change| change.kind == self.kind) {
+            let is_named = matches!(self.kind, HostChangeKind::Tool | HostChangeKind::BuiltInSkill);
+            let is_sought = |step: &String| match &self.subject {
+                None => true,
+                Some(subject) if is_named => subject.eq_ignore_ascii_case(&change.subject),
+                Some(subject) => step.to_lowercase().contains(&subject.to_lowercase()),
+            };
+            steps.extend(change.steps().into_iter().filter(is_sought));
+        }
+        steps
+    }
+}
+
+/// What the bad end has and the good one has not, which the search follows.
+enum Trail<'a> {
+    Losses(Vec<Change>),
+    HostChange(&'a SoughtChange, Names),
 }
 
 pub async fn bisect(
     invocation: &Invocation<'_>,
     good: &Release,
     bad: &Release,
+    on: Option<&SoughtChange>,
 ) -> Result<BisectResult> {
     invocation.warn_of_withheld();
     let collection = invocation.collection()?;
-    let choice = only_choice(invocation, Mode::Scripted)?;
-    let canaries = invocation
-        .cases(&collection, Mode::Scripted)?
-        .into_iter()
-        .map(Arc::new)
-        .collect();
+    // What a host does of its own shows in its first request.
+    let (canaries, depth) = match on {
+        Some(_) => (Vec::new(), Depth::Loads),
+        None => (invocation.cases(&collection, Mode::Scripted)?, Depth::Everything),
+    };
     if let (Release::Exact(good), Release::Exact(bad)) = (good, bad) {
         ensure!(good < bad, "--good must be older than --bad");
     }
-    let published =
-        npm::releases(&package_of(choice.file)?.package, &invocation.cancel).map_err(|error| {
-            if error.is::<Unavailable>() {
-                error
-            } else {
-                EnvironmentError(format!("{error:#}")).into()
-            }
-        })?;
-    let session = Session::open(invocation, collection).await?;
-    let tester = VersionTester {
-        session: &session,
-        store: session.create_store().await?,
-        choice,
-        canaries,
-    };
+    let canaries = canaries.into_iter().map(Arc::new).collect();
+    let tester = VersionTester::open(invocation, collection, canaries, depth).await?;
+    tester.check([good, bad])?;
+    let package = &package_of(tester.choice.file)?.package;
+    let published = npm::releases(package, &invocation.cancel).map_err(|error| {
+        if error.is::<Unavailable>() {
+            error
+        } else {
+            EnvironmentError(format!("{error:#}")).into()
+        }
+    })?;
     let mut search = Search {
         tester: &tester,
+        on,
         result: BisectResult::default(),
     };
     search.run(good, bad, &published).await?;
@@ -76,7 +131,48 @@ pub async fn bisect(
 
 struct Search<'a> {
     tester: &'a VersionTester<'a>,
+    on: Option<&'a SoughtChange>,
     result: BisectResult,
+}
+
+impl Trail<'_> {
+    /// Whether a version is still good. `compared` holds it against the good end.
+    fn judge(&self, tested: &TestedVersion, compared: &Comparison) -> Outcome {
+        match self {
+            Self::Losses(losses) => {
+                Outcome::overall(losses.iter().map(|loss| judge_by(loss, tested, compared)))
+            }
+            Self::HostChange(..) if tested.profile().is_none() => Outcome::Undecided,
+            // A text changes a little with many releases, so the one that made most of it is sought.
+            Self::HostChange(sought, steps) => {
+                let made = sought.steps_in(compared).intersection(steps).count();
+                if made * 2 > steps.len() || (made * 2 == steps.len() && made > 0) {
+                    Outcome::Failed
+                } else {
+                    Outcome::Held
+                }
+            }
+        }
+    }
+}
+
+fn judge_by(loss: &Change, tested: &TestedVersion, compared: &Comparison) -> Outcome {
+    if !matches!(loss.to, Standing::Seen(_)) {
+        return judge_by_loss(&tested.receipts, loss);
+    }
+    let regressions = compared.regressions();
+    let of_subject = || regressions.iter().filter(|change| change.subject == loss.subject);
+    if of_subject().any(|change| change.way == loss.way && change.from == loss.from) {
+        return Outcome::Failed;
+    }
+    // A skill that is gone, or does not load, hides whether it has this loss.
+    let is_hidden = of_subject().any(|change| change.hides_other_ways());
+    let is_unseen = loss.way.is_some_and(|way| compared.lost_sight_of.contains(&way));
+    if is_hidden || is_unseen || tested.profile().is_none() || !tested.shows_a_skill() {
+        Outcome::Undecided
+    } else {
+        Outcome::Held
+    }
 }
 
 impl Search<'_> {
@@ -89,12 +185,32 @@ impl Search<'_> {
         }
         let bad = self.tester.test(bad).await?;
         self.result.tried.push(bad.version.clone());
-        match bad.compared_with(&good).outcome {
-            Outcome::Failed => self.narrow(&good, bad, published).await?,
-            Outcome::Held => self.give_up(&bad, "does not regress against the good version"),
-            Outcome::Undecided => self.give_up(&bad, "could not be compared with the good version"),
-        }
-        Ok(())
+        let compared = self.compare(&good, &bad);
+        self.result.not_covered = compared.not_covered.iter().cloned().collect();
+        self.result.not_covered.retain(|gap| gap.kind != PartKind::SignIn);
+        let trail = match (self.on, compared.outcome) {
+            (Some(sought), _) if !sought.steps_in(&compared).is_empty() => {
+                Trail::HostChange(sought, sought.steps_in(&compared))
+            }
+            (None, Outcome::Failed) => Trail::Losses(compared.regressions()),
+            (Some(_), _) if bad.profile().is_some() => {
+                self.give_up(&bad, "has made no such change since the good version; `upgrade` lists what it has");
+                return Ok(());
+            }
+            (None, Outcome::Held) => {
+                self.give_up(&bad, "does not regress against the good version");
+                return Ok(());
+            }
+            _ => {
+                self.give_up(&bad, "could not be compared with the good version");
+                return Ok(());
+            }
+        };
+        self.narrow(&good, bad, &trail, published).await
+    }
+
+    fn compare(&self, good: &TestedVersion, other: &TestedVersion) -> Comparison {
+        Comparison::of(good, other, self.tester.session.collection())
     }
 
     fn give_up(&mut self, tested: &TestedVersion, why: &str) {
@@ -102,31 +218,28 @@ impl Search<'_> {
         self.result.report = format!("No version can be named: {} {why}.\n", tested.version);
     }
 
-    /// Halves the versions between the two ends, until the first with a loss of `bad`'s is found.
+    /// Halves the versions between the two ends, until the first that is on the trail is found.
     async fn narrow(
         &mut self,
         good: &TestedVersion,
         mut bad: TestedVersion,
+        trail: &Trail<'_>,
         published: &[Version],
     ) -> Result<()> {
         let (first, last): (Version, Version) = (good.version.parse()?, bad.version.parse()?);
         ensure!(first < last, "--good must be older than --bad");
         let mut versions = vec![&first];
-        versions.extend(
-            published
-                .iter()
-                .filter(|version| first < **version && **version < last),
-        );
+        versions.extend(published.iter().filter(|version| first < **version && **version < last));
         versions.push(&last);
 
-        let losses = regressions(&bad, good);
         let mut bisection = Bisection::over(versions.len());
+        let mut last_good = None;
         while let Some(index) = bisection.next()
             && !self.tester.session.invocation.cancel.is_cancelled()
         {
             let tested = self.test_if_available(versions[index]).await?;
             let outcome = tested.as_ref().map_or(Outcome::Undecided, |tested| {
-                judge_by_losses(&tested.receipts, &losses)
+                trail.judge(tested, &self.compare(good, tested))
             });
             let in_words = match outcome {
                 Outcome::Held => "good",
@@ -135,21 +248,28 @@ impl Search<'_> {
             };
             self.note(&format!("{} is {in_words}", versions[index]));
             bisection.record(index, outcome);
-            if let (Outcome::Failed, Some(tested)) = (outcome, tested) {
-                bad = tested;
+            match (outcome, tested) {
+                (Outcome::Failed, Some(tested)) => bad = tested,
+                (Outcome::Held, tested) => last_good = tested,
+                _ => {}
             }
         }
         self.result.last_good = Some(versions[bisection.last_good].to_string());
         self.result.first_bad = Some(bad.version.clone());
-        self.result.skipped = bisection
-            .between()
-            .map(|index| versions[index].to_string())
-            .collect();
-        self.result.changes = regressions(&bad, good);
-        // An older loss that the bad end does not have is not what this version broke.
-        self.result
-            .changes
-            .retain(|change| losses.iter().any(|loss| loss.subject == change.subject));
+        self.result.skipped = bisection.between().map(|index| versions[index].to_string()).collect();
+        match trail {
+            // An older loss that the bad end does not have is not what this version broke.
+            Trail::Losses(losses) => {
+                self.result.changes = self.compare(good, &bad).regressions();
+                self.result.changes.retain(|change| losses.iter().any(|loss| loss.subject == change.subject));
+            }
+            Trail::HostChange(sought, _) => {
+                let compared = self.compare(last_good.as_ref().unwrap_or(good), &bad);
+                let steps = sought.steps_in(&compared);
+                self.result.host_changes = compared.host_changes;
+                self.result.host_changes.retain(|change| change.kind == sought.kind && change.steps().iter().any(|step| steps.contains(step)));
+            }
+        }
         self.result.report = self.bug_report(&bad);
         Ok(())
     }
@@ -170,42 +290,30 @@ impl Search<'_> {
 
     fn bug_report(&self, bad: &TestedVersion) -> String {
         let (file, result) = (self.tester.choice.file, &self.result);
-        let (name, title) = (
-            markdown::escaped(&file.name),
-            markdown::escaped(&file.base.title),
-        );
-        let (last_good, first_bad) = (
-            result.last_good.as_deref().unwrap_or_default(),
-            &bad.version,
-        );
-        let mut text = if result.skipped.is_empty() {
-            format!("## {title} {first_bad} breaks skills that work in {last_good}\n\n")
-        } else {
-            format!(
-                "## {title} breaks skills after {last_good}, by {first_bad}\n\n\
-                 It may be any of these, which could not be tested: {}.\n\n",
-                comma_separated(&result.skipped)
-            )
+        let (name, title) = (markdown::escaped(&file.name), markdown::escaped(&file.base.title));
+        let (last_good, first_bad) = (result.last_good.as_deref().unwrap_or_default(), &bad.version);
+        let mut text = match (self.on, result.skipped.is_empty()) {
+            (None, true) => format!("## {title} {first_bad} breaks skills that work in {last_good}\n\n"),
+            (None, false) => format!("## {title} breaks skills after {last_good}, by {first_bad}\n\n"),
+            (Some(sought), true) => format!("## {title} {first_bad} changes its `{}` from {last_good}\n\n", sought.kind),
+            (Some(sought), false) => format!("## {title} changes its `{}` after {last_good}, by {first_bad}\n\n", sought.kind),
         };
+        if !result.skipped.is_empty() {
+            text += &format!("It may be any of these, which could not be tested: {}.\n\n", comma_separated(&result.skipped));
+        }
         text += &markdown::bullets(&changes::grouped(&result.changes));
-        for (cause, skills) in bad
-            .receipts
-            .iter()
-            .take(1)
-            .flat_map(|receipt| &receipt.discovery.causes)
-        {
-            let lost = skills.iter().filter(|skill| {
-                result
-                    .changes
-                    .iter()
-                    .any(|change| change.subject == **skill)
-            });
-            let lost = some_of(lost);
+        for line in host_changes::lines(&result.host_changes, true) {
+            // Indented lines are code in Markdown, and so stay text.
+            text += &format!("    {line}\n");
+        }
+        for (cause, skills) in bad.receipts.iter().filter(|receipt| receipt.meta.case.is_none()).flat_map(|receipt| &receipt.discovery.causes) {
+            let is_lost = |skill: &&String| {
+                let mut losses = result.changes.iter().filter(|change| !matches!(change.to, Standing::Seen(_)));
+                losses.any(|change| change.subject == **skill)
+            };
+            let lost = some_of(skills.iter().filter(is_lost));
             if !lost.is_empty() {
-                text += &format!(
-                    "\nLikely cause for {}: {cause}.\n",
-                    markdown::escaped(&lost)
-                );
+                text += &format!("\nLikely cause for {}: {cause}.\n", markdown::escaped(&lost));
             }
         }
         text + &format!(
@@ -218,12 +326,6 @@ impl Search<'_> {
             comma_separated(&result.tried)
         )
     }
-}
-
-fn regressions(new: &TestedVersion, old: &TestedVersion) -> Vec<Change> {
-    let mut changes = new.compared_with(old).changes;
-    changes.retain(|change| change.regression);
-    changes
 }
 
 impl CommandResult for BisectResult {

@@ -4,6 +4,7 @@
 pub mod bisect;
 pub mod boundaries;
 pub mod check;
+mod comparison;
 pub mod doctor;
 pub mod explain;
 pub mod hosts;

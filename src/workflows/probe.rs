@@ -29,6 +29,7 @@ const GUESSES: usize = 3;
 
 pub struct ProbeRequest {
     pub prompt: String,
+    pub then: Vec<String>,
     pub expect: Option<String>,
     pub accept: Vec<String>,
     pub reject: Vec<String>,
@@ -81,10 +82,12 @@ pub async fn probe(invocation: &Invocation<'_>, request: &ProbeRequest) -> Resul
 }
 
 fn case_of(request: &ProbeRequest, collection: &Collection) -> Result<Case> {
+    let prompts = [&request.prompt].into_iter().chain(&request.then);
     let labels = Labels {
         // With a digest in the ID, history does not take two prompts for one case.
-        id: format!("probe-{}", &files::digest([request.prompt.trim()])[..8]),
+        id: format!("probe-{}", &files::digest(prompts.map(|prompt| prompt.trim()))[..8]),
         prompt: request.prompt.clone(),
+        then: request.then.clone(),
         expect: request.expect.clone(),
         accept: request.accept.clone(),
         reject: request.reject.clone(),
@@ -115,6 +118,9 @@ fn save(invocation: &Invocation, id: &str, case: &Case) -> Result<()> {
         "accept": routing.accept,
         "reject": routing.reject,
     });
+    if !case.then.is_empty() {
+        fields["then"] = json!(case.then);
+    }
     if let Some(named) = &case.workspace.named {
         // A folder counts from the canary's own.
         let real = invocation

@@ -24,6 +24,7 @@ use crate::run::shard::Shard;
 use crate::run::targets::Effort;
 use crate::store::{RunLock, SharedStore, Store};
 use crate::trial::TrialKind;
+use crate::ways::Depth;
 use crate::verdict::codes::{Mode, Outcome};
 
 const LOCK_RETRY_INTERVAL: Duration = Duration::from_millis(200);
@@ -40,6 +41,7 @@ pub enum RunOrPlan {
 pub struct DiscoverRequest {
     pub strict: bool,
     pub allow_invalid: bool,
+    pub quick: bool,
 }
 
 /// The flags that only `run` has.
@@ -59,6 +61,9 @@ pub async fn discover(
     let choices = invocation.choices(&collection, Mode::Scripted)?;
     let mut session = Session::open(invocation, collection).await?;
     session.allows_invalid = discovery.allow_invalid;
+    if discovery.quick {
+        session.depth = Depth::Loads;
+    }
     let job = Job {
         session: &session,
         mode: Mode::Scripted,

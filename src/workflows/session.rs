@@ -26,6 +26,7 @@ use crate::store::{SharedStore, Store};
 use crate::trial::target::{ModelAccess, Target};
 use crate::trial::{TrialContext, TrialKind};
 use crate::verdict::codes::Mode;
+use crate::ways::Depth;
 
 pub struct Session<'a> {
     pub invocation: &'a Invocation<'a>,
@@ -33,6 +34,10 @@ pub struct Session<'a> {
     sources: Sources,
     /// `discover --allow-invalid`: launch although the manifest is red.
     pub allows_invalid: bool,
+    /// How many of the ways a discovery tries.
+    pub depth: Depth,
+    /// The records of discoveries are kept, for a comparison.
+    pub keeps_records: bool,
     budget: Arc<Budget>,
 }
 
@@ -80,6 +85,8 @@ impl<'a> Session<'a> {
             context: Arc::new(context),
             sources,
             allows_invalid: false,
+            depth: Depth::Everything,
+            keeps_records: false,
             budget: Arc::default(),
         })
     }
@@ -190,6 +197,8 @@ impl<'a> Session<'a> {
             jobs: options.jobs,
             provider_jobs: options.live.provider_jobs,
             allows_invalid: self.allows_invalid,
+            depth: self.depth,
+            keeps_records: self.keeps_records,
         };
         let result = drive(&Runner::begin(config, plan).await?).await?;
         drop(progress);

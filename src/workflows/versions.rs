@@ -1,5 +1,6 @@
-//! What `upgrade` and `bisect` share: discovery and the rehearsals, on one version after another.
+//! What `upgrade` and `bisect` share: the same scripted launches, on one version after another.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
@@ -8,14 +9,20 @@ use itertools::Itertools;
 use super::session::Session;
 use super::{Invocation, report};
 use crate::case::Case;
+use crate::collection::Collection;
 use crate::host::spec::{HostSpec, Release};
 use crate::report::{RunView, terminal};
 use crate::run::matrix::{self, Choice};
-use crate::stats::changes::{VersionComparison, between_versions};
+use crate::run::plan::Plan;
+use crate::run::targets::Effort;
 use crate::store::SharedStore;
-use crate::trial::TrialKind;
+use crate::trial::target::Target;
+use crate::trial::{self, TrialKind};
 use crate::verdict::codes::Mode;
+use crate::verdict::coverage::{Gap, NotCovered, PartKind};
 use crate::verdict::receipt::Receipt;
+use crate::ways::host_profile::HostProfile;
+use crate::ways::{Depth, Record};
 
 /// The one host and model whose versions are compared.
 pub fn only_choice<'a>(invocation: &Invocation<'a>, mode: Mode) -> Result<Choice<'a>> {
@@ -48,7 +55,7 @@ pub fn only_choice<'a>(invocation: &Invocation<'a>, mode: Mode) -> Result<Choice
 
 /// Runs the same scripted trials on any version of one host.
 pub struct VersionTester<'a> {
-    pub session: &'a Session<'a>,
+    pub session: Session<'a>,
     pub store: SharedStore,
     pub choice: Choice<'a>,
     pub canaries: Vec<Arc<Case>>,
@@ -59,47 +66,90 @@ pub struct TestedVersion {
     /// Discovery first, then the canaries by ID.
     pub receipts: Vec<Receipt>,
     pub views: Vec<RunView>,
+    /// Each set-up, with what it did in each way. A marketplace has one for each plugin.
+    pub set_ups: Vec<(Arc<Target>, Arc<Record>)>,
+    /// The host with nothing of the user's.
+    pub bare: Record,
 }
 
-impl VersionTester<'_> {
-    pub async fn test(&self, release: &Release) -> Result<TestedVersion> {
-        let choice = Choice {
+impl<'a> VersionTester<'a> {
+    pub async fn open(
+        invocation: &'a Invocation<'a>,
+        collection: Collection,
+        canaries: Vec<Arc<Case>>,
+        depth: Depth,
+    ) -> Result<Self> {
+        let choice = only_choice(invocation, Mode::Scripted)?;
+        let mut session = Session::open(invocation, collection).await?;
+        session.depth = depth;
+        session.keeps_records = true;
+        Ok(Self {
+            store: session.create_store().await?,
+            session,
+            choice,
+            canaries,
+        })
+    }
+
+    /// Refuses a version that is too old, before anything is installed or launched.
+    pub fn check(&self, releases: [&Release; 2]) -> Result<()> {
+        for release in releases {
+            self.choice.file.refuse_if_too_old(&release.to_string())?;
+        }
+        Ok(())
+    }
+
+    /// The runs that test a version. A marketplace is discovered one plugin at a time, and its
+    /// canaries need their plugins together, so that takes two.
+    pub async fn plans(&self, release: &Release, effort: Effort) -> Result<Vec<Plan>> {
+        let choices = [Choice {
             release: release.clone(),
             ..self.choice.clone()
-        };
+        }];
         let cases: Vec<_> = self.canaries.iter().map(Arc::as_ref).collect();
-        let choices = [choice];
         let mut resolver = self.session.resolver(Mode::Scripted, &[]);
+        resolver.effort = resolver.effort.min(effort);
         let targets = resolver.targets(&choices).await?;
-        let version = targets[0].version.clone();
+        let plan = |targets, rows| self.session.plan(Mode::Scripted, targets, rows);
         let mut rows: Vec<_> = self.canaries.iter().cloned().map(TrialKind::Case).collect();
-        let mut plans = Vec::new();
-        if targets.len() == 1 {
-            rows.insert(0, TrialKind::Discovery);
-            plans.push((targets, rows));
-        } else {
-            // A marketplace is discovered one plugin at a time, and its canaries need theirs
-            // together.
-            plans.push((targets, vec![TrialKind::Discovery]));
-            if !rows.is_empty() {
-                resolver.cases = &cases;
-                plans.push((resolver.targets(&choices).await?, rows));
-            }
+        if rows.is_empty() {
+            return Ok(vec![plan(targets, vec![TrialKind::Discovery])]);
         }
+        resolver.cases = &cases;
+        let for_cases = resolver.targets(&choices).await?;
+        if targets.len() > 1 {
+            return Ok(vec![plan(targets, vec![TrialKind::Discovery]), plan(for_cases, rows)]);
+        }
+        rows.insert(0, TrialKind::Discovery);
+        Ok(vec![plan(targets, rows)])
+    }
+
+    pub async fn test(&self, release: &Release) -> Result<TestedVersion> {
+        let plans = self.plans(release, Effort::Install).await?;
         let mut tested = TestedVersion {
-            version,
+            version: plans[0].targets[0].version.clone(),
             receipts: Vec::new(),
             views: Vec::new(),
+            set_ups: Vec::new(),
+            bare: Record::default(),
         };
-        for (targets, rows) in plans {
-            let plan = self.session.plan(Mode::Scripted, targets, rows);
+        for plan in &plans {
             let slots: Vec<_> = plan.slots().collect();
-            let data = self.session.run_slots(&self.store, &plan, &slots).await?;
+            let (data, records) = self
+                .session
+                .run_with(&self.store, plan, async |runner| {
+                    runner.run(&slots).await?;
+                    Ok(runner.records.take())
+                })
+                .await?;
             let cells = data.grid.cells.values();
-            tested
-                .receipts
-                .extend(cells.map(|cell| cell.typical().clone()));
+            tested.receipts.extend(cells.map(|cell| cell.typical().clone()));
             tested.views.push(report::view_of(&self.store, data));
+            let with_target = |(target, record): (usize, _)| (plan.targets[target].clone(), record);
+            tested.set_ups.extend(records.into_iter().map(with_target));
+        }
+        if let Some((target, profile)) = tested.first_profile() {
+            tested.bare = trial::bare_record(&self.session.context, target, profile).await?;
         }
         Ok(tested)
     }
@@ -108,16 +158,39 @@ impl VersionTester<'_> {
 impl TestedVersion {
     /// The causes of what did not hold, as text.
     pub fn problems(&self) -> String {
-        self.views.iter().map(terminal::problems).collect()
+        self.views.iter().map(terminal::causes).collect()
     }
 
     pub fn shows_a_skill(&self) -> bool {
-        self.receipts
-            .iter()
-            .any(|receipt| receipt.discovery.listed > 0)
+        self.receipts.iter().any(Receipt::shows_a_skill)
     }
 
-    pub fn compared_with(&self, old: &Self) -> VersionComparison {
-        between_versions(old.receipts.iter().zip(&self.receipts))
+    fn first_profile(&self) -> Option<(&Arc<Target>, &HostProfile)> {
+        let mut set_ups = self.set_ups.iter();
+        set_ups.find_map(|(target, record)| Some((target, record.profile.as_ref()?)))
+    }
+
+    /// What the host does of its own. `None` where that was not seen.
+    pub fn profile(&self) -> Option<HostProfile> {
+        let (_, with_set_up) = self.first_profile()?;
+        Some(with_set_up.with_texts_of(self.bare.profile.as_ref()?))
+    }
+
+    /// The model that the host asked for.
+    pub fn model(&self) -> Option<&str> {
+        self.first_profile()?.1.model.as_deref()
+    }
+
+    /// How this version differs behind our gateway from what a signed-in user has. Also returns
+    /// whether that makes its listing's budget smaller.
+    pub fn gateway_gaps(&self) -> (BTreeSet<NotCovered>, bool) {
+        let Some((target, _)) = self.set_ups.first() else {
+            return Default::default();
+        };
+        let asked = target.variant.model_asked.as_deref();
+        let mut gaps: Vec<_> = target.host.gateway_gap.iter().collect();
+        gaps.retain(|gap| gap.holds_for(&self.version, self.model(), asked));
+        let named = gaps.iter().map(|gap| NotCovered::new(PartKind::SignIn, &gap.what, Gap::BehindGateway));
+        (named.collect(), gaps.iter().any(|gap| gap.shrinks_listing))
     }
 }

@@ -25,8 +25,8 @@ pub struct Entry {
     pub path: Option<String>,
     /// That path with the host's short name for a folder written out.
     pub file: Option<PathBuf>,
-    /// The characters that the entry takes up.
-    pub chars: usize,
+    /// All of its text, its name included.
+    pub whole: String,
     pub owner: Owner,
 }
 
@@ -113,7 +113,7 @@ impl Reader<'_> {
     /// Reads the listing that `text` starts with, and returns its length.
     fn read_entries(&self, text: &str, entries: &mut Vec<Entry>) -> usize {
         let mut end = self.end_after(text, 0);
-        let text = &*without_entities(text);
+        let (as_sent, text) = (text, &*without_entities(text));
         let entry_after = |offset: usize, end: usize| {
             let found = self.rule.entry.captures_at(&text[..end], offset.min(end));
             found.filter(|found| !found.get_match().is_empty())
@@ -125,7 +125,7 @@ impl Reader<'_> {
             let stop = next.as_ref().map_or(end, |next| next.get_match().start());
             let (mut entry, length) = self.read_entry(&heading, &text[start..], stop - start);
             let extent = heading.get_match().start()..stop.max(start + length);
-            entry.chars = text[extent].chars().count();
+            entry.whole = as_sent[extent].to_owned();
             entries.push(entry);
             // The description had a line that looks like an entry, or like the end.
             if start + length > stop {
@@ -160,7 +160,7 @@ impl Reader<'_> {
             name: name.to_owned(),
             path: path.map(str::to_owned),
             file: path.map(|path| self.written_out(path)),
-            chars: 0,
+            whole: String::new(),
             owner: Owner::Other,
         };
         let (skills, placement) = (&self.context.skills, &self.context.placement);

@@ -29,6 +29,28 @@ pub struct ListedSkill {
     pub file: Option<PathBuf>,
 }
 
+/// One entry of a listing.
+pub struct ListedEntry {
+    pub name: String,
+    /// All of its text, its name included.
+    pub whole: String,
+    /// The ID of the skill, if it is one of ours.
+    pub skill: Option<String>,
+}
+
+/// The entries of every listing that the host wrote into these texts.
+pub fn listing_in(context: &Context, texts: &[&str]) -> Vec<ListedEntry> {
+    let listed = |Entry { name, whole, owner, .. }| ListedEntry {
+        name,
+        whole,
+        skill: match owner {
+            Owner::Ours { skill, .. } => Some(skill),
+            Owner::Namesake { .. } | Owner::Other => None,
+        },
+    };
+    entries::read(context, texts).into_iter().map(listed).collect()
+}
+
 /// Follows the listing through the requests of the main conversation.
 #[derive(Debug, Default)]
 pub struct ListingReader {
@@ -98,10 +120,8 @@ impl ListingReader {
         let Entry {
             name,
             path,
-            file,
-            chars,
-            owner,
-        } = entry;
+            file, whole, owner } = entry;
+        let chars = whole.chars().count();
         listing.chars += chars;
         match owner {
             Owner::Ours { skill, percent, .. } => {

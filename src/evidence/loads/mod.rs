@@ -179,7 +179,7 @@ impl LoadTracker {
     pub fn mark_as_sent_unasked(&mut self, context: &Context) {
         self.sent_unasked = self.loaded.keys().cloned().collect();
         // A command that the prompt calls may bring any skill along.
-        if context.case_text.called.is_empty() && !context.case_text.prompt.starts_with('/') {
+        if context.case_text.called.is_empty() && !context.case_text.starts_like_command() {
             self.sent_by_set_up.clone_from(&self.sent_unasked);
         }
     }

@@ -3,6 +3,7 @@
 //! Fields marked `serde(skip)` are the same facts arranged for people, or are this machine's alone.
 
 mod cell;
+mod findings;
 mod listing;
 mod problem;
 mod remarks;
@@ -12,10 +13,12 @@ mod table;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::{coverage, host_changes};
 use crate::files::text::{comma_separated, counted};
 use crate::stats::cell::{Cell, Grid, OtherTries};
 use crate::stats::compare::Comparison;
@@ -25,7 +28,9 @@ use crate::verdict::codes::{Mode, Outcome};
 use crate::verdict::coverage::{Gap, NotCovered};
 use crate::verdict::receipt::Receipt;
 use crate::verdict::variant::Labels;
+use crate::verdict::ways::{Sample, Way};
 pub use cell::{CellCounts, CellView, advice_for};
+pub use findings::HostFinding;
 pub use listing::{ListingTable, SkillFate};
 pub use problem::Problem;
 pub use routing::RoutingRow;
@@ -72,6 +77,10 @@ pub struct RunView {
     pub not_covered: BTreeSet<NotCovered>,
     /// For `discover`: what each host made of the collection.
     pub hosts: Vec<HostSummary>,
+    /// For `discover`: each way in which a skill does not work on a host.
+    pub findings: Vec<HostFinding>,
+    /// For `discover`: the ways that were tried on only some of the skills.
+    pub sampled: BTreeMap<Way, Sample>,
     #[serde(skip)]
     pub table: Table,
     #[serde(skip)]
@@ -116,6 +125,8 @@ impl RunView {
             remarks: remarks::of(&grid, &table, &listings),
             not_covered: not_covered(&grid),
             hosts: summaries(&grid, &table, &listings),
+            findings: findings::of(&grid, &table),
+            sampled: findings::sampled(&grid, &table),
             listings: ListingTable::new(&listings),
             routing: routing::rows(&grid, &table),
             table,
@@ -138,6 +149,20 @@ impl RunView {
                 .map(|index| index.map(|index| &self.cells[index]));
             (row.title.as_str(), cells.collect())
         })
+    }
+
+    /// What a person should read beside the problems: the findings that those do not have, the
+    /// remarks, and what was left out.
+    pub fn notes(&self, is_verbose: bool) -> Vec<String> {
+        let mut notes = Vec::new();
+        let others = self.findings.iter().filter(|one| !matches!(one.finding.way, Way::Listing | Way::Tool));
+        for (target, findings) in &others.chunk_by(|one| &one.target) {
+            let sentences = host_changes::findings(findings.map(|one| &one.finding));
+            notes.extend(sentences.iter().map(|sentence| format!("On {target}, {sentence}")));
+        }
+        notes.extend_from_slice(&self.remarks);
+        notes.extend(coverage::sentences(&self.not_covered, is_verbose));
+        notes
     }
 
     pub fn is_discovery(&self) -> bool {

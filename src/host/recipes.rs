@@ -1,0 +1,137 @@
+//! The parts of a host file that say how to hold a conversation, and how to use a skill in each way.
+
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::Pattern;
+use super::file::Part;
+use crate::verdict::codes::codes;
+
+/// How a host is given a further prompt.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Turns {
+    /// Set where one process takes several prompts.
+    pub stream: Option<Stream>,
+    /// Its `args` and `env` are added for a new process that takes up the last conversation.
+    pub resume: Option<Part>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Stream {
+    pub args: Vec<String>,
+    /// What is written to standard input for each prompt, as one line of JSON. Takes `{prompt}`.
+    pub line: Value,
+}
+
+/// A way that has no recipe here is not covered on this host.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Recipes {
+    pub name: Option<NameRecipe>,
+    pub files: Option<FilesRecipe>,
+    pub front_matter: Option<FrontMatterRecipe>,
+    pub permissions: Option<PermissionsRecipe>,
+    pub compaction: Option<CompactionRecipe>,
+    /// Finds the `names` of the tools that the host only mentions, until the model asks for them.
+    pub deferred_tools: Option<Pattern>,
+    /// Matches the lines of its instructions that differ from launch to launch.
+    pub changeable: Option<Pattern>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FilesRecipe {
+    /// Finds the `path` of a skill's folder in what a load sends, where the listing has none.
+    pub folder: Option<Pattern>,
+}
+
+/// How a user calls a skill.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct NameRecipe {
+    /// What the prompt starts with. Takes `{name}`.
+    pub call: Option<String>,
+    /// For a host that takes the call as arguments instead. They take `{name}`.
+    #[serde(default)]
+    pub args: Vec<String>,
+    /// One prompt may call many skills.
+    #[serde(default)]
+    pub takes_many: bool,
+    /// Where the prompt brings no body, the model goes on to ask the skill tool for it.
+    #[serde(default)]
+    pub model_asks: bool,
+}
+
+codes! {
+    /// A field of front matter that asks the host to do something.
+    Field {
+        Model, Effort, Context, Hooks,
+        #[serde(rename = "allowed-tools")]
+        #[strum(to_string = "allowed-tools")]
+        AllowedTools,
+    }
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FrontMatterRecipe {
+    /// The fields that the host documents.
+    pub fields: BTreeSet<Field>,
+    /// An entry of `allowed-tools` that lets the shell run `install`.
+    pub grant: String,
+}
+
+/// What is added to a launch that goes without `launch.grants` and `launch.confined`.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct PermissionsRecipe {
+    /// Where nothing is granted.
+    #[serde(default)]
+    pub nothing: Part,
+    /// Where the skill tool alone is granted.
+    pub skill_tool: Option<Part>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct CompactionRecipe {
+    /// The prompt that has the host summarise the conversation.
+    pub prompt: Option<String>,
+    /// Its `args` and `env` are added to each process after the first, for a host that summarises by a setting.
+    pub later: Option<Part>,
+}
+
+/// Something that a signed-in user has, and a host behind a gateway does not.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct GatewayGap {
+    /// What differs, and what closes the gap where something does.
+    pub what: String,
+    /// The versions that it holds for. Default: all.
+    #[schemars(with = "Option<String>")]
+    pub versions: Option<semver::VersionReq>,
+    /// The models that it holds for, as requests name them. Default: all.
+    pub models: Option<Pattern>,
+    /// It is closed where `--model` matches this.
+    pub closed_by: Option<Pattern>,
+    /// It makes the listing's budget smaller, so a description that is lost to that is no regression.
+    #[serde(default)]
+    pub shrinks_listing: bool,
+}
+
+impl GatewayGap {
+    pub fn holds_for(&self, version: &str, model: Option<&str>, model_asked: Option<&str>) -> bool {
+        let is_in_range = |range: &semver::VersionReq| {
+            semver::Version::parse(version).is_ok_and(|version| range.matches(&version))
+        };
+        let matches = |pattern: &Pattern, name: Option<&str>| name.is_some_and(|name| pattern.is_match(name));
+        self.versions.as_ref().is_none_or(is_in_range)
+            && self.models.as_ref().is_none_or(|pattern| matches(pattern, model))
+            && !self.closed_by.as_ref().is_some_and(|pattern| matches(pattern, model_asked))
+    }
+}

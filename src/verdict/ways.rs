@@ -1,0 +1,50 @@
+//! The ways in which a skill is used, and what a receipt says of one that does not work.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::codes::codes;
+
+codes! {
+    /// A way in which a skill, or the rest of a set-up, reaches the model or takes effect.
+    Way {
+        /// Its name and description are listed.
+        Listing,
+        /// The model loads it, and its text arrives as written.
+        Tool,
+        /// The user calls it by name, with arguments.
+        Name,
+        /// Its references can be read, and its scripts started.
+        Files,
+        /// What its front matter asks for happens.
+        FrontMatter,
+        /// It loads under the set-up's own permissions.
+        Permissions,
+        /// A subagent is shown it, or gets it where its definition names it.
+        Subagent,
+        /// It is still there after the conversation has been summarised.
+        Compaction,
+        /// It is still there in a conversation that is taken up again.
+        Resume,
+        /// The set-up's other text arrives: instructions, hook output, commands, agents and tools.
+        Context,
+    }
+}
+
+/// A way in which one skill does not work on one host.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub struct Finding {
+    pub way: Way,
+    /// What is wrong, and what to do about it.
+    pub message: String,
+    /// For `context`, the hook or the file.
+    pub skill: String,
+}
+
+/// How many skills a way was tried on. Skills that have the same shape share the dearer checks.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Sample {
+    pub taken: usize,
+    /// The skills that the way applies to.
+    pub of: usize,
+}

@@ -1,0 +1,195 @@
+//! What a host does of its own, and how that differs between two versions.
+//!
+//! A profile holds the host's own prompt text, so it is shown and never stored.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use super::recording::{Recording, texts_of};
+use super::text::{lines_of, masked};
+use crate::host::log::LogEntry;
+use crate::verdict::Names;
+use crate::verdict::codes::codes;
+
+const ABSENT: &str = "none";
+
+codes! {
+    /// What a host can change of its own. What bears most on routing comes first.
+    HostChangeKind { Model, Effort, SkillInstructions, BuiltInSkill, Tool, Warning, SystemPrompt }
+}
+
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct HostProfile {
+    pub model: Option<String>,
+    effort: Option<String>,
+    tools: Names,
+    /// The entry of each skill in the listing that is not one of ours, by its name.
+    built_in_skills: BTreeMap<String, String>,
+    /// The lines that speak of skills, in order. The listing is not among them.
+    skill_instructions: Vec<String>,
+    /// The other lines of its instructions, without the descriptions of its tools.
+    system_prompt: Vec<String>,
+    warnings: Names,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
+pub struct HostChange {
+    pub kind: HostChangeKind,
+    /// The tool or the skill. For the other kinds, what it is in words.
+    pub subject: String,
+    /// For a text, the lines that are gone.
+    pub from: String,
+    /// For a text, the lines that are new.
+    pub to: String,
+    /// The user's skills and files that it bears on: the skill that a new built-in one is closest
+    /// to, or those that name a tool that is gone.
+    pub bears_on: Vec<String>,
+}
+
+impl HostProfile {
+    pub(super) fn of(recording: &Recording) -> Option<Self> {
+        let request = recording.first_request()?;
+        let context = &recording.context;
+        let mask = |text: &str| masked(text, &[&recording.trial_folder, &recording.trial_folder.replace('/', "-"), &context.host_version]);
+        let entries = recording.listing_in(request);
+        let in_listing: BTreeSet<_> = entries.iter().flat_map(|entry| lines_of(&entry.whole)).collect();
+        let mut profile = Self {
+            model: request.model.clone(),
+            effort: request.parameters.effort.clone(),
+            tools: request.offered_tools().map(|tool| tool.name.clone()).collect(),
+            ..Self::default()
+        };
+        let of_tools: BTreeSet<_> = request.offered_tools().flat_map(|tool| tool.texts.iter().chain([&tool.name])).collect();
+        let skill_tool = request.offered_tools().find(|tool| context.host.tools.skill.iter().any(|known| known.name == tool.name));
+        for text in texts_of(request) {
+            let deferred = context.host.ways.deferred_tools.as_ref().and_then(|names| names.captures(&text)?.name("names"));
+            let deferred: Vec<_> = deferred.iter().flat_map(|names| names.as_str().split_whitespace()).collect();
+            profile.tools.extend(deferred.iter().map(|name| name.to_string()));
+            let is_skill_tools = skill_tool.is_some_and(|tool| tool.texts.first() == Some(&text));
+            for line in lines_of(&text) {
+                let is_noise = context.host.ways.changeable.as_ref().is_some_and(|noise| noise.is_match(&line));
+                if is_noise || in_listing.contains(&line) || deferred.contains(&line.as_str()) {
+                    continue;
+                }
+                if is_skill_tools || (!of_tools.contains(&text) && line.to_lowercase().contains("skill")) {
+                    profile.skill_instructions.push(mask(&line));
+                } else if !of_tools.contains(&text) {
+                    profile.system_prompt.push(mask(&line));
+                }
+            }
+        }
+        for entry in entries.into_iter().filter(|entry| entry.skill.is_none()) {
+            profile.built_in_skills.insert(entry.name, entry.whole);
+        }
+        let logged = recording.log_entries().filter_map(|entry| match entry {
+            LogEntry::Warning(text) | LogEntry::Notice(text) | LogEntry::PluginRefused(text) => Some(text.as_str()),
+            _ => None,
+        });
+        let warnings = logged.chain([recording.stderr()]).flat_map(lines_of);
+        profile.warnings = warnings.map(|line| mask(&line)).collect();
+        Some(profile)
+    }
+
+    /// This profile of a launch with the user's set-up, with the texts and the built-in skills of a
+    /// `bare` launch. Those have nothing of the user's in them.
+    pub fn with_texts_of(&self, bare: &Self) -> Self {
+        Self {
+            model: self.model.clone(),
+            effort: self.effort.clone(),
+            warnings: self.warnings.clone(),
+            ..bare.clone()
+        }
+    }
+
+    pub(super) fn tools(&self) -> &Names {
+        &self.tools
+    }
+
+    /// What the listing says of one of the host's own skills.
+    pub fn built_in_skill(&self, name: &str) -> Option<&str> {
+        self.built_in_skills.get(name).map(String::as_str)
+    }
+
+    /// What has changed from this profile to `new`, in the order of the kinds.
+    pub fn changes_to(&self, new: &Self) -> Vec<HostChange> {
+        use HostChangeKind::*;
+        let mut changes = Vec::new();
+        let mut add = |kind, subject: &str, from: String, to: String| {
+            if from != to {
+                let (subject, bears_on) = (subject.to_owned(), Vec::new());
+                changes.push(HostChange { kind, subject, from, to, bears_on });
+            }
+        };
+        let or_absent = |value: &Option<String>| value.clone().unwrap_or(ABSENT.into());
+        add(Model, "model", or_absent(&self.model), or_absent(&new.model));
+        add(Effort, "effort", or_absent(&self.effort), or_absent(&new.effort));
+        let (gone, came) = differing_lines(&self.skill_instructions, &new.skill_instructions);
+        add(SkillInstructions, "its words about skills", gone, came);
+        let state = |is_there: bool, word: &str| if is_there { word } else { ABSENT }.to_owned();
+        for name in self.built_in_skills.keys().merge(new.built_in_skills.keys()).dedup() {
+            let [from, to] = [self, new].map(|side| state(side.built_in_skills.contains_key(name), "listed"));
+            add(BuiltInSkill, name, from, to);
+        }
+        for name in self.tools.union(&new.tools) {
+            let [from, to] = [self, new].map(|side| state(side.tools.contains(name), "offered"));
+            add(Tool, name, from, to);
+        }
+        for warning in new.warnings.difference(&self.warnings) {
+            add(Warning, "a new warning", ABSENT.into(), warning.clone());
+        }
+        let (gone, came) = differing_lines(&self.system_prompt, &new.system_prompt);
+        add(SystemPrompt, "its other instructions", gone, came);
+        changes
+    }
+}
+
+impl HostChange {
+    /// Whether a tool or a skill has gone. Otherwise it has come.
+    pub fn is_removal(&self) -> bool {
+        self.to == ABSENT
+    }
+
+    /// The single steps that it is made of: for a text, each line that went or came.
+    pub fn steps(&self) -> Vec<String> {
+        match self.kind {
+            HostChangeKind::SkillInstructions | HostChangeKind::SystemPrompt => {
+                let gone = self.from.lines().map(|line| format!("- {line}"));
+                gone.chain(self.to.lines().map(|line| format!("+ {line}"))).collect()
+            }
+            _ => vec![format!("{}: {}", self.subject, self.to)],
+        }
+    }
+}
+
+/// The lines that only the old text has, and those that only the new one has.
+fn differing_lines(old: &[String], new: &[String]) -> (String, String) {
+    let only_in = |one: &[String], other: &[String]| {
+        let other: BTreeSet<_> = other.iter().collect();
+        one.iter().filter(|line| !other.contains(line)).unique().join("\n")
+    };
+    (only_in(old, new), only_in(new, old))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn changes_come_in_the_order_of_their_bearing_on_routing_and_a_moved_line_is_none() {
+        let lines = |text: &str| text.split(' ').map(str::to_owned).collect::<Vec<_>>();
+        let profile = |model: &str, tools: &str, words: &str| HostProfile {
+            model: Some(model.into()),
+            tools: lines(tools).into_iter().collect(),
+            skill_instructions: lines(words),
+            ..HostProfile::default()
+        };
+        let old = profile("small", "Grep Read", "first must last");
+        let new = profile("large", "Read", "last first may");
+        let steps: Vec<_> = old.changes_to(&new).iter().flat_map(HostChange::steps).collect();
+        assert_eq!(steps, ["model: large", "- must", "+ may", "Grep: none"]);
+        assert_eq!(old.changes_to(&old), []);
+    }
+}

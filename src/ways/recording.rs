@@ -1,0 +1,177 @@
+//! All that was seen of one launch, with its content. It is held in memory, and never stored.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::evidence::{self, Context, ListedEntry, ListedSkill};
+use crate::files::json::strings;
+use crate::host::log::{LogEntry, LogLine};
+use crate::model_api::{Message, Part, Request, Role};
+use crate::transcript::{EventKind, RequestEvent, Stop, Transcript};
+use crate::verdict::Names;
+use crate::verdict::timeline::{Exit, Thread};
+
+pub struct Recording {
+    pub context: Context,
+    pub transcript: Transcript,
+    /// Each request whole, by its number.
+    pub requests: BTreeMap<u32, Request>,
+    /// How the host listed each skill, by ID.
+    pub listed: BTreeMap<String, ListedSkill>,
+    /// The folder that the trial ran in. Its name differs from launch to launch.
+    pub trial_folder: String,
+    /// The files of the workspace that the launch made or changed, and our marks in the home folder.
+    pub files_made: Names,
+}
+
+/// A request, and where it stands in the conversation.
+#[derive(Clone, Copy)]
+pub struct Sent<'a> {
+    /// Which prompt it came after, from 0.
+    pub prompt: usize,
+    /// How many calls the model had made since that prompt.
+    pub calls_before: usize,
+    pub event: &'a RequestEvent,
+    pub whole: &'a Request,
+}
+
+impl std::fmt::Debug for Recording {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(out, "a recording of {} requests", self.requests.len())
+    }
+}
+
+impl Recording {
+    fn events(&self) -> impl Iterator<Item = &EventKind> {
+        self.transcript.events.iter().map(|event| &event.kind)
+    }
+
+    /// Whether the host was seen through every prompt, so that what did not arrive was not sent.
+    pub(super) fn has_finished(&self) -> bool {
+        let mut prompts = 1;
+        let mut has_ended = false;
+        for event in self.events() {
+            match event {
+                EventKind::Prompt { .. } => (prompts, has_ended) = (prompts + 1, false),
+                EventKind::Log(LogLine::Known(entries)) => {
+                    let is_end = |entry| matches!(entry, &LogEntry::Finished | &LogEntry::Failed { .. });
+                    has_ended |= entries.iter().any(is_end);
+                }
+                EventKind::SetupFailure { .. }
+                | EventKind::Shortage { .. }
+                | EventKind::Stop(Stop::Halted { .. }) => return false,
+                EventKind::HostExit { exit, .. } if !matches!(exit, Exit::Code(_) | Exit::Lingered) => {
+                    return false;
+                }
+                _ => {}
+            }
+        }
+        has_ended && prompts == self.context.case_text.prompts.len()
+    }
+
+    /// The requests that offer tools or belong to a subagent, in order. A title is no part of the
+    /// conversation.
+    pub(super) fn sent(&self) -> Vec<Sent<'_>> {
+        let (mut prompt, mut calls_before) = (0, 0);
+        let mut sent = Vec::new();
+        for event in self.events() {
+            match event {
+                EventKind::Prompt { .. } => (prompt, calls_before) = (prompt + 1, 0),
+                EventKind::Reply(reply) => calls_before += reply.reply.calls.len(),
+                EventKind::Request(event) => {
+                    let whole = &self.requests[&event.number];
+                    if event.thread != Thread::Side || whole.offered_tools().next().is_some() {
+                        sent.push(Sent {
+                            prompt,
+                            calls_before,
+                            event,
+                            whole,
+                        });
+                    }
+                }
+                _ => {}
+            }
+        }
+        sent
+    }
+
+    /// The first request of the main conversation.
+    pub(super) fn first_request(&self) -> Option<&Request> {
+        let mut sent = self.sent().into_iter();
+        Some(sent.find(|sent| sent.event.thread == Thread::Main)?.whole)
+    }
+
+    /// What was new to the model in the requests for which `is_wanted` returns true.
+    pub(super) fn new_texts(&self, is_wanted: impl Fn(&Sent) -> bool) -> Vec<String> {
+        let mut texts = Vec::new();
+        for sent in self.sent().iter().filter(|sent| is_wanted(sent)) {
+            texts.extend(sent.event.new_system.iter().cloned());
+            for message in &sent.event.new_messages {
+                add_message(message, &mut texts);
+            }
+        }
+        texts
+    }
+
+    /// The entries of the listing in a request.
+    pub(super) fn listing_in(&self, request: &Request) -> Vec<ListedEntry> {
+        let texts = texts_of(request);
+        let texts: Vec<_> = texts.iter().map(String::as_str).collect();
+        evidence::listing_in(&self.context, &texts)
+    }
+
+    /// Those of these skills whose body is in the texts.
+    pub(super) fn bodies_in(&self, texts: &[String]) -> Names {
+        self.context.skills.bodies_in(texts.iter().map(String::as_str))
+    }
+
+    pub(super) fn log_entries(&self) -> impl Iterator<Item = &LogEntry> {
+        self.events().flat_map(|event| match event {
+            EventKind::Log(LogLine::Known(entries)) => &entries[..],
+            _ => &[],
+        })
+    }
+
+    pub(super) fn stderr(&self) -> &str {
+        let stderr = self.events().find_map(|event| match event {
+            EventKind::HostExit { stderr, .. } => Some(stderr.as_str()),
+            _ => None,
+        });
+        stderr.unwrap_or_default()
+    }
+}
+
+/// Every text of a request that is not the model's own, the names of its tools included.
+pub(super) fn texts_of(request: &Request) -> Vec<String> {
+    let mut texts = request.system.to_vec();
+    for tool in request.tools.iter() {
+        texts.push(tool.name.clone());
+        texts.extend(tool.texts.iter().cloned());
+    }
+    for message in &request.messages {
+        add_message(message, &mut texts);
+    }
+    texts
+}
+
+fn add_message(message: &Message, texts: &mut Vec<String>) {
+    for part in &message.parts {
+        match part {
+            Part::Text(text) if message.role != Role::Model => texts.push(text.clone()),
+            Part::Tool(tool) => texts.extend([&tool.name].into_iter().chain(&tool.texts).cloned()),
+            Part::Result { texts: results, .. } => {
+                for result in results {
+                    // Some hosts wrap what a tool printed in JSON.
+                    match serde_json::from_str::<Value>(result) {
+                        Ok(wrapped @ Value::Object(_)) => {
+                            texts.extend(strings(&wrapped).into_iter().map(str::to_owned));
+                        }
+                        _ => texts.push(result.clone()),
+                    }
+                }
+            }
+            Part::Text(_) | Part::Call(_) => {}
+        }
+    }
+}
