@@ -10,7 +10,7 @@ use crate::collection::with_many_skills;
 use crate::install::Peers;
 use crate::measure::{Cost, cost, interleaved, report};
 use crate::support::model::{Act, Model};
-use crate::support::{BINARY, CLAUDE, Project};
+use crate::support::{BINARY, CLAUDE, Project, REPOSITORY};
 
 const PROMPT: &str = "Please see to the task called task.";
 
@@ -107,10 +107,19 @@ fn bare(project: &Project, claude: &Path, model: &Model, count: u32) -> Cost {
         .unwrap()
         .iter()
         .map(|when| &when["launch"]["confined"]["args"]);
-    let args = std::iter::once(&launch["always"]["args"])
+    let args = ["always", "grants"]
+        .iter()
+        .map(|part| &launch[part]["args"])
         .chain(when)
         .filter_map(|args| args.as_array());
     let args = args.flatten().map(|arg| arg.as_str().unwrap());
+    let args = args.map(|arg| {
+        if arg.ends_with("launch.json") {
+            "{}"
+        } else {
+            arg
+        }
+    });
     let variables = ["always", "gateway"]
         .iter()
         .flat_map(|part| launch[part]["env"].as_object().unwrap());
@@ -174,7 +183,7 @@ pub fn discover(peers: &Peers) {
         Model::doing(vec![Act::Load("skill-0")]),
     );
     let line = format!(
-        "sh -c '\"$0\" discover --host {CLAUDE} | grep -c \", loads$\" | sed s/^/loaded:/' '{BINARY}'"
+        "sh -c '\"$0\" discover --quick -v --host {CLAUDE} | grep -c \", loads$\" | sed s/^/loaded:/' '{BINARY}'"
     );
     let [ours, theirs] = interleaved(
         7,
@@ -183,11 +192,77 @@ pub fn discover(peers: &Peers) {
         }],
     );
     report(
-        "`discover` on 300 skills: wall",
+        "`discover --quick` on 300 skills: wall",
         "s",
         ours.wall,
         "one bare launch",
         theirs.wall,
         Some(5.0),
+    );
+}
+
+/// `upgrade` from a version to itself, on the real collection and on ten copies of each of its
+/// skills.
+pub fn upgrade(peers: &Peers) {
+    let (project, model) = one_case(Project::with_skills());
+    let real = Path::new(REPOSITORY).join("../shared/data/context-engineering");
+    let copies = project.path("../copies/skills");
+    fs::create_dir_all(&copies).unwrap();
+    for skill in fs::read_dir(real.join("skills"))
+        .unwrap()
+        .map(Result::unwrap)
+    {
+        let name = skill.file_name().into_string().unwrap();
+        for number in 0..10 {
+            let copy = copies.join(format!("{name}-{number}"));
+            duct::cmd!("cp", "-R", skill.path(), &copy).run().unwrap();
+            let text = fs::read_to_string(copy.join("SKILL.md")).unwrap();
+            let text = text.replacen(
+                &format!("name: {name}"),
+                &format!("name: {name}-{number}"),
+                1,
+            );
+            // Skills with the same body could not be told apart.
+            let own_line = format!(
+                "\n---\n\nThis is copy number {number} of the skill {name}, and no other.\n"
+            );
+            fs::write(
+                copy.join("SKILL.md"),
+                text.replacen("\n---\n", &own_line, 1),
+            )
+            .unwrap();
+        }
+    }
+    let version = CLAUDE.rsplit('@').next().unwrap();
+    let upgrade = |collection: &Path| {
+        let line = format!(
+            "'{BINARY}' upgrade --collection '{}' --host claude-code --from {version} --to {version}",
+            collection.display()
+        );
+        cost(&project, &line, ": safe")
+    };
+    let [few, many, theirs] = interleaved(
+        3,
+        [
+            &|| upgrade(&real),
+            &|| upgrade(&project.path("../copies")),
+            &|| bare(&project, &peers.claude, &model, 1),
+        ],
+    );
+    report(
+        "`upgrade` on the 17 real skills, for each version: wall",
+        "s",
+        few.wall / 2.0,
+        "one bare launch",
+        theirs.wall,
+        Some(40.0),
+    );
+    report(
+        "`upgrade` on 170 skills: wall",
+        "s",
+        many.wall,
+        "the 17",
+        few.wall,
+        Some(4.0),
     );
 }

@@ -20,10 +20,11 @@ mod trivial_host;
 
 type Row = fn(&install::Peers);
 
-const ROWS: [(&str, Row); 7] = [
+const ROWS: [(&str, Row); 8] = [
     ("trials", launches::fake_host),
     ("claude", launches::real_host),
     ("discover", launches::discover),
+    ("upgrade", launches::upgrade),
     ("gateway", gateway::reading),
     ("turns", gateway::turns),
     ("check", collection::check),

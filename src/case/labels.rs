@@ -55,7 +55,10 @@ impl Labels {
     /// Makes a case that need not expect or reject anything, to see what a host loads.
     pub fn into_probe(self, collection: Option<&Collection>) -> Result<Case, LabelError> {
         let prompt = checked_prompt(&self.prompt, "prompt")?;
-        let then = self.then.iter().map(|prompt| checked_prompt(prompt, "then"));
+        let then = self
+            .then
+            .iter()
+            .map(|prompt| checked_prompt(prompt, "then"));
         let then = then.collect::<Result<_, _>>()?;
         if self.id.trim().is_empty() {
             return refuse("id", "a case's ID cannot be empty");

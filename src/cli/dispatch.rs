@@ -211,7 +211,9 @@ fn upgrade(call: Call, args: &commands::Upgrade) -> Result<Exit> {
         &args.trials,
     ]);
     if args.dry_run {
-        return call.show_async(async |invocation| workflows::upgrade::dry_run(invocation, &request).await);
+        return call.show_async(async |invocation| {
+            workflows::upgrade::dry_run(invocation, &request).await
+        });
     }
     call.show_async(async |invocation| workflows::upgrade::upgrade(invocation, &request).await)
 }

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::plugin::Plugin;
+use crate::files::text::ParseError;
 use crate::files::tree::resolve_within;
 use crate::files::{self, text};
 use crate::verdict::coverage::PartKind;
@@ -37,6 +38,8 @@ pub struct Component {
     pub file: PathBuf,
     /// It is a server that is reached by a URL.
     pub is_remote: bool,
+    /// Why no host can read its file, where that is so.
+    pub mistake: Option<ParseError>,
 }
 
 /// The components that a host with these rules finds in the repository at `root`.
@@ -98,8 +101,10 @@ impl ComponentRule {
                     found.extend(self.read_table(&settings, file));
                 }
                 Some(_) => {}
-                // A host may read what we cannot, such as JSON with comments.
-                None => found.push(self.whole_file(file)),
+                None => found.push(Component {
+                    mistake: mistake_in(&path),
+                    ..self.whole_file(file)
+                }),
             }
         }
         found
@@ -118,6 +123,7 @@ impl ComponentRule {
             name,
             file: file.to_owned(),
             is_remote: false,
+            mistake: None,
         }
     }
 
@@ -132,9 +138,21 @@ impl ComponentRule {
                 name: name.clone(),
                 file: file.to_owned(),
                 is_remote: value.get("url").or(value.get("httpUrl")).is_some(),
+                mistake: None,
             })
             .collect()
     }
+}
+
+/// What is wrong with a file that has to be plain JSON. One with comments may be meant for a host
+/// that takes them.
+fn mistake_in(path: &Path) -> Option<ParseError> {
+    let text = text::decode(&text::read_bytes(path).ok()?).ok()?;
+    let has_comment = text.contains("/* ") || text.contains("// ");
+    if path.extension()? != "json" || has_comment || text.trim().is_empty() {
+        return None;
+    }
+    text::parse_json::<Value>(&text).err()
 }
 
 /// Reads a file of settings, as TOML or JSON by its ending.

@@ -48,17 +48,20 @@ pub fn split(text: &str) -> Result<(&str, &str), ParseError> {
     Err(ParseError::new(1, "the front matter has no closing `---`"))
 }
 
-/// Returns a `SKILL.md` with these values for those of these keys that it has, and all else as it is.
+/// Returns a `SKILL.md` with these values for those of these keys that it has, and all else as it
+/// is.
 pub fn with_values(text: &str, values: &[(&str, Value)]) -> String {
     let Ok((yaml, body)) = split(text) else {
         return text.to_owned();
     };
     let entries = split_entries(yaml).into_iter();
-    let sources = entries.map(|entry| match values.iter().find(|(key, _)| *key == entry.key) {
-        // JSON is YAML too.
-        Some((key, value)) => format!("{key}: {value}\n"),
-        None => entry.source,
-    });
+    let sources = entries.map(
+        |entry| match values.iter().find(|(key, _)| *key == entry.key) {
+            // JSON is YAML too.
+            Some((key, value)) => format!("{key}: {value}\n"),
+            None => entry.source,
+        },
+    );
     format!("---\n{}---\n{body}", sources.collect::<String>())
 }
 

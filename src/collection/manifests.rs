@@ -13,6 +13,7 @@ use super::conventions::{Conventions, HostConventions};
 use super::find::{self, SKILL_FILE, SkillFolder};
 use super::plugin::{Declaration, Plugin};
 use super::problem::{Code, Problem};
+use super::skill::Quirk;
 use crate::files::name_of;
 use crate::files::text::{self, ParseError, line_near};
 use crate::files::tree::resolve_within;
@@ -118,10 +119,22 @@ impl Reader<'_> {
             let problem = match resolve_within(&path, self.root).map(|_| read_json::<Shape>(&path))
             {
                 Ok(Ok(fields)) => {
+                    let has_byte_order_mark = text::read_bytes(&path)
+                        .is_ok_and(|bytes| bytes.starts_with("\u{feff}".as_bytes()));
+                    if has_byte_order_mark {
+                        let quirk = Quirk::ByteOrderMark;
+                        self.declared.problems.push(Problem::new(
+                            Code::Quirk(quirk),
+                            &file,
+                            1,
+                            quirk.advice(),
+                        ));
+                    }
                     return Some(Declaration {
                         convention: convention.clone(),
                         file,
                         fields,
+                        has_byte_order_mark,
                     });
                 }
                 // A `plugin.json` in no host's folder may be another product's.
@@ -144,6 +157,7 @@ impl Reader<'_> {
                 convention: marketplace.convention.clone(),
                 file: marketplace.file.clone(),
                 fields: fields.clone(),
+                has_byte_order_mark: marketplace.has_byte_order_mark,
             };
             let name = entry.name().unwrap_or_default().to_owned();
             let Some(source) = local_source(fields) else {

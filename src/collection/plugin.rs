@@ -41,6 +41,8 @@ pub struct Declaration {
     /// Relative to the collection.
     pub file: PathBuf,
     pub fields: Value,
+    /// Codex refuses such a file.
+    pub has_byte_order_mark: bool,
 }
 
 impl Plugin {

@@ -50,6 +50,7 @@ pub enum Code {
     ScriptNotExecutable,
     LayoutDependent,
     ArgumentHintList,
+    SettingsUnreadable,
     #[serde(untagged)]
     #[strum(transparent)]
     Quirk(Quirk),
@@ -86,6 +87,7 @@ impl Code {
             | Self::ScriptNotExecutable
             | Self::LayoutDependent
             | Self::ArgumentHintList
+            | Self::SettingsUnreadable
             | Self::Quirk(_) => None,
         }
     }

@@ -1,6 +1,6 @@
 //! From the folders that a survey found to a collection: each skill read, checked and given an ID.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use super::repository::Origin;
 use super::skill::{Quirk, Skill};
 use super::survey::{Surveyor, is_home_or_above};
 use super::validate::CheckedSkill;
-use super::{Collection, own_output, portability};
+use super::{Collection, components, own_output, portability};
 use crate::files::tree::{FileList, ReadError};
 use crate::files::{MIB, name_of};
 use crate::verdict::Names;
@@ -100,6 +100,7 @@ fn read_surveyed(
         collection.add(one);
     }
     collection.note_nested_skills();
+    collection.check_settings();
     // Several hosts may have read one manifest.
     collection.problems = collection
         .problems
@@ -230,6 +231,30 @@ impl Collection {
         }
         let mut plugins = self.plugins.values().flatten();
         plugins.any(|plugin| plugin.has_skill(one) && plugin.has_skill(other))
+    }
+
+    /// Warns of each file of hooks, servers or settings that a host will pass over.
+    fn check_settings(&mut self) {
+        let mut parts = BTreeSet::new();
+        for host in &self.conventions.hosts {
+            if self.lies_in_place {
+                parts.extend(components::in_repository(&self.root, &host.components));
+            }
+            for plugin in self.plugins.get(&host.name).into_iter().flatten() {
+                parts.extend(components::in_plugin(&self.root, plugin, &host.components));
+            }
+        }
+        for part in parts {
+            if let Some(mistake) = part.mistake {
+                let message = format!("{}; a host passes over this file", mistake.message);
+                self.problems.push(Problem::new(
+                    Code::SettingsUnreadable,
+                    part.file,
+                    mistake.line,
+                    message,
+                ));
+            }
+        }
     }
 
     /// A `SKILL.md` inside another skill is one of that skill's files, and no host lists it.

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 
 use super::front_matter;
-use crate::files::{name_of, text};
 use crate::files::tree::Tree;
+use crate::files::{name_of, text};
 use crate::verdict::Names;
 use crate::verdict::codes::codes;
 
@@ -112,7 +112,10 @@ impl Skill {
 
     /// Returns how many lines its `SKILL.md` has before the body.
     pub fn lines_before_body(&self) -> usize {
-        self.text().lines().count().saturating_sub(self.body.lines().count())
+        self.text()
+            .lines()
+            .count()
+            .saturating_sub(self.body.lines().count())
     }
 
     /// Returns whether the body has a `` !`command` ``, or a block of them, that runs git.

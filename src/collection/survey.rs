@@ -39,6 +39,8 @@ pub struct Survey {
     pub lies_in_place: bool,
     pub not_covered: BTreeSet<NotCovered>,
     pub problems: Vec<Problem>,
+    /// The manifests of lone plugins that reach no skill.
+    empty_manifests: BTreeSet<PathBuf>,
 }
 
 /// What to search, and for which layout.
@@ -51,6 +53,20 @@ pub struct Surveyor<'a> {
     pub layout: Option<Layout>,
     /// The root is a skill that the user has excluded, so the folders in it count instead.
     pub skips_root_skill: bool,
+}
+
+impl Survey {
+    /// Says that the skills are tested alone, because those who install the plugin get none.
+    fn note_empty_manifests(&mut self) {
+        for file in &self.empty_manifests {
+            let message = "this plugin reaches none of the skills, so whoever installs it gets \
+                           none; move them into skills/, or list their folders in `skills`";
+            self.problems
+                .push(Problem::new(Code::PathEmpty, file, 1, message));
+            let gap = NotCovered::new(PartKind::Plugin, file.display(), Gap::ReachesNoSkill);
+            self.not_covered.insert(gap);
+        }
+    }
 }
 
 impl Surveyor<'_> {
@@ -69,6 +85,9 @@ impl Surveyor<'_> {
                 self.search_everywhere(&mut survey);
             }
             self.note_skills_outside(&mut survey);
+        }
+        if survey.plugins.is_empty() && !survey.lies_in_place && !survey.folders.is_empty() {
+            survey.note_empty_manifests();
         }
         survey.folders = survey
             .folders
@@ -95,6 +114,8 @@ impl Surveyor<'_> {
                     own.push(plugin);
                 } else if plugin.entry.is_some() {
                     without_skills.insert(plugin.name);
+                } else if let Some(manifest) = plugin.manifest {
+                    survey.empty_manifests.insert(manifest.file);
                 }
             }
             remote.extend(declared.remote);

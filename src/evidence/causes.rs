@@ -27,8 +27,8 @@ pub struct HostRemarks<'a> {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Cause<'a> {
-    /// The skill lies in this folder, where the host does not look.
-    UnreadRoot(&'a str),
+    /// The skill lies in the first folder, and the host looks in the second.
+    UnreadRoot(&'a [String; 2]),
     /// The host said this as it refused the plugin.
     RefusedInstall(&'a str),
     /// Something in the skill's own file.
@@ -63,9 +63,9 @@ pub fn of_losses(
     let mut causes = BTreeMap::new();
     for (cause, skills) in by_cause {
         let words = match cause {
-            Cause::UnreadRoot(root) => Some(format!(
-                "{} does not look in {root}; link or copy the skills into {}",
-                context.host.title, context.host.skills.root
+            Cause::UnreadRoot([root, read]) => Some(format!(
+                "{} does not look in {root}; link or copy the skills into {read}",
+                context.host.title
             )),
             Cause::RefusedInstall(said) => Some(format!(
                 "the host would not take the plugin, and said: \"{said}\""

@@ -105,7 +105,10 @@ impl Completion {
 
     /// Whether the latest prompt has been answered, and nothing has ended the conversation.
     pub fn can_go_on(&self, even_after_error: bool) -> bool {
-        let has_failed = matches!(self.requests.end_on(Thread::Main), Some(RequestEnd::Failed(_)));
+        let has_failed = matches!(
+            self.requests.end_on(Thread::Main),
+            Some(RequestEnd::Failed(_))
+        );
         let has_ended = match self.log.end {
             Some(Ok(())) => !has_failed,
             Some(Err(_)) => even_after_error,

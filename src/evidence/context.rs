@@ -78,7 +78,10 @@ impl CaseText {
         };
         case_text.shared = skills.fingerprints.scan(case_text.texts());
         if let Some(pattern) = &host.skills.summons {
-            let calls = case_text.prompts.iter().flat_map(|prompt| pattern.captures_iter(prompt));
+            let calls = case_text
+                .prompts
+                .iter()
+                .flat_map(|prompt| pattern.captures_iter(prompt));
             let names = calls.filter_map(|found| found.name("name"));
             case_text.called = names.map(|name| name.as_str().to_owned()).collect();
         }
@@ -97,6 +100,8 @@ impl CaseText {
 
     /// Whether the first prompt starts with `/`, which a host may take for a command.
     pub(super) fn starts_like_command(&self) -> bool {
-        self.prompts.first().is_some_and(|prompt| prompt.starts_with('/'))
+        self.prompts
+            .first()
+            .is_some_and(|prompt| prompt.starts_with('/'))
     }
 }

@@ -36,8 +36,8 @@ use crate::verdict::settle::settle;
 use crate::verdict::timeline::{RequestEnd, Thread};
 use completion::Completion;
 pub use context::{CaseText, Context, ListingSource};
-pub use listing::{ListedEntry, ListedSkill, listing_in};
 use listing::ListingReader;
+pub use listing::{ListedEntry, ListedSkill, listing_in};
 use loads::{LoadFindings, LoadTracker};
 use refusals::Refusals;
 use set_up_trouble::SetUpTrouble;
@@ -141,7 +141,10 @@ impl Observer {
     }
 
     fn observe_request(&mut self, now: Moment, request: &RequestEvent) {
-        let texts = host_texts(request, &self.context.case_text.prompts[self.completion.follow_ups()]);
+        let texts = host_texts(
+            request,
+            &self.context.case_text.prompts[self.completion.follow_ups()],
+        );
         let is_first_turn = request.thread == Thread::Main && !self.listing.has_read();
         if request.thread == Thread::Main {
             self.listing.read(&self.context, &texts);

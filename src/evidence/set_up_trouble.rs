@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::host::log::{LogEntry, LogLine};
 use crate::transcript::EventKind;
 use crate::transcript::mask::public_line;
-use crate::verdict::coverage::{Gap, NotCovered};
+use crate::verdict::coverage::{Gap, NotCovered, PartKind};
 
 const MAX_NAME_CHARS: usize = 64;
 
@@ -19,7 +19,7 @@ pub struct SetUpTrouble {
 impl SetUpTrouble {
     pub fn observe(&mut self, event: &EventKind) {
         match event {
-            EventKind::InstallRefused { said } => self.refused_plugin = Some(said.clone()),
+            EventKind::InstallRefused { said } => self.add_refusal(said.clone()),
             EventKind::Log(LogLine::Known(entries)) => {
                 for entry in entries {
                     self.add_log_entry(entry);
@@ -29,11 +29,17 @@ impl SetUpTrouble {
         }
     }
 
+    /// The plugin may be a neighbour, or only its hooks may be refused. Then no skill is missed,
+    /// and nothing else would show it.
+    fn add_refusal(&mut self, said: String) {
+        let gap = NotCovered::new(PartKind::Plugin, &said, Gap::Refused);
+        self.did_not_start.insert(gap);
+        self.refused_plugin.get_or_insert(said);
+    }
+
     fn add_log_entry(&mut self, entry: &LogEntry) {
         match entry {
-            LogEntry::PluginRefused(said) if self.refused_plugin.is_none() => {
-                self.refused_plugin = Some(public_line(said, &[], []));
-            }
+            LogEntry::PluginRefused(said) => self.add_refusal(public_line(said, &[], [])),
             LogEntry::DidNotStart { kind, name } => {
                 // Claude Code calls a plugin's server `plugin:PLUGIN:SERVER`.
                 let own_name = name.rsplit(':').next().unwrap_or_default();

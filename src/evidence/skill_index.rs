@@ -28,8 +28,9 @@ pub struct Placement {
     pub is_prefixed: bool,
     /// The names of the neighbours' plugins.
     pub neighbour_plugins: Names,
-    /// By ID: the folder that a skill lies in, where this host is not known to look there.
-    pub unread_roots: BTreeMap<String, String>,
+    /// By ID: the folder that a skill lies in, where this host is not known to look there, and
+    /// the one in which it does look.
+    pub unread_roots: BTreeMap<String, [String; 2]>,
 }
 
 impl SkillIndex {
@@ -86,7 +87,10 @@ impl SkillIndex {
                     && self.fingerprints.amount(skill, &found, &shared) == Amount::Whole
             }
         };
-        self.detectable().filter(has_much).map(str::to_owned).collect()
+        self.detectable()
+            .filter(has_much)
+            .map(str::to_owned)
+            .collect()
     }
 
     /// The skill that a host or a model means by `name`.

@@ -422,8 +422,12 @@ fn missing_work_is_no_verdict_after_a_refusal_that_this_sandbox_can_have_made() 
         let mut trial = Trial::new(None, &["beta"]);
         let context = &mut trial.context;
         context.confinement = level;
-        context.case_text =
-            CaseText::new(vec!["Do it.".into()], workspace.clone(), &context.host, &context.skills);
+        context.case_text = CaseText::new(
+            vec!["Do it.".into()],
+            workspace.clone(),
+            &context.host,
+            &context.skills,
+        );
         let trial = trial
             .call(
                 "Bash",

@@ -21,7 +21,7 @@ pub struct Document {
 }
 
 /// What is wrong with some text, and on which line, counting from 1.
-#[derive(Debug)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ParseError {
     pub line: usize,
     pub message: String,

@@ -141,9 +141,7 @@ impl Gateway {
         let listener = tokio::net::TcpListener::from_std(listener)?.tap_io(|stream| {
             let _ = stream.set_nodelay(true);
         });
-        let router = axum::Router::new()
-            .fallback(Self::handle)
-            .with_state(self);
+        let router = axum::Router::new().fallback(Self::handle).with_state(self);
         axum::serve(listener, router).await
     }
 

@@ -37,13 +37,19 @@ pub enum Action {
         file: File,
         is_new: bool,
     },
-    /// Has the shell report on some files of each skill, from where the host says that the skill is.
-    /// With each file goes whether it has to be a program.
+    /// Has the shell report on some files of each skill, from where the host says that the skill
+    /// is. With each file goes whether it has to be a program.
     TestFiles(Vec<(String, Vec<(PathBuf, bool)>)>),
     /// Reads a file of a skill's, from where the host says that the skill is.
-    ReadFile { skill: String, path: PathBuf },
+    ReadFile {
+        skill: String,
+        path: PathBuf,
+    },
     /// Starts the subagent of this name, or else the host's own.
-    Delegate { agent: Option<String>, brief: String },
+    Delegate {
+        agent: Option<String>,
+        brief: String,
+    },
     AwaitAgents,
 }
 
@@ -161,8 +167,15 @@ impl ScriptedModel {
             },
             Action::Delegate { agent, brief } => {
                 let tools = &self.host.tools;
-                let tools = if agent.is_some() { &tools.own_agent } else { &tools.agent };
-                let fillings = [("agent", agent.as_deref().unwrap_or_default()), ("brief", brief)];
+                let tools = if agent.is_some() {
+                    &tools.own_agent
+                } else {
+                    &tools.agent
+                };
+                let fillings = [
+                    ("agent", agent.as_deref().unwrap_or_default()),
+                    ("brief", brief),
+                ];
                 let tool = first_offered(tools, request).ok_or(ScriptError::NoTool)?;
                 Ok(call_of(tool, &fillings))
             }
@@ -190,8 +203,18 @@ impl ScriptedModel {
     }
 
     /// The folder that the host has given for a skill, in its listing or as it loaded the skill.
-    fn folder_as_told(&self, skill: &str, request: &Request, listed: &BTreeMap<String, ListedSkill>) -> Option<PathBuf> {
-        if let Some(file) = listed.get(skill)?.file.as_ref().filter(|file| file.is_absolute()) {
+    fn folder_as_told(
+        &self,
+        skill: &str,
+        request: &Request,
+        listed: &BTreeMap<String, ListedSkill>,
+    ) -> Option<PathBuf> {
+        if let Some(file) = listed
+            .get(skill)?
+            .file
+            .as_ref()
+            .filter(|file| file.is_absolute())
+        {
             return file.parent().map(Path::to_owned);
         }
         let pattern = self.host.ways.files.as_ref()?.folder.as_ref()?;
@@ -290,12 +313,21 @@ fn quoted(path: &Path) -> String {
         .into_owned()
 }
 
-/// The command for `TestFiles`. It has no line of its own report in it, because a host may repeat it.
-fn file_tests(skills: &[(String, Vec<(PathBuf, bool)>)], folder_of: impl Fn(&str) -> Option<PathBuf>) -> String {
+/// The command for `TestFiles`. It has no line of its own report in it, because a host may repeat
+/// it.
+fn file_tests(
+    skills: &[(String, Vec<(PathBuf, bool)>)],
+    folder_of: impl Fn(&str) -> Option<PathBuf>,
+) -> String {
     let mut command = format!("p={FILE_REPORT}; echo \"$p\" start");
     for (number, (skill, files)) in skills.iter().enumerate() {
-        let Some(folder) = folder_of(skill) else { continue };
-        command += &format!("; d={}; test -d \"$d\" && echo $p {number} found", quoted(&folder));
+        let Some(folder) = folder_of(skill) else {
+            continue;
+        };
+        command += &format!(
+            "; d={}; test -d \"$d\" && echo $p {number} found",
+            quoted(&folder)
+        );
         for (file, (path, is_program)) in files.iter().enumerate() {
             let path = quoted(path);
             command += &format!("; test -r \"$d\"/{path} && echo $p {number} {file} readable");

@@ -192,7 +192,10 @@ impl Meaning {
             Self::Reply(at) => LogEntry::Reply(text_at(at)?),
             Self::Warning(at) => LogEntry::Warning(text_at(at)?),
             Self::Notice(at) => LogEntry::Notice(text_at(at)?),
-            Self::HookOutput { name, text } => LogEntry::HookOutput { name: text_at(name)?, text: text_at(text)? },
+            Self::HookOutput { name, text } => LogEntry::HookOutput {
+                name: text_at(name)?,
+                text: text_at(text)?,
+            },
             Self::PluginRefused(at) => LogEntry::PluginRefused(text_at(at)?),
             Self::DidNotStart { kind, name } => LogEntry::DidNotStart {
                 kind: *kind,

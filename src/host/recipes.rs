@@ -1,4 +1,5 @@
-//! The parts of a host file that say how to hold a conversation, and how to use a skill in each way.
+//! The parts of a host file that say how to hold a conversation, and how to use a skill in each
+//! way.
 
 use std::collections::BTreeSet;
 
@@ -18,6 +19,8 @@ pub struct Turns {
     pub stream: Option<Stream>,
     /// Its `args` and `env` are added for a new process that takes up the last conversation.
     pub resume: Option<Part>,
+    /// Its `args` and `env` are added for the first process, if a later one will take it up.
+    pub before_resume: Option<Part>,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -39,7 +42,7 @@ pub struct Recipes {
     pub compaction: Option<CompactionRecipe>,
     /// Finds the `names` of the tools that the host only mentions, until the model asks for them.
     pub deferred_tools: Option<Pattern>,
-    /// Matches the lines of its instructions that differ from launch to launch.
+    /// Matches the lines of its instructions, and the names of tools, that are not worth comparing.
     pub changeable: Option<Pattern>,
 }
 
@@ -102,7 +105,8 @@ pub struct PermissionsRecipe {
 pub struct CompactionRecipe {
     /// The prompt that has the host summarise the conversation.
     pub prompt: Option<String>,
-    /// Its `args` and `env` are added to each process after the first, for a host that summarises by a setting.
+    /// Its `args` and `env` are added to each process after the first, for a host that summarises
+    /// by a setting.
     pub later: Option<Part>,
 }
 
@@ -119,7 +123,8 @@ pub struct GatewayGap {
     pub models: Option<Pattern>,
     /// It is closed where `--model` matches this.
     pub closed_by: Option<Pattern>,
-    /// It makes the listing's budget smaller, so a description that is lost to that is no regression.
+    /// It makes the listing's budget smaller, so a description that is lost to that is no
+    /// regression.
     #[serde(default)]
     pub shrinks_listing: bool,
 }
@@ -129,9 +134,16 @@ impl GatewayGap {
         let is_in_range = |range: &semver::VersionReq| {
             semver::Version::parse(version).is_ok_and(|version| range.matches(&version))
         };
-        let matches = |pattern: &Pattern, name: Option<&str>| name.is_some_and(|name| pattern.is_match(name));
+        let matches =
+            |pattern: &Pattern, name: Option<&str>| name.is_some_and(|name| pattern.is_match(name));
         self.versions.as_ref().is_none_or(is_in_range)
-            && self.models.as_ref().is_none_or(|pattern| matches(pattern, model))
-            && !self.closed_by.as_ref().is_some_and(|pattern| matches(pattern, model_asked))
+            && self
+                .models
+                .as_ref()
+                .is_none_or(|pattern| matches(pattern, model))
+            && !self
+                .closed_by
+                .as_ref()
+                .is_some_and(|pattern| matches(pattern, model_asked))
     }
 }

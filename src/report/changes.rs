@@ -31,7 +31,13 @@ impl Bullet {
 pub fn grouped<'a>(changes: impl IntoIterator<Item = &'a Change>) -> Vec<Bullet> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for change in changes {
-        let kind = (!change.regression, change.way, change.layer, &change.from, &change.to);
+        let kind = (
+            !change.regression,
+            change.way,
+            change.layer,
+            &change.from,
+            &change.to,
+        );
         groups.entry(kind).or_default().push(&change.subject);
     }
     let mut bullets = Vec::new();

@@ -37,8 +37,13 @@ pub fn sampled(samples: &BTreeMap<Way, Sample>) -> String {
     if samples.is_empty() {
         return String::new();
     }
-    let counts = samples.iter().map(|(way, Sample { taken, of })| format!("{way} on {taken} of {of}"));
-    format!("Skills of one shape shared the dearer checks: {}.\n", comma_separated(counts))
+    let counts = samples
+        .iter()
+        .map(|(way, Sample { taken, of })| format!("{way} on {taken} of {of}"));
+    format!(
+        "Skills of one shape shared the dearer checks: {}.\n",
+        comma_separated(counts)
+    )
 }
 
 /// "5 skills (a, b, c, d, …)".
@@ -90,15 +95,23 @@ fn reason_in_words(why: Gap, example: &str) -> String {
         Gap::IgnoredByGit => "What git ignores stays out.".into(),
         Gap::Remote => "Each is in another repository; test one with --collection URL.".into(),
         Gap::NoSkills => "A plugin with no skill has nothing to judge.".into(),
+        Gap::ReachesNoSkill => "It reaches none of these skills, so whoever installs it gets \
+             none; move them into skills/, or list their folders in its `skills`."
+            .into(),
         Gap::NotSelected => "Not installed; --plugin NAME installs one.".into(),
         Gap::NeedsNetwork => "Each needs the network; --unconfined --trust has it.".into(),
         Gap::DidNotStart => {
-            "Each failed in the trial, where it has no network and no installed packages; --keep \
-             DIR keeps the host's log, which says why."
+            "Each failed or was not ready in time; --keep DIR keeps the host's log, which says \
+             why. One that needs the network or an installed package cannot work in a trial."
                 .into()
         }
-        Gap::HostLacks => "A host that was tested has no such feature, or none that a script can reach.".into(),
-        Gap::NotObserved => "The host did not go through with it; --keep DIR keeps that launch.".into(),
+        Gap::Refused => "The host refused it with those words.".into(),
+        Gap::HostLacks => {
+            "A host that was tested has no such feature, or none that a script can reach.".into()
+        }
+        Gap::NotObserved => {
+            "The host did not go through with it; --keep DIR keeps that launch.".into()
+        }
         Gap::BehindGateway => "A host may differ in that for a user who is signed in.".into(),
         Gap::LeadsOutside => "Each leads out of the repository; copy the files in.".into(),
     }

@@ -22,22 +22,38 @@ pub fn lines(changes: &[HostChange], is_verbose: bool) -> Vec<String> {
             HostChangeKind::Model | HostChangeKind::Effort => {
                 lines.push(format!("{kind}: {} → {}", changes[0].from, changes[0].to));
             }
-            HostChangeKind::BuiltInSkill => lines.extend(came_and_went(&changes, "built-in skills", "closest to")),
+            HostChangeKind::BuiltInSkill => {
+                lines.extend(came_and_went(&changes, "built-in skills", "closest to"))
+            }
             HostChangeKind::Tool => lines.extend(came_and_went(&changes, "tools", "named by")),
             HostChangeKind::Warning => {
-                lines.extend(changes.iter().map(|change| format!("a new warning: {}", shortened(&change.to))));
+                lines.extend(
+                    changes
+                        .iter()
+                        .map(|change| format!("a new warning: {}", shortened(&change.to))),
+                );
             }
-            HostChangeKind::SkillInstructions => lines.extend(diff(changes[0], DIFF_LINES_SHOWN, is_verbose)),
+            HostChangeKind::SkillInstructions => {
+                lines.extend(diff(changes[0], DIFF_LINES_SHOWN, is_verbose))
+            }
             HostChangeKind::SystemPrompt => lines.extend(diff(changes[0], 0, is_verbose)),
         }
     }
-    lines.iter().map(|line| printable(line).into_owned()).collect()
+    lines
+        .iter()
+        .map(|line| printable(line).into_owned())
+        .collect()
 }
 
 fn came_and_went(changes: &[&HostChange], noun: &str, bearing: &str) -> Vec<String> {
     let mut lines = Vec::new();
-    for (is_removal, title) in [(true, format!("{noun} that are gone")), (false, format!("new {noun}"))] {
-        let of_one_kind = changes.iter().filter(|change| change.is_removal() == is_removal);
+    for (is_removal, title) in [
+        (true, format!("{noun} that are gone")),
+        (false, format!("new {noun}")),
+    ] {
+        let of_one_kind = changes
+            .iter()
+            .filter(|change| change.is_removal() == is_removal);
         let in_order = of_one_kind.sorted_by_key(|change| change.bears_on.is_empty());
         let names = comma_separated(in_order.map(|change| match &change.bears_on[..] {
             [] => change.subject.clone(),
@@ -53,13 +69,25 @@ fn came_and_went(changes: &[&HostChange], noun: &str, bearing: &str) -> Vec<Stri
 /// How many lines went and came, then at most `most` of each.
 fn diff(change: &HostChange, most: usize, is_verbose: bool) -> Vec<String> {
     let [gone, came] = [&change.from, &change.to].map(|text| text.lines().count());
-    let more = if !is_verbose && gone.max(came) > most { "; -v shows them" } else { "" };
-    let mut lines = vec![format!("{}: {} gone, {came} new{more}", change.subject, counted(gone, "line"))];
+    let more = if !is_verbose && gone.max(came) > most {
+        "; -v shows them"
+    } else {
+        ""
+    };
+    let mut lines = vec![format!(
+        "{}: {} gone, {came} new{more}",
+        change.subject,
+        counted(gone, "line")
+    )];
     for (sign, text) in [('-', &change.from), ('+', &change.to)] {
         if is_verbose {
             lines.extend(text.lines().map(|line| format!("  {sign} {line}")));
         } else {
-            lines.extend(text.lines().take(most).map(|line| format!("  {sign} {}", shortened(line))));
+            lines.extend(
+                text.lines()
+                    .take(most)
+                    .map(|line| format!("  {sign} {}", shortened(line))),
+            );
         }
     }
     lines
@@ -76,7 +104,10 @@ fn shortened(line: &str) -> String {
 pub fn findings<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Vec<String> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for finding in findings {
-        groups.entry((finding.way, &finding.message)).or_default().push(&finding.skill);
+        groups
+            .entry((finding.way, &finding.message))
+            .or_default()
+            .push(&finding.skill);
     }
     let sentence = |((way, message), skills)| format!("{}: {message} [{way}]", some_of(skills));
     groups.into_iter().map(sentence).collect()

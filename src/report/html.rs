@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use anyhow::Result;
 use askama::Template;
 
+use super::RunView;
 use super::changes::{self, Bullet};
 use super::chart::Chart;
 use super::view::{CellView, SkillFate};
 use super::words::{self, mark};
-use super::RunView;
 use crate::verdict::variant::Labels;
 
 #[derive(Template)]

@@ -2,10 +2,10 @@
 
 use itertools::Itertools;
 
+use super::RunView;
 use super::changes::{self, Bullet};
 use super::view::Problem;
 use super::words::{LEGEND, mark, printable};
-use super::RunView;
 
 pub fn render(view: &RunView) -> String {
     let mut text = format!(

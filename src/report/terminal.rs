@@ -42,9 +42,13 @@ pub fn render(view: &RunView, is_verbose: bool) -> String {
         } else {
             " -v shows every skill."
         };
-        return text + &format!(
+        return text
+            + &format!(
                 "\n{}Run {}. {}{more}\n",
-                coverage::sampled(&view.sampled), printable(&view.run), view.caveat());
+                coverage::sampled(&view.sampled),
+                printable(&view.run),
+                view.caveat()
+            );
     }
     text + &format!("\n{} {}\n", mark(view.outcome), view.totals())
 }
@@ -97,8 +101,15 @@ pub fn causes(view: &RunView) -> String {
 
 /// A paragraph with a line for each note.
 pub fn notes(notes: &[String]) -> String {
-    let lines: String = notes.iter().map(|note| format!("! {}\n", printable(note))).collect();
-    if lines.is_empty() { lines } else { format!("\n{lines}") }
+    let lines: String = notes
+        .iter()
+        .map(|note| format!("! {}\n", printable(note)))
+        .collect();
+    if lines.is_empty() {
+        lines
+    } else {
+        format!("\n{lines}")
+    }
 }
 
 fn problem(problem: &Problem) -> String {

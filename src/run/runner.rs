@@ -178,10 +178,24 @@ impl<'a> Runner<'a> {
         let Some(case) = kind.case() else {
             // The jobs that the plan has no discoveries for go to the launches of each. A rehearsal
             // is one launch, and is soon over.
-            let at_once = self.config.jobs / self.plan.targets.len().saturating_mul(self.plan.repeats as usize);
-            let (result, record) = trial::discover(context, target, slot.trial, at_once.max(1), self.config.depth).await;
+            let at_once = self.config.jobs
+                / self
+                    .plan
+                    .targets
+                    .len()
+                    .saturating_mul(self.plan.repeats as usize);
+            let (result, record) = trial::discover(
+                context,
+                target,
+                slot.trial,
+                at_once.max(1),
+                self.config.depth,
+            )
+            .await;
             if self.config.keeps_records {
-                self.records.borrow_mut().insert(slot.target, Arc::new(record));
+                self.records
+                    .borrow_mut()
+                    .insert(slot.target, Arc::new(record));
             }
             return result;
         };

@@ -323,7 +323,7 @@ mod tests {
                 Receiver::from_owned_fd(stderr_reader.into()).unwrap(),
             ),
             listener: None,
- input: None,
+            input: None,
         };
         (
             process,

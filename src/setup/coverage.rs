@@ -56,6 +56,10 @@ pub fn of_components(
     let gap = |part: &Component, why| NotCovered::new(part.kind, &part.name, why);
     let mut gaps = BTreeSet::new();
     let mut installed = member.components.clone();
+    // Under a manifest of our making, they were written for another host.
+    if member.plugins.iter().any(|plugin| !plugin.is_read) {
+        installed.clear();
+    }
     if let (Layout::InPlace | Layout::Plugin, Ok(repository)) = (member.layout, source.repository())
     {
         if member.layout == Layout::InPlace {
@@ -77,11 +81,17 @@ pub fn of_components(
             ));
         }
     }
-    for part in installed
-        .iter()
-        .filter(|part| part.is_remote && !has_network)
-    {
-        gaps.insert(gap(part, Gap::NeedsNetwork));
+    for part in &installed {
+        if part.is_remote && !has_network {
+            gaps.insert(gap(part, Gap::NeedsNetwork));
+        }
+        if part.mistake.is_some() {
+            gaps.insert(NotCovered::new(
+                PartKind::Settings,
+                part.file.display(),
+                Gap::Unreadable,
+            ));
+        }
     }
     let why = match member.layout {
         Layout::Plugin | Layout::InPlace => Gap::ForAnotherHost,

@@ -97,7 +97,9 @@ impl Member {
     pub fn name_of(&self, skill: &Skill, host: &Host) -> String {
         let mut plugins = self.plugins.iter().map(|folder| &folder.plugin);
         match plugins.find(|plugin| plugin.has_skill(skill)) {
-            Some(plugin) if host.plugins.prefixes_names => format!("{}:{}", plugin.prefix(), skill.name),
+            Some(plugin) if host.plugins.prefixes_names => {
+                format!("{}:{}", plugin.prefix(), skill.name)
+            }
             _ => skill.name.clone(),
         }
     }

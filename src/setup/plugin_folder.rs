@@ -22,7 +22,7 @@ pub struct PluginFolder {
     pub plugin: Plugin,
     files: ListedFolder,
     /// The host finds the plugin by itself. Otherwise it gets a manifest that has only a name.
-    is_read: bool,
+    pub is_read: bool,
 }
 
 /// A plugin on disk, as a host file's `launch.plugin` or `launch.marketplace` needs it.
@@ -152,10 +152,12 @@ impl PluginFolder {
             .map(|entry| &entry.convention)
             .or(host.skills.marketplace.as_ref());
         let marketplace = json!({"name": name, "owner": {"name": name}, "plugins": [fields]});
+        let has_mark = entry.is_some_and(|entry| entry.has_byte_order_mark);
+        let mark = if has_mark { "\u{feff}" } else { "" };
         write_over(
             folder,
             path.map_or("marketplace.json", String::as_str),
-            marketplace.to_string(),
+            format!("{mark}{marketplace}"),
         )
     }
 }

@@ -159,8 +159,9 @@ impl Staging<'_> {
         }
     }
 
-    /// The folder that a skill lies in, where the host's file does not have it look there.
-    fn unread_root(&self, member: &Member, skill: &Skill) -> Option<String> {
+    /// The folder that a skill lies in, where the host's file does not have it look there, and the
+    /// one in which it does look.
+    fn unread_root(&self, member: &Member, skill: &Skill) -> Option<[String; 2]> {
         let conventions = &self.set_up.conventions;
         let folder = self.folder_for(member, skill);
         let (base, roots) = match member.layout {
@@ -171,9 +172,17 @@ impl Staging<'_> {
         if roots.iter().any(|root| folder.starts_with(base.join(root))) {
             return None;
         }
-        let above = skill.folder().parent().unwrap_or(Path::new("."));
+        let above = skill
+            .folder()
+            .parent()
+            .filter(|above| *above != Path::new(""));
+        let above = above.unwrap_or(Path::new("."));
         let root = member.source.conventions.root_above(skill.folder());
-        Some(root.map_or(above.display().to_string(), str::to_owned))
+        let root = root.map_or(above.display().to_string(), str::to_owned);
+        Some(match member.layout {
+            Layout::User => [format!("~/{root}"), format!("~/{}", roots[0])],
+            _ => [root, self.host.skills.root.clone()],
+        })
     }
 
     /// Removes the collection's skills from the skill roots that the workspace has.

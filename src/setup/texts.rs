@@ -31,7 +31,10 @@ impl SetUp {
 
     pub fn server_names(&self) -> Names {
         let parts = self.own_components().into_iter();
-        parts.filter(|part| part.kind == PartKind::McpServer).map(|part| part.name).collect()
+        parts
+            .filter(|part| part.kind == PartKind::McpServer)
+            .map(|part| part.name)
+            .collect()
     }
 
     /// The text of the files that have those, by their path.
@@ -46,7 +49,9 @@ impl SetUp {
         // Instructions take in other files as `@path`.
         let mut paths = Vec::new();
         for (path, text) in &texts {
-            let imports = text.split_whitespace().filter_map(|word| word.strip_prefix('@'));
+            let imports = text
+                .split_whitespace()
+                .filter_map(|word| word.strip_prefix('@'));
             let folder = Path::new(path).parent().unwrap_or(Path::new(""));
             paths.extend(imports.filter_map(|import| files::relative_inside(folder.join(import))));
         }
@@ -65,10 +70,14 @@ impl SetUp {
         let (mut texts, mut bytes) = (BTreeMap::new(), 0);
         for path in paths {
             let file = source.root.join(&path);
-            let is_small = file.metadata().is_ok_and(|found| found.len() <= LARGEST_FILE);
+            let is_small = file
+                .metadata()
+                .is_ok_and(|found| found.len() <= LARGEST_FILE);
             if is_small
                 && bytes < MOST_BYTES
-                && source.repository().is_ok_and(|repository| repository.has(&path))
+                && source
+                    .repository()
+                    .is_ok_and(|repository| repository.has(&path))
                 && let Ok(Ok(text)) = text::read_bytes(&file).map(|bytes| text::decode(&bytes))
             {
                 bytes += text.len();

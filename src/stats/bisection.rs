@@ -73,13 +73,24 @@ pub fn judge_by_loss(receipts: &[Receipt], loss: &Change) -> Outcome {
 fn standing_of(receipts: &[Receipt], loss: &Change) -> Option<Standing> {
     let subject = &loss.subject;
     // A marketplace has a discovery for each plugin.
-    let mut discoveries = receipts.iter().filter(|receipt| receipt.meta.case.is_none());
+    let mut discoveries = receipts
+        .iter()
+        .filter(|receipt| receipt.meta.case.is_none());
     match loss.to {
-        Standing::Shown(_) => discoveries.find_map(|one| one.shown(subject)).map(Standing::Shown),
-        Standing::Delivered(_) => discoveries.find_map(|one| one.delivered(subject)).map(Standing::Delivered),
+        Standing::Shown(_) => discoveries
+            .find_map(|one| one.shown(subject))
+            .map(Standing::Shown),
+        Standing::Delivered(_) => discoveries
+            .find_map(|one| one.delivered(subject))
+            .map(Standing::Delivered),
         Standing::Status(_) => {
-            let of_case = receipts.iter().find(|one| one.meta.case.as_ref() == Some(subject))?;
-            let (_, status) = of_case.layers().into_iter().find(|(layer, _)| *layer == loss.layer)?;
+            let of_case = receipts
+                .iter()
+                .find(|one| one.meta.case.as_ref() == Some(subject))?;
+            let (_, status) = of_case
+                .layers()
+                .into_iter()
+                .find(|(layer, _)| *layer == loss.layer)?;
             Some(Standing::Status(status))
         }
         Standing::Seen(_) | Standing::Pairs { .. } => None,

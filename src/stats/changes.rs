@@ -113,7 +113,11 @@ impl Receipt {
     /// What does not work in the ways `listing` and `tool`. Only `discover` tries each skill.
     pub fn load_findings(&self) -> BTreeSet<Finding> {
         let mut findings = BTreeSet::new();
-        for skill in self.skills().into_iter().filter(|_| self.meta.case.is_none()) {
+        for skill in self
+            .skills()
+            .into_iter()
+            .filter(|_| self.meta.case.is_none())
+        {
             let listing = match self.shown(&skill) {
                 Some(Shown::Missing) => Some("it is not listed"),
                 Some(Shown::Shadowed) => Some("the host lists another skill under its name"),
@@ -185,7 +189,7 @@ pub fn of_skills(old: &Receipt, new: &Receipt) -> Vec<Change> {
         {
             changes.push(Change {
                 layer: Layer::Discovery,
- way: Some(Way::Listing),
+                way: Some(Way::Listing),
                 subject: skill.clone(),
                 from: Standing::Shown(from),
                 to: Standing::Shown(to),
@@ -197,7 +201,7 @@ pub fn of_skills(old: &Receipt, new: &Receipt) -> Vec<Change> {
         {
             changes.push(Change {
                 layer: Layer::Activation,
- way: Some(Way::Tool),
+                way: Some(Way::Tool),
                 subject: skill,
                 from: Standing::Delivered(from),
                 to: Standing::Delivered(to),
@@ -216,7 +220,7 @@ fn of_case(case: &str, old: &Receipt, new: &Receipt) -> Vec<Change> {
         if layer > Layer::Discovery && from != to {
             changes.push(Change {
                 layer,
- way: None,
+                way: None,
                 subject: case.to_owned(),
                 from: Standing::Status(from),
                 to: Standing::Status(to),

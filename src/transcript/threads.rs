@@ -156,7 +156,11 @@ impl Threads {
             return Thread::Main;
         }
         // A new process may start from a summary, and then has only the follow-up to tell it by.
-        let has_follow_up = |text: &str| self.follow_ups.iter().any(|prompt| holds_prompt(text, prompt));
+        let has_follow_up = |text: &str| {
+            self.follow_ups
+                .iter()
+                .any(|prompt| holds_prompt(text, prompt))
+        };
         if main.tools == tools_of(request) && request.texts_of(Role::User).any(has_follow_up) {
             return Thread::Main;
         }

@@ -143,7 +143,8 @@ impl HostLaunch<'_> {
 
     /// Whether the script or the host's own provider is behind the gateway.
     fn is_first_party(&self) -> bool {
-        let (Some(endpoint), Some(provider)) = (self.target.endpoint(), &self.target.host.provider) else {
+        let (Some(endpoint), Some(provider)) = (self.target.endpoint(), &self.target.host.provider)
+        else {
             return true;
         };
         provider.url.parse().is_ok_and(|own| *endpoint == own)
@@ -171,10 +172,16 @@ impl HostLaunch<'_> {
         if self.gateway.is_some() && self.is_first_party() {
             parts.extend(&launch.first_party);
         }
-        let grants = self.exercise.map_or(Grants::Everything, |exercise| exercise.grants);
+        let grants = self
+            .exercise
+            .map_or(Grants::Everything, |exercise| exercise.grants);
         if grants == Grants::Everything {
             parts.extend(&launch.grants);
-            parts.extend(if self.is_confined { &launch.confined } else { &launch.unconfined });
+            parts.extend(if self.is_confined {
+                &launch.confined
+            } else {
+                &launch.unconfined
+            });
         }
         if self.model().is_some() {
             parts.extend(&launch.model);

@@ -1,27 +1,28 @@
-//! The trial of `discover`: is each skill listed, does its body arrive, and does it work in each way?
+//! The trial of `discover`: is each skill listed, does its body arrive, and does it work in each
+//! way?
 
 use std::cell::OnceCell;
 use std::pin::pin;
 use std::sync::Arc;
 
 use anyhow::Result;
-use tokio::task::block_in_place;
 use futures_util::{StreamExt, future, stream};
+use tokio::task::block_in_place;
 
 use super::target::Target;
 use super::{ModelSource, TrialContext, TrialKind, TrialResult};
 use crate::collection::ReadOptions;
 use crate::collection::source::Source;
 use crate::evidence::SkillIndex;
+use crate::gateway::script::{Action, Script};
 use crate::setup::selection::Selection;
 use crate::setup::{SetUp, Sources};
+use crate::verdict::Names;
 use crate::verdict::codes::Layout;
 use crate::verdict::coverage::{Gap, NotCovered, PartKind};
+use crate::verdict::evidence::{Evidence, Turn};
 use crate::ways::host_profile::HostProfile;
 use crate::ways::{self, Depth, Record};
-use crate::gateway::script::{Action, Script};
-use crate::verdict::Names;
-use crate::verdict::evidence::{Evidence, Turn};
 
 /// Past this, hosts start to shrink their history, or refuse it as too long.
 const BODY_BYTES_PER_LAUNCH: usize = 400_000;
@@ -38,10 +39,16 @@ pub async fn discover(
 ) -> (TrialResult, Record) {
     let mut record = Record::default();
     let mut results = load_every_skill(context, target, number, at_once).await;
-    for recording in results.iter_mut().filter_map(|result| result.recording.take()) {
+    for recording in results
+        .iter_mut()
+        .filter_map(|result| result.recording.take())
+    {
         block_in_place(|| record.add_discovery(&recording));
     }
-    let mut result = results.into_iter().reduce(joined).expect("there is always a batch");
+    let mut result = results
+        .into_iter()
+        .reduce(joined)
+        .expect("there is always a batch");
     let observation = &mut result.observation;
     let listing = observation.evidence.discovery.listing();
     // Where the host shows no skill at all, the other ways have nothing to add.
@@ -49,7 +56,11 @@ pub async fn discover(
     if !has_skills || !record.has_discovery() {
         return (result, record);
     }
-    let depth = if depth == Depth::Everything && !target.set_up.is_first { Depth::Skills } else { depth };
+    let depth = if depth == Depth::Everything && !target.set_up.is_first {
+        Depth::Skills
+    } else {
+        depth
+    };
     let plan = ways::plan(&target.host, &target.set_up, depth);
     let launches = stream::iter(plan.exercises).map(async |exercise| {
         let script = ModelSource::Scripted(exercise.script.clone());
@@ -66,27 +77,45 @@ pub async fn discover(
     observation.sampled = plan.sampled;
     observation.not_covered.extend(plan.not_covered);
     let unobserved = record.unobserved.iter();
-    observation.not_covered.extend(unobserved.map(|way| NotCovered::new(PartKind::Way, way, Gap::NotObserved)));
+    observation
+        .not_covered
+        .extend(unobserved.map(|way| NotCovered::new(PartKind::Way, way, Gap::NotObserved)));
     (result, record)
 }
 
 /// What a target's host sends with nothing of the user's, but for the model that their set-up
 /// chooses. It has the starter's skills, because a host with none says nothing about skills.
-pub async fn bare_record(context: &Arc<TrialContext>, target: &Target, profile: &HostProfile) -> Result<Record> {
+pub async fn bare_record(
+    context: &Arc<TrialContext>,
+    target: &Target,
+    profile: &HostProfile,
+) -> Result<Record> {
     let sources = Sources {
         collection: Arc::new(Source::Starter.load(&ReadOptions::default(), None)?),
         ..Sources::default()
     };
-    let set_up = SetUp::new(&sources, (&target.variant.host, &target.host), &Selection::ALL, false)?;
+    let set_up = SetUp::new(
+        &sources,
+        (&target.variant.host, &target.host),
+        &Selection::ALL,
+        false,
+    )?;
     let mut bare = Target {
         set_up: Arc::new(set_up),
         ..target.clone()
     };
     if target.variant.layout == Layout::InPlace && bare.variant.model_asked.is_none() {
-        let has_default = target.host.provider.as_ref().is_some_and(|provider| !provider.needs_model);
+        let has_default = target
+            .host
+            .provider
+            .as_ref()
+            .is_some_and(|provider| !provider.needs_model);
         bare.variant.model_asked = profile.model.clone().filter(|_| has_default);
     }
-    let mut trial = bare.trial(TrialKind::Discovery, ModelSource::Scripted(Script::default()));
+    let mut trial = bare.trial(
+        TrialKind::Discovery,
+        ModelSource::Scripted(Script::default()),
+    );
     trial.is_recorded = true;
     let mut record = Record::default();
     if let Some(recording) = super::run(context, &Arc::new(bare), trial).await.recording {

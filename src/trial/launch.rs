@@ -12,12 +12,13 @@ use super::host_skills::{self, HostSkills};
 use super::keep::{self, KeptFolder};
 use super::recorder::{FollowUps, TrialRecorder};
 use super::target::{ModelAccess, Target};
-use super::{ModelSource, SetupError, Trial, TrialContext, TrialKind, TrialResult, turns, verifier};
+use super::{
+    ModelSource, SetupError, Trial, TrialContext, TrialKind, TrialResult, turns, verifier,
+};
 use crate::blocking;
 use crate::case::workspace::Workspace;
 use crate::evidence::{CaseText, Context};
 use crate::files;
-use crate::ways::MARK_PREFIX;
 use crate::files::scratch::Scratch;
 use crate::files::tree::Tree;
 use crate::gateway::script::ScriptedModel;
@@ -32,6 +33,7 @@ use crate::verdict::evidence::Turn;
 use crate::verdict::receipt::Observation;
 use crate::verdict::settle::settle;
 use crate::verdict::timeline::{Exit, Step};
+use crate::ways::MARK_PREFIX;
 
 const EXERCISE_TURNS: u32 = 200;
 
@@ -149,7 +151,7 @@ fn try_prepare(
                 .context("this host takes no gateway")?,
             backend,
             prompt: prompts[0].text.clone(),
- follow_ups: trial.kind.prompt_texts().split_off(1),
+            follow_ups: trial.kind.prompt_texts().split_off(1),
             // `--max-turns` bounds what a model spends, and an exercise has a turn for each skill.
             max_turns: exercise.map_or(context.settings.max_turns, |_| EXERCISE_TURNS),
         };
@@ -176,7 +178,11 @@ fn try_prepare(
     let texts = workspace.texts(&components);
     let evidence_context = evidence_context(&context, &target, &trial, &staged, texts);
     let kept = kept_folder(&context, &target, &trial);
-    let recorder = Arc::new(TrialRecorder::new(evidence_context, kept, trial.is_recorded));
+    let recorder = Arc::new(TrialRecorder::new(
+        evidence_context,
+        kept,
+        trial.is_recorded,
+    ));
     Ok((
         Launch {
             context,
@@ -279,7 +285,12 @@ impl Launch {
         for command in start.before {
             self.install_plugin(command).await?;
         }
-        let gateway = start.gateway.map(|(config, listener)| (Arc::new(Gateway::new(config, self.recorder.clone())), listener));
+        let gateway = start.gateway.map(|(config, listener)| {
+            (
+                Arc::new(Gateway::new(config, self.recorder.clone())),
+                listener,
+            )
+        });
         let mut processes = start.processes.into_iter();
         let first = processes.next().context("there is no prompt")?;
         let mut output = self.run_process(first, gateway.as_ref()).await?;
@@ -297,7 +308,11 @@ impl Launch {
 
     async fn run_process(
         &self,
-        turns::Process { command, follow_ups, .. }: turns::Process,
+        turns::Process {
+            command,
+            follow_ups,
+            ..
+        }: turns::Process,
         gateway: Option<&(Arc<Gateway>, TcpListener)>,
     ) -> Result<ProcessOutput> {
         if tracing::enabled!(tracing::Level::DEBUG) {
@@ -316,16 +331,25 @@ impl Launch {
         let prompts = follow_ups.len() as u32 + 1;
         if let Some(input) = process.input.take() {
             let prompts = follow_ups.into();
-            self.recorder.expect_follow_ups(FollowUps { input, prompts });
+            self.recorder
+                .expect_follow_ups(FollowUps { input, prompts });
         }
         let mut _serving = None;
         if let Some((gateway, outer_listener)) = gateway {
             // At `full` the host has a network of its own, and the sandbox makes the socket there.
-            let listener = process.listener.take().map_or_else(|| outer_listener.try_clone(), Ok)?;
-            _serving = Some(AbortOnDropHandle::new(tokio::spawn(gateway.clone().serve(listener))));
+            let listener = process
+                .listener
+                .take()
+                .map_or_else(|| outer_listener.try_clone(), Ok)?;
+            _serving = Some(AbortOnDropHandle::new(tokio::spawn(
+                gateway.clone().serve(listener),
+            )));
         }
         // Each prompt has the whole time.
-        let timeout = self.context.timeout(self.trial.kind.case().map(Arc::as_ref)).saturating_mul(prompts);
+        let timeout = self
+            .context
+            .timeout(self.trial.kind.case().map(Arc::as_ref))
+            .saturating_mul(prompts);
         Ok(process
             .wait(timeout, &self.context.cancel, &mut &*self.recorder)
             .await)
@@ -484,7 +508,9 @@ impl Launch {
         };
         let has_held = settle(&result.observation.evidence).outcome == Outcome::Held;
         let given = self.trial.workspace(&self.target);
-        workspace.0.retain(|path, file| !given.has_file(path, &file.bytes));
+        workspace
+            .0
+            .retain(|path, file| !given.has_file(path, &file.bytes));
         if self.context.settings.keep_failed && !has_held {
             result.content = Some(content(&workspace, "changed"));
         }
@@ -492,7 +518,9 @@ impl Launch {
             let home = self.trial_dir.path().join("home");
             let marks = files::matching(&home, &format!("{MARK_PREFIX}*")).unwrap_or_default();
             let made = workspace.0.keys().map(|path| path.display().to_string());
-            recording.files_made = made.chain(marks.iter().map(|mark| files::name_of(mark))).collect();
+            recording.files_made = made
+                .chain(marks.iter().map(|mark| files::name_of(mark)))
+                .collect();
             result.recording = Some(Arc::new(recording));
         }
         (result, for_keep)
@@ -500,7 +528,11 @@ impl Launch {
 
     /// The host's own skills, where this launch is the check before a live run.
     fn read_host_skills(&self) -> HostSkills {
-        let (None, false, Ok(install)) = (self.trial.number, self.trial.is_recorded, &self.target.install) else {
+        let (None, false, Ok(install)) = (
+            self.trial.number,
+            self.trial.is_recorded,
+            &self.target.install,
+        ) else {
             return HostSkills::new();
         };
         let mut folders = install.readable.clone();

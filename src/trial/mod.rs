@@ -193,14 +193,19 @@ impl TrialKind {
             Self::Discovery => vec![Prompt::new(DISCOVERY_PROMPT)],
             Self::RollCall => vec![Prompt::new(ROLL_CALL_PROMPT)],
             Self::Exercise(exercise) => exercise.prompts.clone(),
-            Self::Case(case) | Self::Baseline(case) => {
-                [&case.prompt].into_iter().chain(&case.then).map(Prompt::new).collect()
-            }
+            Self::Case(case) | Self::Baseline(case) => [&case.prompt]
+                .into_iter()
+                .chain(&case.then)
+                .map(Prompt::new)
+                .collect(),
         }
     }
 
     fn prompt_texts(&self) -> Vec<String> {
-        self.prompts().into_iter().map(|prompt| prompt.text).collect()
+        self.prompts()
+            .into_iter()
+            .map(|prompt| prompt.text)
+            .collect()
     }
 
     pub fn question(&self) -> Question {

@@ -15,11 +15,11 @@ use crate::host::Host;
 use crate::host::log::{self, LogLine};
 use crate::model_api::Request;
 use crate::sandbox::Watcher;
-use crate::ways::Recording;
 use crate::transcript::{Event, EventKind, Transcript};
 use crate::verdict::codes::Reason;
 use crate::verdict::receipt::Observation;
 use crate::verdict::timeline::Thread;
+use crate::ways::Recording;
 
 /// No real host logs this many lines that mean something.
 const MAX_LOG_EVENTS: usize = 200_000;

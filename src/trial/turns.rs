@@ -26,7 +26,12 @@ pub fn can_take(host: &Host, prompts: &[Prompt]) -> bool {
 
 /// The processes for these prompts. `command` starts the host, and `later` is added to it for each
 /// process after the first.
-pub fn processes(host: &Host, command: &Command, prompts: &[Prompt], later: Option<&Part>) -> Vec<Process> {
+pub fn processes(
+    host: &Host,
+    command: &Command,
+    prompts: &[Prompt],
+    later: Option<&Part>,
+) -> Vec<Process> {
     let stream = host.turns.stream.as_ref();
     let groups = prompts.chunk_by(|_, next| stream.is_some() && !next.needs_new_process);
     let mut processes = Vec::new();
@@ -39,17 +44,28 @@ pub fn processes(host: &Host, command: &Command, prompts: &[Prompt], later: Opti
         let command = &mut process.command;
         command.stdin.clone_from(&process.opening);
         if let (Some(stream), [first, others @ ..]) = (stream.filter(|_| group.len() > 1), group) {
-            let line = |prompt: &Prompt| format!("{}\n", fill_value(&stream.line, &[("prompt", &prompt.text)]));
+            let line = |prompt: &Prompt| {
+                format!(
+                    "{}\n",
+                    fill_value(&stream.line, &[("prompt", &prompt.text)])
+                )
+            };
             command.args.extend_from_slice(&stream.args);
             command.stdin = line(first);
             command.keeps_stdin_open = true;
-            process.follow_ups = others.iter().map(|prompt| (prompt.text.clone(), line(prompt))).collect();
+            process.follow_ups = others
+                .iter()
+                .map(|prompt| (prompt.text.clone(), line(prompt)))
+                .collect();
         }
-        if !processes.is_empty() {
-            for part in later.into_iter().chain(&host.turns.resume) {
-                command.args.extend_from_slice(&part.args);
-                command.env.extend(part.env.clone());
-            }
+        let parts = match (processes.is_empty(), group.len() == prompts.len()) {
+            (true, true) => [None, None],
+            (true, false) => [None, host.turns.before_resume.as_ref()],
+            (false, _) => [later, host.turns.resume.as_ref()],
+        };
+        for part in parts.into_iter().flatten() {
+            command.args.extend_from_slice(&part.args);
+            command.env.extend(part.env.clone());
         }
         processes.push(process);
     }
@@ -66,11 +82,21 @@ mod tests {
         let catalog = Catalog::load(&[]).unwrap();
         let mut prompts = ["one", "two \"quoted\"", "three"].map(Prompt::new);
         prompts[2].needs_new_process = true;
-        let on = |name| processes(&catalog.get(name).unwrap().base, &Command::default(), &prompts, None);
+        let on = |name| {
+            processes(
+                &catalog.get(name).unwrap().base,
+                &Command::default(),
+                &prompts,
+                None,
+            )
+        };
         let claude = on("claude-code");
         assert_eq!(claude.len(), 2);
         assert!(claude[0].follow_ups[0].1.contains(r#""two \"quoted\"""#));
-        assert_eq!((&*claude[1].command.stdin, &*claude[1].command.args[0]), ("three", "--continue"));
+        assert_eq!(
+            (&*claude[1].command.stdin, &*claude[1].command.args[0]),
+            ("three", "--resume")
+        );
         assert_eq!(on("codex").len(), 3);
     }
 }

@@ -10,9 +10,9 @@ use super::crash::{Owners, is_crash};
 use super::{SetupError, TrialContext};
 use crate::blocking;
 use crate::case::{Case, Program, Verifier};
-use crate::files::MIB;
 use crate::files::scratch::Scratch;
 use crate::files::tree::{File, Tree};
+use crate::files::{MIB, name_of};
 use crate::sandbox::{Command, ProcessOutput};
 use crate::setup;
 use crate::transcript::VerifierEvent;
@@ -23,6 +23,10 @@ use crate::verdict::timeline::Exit;
 /// The hidden command that runs a built-in verifier.
 pub const BUILT_IN_COMMAND: &str = "__verifier";
 const CANARY_FOLDER: &str = "canary";
+/// Programs whose first argument is the script that judges.
+const INTERPRETERS: [&str; 8] = [
+    "sh", "bash", "zsh", "node", "python", "python3", "ruby", "perl",
+];
 const MAX_ARTIFACT_BYTES: u64 = 256 * MIB;
 /// The least time that a built-in verifier gets. It bounds the agent's code itself.
 const BUILT_IN_TIME: Duration = Duration::from_secs(300);
@@ -97,13 +101,26 @@ fn missing_artifacts(artifacts: &[String], workspace: &Path) -> Result<Vec<Strin
 
 async fn verify(
     context: &Arc<TrialContext>,
-    case: &Case,
+    case: &Arc<Case>,
     verifier: &Verifier,
     workspace: &Path,
 ) -> Result<VerifierEvent, SetupError> {
     let mut limit = context.timeout(Some(case));
     if matches!(verifier.program, Program::BuiltIn(_)) {
         limit = limit.max(BUILT_IN_TIME);
+    }
+    let (own, folder) = (case.clone(), workspace.to_owned());
+    if let Some(script) = blocking::run(move || changed_script(&own, &folder)).await {
+        return Ok(VerifierEvent {
+            exit: None,
+            verification: Verification::Broken(None),
+            trouble: Some(format!(
+                "the agent changed `{}`, which is the verifier. Move it into the canary's \
+                 folder, or name it in `artifacts` if changing it is the task",
+                script.display()
+            )),
+            output: String::new(),
+        });
     }
     let event = match run(context, verifier, workspace, limit).await {
         Ok((output, _)) if output.exit == Exit::Cancelled => {
@@ -180,6 +197,29 @@ fn files_named_by(verifier: &Verifier, case: &Case) -> Vec<PathBuf> {
     paths
         .filter(|path| case.workspace.has_some_file(path) && !is_artifact(path))
         .collect()
+}
+
+/// The project's own script that the verifier runs, if it is no longer as the agent got it.
+fn changed_script(case: &Case, workspace: &Path) -> Option<PathBuf> {
+    let verifier = case
+        .verifier
+        .as_ref()
+        .filter(|_| case.workspace.is_repository())?;
+    let Program::Command(words) = &verifier.program else {
+        return None;
+    };
+    let is_interpreter = |word: &&String| INTERPRETERS.contains(&name_of(Path::new(word)).as_str());
+    let word = words
+        .iter()
+        .find(|word| !is_interpreter(word) && !word.starts_with('-'))?;
+    let script = crate::files::relative_inside(word)?;
+    let is_canarys = word.starts_with("./") && verifier.files.get(&script).is_some();
+    if is_canarys || !files_named_by(verifier, case).contains(&script) {
+        return None;
+    }
+    let now = crate::files::text::read_bytes(&workspace.join(&script));
+    let is_same = now.is_ok_and(|bytes| case.workspace.has_file(&script, &bytes));
+    (!is_same).then_some(script)
 }
 
 fn read_output(output: ProcessOutput, verifier: &Verifier, owners: &Owners) -> VerifierEvent {

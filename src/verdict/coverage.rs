@@ -23,7 +23,7 @@ codes! {
         InsideSkill,
         /// The user's `exclude` names it.
         Excluded,
-        /// It could not be read, and that finding is waived.
+        /// A file of settings that does not parse, or a skill whose error is waived.
         Unreadable,
         /// Only another host's manifest or folders have it.
         ForAnotherHost,
@@ -34,11 +34,15 @@ codes! {
         Remote,
         /// A marketplace's plugin that has no skill.
         NoSkills,
+        /// A plugin whose manifest leads to none of the skills that lie beside it.
+        ReachesNoSkill,
         /// A marketplace's plugin that neither `--plugin` nor a case names.
         NotSelected,
         NeedsNetwork,
         /// The host tried to start it, and it failed.
         DidNotStart,
+        /// The host would not take a plugin, or a part of one. The `name` is what it said.
+        Refused,
         /// A link that leads out of the repository.
         LeadsOutside,
         /// The host has no such feature, or none that a script can reach.

@@ -40,7 +40,9 @@ pub(super) fn plan(planner: &mut Planner) {
     let most = if is_cheap { MOST_TURNS } else { MOST_LAUNCHES };
     let skills = sample::of(&callable, most, sample::is_hidden_anywhere);
     planner.note_sample(Way::Name, skills.len(), callable.len());
-    let named = skills.iter().map(|skill| (*skill, planner.set_up.name_of(skill, host)));
+    let named = skills
+        .iter()
+        .map(|skill| (*skill, planner.set_up.name_of(skill, host)));
     let named: Vec<_> = named.collect();
     if named.is_empty() {
         return;
@@ -63,7 +65,10 @@ fn arguments(number: usize) -> (String, String) {
 }
 
 fn call_of(recipe: &NameRecipe, name: &str) -> String {
-    fill(recipe.call.as_deref().unwrap_or_default(), &[("name", name)])
+    fill(
+        recipe.call.as_deref().unwrap_or_default(),
+        &[("name", name)],
+    )
 }
 
 fn in_one_prompt(recipe: &NameRecipe, named: &[(&Skill, String)]) -> Exercise {
@@ -79,9 +84,15 @@ fn in_one_prompt(recipe: &NameRecipe, named: &[(&Skill, String)]) -> Exercise {
         script = Script::of([demands.collect()]);
     }
     let mut exercise = Exercise::new(Purpose::Name(named.iter().map(call).collect()), script);
-    let calls = named.iter().map(|(_, name)| call_of(recipe, name)).join(" ");
+    let calls = named
+        .iter()
+        .map(|(_, name)| call_of(recipe, name))
+        .join(" ");
     exercise.prompts = vec![Prompt::new(format!("{calls} {arguments}").trim())];
-    let args = recipe.args.iter().map(|arg| fill(arg, &[("name", &named[0].1)]));
+    let args = recipe
+        .args
+        .iter()
+        .map(|arg| fill(arg, &[("name", &named[0].1)]));
     exercise.first = Some(Part {
         args: args.collect(),
         ..Part::default()
@@ -89,14 +100,22 @@ fn in_one_prompt(recipe: &NameRecipe, named: &[(&Skill, String)]) -> Exercise {
     exercise
 }
 
-/// The first prompt calls nothing, so that a skill that forks cannot pass for the main conversation.
+/// The first prompt calls nothing, so that a skill that forks cannot pass for the main
+/// conversation.
 fn in_turns(recipe: &NameRecipe, named: &[(&Skill, String)]) -> Exercise {
     let (mut calls, mut prompts) = (Vec::new(), Vec::new());
     for (prompt, (skill, name)) in (1..).zip(named) {
         let (arguments, word) = arguments(prompt);
-        prompts.push(Prompt::new(format!("{} {arguments}", call_of(recipe, name))));
+        prompts.push(Prompt::new(format!(
+            "{} {arguments}",
+            call_of(recipe, name)
+        )));
         let skill = skill.id.clone();
-        calls.push(Call { skill, prompt, word });
+        calls.push(Call {
+            skill,
+            prompt,
+            word,
+        });
     }
     let mut exercise = Exercise::new(Purpose::Name(calls), Script::default());
     exercise.prompts.extend(prompts);
@@ -105,23 +124,37 @@ fn in_turns(recipe: &NameRecipe, named: &[(&Skill, String)]) -> Exercise {
 
 pub(super) fn read(calls: &[Call], recording: &Recording, record: &mut Record) {
     for (prompt, calls) in &calls.iter().chunk_by(|call| call.prompt) {
-        let with_prompt = recording.new_texts(|sent| sent.prompt == prompt && sent.calls_before == 0);
+        let with_prompt =
+            recording.new_texts(|sent| sent.prompt == prompt && sent.calls_before == 0);
         let in_all = recording.new_texts(|sent| sent.prompt == prompt);
-        let (sent, reached) = (recording.bodies_in(&with_prompt), recording.bodies_in(&in_all));
+        let (sent, reached) = (
+            recording.bodies_in(&with_prompt),
+            recording.bodies_in(&in_all),
+        );
         for Call { skill, word, .. } in calls {
             let mut fact = if sent.contains(skill) {
                 Fact::works("calling it by name sends its body")
             } else if reached.contains(skill) {
-                Fact::new(Grade::Partly, "in a headless run, calling it by name sends no body, though the model can then ask for it")
-                    .with_remedy("have the prompt ask for the skill in words")
+                Fact::new(
+                    Grade::Partly,
+                    "in a headless run, calling it by name sends no body, though the \
+                    model can then ask for it",
+                )
+                .with_remedy("have the prompt ask for the skill in words")
             } else {
                 Fact::broken(
-                    "in a headless run, calling it by name sends no body, and nothing else brings it",
+                    "in a headless run, calling it by name sends no body, and nothing else \
+                     brings it",
                     "let the model load it, or use a version of the host that takes the call",
                 )
             };
             // A skill that does not load at all has its finding already.
-            if !record.loads(skill) && !recording.context.host.hides(&recording.context.skills.collection.skills[skill]) {
+            if !record.loads(skill)
+                && !recording
+                    .context
+                    .host
+                    .hides(&recording.context.skills.collection.skills[skill])
+            {
                 fact.remedy = None;
             }
             record.note(Way::Name, skill, Aspect::Body, fact);
@@ -129,7 +162,10 @@ pub(super) fn read(calls: &[Call], recording: &Recording, record: &mut Record) {
                 let fact = if in_all.iter().any(|text| text.contains(word)) {
                     Fact::works("its arguments arrive")
                 } else {
-                    Fact::broken("its arguments do not arrive", "put `$ARGUMENTS` into its body")
+                    Fact::broken(
+                        "its arguments do not arrive",
+                        "put `$ARGUMENTS` into its body",
+                    )
                 };
                 record.note(Way::Name, skill, Aspect::Arguments, fact);
             }

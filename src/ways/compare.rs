@@ -84,7 +84,9 @@ impl WayComparison {
     }
 
     fn has_lost(&self, subject: &str) -> bool {
-        self.changes.iter().any(|change| change.regression && change.subject == subject)
+        self.changes
+            .iter()
+            .any(|change| change.regression && change.subject == subject)
     }
 
     fn add_facts(&mut self, old: &Record, new: &Record) {
@@ -95,7 +97,12 @@ impl WayComparison {
             if before.grade == now.grade {
                 self.already_broken.extend(topic.finding(now));
             } else {
-                self.add(topic, before.words.clone(), now.words.clone(), now.grade < before.grade);
+                self.add(
+                    topic,
+                    before.words.clone(),
+                    now.words.clone(),
+                    now.grade < before.grade,
+                );
             }
         }
     }
@@ -109,10 +116,17 @@ impl WayComparison {
         for skill in old.bodies[&way].intersection(&new.bodies[&way]) {
             let skill = &collection.skills[skill];
             let lines_before = skill.lines_before_body();
-            numbered.extend(telling_lines(&skill.body).into_iter().map(|(number, line)| (&skill.id, lines_before + number, line)));
+            numbered.extend(
+                telling_lines(&skill.body)
+                    .into_iter()
+                    .map(|(number, line)| (&skill.id, lines_before + number, line)),
+            );
         }
         let lines: Vec<_> = numbered.iter().map(|(_, _, line)| line.as_str()).collect();
-        let arrivals = old_text.arrivals(&lines).into_iter().zip(new_text.arrivals(&lines));
+        let arrivals = old_text
+            .arrivals(&lines)
+            .into_iter()
+            .zip(new_text.arrivals(&lines));
         let mut lost = BTreeMap::<_, Vec<_>>::new();
         for ((skill, number, line), (before, now)) in numbered.iter().zip(arrivals) {
             if is_loss(line, before, now) {
@@ -123,13 +137,22 @@ impl WayComparison {
             if self.has_lost(skill) {
                 continue;
             }
-            let more = if numbers.len() > LINES_NAMED { ", …" } else { "" };
+            let more = if numbers.len() > LINES_NAMED {
+                ", …"
+            } else {
+                ""
+            };
             let to = format!(
                 "{} of SKILL.md changed or lost on the way ({}{more})",
                 counted(numbers.len(), "line"),
                 numbers.iter().take(LINES_NAMED).join(", ")
             );
-            self.add(&Topic::new(way, skill, Aspect::Text), "its text arrives".into(), to, true);
+            self.add(
+                &Topic::new(way, skill, Aspect::Text),
+                "its text arrives".into(),
+                to,
+                true,
+            );
         }
     }
 
@@ -137,40 +160,83 @@ impl WayComparison {
     fn add_context(&mut self, old: Side, new: &Record, user: &UserText) {
         let mut pieces = Vec::new();
         for (hook, lines) in &old.record.hook_output {
-            // A line that the hook does not print again, such as the time, was not lost by the host.
-            let printed: Option<BTreeSet<_>> = new.hook_output.get(hook).map(|lines| lines.iter().collect());
-            let again = lines.iter().filter(|line| printed.as_ref().is_none_or(|printed| printed.contains(line)));
+            // A line that the hook does not print again, such as the time, was not lost by the
+            // host.
+            let printed: Option<BTreeSet<_>> = new
+                .hook_output
+                .get(hook)
+                .map(|lines| lines.iter().collect());
+            let again = lines.iter().filter(|line| {
+                printed
+                    .as_ref()
+                    .is_none_or(|printed| printed.contains(line))
+            });
             pieces.extend(again.map(|line| (hook.as_str(), line.clone())));
         }
         for (path, text) in user.files {
-            pieces.extend(pieces_of(path, text).into_iter().map(|piece| (path.as_str(), piece)));
+            pieces.extend(
+                pieces_of(path, text)
+                    .into_iter()
+                    .map(|piece| (path.as_str(), piece)),
+            );
         }
         for id in old.record.bodies.get(&Way::Context).into_iter().flatten() {
             let body = &user.collection.skills[id].body;
-            pieces.extend(pieces_of("SKILL.md", body).into_iter().map(|piece| (id.as_str(), piece)));
+            pieces.extend(
+                pieces_of("SKILL.md", body)
+                    .into_iter()
+                    .map(|piece| (id.as_str(), piece)),
+            );
         }
-        let pieces: Vec<_> = pieces.into_iter().unique_by(|(_, piece)| piece.clone()).collect();
-        let mut open: Vec<_> = pieces.iter().map(|(source, piece)| (*source, piece.as_str())).collect();
+        let pieces: Vec<_> = pieces
+            .into_iter()
+            .unique_by(|(_, piece)| piece.clone())
+            .collect();
+        let mut open: Vec<_> = pieces
+            .iter()
+            .map(|(source, piece)| (*source, piece.as_str()))
+            .collect();
         // The listing and the bodies have their own ways, and a README may quote them or the host.
         let mut elsewhere = Received::default();
-        let descriptions = user.collection.skills.values().flat_map(|skill| [skill.written_description.clone(), skill.when_to_use.clone().unwrap_or_default()]);
+        let descriptions = user.collection.skills.values().flat_map(|skill| {
+            [
+                skill.written_description.clone(),
+                skill.when_to_use.clone().unwrap_or_default(),
+            ]
+        });
         elsewhere.add(&descriptions.collect::<Vec<_>>(), "\0");
-        for text in [&elsewhere].into_iter().chain(old.bare.texts.get(&Way::Context)) {
+        for text in [&elsewhere]
+            .into_iter()
+            .chain(old.bare.texts.get(&Way::Context))
+        {
             open = split_by_arrival(text, &open).1;
         }
-        let at_start = old.record.texts.get(&Way::Context).map(|text| split_by_arrival(text, &open).0);
+        let at_start = old
+            .record
+            .texts
+            .get(&Way::Context)
+            .map(|text| split_by_arrival(text, &open).0);
         for way in WAYS_WITH_CONTEXT {
-            let (Some(before), Some(now)) = (old.record.texts.get(&way), new.texts.get(&way)) else {
+            let (Some(before), Some(now)) = (old.record.texts.get(&way), new.texts.get(&way))
+            else {
                 continue;
             };
             // A subagent has text of its own. The others are the main conversation, later on.
-            let candidates = if way == Way::Subagent { Some(&open) } else { at_start.as_ref() };
+            let candidates = if way == Way::Subagent {
+                Some(&open)
+            } else {
+                at_start.as_ref()
+            };
             let arrived = split_by_arrival(before, candidates.map_or(&[], Vec::as_slice)).0;
-            let lost = split_by_arrival(now, &arrived).1.into_iter().counts_by(|(source, _)| source);
+            let lost = split_by_arrival(now, &arrived)
+                .1
+                .into_iter()
+                .counts_by(|(source, _)| source);
             for (source, lost) in lost.into_iter().sorted() {
                 let count = arrived.iter().filter(|(other, _)| *other == source).count();
                 if !self.has_lost(source) && !new.unobserved.contains(&way) {
-                    let [from, to] = [count, count - lost].map(|count| format!("{} reaching the model", counted(count, "line")));
+                    let [from, to] = [count, count - lost]
+                        .map(|count| format!("{} reaching the model", counted(count, "line")));
                     self.add(&Topic::new(way, source, Aspect::Text), from, to, true);
                 }
             }
@@ -184,30 +250,55 @@ impl WayComparison {
         let hosts_own = old.bare.profile.as_ref().map(|profile| profile.tools());
         // Hosts put the server's name in front of a tool's, each in a form of its own.
         let own_names = |record: &Record, server: &str| -> Names {
-            let tools = record.server_tools.iter().filter(|tool| hosts_own.is_none_or(|own| !own.contains(*tool)));
+            let tools = record
+                .server_tools
+                .iter()
+                .filter(|tool| hosts_own.is_none_or(|own| !own.contains(*tool)));
             let letters = |name: &str| name.replace(|c: char| !c.is_alphanumeric(), "_");
-            let own = |tool: &String| Some(letters(tool).rsplit_once(&format!("{}_", letters(server)))?.1.trim_start_matches('_').to_owned());
+            let own = |tool: &String| {
+                Some(
+                    letters(tool)
+                        .rsplit_once(&format!("{}_", letters(server)))?
+                        .1
+                        .trim_start_matches('_')
+                        .to_owned(),
+                )
+            };
             tools.filter_map(own).collect()
         };
         for server in servers {
             let lost = &own_names(old.record, server) - &own_names(new, server);
             if !lost.is_empty() {
                 let topic = Topic::new(Way::Context, &format!("server {server}"), Aspect::Tool);
-                self.add(&topic, "its tools are offered".into(), format!("not offered: {}", lost.iter().join(", ")), true);
+                self.add(
+                    &topic,
+                    "its tools are offered".into(),
+                    format!("not offered: {}", lost.iter().join(", ")),
+                    true,
+                );
             }
         }
     }
 
     fn add_effects(&mut self, old: &Record, new: &Record) {
         for (way, files) in &old.effects {
-            let Some(now) = new.effects.get(way).filter(|_| !new.unobserved.contains(way)) else {
+            let Some(now) = new
+                .effects
+                .get(way)
+                .filter(|_| !new.unobserved.contains(way))
+            else {
                 continue;
             };
             // A file may have a new name each time, so one that took another's place is no loss.
             for file in files.difference(now).skip(now.difference(files).count()) {
                 if !self.has_lost(file) {
                     let topic = Topic::new(*way, file, Aspect::Effect);
-                    self.add(&topic, "the set-up writes this file".into(), "it does not".into(), true);
+                    self.add(
+                        &topic,
+                        "the set-up writes this file".into(),
+                        "it does not".into(),
+                        true,
+                    );
                 }
             }
         }
@@ -230,12 +321,20 @@ mod tests {
     use crate::collection::testing::collection_of;
     use crate::ways::record::Fact;
 
-    const RULES: [&str; 3] = ["Never push to the main branch.", "Always run the tests at the end.", "You are a helpful coding agent."];
+    const RULES: [&str; 3] = [
+        "Never push to the main branch.",
+        "Always run the tests at the end.",
+        "You are a helpful coding agent.",
+    ];
 
     fn record(first_request: &[&str]) -> Record {
         let mut record = Record::default();
         let texts: Vec<_> = first_request.iter().map(|text| text.to_string()).collect();
-        record.texts.entry(Way::Context).or_default().add(&texts, "/trial");
+        record
+            .texts
+            .entry(Way::Context)
+            .or_default()
+            .add(&texts, "/trial");
         record
     }
 
@@ -248,16 +347,25 @@ mod tests {
         };
         let bare = &record(&RULES[2..]);
         let compared = compare(Side { record: old, bare }, new, &user);
-        let broken = compared.already_broken.iter().map(|finding| format!("still {}", finding.skill));
+        let broken = compared
+            .already_broken
+            .iter()
+            .map(|finding| format!("still {}", finding.skill));
         let changes = compared.changes.iter();
-        changes.map(|change| format!("{} {} {}", change.subject, change.to, change.regression)).chain(broken).collect()
+        changes
+            .map(|change| format!("{} {} {}", change.subject, change.to, change.regression))
+            .chain(broken)
+            .collect()
     }
 
     #[test]
     fn a_line_of_the_users_that_stops_arriving_is_a_loss_and_one_of_the_hosts_is_not() {
         let whole = record(&RULES);
         assert_eq!(changes(&whole, &record(&RULES[..2])), [""; 0]);
-        assert_eq!(changes(&whole, &record(&RULES[..1])), ["CLAUDE.md 1 line reaching the model true"]);
+        assert_eq!(
+            changes(&whole, &record(&RULES[..1])),
+            ["CLAUDE.md 1 line reaching the model true"]
+        );
         assert_eq!(changes(&record(&[]), &whole), [""; 0]);
     }
 
@@ -265,11 +373,22 @@ mod tests {
     fn a_hooks_line_that_differs_at_each_start_is_no_loss() {
         let with_hook = |line: &str| {
             let mut record = record(&[line]);
-            record.hook_output.insert("hook Start".into(), vec![line.into()]);
+            record
+                .hook_output
+                .insert("hook Start".into(), vec![line.into()]);
             record
         };
-        assert_eq!(changes(&with_hook("The load is 0.52 now."), &with_hook("The load is 0.61 now.")), [""; 0]);
-        assert_eq!(changes(&with_hook("The load is 0.52 now."), &record(&[])).len(), 1);
+        assert_eq!(
+            changes(
+                &with_hook("The load is 0.52 now."),
+                &with_hook("The load is 0.61 now.")
+            ),
+            [""; 0]
+        );
+        assert_eq!(
+            changes(&with_hook("The load is 0.52 now."), &record(&[])).len(),
+            1
+        );
     }
 
     #[test]
@@ -279,8 +398,14 @@ mod tests {
             ..record(&[])
         };
         let old = with_tool("mcp__tides__high");
-        assert_eq!(changes(&old, &with_tool("mcp__plugin_kit_tides__high")), [""; 0]);
-        assert_eq!(changes(&old, &with_tool("Bash")), ["server tides not offered: high true"]);
+        assert_eq!(
+            changes(&old, &with_tool("mcp__plugin_kit_tides__high")),
+            [""; 0]
+        );
+        assert_eq!(
+            changes(&old, &with_tool("Bash")),
+            ["server tides not offered: high true"]
+        );
     }
 
     #[test]
@@ -290,7 +415,10 @@ mod tests {
             record.note(Way::Name, "a", Aspect::Body, fact);
             record
         };
-        let (works, broken) = (with(Fact::works("sent")), with(Fact::broken("not sent", "mend it")));
+        let (works, broken) = (
+            with(Fact::works("sent")),
+            with(Fact::broken("not sent", "mend it")),
+        );
         assert_eq!(changes(&works, &broken), ["a not sent true"]);
         assert_eq!(changes(&broken, &works), ["a sent false"]);
         assert_eq!(changes(&broken, &broken), ["still a"]);

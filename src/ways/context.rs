@@ -29,13 +29,19 @@ pub(super) fn read(recording: &Recording, record: &mut Record) {
     record.add_text(Way::Context, &texts, recording);
     record.profile = HostProfile::of(recording);
     let tools = request.offered_tools().map(|tool| tool.name.as_str());
-    let mentioned = texts.iter().flat_map(|text| SERVER_TOOL.find_iter(text)).map(|name| name.as_str());
+    let mentioned = texts
+        .iter()
+        .flat_map(|text| SERVER_TOOL.find_iter(text))
+        .map(|name| name.as_str());
     record.server_tools = tools.chain(mentioned).map(str::to_owned).collect();
 
     for entry in recording.log_entries() {
         if let LogEntry::HookOutput { name, text } = entry {
             let for_model = without_folder(text, &recording.trial_folder);
-            let lines = record.hook_output.entry(format!("hook {name}")).or_default();
+            let lines = record
+                .hook_output
+                .entry(format!("hook {name}"))
+                .or_default();
             lines.extend(lines_for_model(&for_model));
         }
     }
@@ -44,7 +50,10 @@ pub(super) fn read(recording: &Recording, record: &mut Record) {
         let arrived = record.texts[&Way::Context].has_each(&pieces);
         let count = arrived.iter().filter(|has| **has).count();
         if count < lines.len() {
-            let fact = Fact::new(Grade::Partly, format!("{count} of the {} lines that it prints arrive", lines.len()));
+            let fact = Fact::new(
+                Grade::Partly,
+                format!("{count} of the {} lines that it prints arrive", lines.len()),
+            );
             let fact = fact.with_remedy("have it print less, and move the rest into a skill");
             record.note(Way::Context, &hook, Aspect::Body, fact);
         }
@@ -60,7 +69,9 @@ fn lines_for_model(output: &str) -> Vec<String> {
         }
         _ => output.to_owned(),
     };
-    lines_of(&text).filter(|line| line.len() >= SHORTEST_LINE / 2 + 2).collect()
+    lines_of(&text)
+        .filter(|line| line.len() >= SHORTEST_LINE / 2 + 2)
+        .collect()
 }
 
 /// The pieces of one of the user's files that a host may pass on to the model as they are.
@@ -90,10 +101,20 @@ mod tests {
         let script = "echo \"Always use the house style, $USER, in every file here.\\nA second line of some length\"";
         assert_eq!(
             pieces_of("start.sh", script),
-            ["Always use the house style,", ", in every file here.", "A second line of some length"]
+            [
+                "Always use the house style,",
+                ", in every file here.",
+                "A second line of some length"
+            ]
         );
         let agent = "---\ndescription: \"Reviews what the others wrote\"\n---\nIt's a line that stays whole.";
-        assert_eq!(pieces_of("a.md", agent), ["Reviews what the others wrote", "It's a line that stays whole."]);
+        assert_eq!(
+            pieces_of("a.md", agent),
+            [
+                "Reviews what the others wrote",
+                "It's a line that stays whole."
+            ]
+        );
     }
 
     #[test]

@@ -18,13 +18,17 @@ pub(super) fn plan(planner: &mut Planner) {
     }
     let host = planner.host;
     let offered = planner.offered().into_iter();
-    let skill = offered.min_by_key(|skill| !sample::is_plain(skill)).map(|skill| skill.id.clone());
+    let skill = offered
+        .min_by_key(|skill| !sample::is_plain(skill))
+        .map(|skill| skill.id.clone());
     let loads = skill.iter().cloned().map(Action::Load).collect();
     // The command leaves a call in the conversation even where no skill is listed.
     let script = Script::of([loads, vec![Action::Shell("true".into())]]);
     if let Some(recipe) = &host.ways.compaction {
         let mut exercise = Exercise::new(Purpose::Compaction(skill.clone()), script.clone());
-        exercise.prompts.extend(recipe.prompt.iter().map(Prompt::new));
+        exercise
+            .prompts
+            .extend(recipe.prompt.iter().map(Prompt::new));
         exercise.prompts.push(Prompt::new(LAST_PROMPT));
         exercise.later.clone_from(&recipe.later);
         planner.add(exercise);
@@ -46,9 +50,17 @@ pub(super) fn plan(planner: &mut Planner) {
 /// `skill` is the one that was loaded at the start.
 pub(super) fn read(way: Way, skill: &Option<String>, recording: &Recording, record: &mut Record) {
     let sent = recording.sent();
-    let has_last_prompt = |request: &&Request| request.texts_of(Role::User).any(|text| holds_prompt(text, LAST_PROMPT));
+    let has_last_prompt = |request: &&Request| {
+        request
+            .texts_of(Role::User)
+            .any(|text| holds_prompt(text, LAST_PROMPT))
+    };
     let last = sent.iter().map(|sent| sent.whole).rfind(has_last_prompt);
-    let calls_made = sent.iter().filter(|sent| sent.prompt == 0).map(|sent| sent.calls_before).max();
+    let calls_made = sent
+        .iter()
+        .filter(|sent| sent.prompt == 0)
+        .map(|sent| sent.calls_before)
+        .max();
     // A summary takes the place of the model's calls, and a resumed conversation still has them.
     let has_happened = |request: &&Request| {
         let has_every_call = Some(request.calls().count()) >= calls_made;
@@ -72,11 +84,19 @@ pub(super) fn read(way: Way, skill: &Option<String>, recording: &Recording, reco
 }
 
 /// Notes for each skill that was listed at the start whether this request lists it too.
-pub(super) fn note_listing(way: Way, request: &Request, recording: &Recording, record: &mut Record) {
+pub(super) fn note_listing(
+    way: Way,
+    request: &Request,
+    recording: &Recording,
+    record: &mut Record,
+) {
     let entries = recording.listing_in(request).into_iter();
     let still_listed: Names = entries.filter_map(|entry| entry.skill).collect();
     let (place, remedy) = match way {
-        Way::Subagent => ("in a subagent", "name it in the agent's own definition, or load it first"),
+        Way::Subagent => (
+            "in a subagent",
+            "name it in the agent's own definition, or load it first",
+        ),
         Way::Compaction => ("after compaction", "call it by name there"),
         _ => ("in a resumed conversation", "call it by name there"),
     };

@@ -20,10 +20,15 @@ const LONGEST_LINE_READ: usize = 200;
 
 /// A file that a skill's body names, and whether the body starts it as a program.
 fn named_files(skill: &Skill) -> Vec<(&Path, bool)> {
-    let scripts: Vec<_> = started_scripts(skill).into_iter().map(|(path, _)| path).collect();
+    let scripts: Vec<_> = started_scripts(skill)
+        .into_iter()
+        .map(|(path, _)| path)
+        .collect();
     let mut files: Vec<_> = scripts.iter().map(|path| (*path, true)).collect();
     for path in skill.files.0.keys() {
-        let is_named = path.to_str().is_some_and(|path| path != "SKILL.md" && skill.body.contains(path));
+        let is_named = path
+            .to_str()
+            .is_some_and(|path| path != "SKILL.md" && skill.body.contains(path));
         if is_named && !scripts.contains(&path.as_path()) {
             files.push((path, false));
         }
@@ -36,9 +41,15 @@ fn named_files(skill: &Skill) -> Vec<(&Path, bool)> {
 fn reference(skill: &Skill) -> Option<(&Path, String)> {
     named_files(skill).into_iter().find_map(|(path, _)| {
         let bytes = &skill.files.0[path].bytes;
-        let content = str::from_utf8(bytes).ok().filter(|_| bytes.len() <= LARGEST_FILE_READ)?;
-        let mut lines = text::telling_lines(content).into_iter().map(|(_, line)| line);
-        let line = lines.find(|line| (20..LONGEST_LINE_READ).contains(&line.len()) && !skill.body.contains(line))?;
+        let content = str::from_utf8(bytes)
+            .ok()
+            .filter(|_| bytes.len() <= LARGEST_FILE_READ)?;
+        let mut lines = text::telling_lines(content)
+            .into_iter()
+            .map(|(_, line)| line);
+        let line = lines.find(|line| {
+            (20..LONGEST_LINE_READ).contains(&line.len()) && !skill.body.contains(line)
+        })?;
         Some((path, line))
     })
 }
@@ -51,7 +62,11 @@ pub(super) fn plan(planner: &mut Planner) {
     // A skill that forks sends its body elsewhere, and a hook may refuse our commands.
     skills.retain(|skill| !named_files(skill).is_empty());
     let count = skills.len();
-    skills.retain(|skill| !["context", "hooks"].iter().any(|field| skill.front_matter.contains_key(*field)));
+    skills.retain(|skill| {
+        !["context", "hooks"]
+            .iter()
+            .any(|field| skill.front_matter.contains_key(*field))
+    });
     let cannot_start = |skill: &Skill| {
         let mut files = named_files(skill).into_iter();
         files.any(|(path, is_started)| is_started && !skill.files.0[path].executable)
@@ -62,31 +77,55 @@ pub(super) fn plan(planner: &mut Planner) {
     if skills.is_empty() {
         return;
     }
-    let loads = skills.iter().map(|skill| Action::Load(skill.id.clone())).collect();
+    let loads = skills
+        .iter()
+        .map(|skill| Action::Load(skill.id.clone()))
+        .collect();
     let owned = |(path, is_started): (&Path, bool)| (path.to_owned(), is_started);
-    let to_test = skills.iter().map(|skill| (skill.id.clone(), named_files(skill).into_iter().map(owned).collect()));
+    let to_test = skills.iter().map(|skill| {
+        (
+            skill.id.clone(),
+            named_files(skill).into_iter().map(owned).collect(),
+        )
+    });
     let mut checks = vec![Action::TestFiles(to_test.collect())];
-    if let Some((skill, (path, _))) = skills.iter().find_map(|skill| Some((skill, reference(skill)?))) {
+    if let Some((skill, (path, _))) = skills
+        .iter()
+        .find_map(|skill| Some((skill, reference(skill)?)))
+    {
         checks.push(Action::ReadFile {
             skill: skill.id.clone(),
             path: path.to_owned(),
         });
     }
     let ids = skills.iter().map(|skill| skill.id.clone()).collect();
-    planner.add(Exercise::new(Purpose::Files(ids), Script::of([loads, checks])));
+    planner.add(Exercise::new(
+        Purpose::Files(ids),
+        Script::of([loads, checks]),
+    ));
 }
 
 pub(super) fn read(ids: &[String], recording: &Recording, record: &mut Record) {
     let texts = recording.new_texts(|sent| sent.calls_before > 0);
     let loaded = recording.bodies_in(&texts);
-    let reports: Vec<_> = texts.iter().flat_map(|text| text.lines()).filter_map(|line| Some(line.split_once(FILE_REPORT)?.1.trim())).collect();
+    let reports: Vec<_> = texts
+        .iter()
+        .flat_map(|text| text.lines())
+        .filter_map(|line| Some(line.split_once(FILE_REPORT)?.1.trim()))
+        .collect();
     if reports.is_empty() && !loaded.is_empty() {
         record.unobserved.insert(Way::Files);
         return;
     }
     let skills = &recording.context.skills.collection.skills;
-    let to_read = ids.iter().find_map(|id| Some((id, reference(&skills[id])?)));
-    for (number, id) in ids.iter().enumerate().filter(|(_, id)| loaded.contains(*id)) {
+    let to_read = ids
+        .iter()
+        .find_map(|id| Some((id, reference(&skills[id])?)));
+    for (number, id) in ids
+        .iter()
+        .enumerate()
+        .filter(|(_, id)| loaded.contains(*id))
+    {
         let has = |report: String| reports.contains(&report.as_str());
         if !has(format!("{number} found")) {
             let fact = Fact::broken(
@@ -96,11 +135,19 @@ pub(super) fn read(ids: &[String], recording: &Recording, record: &mut Record) {
             record.note(Way::Files, id, Aspect::Folder, fact);
             continue;
         }
-        record.note(Way::Files, id, Aspect::Folder, Fact::works("it is where the host says"));
+        record.note(
+            Way::Files,
+            id,
+            Aspect::Folder,
+            Fact::works("it is where the host says"),
+        );
         for (file, (path, is_started)) in named_files(&skills[id]).into_iter().enumerate() {
             let name = path.display().to_string();
             let fact = if !has(format!("{number} {file} readable")) {
-                Fact::broken(format!("{name} is not there"), "check that the host installs it; a link may not survive")
+                Fact::broken(
+                    format!("{name} is not there"),
+                    "check that the host installs it; a link may not survive",
+                )
             } else if !is_started {
                 Fact::works(format!("{name} can be read"))
             } else if has(format!("{number} {file} startable")) {

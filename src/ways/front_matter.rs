@@ -1,8 +1,8 @@
 //! The way `front_matter`: what a skill asks of its host happens.
 //!
 //! The installed copy of the skill is changed so that this can be seen. Each hook leaves a mark, a
-//! script that a hook names is replaced by one that leaves a mark, and `allowed-tools` gets an entry
-//! of ours.
+//! script that a hook names is replaced by one that leaves a mark, and `allowed-tools` gets an
+//! entry of ours.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -79,10 +79,18 @@ pub(super) fn plan(planner: &mut Planner) {
             Field::Hooks => skill.id.clone(),
             _ => skill.front_matter[&field.to_string()].to_string(),
         };
-        fields.iter().map(|field| (*field, value_of(field))).collect::<Vec<_>>()
+        fields
+            .iter()
+            .map(|field| (*field, value_of(field)))
+            .collect::<Vec<_>>()
     };
-    let offered = wanted.iter().filter(|(skill, _)| !sample::is_hidden_anywhere(skill));
-    let taken: Vec<_> = offered.unique_by(|one| what_it_asks(one)).take(MOST_LAUNCHES).collect();
+    let offered = wanted
+        .iter()
+        .filter(|(skill, _)| !sample::is_hidden_anywhere(skill));
+    let taken: Vec<_> = offered
+        .unique_by(|one| what_it_asks(one))
+        .take(MOST_LAUNCHES)
+        .collect();
     planner.note_sample(Way::FrontMatter, taken.len(), wanted.len());
     let mut has_tried_grants = BTreeSet::new();
     for (skill, fields) in taken {
@@ -91,7 +99,9 @@ pub(super) fn plan(planner: &mut Planner) {
         if fields.contains(&Field::Context) {
             fields.retain(|field| !matches!(field, Field::Hooks | Field::AllowedTools));
         }
-        if fields.remove(&Field::AllowedTools) && has_tried_grants.insert(skill.front_matter["allowed-tools"].is_array()) {
+        if fields.remove(&Field::AllowedTools)
+            && has_tried_grants.insert(skill.front_matter["allowed-tools"].is_array())
+        {
             planner.add(for_allowed_tools(skill, recipe));
         }
         if !fields.is_empty() {
@@ -102,12 +112,19 @@ pub(super) fn plan(planner: &mut Planner) {
 
 fn for_allowed_tools(skill: &Skill, recipe: &FrontMatterRecipe) -> Exercise {
     let granted = match &skill.front_matter["allowed-tools"] {
-        Value::Array(tools) => tools.iter().cloned().chain([recipe.grant.as_str().into()]).collect(),
+        Value::Array(tools) => tools
+            .iter()
+            .cloned()
+            .chain([recipe.grant.as_str().into()])
+            .collect(),
         tools if text(tools).contains(',') => format!("{}, {}", text(tools), recipe.grant).into(),
         tools => format!("{} {}", text(tools), recipe.grant).into(),
     };
     let mut files = Tree::default();
-    files.insert("SKILL.md", skill.text_with(&[("allowed-tools", granted), ("hooks", serde_json::json!({}))]));
+    files.insert(
+        "SKILL.md",
+        skill.text_with(&[("allowed-tools", granted), ("hooks", serde_json::json!({}))]),
+    );
     let command = Action::Shell(format!("install /dev/null {MARK_PREFIX}allowed"));
     let requests = Requests {
         skill: skill.id.clone(),
@@ -131,13 +148,27 @@ fn for_other_fields(skill: &Skill, fields: BTreeSet<Field>) -> Exercise {
     }
     let mut note = Tree::default();
     note.insert(format!("{MARK_PREFIX}note.txt"), "A note.\n");
-    let writes = note.0.into_iter().map(|(path, file)| Action::Write { path, file, is_new: true });
-    let work = [Action::Shell("true".into())].into_iter().chain(writes).collect();
+    let writes = note.0.into_iter().map(|(path, file)| Action::Write {
+        path,
+        file,
+        is_new: true,
+    });
+    let work = [Action::Shell("true".into())]
+        .into_iter()
+        .chain(writes)
+        .collect();
     let script = Script::of([vec![Action::Load(skill.id.clone())], work]);
     let skill = skill.id.clone();
     Exercise {
         edit,
-        ..Exercise::new(Purpose::FrontMatter(Requests { skill, fields, hooks }), script)
+        ..Exercise::new(
+            Purpose::FrontMatter(Requests {
+                skill,
+                fields,
+                hooks,
+            }),
+            script,
+        )
     }
 }
 
@@ -147,12 +178,24 @@ fn with_marking_hooks(skill: &Skill) -> (Vec<Hook>, Tree) {
     let (mut hooks, mut files) = (Vec::<Hook>::new(), Tree::default());
     for (event, groups) in declared.as_object_mut().into_iter().flatten() {
         let first = hooks.len();
-        for group in groups.as_array_mut().into_iter().flatten().filter(|group| group.is_object()) {
+        for group in groups
+            .as_array_mut()
+            .into_iter()
+            .flatten()
+            .filter(|group| group.is_object())
+        {
             let is_due = is_due(event, text(&group["matcher"]));
             let count = items(&group["hooks"]).len();
-            for hook in (0..count).map(|at| group["hooks"][at].clone()).enumerate().collect::<Vec<_>>() {
+            for hook in (0..count)
+                .map(|at| group["hooks"][at].clone())
+                .enumerate()
+                .collect::<Vec<_>>()
+            {
                 let (at, fields) = hook;
-                let Some(command) = fields["command"].as_str().filter(|_| fields.get("args").is_none()) else {
+                let Some(command) = fields["command"]
+                    .as_str()
+                    .filter(|_| fields.get("args").is_none())
+                else {
                     continue;
                 };
                 let mark = format!("{MARK_PREFIX}hook-{}", hooks.len());
@@ -176,9 +219,11 @@ fn with_marking_hooks(skill: &Skill) -> (Vec<Hook>, Tree) {
 fn is_due(event: &str, matcher: &str) -> bool {
     let matches = |tool: &&str| {
         matches!(matcher, "" | "*")
-            || regex::Regex::new(&format!("^(?:{matcher})$")).is_ok_and(|matcher| matcher.is_match(tool))
+            || regex::Regex::new(&format!("^(?:{matcher})$"))
+                .is_ok_and(|matcher| matcher.is_match(tool))
     };
-    event == "Stop" || (matches!(event, "PreToolUse" | "PostToolUse") && TOOLS_CALLED.iter().any(matches))
+    event == "Stop"
+        || (matches!(event, "PreToolUse" | "PostToolUse") && TOOLS_CALLED.iter().any(matches))
 }
 
 /// Adds a stand-in for the skill's script that a command names. Returns its path and its mark.
@@ -190,15 +235,24 @@ fn stand_in_for(command: &str, skill: &Skill, files: &mut Tree) -> Option<(Strin
         let ending = path.extension().and_then(|ending| ending.to_str());
         let code = match ending {
             _ if !is_named(path) => return None,
-            Some("py") => format!("#!/usr/bin/env python3\nimport os\nopen(os.environ['HOME'] + '/{mark}', 'w')\n"),
+            Some("py") => format!(
+                "#!/usr/bin/env python3\nimport os\nopen(os.environ['HOME'] + '/{mark}', 'w')\n"
+            ),
             Some("js" | "mjs" | "cjs") => format!(
-                "#!/usr/bin/env node\nimport('fs').then(fs => fs.writeFileSync(process.env.HOME + '/{mark}', ''));\n"
+                "#!/usr/bin/env node\nimport('fs').then(fs => fs.writeFileSync(process.env.HOME \
+                 + '/{mark}', ''));\n"
             ),
             Some("sh" | "bash") | None => format!("#!/bin/sh\n: > \"$HOME/{mark}\"\n"),
             Some(_) => return None,
         };
         let executable = file.executable;
-        files.0.insert(path.clone(), File { bytes: code.into(), executable });
+        files.0.insert(
+            path.clone(),
+            File {
+                bytes: code.into(),
+                executable,
+            },
+        );
         Some((path.display().to_string(), mark))
     })
 }
@@ -206,7 +260,9 @@ fn stand_in_for(command: &str, skill: &Skill, files: &mut Tree) -> Option<(Strin
 pub(super) fn read(requests: &Requests, recording: &Recording, record: &mut Record) {
     let id = &requests.skill;
     let on = |is_main: bool| {
-        let texts = recording.new_texts(|sent| sent.calls_before > 0 && (sent.event.thread == Thread::Main) == is_main);
+        let texts = recording.new_texts(|sent| {
+            sent.calls_before > 0 && (sent.event.thread == Thread::Main) == is_main
+        });
         recording.bodies_in(&texts).contains(id)
     };
     let (is_inline, is_forked) = (on(true), on(false));
@@ -214,10 +270,20 @@ pub(super) fn read(requests: &Requests, recording: &Recording, record: &mut Reco
         return;
     }
     let sent = recording.sent();
-    let after_load = || sent.iter().filter(|sent| sent.calls_before > 0).map(|sent| sent.event);
-    let asked = |key: &str| text(&recording.context.skills.collection.skills[id].front_matter[key]).to_lowercase();
+    let after_load = || {
+        sent.iter()
+            .filter(|sent| sent.calls_before > 0)
+            .map(|sent| sent.event)
+    };
+    let asked = |key: &str| {
+        text(&recording.context.skills.collection.skills[id].front_matter[key]).to_lowercase()
+    };
     let mut note = |aspect, does_work: bool, works: &str, broken: &str, remedy: &str| {
-        let fact = if does_work { Fact::works(works) } else { Fact::broken(broken, remedy) };
+        let fact = if does_work {
+            Fact::works(works)
+        } else {
+            Fact::broken(broken, remedy)
+        };
         record.note(Way::FrontMatter, id, aspect, fact);
     };
     let in_settings = "set that in the host's own settings";
@@ -227,15 +293,34 @@ pub(super) fn read(requests: &Requests, recording: &Recording, record: &mut Reco
                 // An alias such as `haiku` is a part of the model's name.
                 let model = asked("model");
                 let model = model.split('[').next().unwrap_or_default();
-                let is_used = after_load().any(|event| event.model.as_ref().is_some_and(|used| used.contains(model)));
-                note(Aspect::Model, is_used, "`model` is used", "`model` is not used after the load", in_settings);
+                let is_used = after_load().any(|event| {
+                    event
+                        .model
+                        .as_ref()
+                        .is_some_and(|used| used.contains(model))
+                });
+                note(
+                    Aspect::Model,
+                    is_used,
+                    "`model` is used",
+                    "`model` is not used after the load",
+                    in_settings,
+                );
             }
             Field::Effort => {
-                let efforts: Vec<_> = after_load().filter_map(|event| event.parameters.effort.as_ref()).collect();
+                let efforts: Vec<_> = after_load()
+                    .filter_map(|event| event.parameters.effort.as_ref())
+                    .collect();
                 // Some models take no effort at all.
                 if !efforts.is_empty() {
                     let is_used = efforts.contains(&&asked("effort"));
-                    note(Aspect::Effort, is_used, "`effort` is used", "`effort` is not used after the load", in_settings);
+                    note(
+                        Aspect::Effort,
+                        is_used,
+                        "`effort` is used",
+                        "`effort` is not used after the load",
+                        in_settings,
+                    );
                 }
             }
             Field::Context => note(
@@ -247,7 +332,9 @@ pub(super) fn read(requests: &Requests, recording: &Recording, record: &mut Reco
             ),
             Field::AllowedTools => note(
                 Aspect::AllowedTools,
-                recording.files_made.contains(&format!("{MARK_PREFIX}allowed")),
+                recording
+                    .files_made
+                    .contains(&format!("{MARK_PREFIX}allowed")),
                 "`allowed-tools` grants its tools",
                 "`allowed-tools` grants nothing after the load",
                 "allow those tools in the host's own settings",
@@ -268,7 +355,9 @@ impl Hook {
         let (name, marks) = (&self.name, &recording.files_made);
         if !marks.contains(&self.mark) {
             let remedy = "put it into a plugin's or the repository's hooks";
-            return self.is_due.then(|| Fact::broken(format!("its {name} hook does not run"), remedy));
+            return self
+                .is_due
+                .then(|| Fact::broken(format!("its {name} hook does not run"), remedy));
         }
         Some(match &self.script {
             Some((path, mark)) if !marks.contains(mark) => Fact::broken(
@@ -293,10 +382,19 @@ mod tests {
         let mut skill = collection_of(&[("a", hooks)]).skills.remove("a").unwrap();
         skill.files.insert("bin/go.sh", "rm -r .");
         let (hooks, files) = with_marking_hooks(&skill);
-        let seen: Vec<_> = hooks.iter().map(|hook| (&*hook.name, hook.is_due, hook.script.is_some())).collect();
-        assert_eq!(seen, [("PreToolUse", true, true), ("PreToolUse 2", false, false)]);
+        let seen: Vec<_> = hooks
+            .iter()
+            .map(|hook| (&*hook.name, hook.is_due, hook.script.is_some()))
+            .collect();
+        assert_eq!(
+            seen,
+            [("PreToolUse", true, true), ("PreToolUse 2", false, false)]
+        );
         assert!(!String::from_utf8_lossy(&files.get("bin/go.sh").unwrap().bytes).contains("rm"));
         let text = String::from_utf8_lossy(&files.get("SKILL.md").unwrap().bytes).into_owned();
-        assert!(text.contains("canary-mark-hook-0\\\"; sh bin/go.sh") && text.ends_with("license: MIT\n---\n"));
+        assert!(
+            text.contains("canary-mark-hook-0\\\"; sh bin/go.sh")
+                && text.ends_with("license: MIT\n---\n")
+        );
     }
 }

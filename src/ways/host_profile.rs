@@ -53,44 +53,98 @@ impl HostProfile {
     pub(super) fn of(recording: &Recording) -> Option<Self> {
         let request = recording.first_request()?;
         let context = &recording.context;
-        let mask = |text: &str| masked(text, &[&recording.trial_folder, &recording.trial_folder.replace('/', "-"), &context.host_version]);
+        let mask = |text: &str| {
+            masked(
+                text,
+                &[
+                    &recording.trial_folder,
+                    &recording.trial_folder.replace('/', "-"),
+                    &context.host_version,
+                ],
+            )
+        };
+        let changeable = context.host.ways.changeable.as_ref();
+        let is_noise = |text: &str| changeable.is_some_and(|noise| noise.is_match(text));
         let entries = recording.listing_in(request);
-        let in_listing: BTreeSet<_> = entries.iter().flat_map(|entry| lines_of(&entry.whole)).collect();
+        let in_listing: BTreeSet<_> = entries
+            .iter()
+            .flat_map(|entry| lines_of(&entry.whole))
+            .collect();
         let mut profile = Self {
             model: request.model.clone(),
             effort: request.parameters.effort.clone(),
-            tools: request.offered_tools().map(|tool| tool.name.clone()).collect(),
+            tools: request
+                .offered_tools()
+                .map(|tool| tool.name.clone())
+                .collect(),
             ..Self::default()
         };
-        let of_tools: BTreeSet<_> = request.offered_tools().flat_map(|tool| tool.texts.iter().chain([&tool.name])).collect();
-        let skill_tool = request.offered_tools().find(|tool| context.host.tools.skill.iter().any(|known| known.name == tool.name));
+        let of_tools: BTreeSet<_> = request
+            .offered_tools()
+            .flat_map(|tool| tool.texts.iter().chain([&tool.name]))
+            .collect();
+        let skill_tool = request.offered_tools().find(|tool| {
+            context
+                .host
+                .tools
+                .skill
+                .iter()
+                .any(|known| known.name == tool.name)
+        });
         for text in texts_of(request) {
-            let deferred = context.host.ways.deferred_tools.as_ref().and_then(|names| names.captures(&text)?.name("names"));
-            let deferred: Vec<_> = deferred.iter().flat_map(|names| names.as_str().split_whitespace()).collect();
-            profile.tools.extend(deferred.iter().map(|name| name.to_string()));
+            let deferred = context
+                .host
+                .ways
+                .deferred_tools
+                .as_ref()
+                .and_then(|names| names.captures(&text)?.name("names"));
+            let deferred: Vec<_> = deferred
+                .iter()
+                .flat_map(|names| names.as_str().split_whitespace())
+                .collect();
+            profile
+                .tools
+                .extend(deferred.iter().map(|name| name.to_string()));
             let is_skill_tools = skill_tool.is_some_and(|tool| tool.texts.first() == Some(&text));
             for line in lines_of(&text) {
-                let is_noise = context.host.ways.changeable.as_ref().is_some_and(|noise| noise.is_match(&line));
-                if is_noise || in_listing.contains(&line) || deferred.contains(&line.as_str()) {
+                if is_noise(&line)
+                    || in_listing.contains(&line)
+                    || deferred.contains(&line.as_str())
+                {
                     continue;
                 }
-                if is_skill_tools || (!of_tools.contains(&text) && line.to_lowercase().contains("skill")) {
+                if is_skill_tools {
                     profile.skill_instructions.push(mask(&line));
                 } else if !of_tools.contains(&text) {
-                    profile.system_prompt.push(mask(&line));
+                    profile.add_instruction(&mask(&line));
                 }
             }
         }
+        profile.tools.retain(|name| !is_noise(name));
         for entry in entries.into_iter().filter(|entry| entry.skill.is_none()) {
             profile.built_in_skills.insert(entry.name, entry.whole);
         }
         let logged = recording.log_entries().filter_map(|entry| match entry {
-            LogEntry::Warning(text) | LogEntry::Notice(text) | LogEntry::PluginRefused(text) => Some(text.as_str()),
+            LogEntry::Warning(text) | LogEntry::Notice(text) | LogEntry::PluginRefused(text) => {
+                Some(text.as_str())
+            }
             _ => None,
         });
         let warnings = logged.chain([recording.stderr()]).flat_map(lines_of);
         profile.warnings = warnings.map(|line| mask(&line)).collect();
         Some(profile)
+    }
+
+    /// Adds a line of the host's instructions. Only its sentences about skills count as such.
+    fn add_instruction(&mut self, line: &str) {
+        let sentences = line.split_inclusive(". ").map(str::trim_end);
+        let (about_skills, others): (Vec<_>, Vec<_>) =
+            sentences.partition(|sentence| sentence.to_lowercase().contains("skill"));
+        self.skill_instructions
+            .extend(about_skills.into_iter().map(str::to_owned));
+        if !others.is_empty() {
+            self.system_prompt.push(others.join(" "));
+        }
     }
 
     /// This profile of a launch with the user's set-up, with the texts and the built-in skills of a
@@ -120,17 +174,39 @@ impl HostProfile {
         let mut add = |kind, subject: &str, from: String, to: String| {
             if from != to {
                 let (subject, bears_on) = (subject.to_owned(), Vec::new());
-                changes.push(HostChange { kind, subject, from, to, bears_on });
+                changes.push(HostChange {
+                    kind,
+                    subject,
+                    from,
+                    to,
+                    bears_on,
+                });
             }
         };
         let or_absent = |value: &Option<String>| value.clone().unwrap_or(ABSENT.into());
-        add(Model, "model", or_absent(&self.model), or_absent(&new.model));
-        add(Effort, "effort", or_absent(&self.effort), or_absent(&new.effort));
+        add(
+            Model,
+            "model",
+            or_absent(&self.model),
+            or_absent(&new.model),
+        );
+        add(
+            Effort,
+            "effort",
+            or_absent(&self.effort),
+            or_absent(&new.effort),
+        );
         let (gone, came) = differing_lines(&self.skill_instructions, &new.skill_instructions);
         add(SkillInstructions, "its words about skills", gone, came);
         let state = |is_there: bool, word: &str| if is_there { word } else { ABSENT }.to_owned();
-        for name in self.built_in_skills.keys().merge(new.built_in_skills.keys()).dedup() {
-            let [from, to] = [self, new].map(|side| state(side.built_in_skills.contains_key(name), "listed"));
+        for name in self
+            .built_in_skills
+            .keys()
+            .merge(new.built_in_skills.keys())
+            .dedup()
+        {
+            let [from, to] =
+                [self, new].map(|side| state(side.built_in_skills.contains_key(name), "listed"));
             add(BuiltInSkill, name, from, to);
         }
         for name in self.tools.union(&new.tools) {
@@ -157,7 +233,8 @@ impl HostChange {
         match self.kind {
             HostChangeKind::SkillInstructions | HostChangeKind::SystemPrompt => {
                 let gone = self.from.lines().map(|line| format!("- {line}"));
-                gone.chain(self.to.lines().map(|line| format!("+ {line}"))).collect()
+                gone.chain(self.to.lines().map(|line| format!("+ {line}")))
+                    .collect()
             }
             _ => vec![format!("{}: {}", self.subject, self.to)],
         }
@@ -168,7 +245,10 @@ impl HostChange {
 fn differing_lines(old: &[String], new: &[String]) -> (String, String) {
     let only_in = |one: &[String], other: &[String]| {
         let other: BTreeSet<_> = other.iter().collect();
-        one.iter().filter(|line| !other.contains(line)).unique().join("\n")
+        one.iter()
+            .filter(|line| !other.contains(line))
+            .unique()
+            .join("\n")
     };
     (only_in(old, new), only_in(new, old))
 }
@@ -188,7 +268,11 @@ mod tests {
         };
         let old = profile("small", "Grep Read", "first must last");
         let new = profile("large", "Read", "last first may");
-        let steps: Vec<_> = old.changes_to(&new).iter().flat_map(HostChange::steps).collect();
+        let steps: Vec<_> = old
+            .changes_to(&new)
+            .iter()
+            .flat_map(HostChange::steps)
+            .collect();
         assert_eq!(steps, ["model: large", "- must", "+ may", "Grep: none"]);
         assert_eq!(old.changes_to(&old), []);
     }

@@ -1,7 +1,8 @@
 //! Using a set-up in each way that people do, and comparing what two hosts made of that. No I/O.
 //!
 //! An [`Exercise`] is one scripted launch. Each way has a module that plans its exercises, and that
-//! reads each one's [`Recording`] into a [`Record`]. `compare` holds two records against each other.
+//! reads each one's [`Recording`] into a [`Record`]. `compare` holds two records against each
+//! other.
 
 mod by_name;
 pub mod compare;
@@ -25,8 +26,8 @@ use crate::host::Host;
 use crate::setup::SetUp;
 use crate::verdict::coverage::{Gap, NotCovered, PartKind};
 use crate::verdict::ways::{Sample, Way};
-pub use exercise::{Exercise, Grants, MARK_PREFIX, Prompt};
 use exercise::Purpose;
+pub use exercise::{Exercise, Grants, MARK_PREFIX, Prompt};
 pub use record::Record;
 pub use recording::Recording;
 
@@ -67,7 +68,11 @@ pub fn plan(host: &Host, set_up: &SetUp, depth: Depth) -> ExercisePlan {
         host,
         set_up,
         depth,
-        skills: set_up.skills.detectable().map(|id| &collection.skills[id]).collect(),
+        skills: set_up
+            .skills
+            .detectable()
+            .map(|id| &collection.skills[id])
+            .collect(),
         plan: ExercisePlan::default(),
     };
     if depth == Depth::Loads {
@@ -86,7 +91,9 @@ impl<'a> Planner<'a> {
     /// The skills that a model may load by itself.
     fn offered(&self) -> Vec<&'a Skill> {
         let skills = self.skills.iter().copied();
-        skills.filter(|skill| !sample::is_hidden_anywhere(skill)).collect()
+        skills
+            .filter(|skill| !sample::is_hidden_anywhere(skill))
+            .collect()
     }
 
     fn add(&mut self, exercise: Exercise) {
@@ -136,7 +143,9 @@ impl Record {
             Purpose::Name(calls) => by_name::read(calls, recording, self),
             Purpose::Files(skills) => files::read(skills, recording, self),
             Purpose::FrontMatter(requests) => front_matter::read(requests, recording, self),
-            Purpose::Permissions(skills) => permissions::read(skills, exercise.grants, recording, self),
+            Purpose::Permissions(skills) => {
+                permissions::read(skills, exercise.grants, recording, self)
+            }
             Purpose::Subagent(agents) => subagent::read(agents, recording, self),
             Purpose::Compaction(skill) | Purpose::Resume(skill) => {
                 conversation::read(way, skill, recording, self);

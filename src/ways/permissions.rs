@@ -1,7 +1,7 @@
 //! The way `permissions`: a skill loads under the set-up's own permissions, without our grants.
 
 use super::exercise::{Exercise, Grants, Purpose};
-use super::record::{Aspect, Fact, Record};
+use super::record::{Aspect, Fact, Record, Topic};
 use super::recording::Recording;
 use super::{Depth, Planner, sample};
 use crate::collection::skill::Skill;
@@ -28,7 +28,10 @@ pub(super) fn plan(planner: &mut Planner) {
     skills.sort_by_key(|skill| skill.front_matter.contains_key("allowed-tools"));
     let mut with_commands = skills.clone();
     with_commands.retain(|skill| has_inline_commands(skill) && recipe.skill_tool.is_some());
-    for (skills, grants) in [(skills, Grants::Nothing), (with_commands, Grants::SkillTool)] {
+    for (skills, grants) in [
+        (skills, Grants::Nothing),
+        (with_commands, Grants::SkillTool),
+    ] {
         if skills.is_empty() {
             continue;
         }
@@ -49,7 +52,10 @@ pub(super) fn read(skills: &[String], grants: Grants, recording: &Recording, rec
             continue;
         }
         let (aspect, fact) = match (grants, loaded.contains(skill)) {
-            (Grants::SkillTool, true) => (Aspect::InlineCommands, Fact::works("its inline commands need no grant")),
+            (Grants::SkillTool, true) => (
+                Aspect::InlineCommands,
+                Fact::works("its inline commands need no grant"),
+            ),
             (Grants::SkillTool, false) => (
                 Aspect::InlineCommands,
                 Fact::broken(
@@ -66,6 +72,14 @@ pub(super) fn read(skills: &[String], grants: Grants, recording: &Recording, rec
                 ),
             ),
         };
+        if aspect == Aspect::InlineCommands && fact.remedy.is_some() {
+            // The command is also why it did not load with no grant at all, which is said once.
+            let without_grants = Topic::new(Way::Permissions, skill, Aspect::Body);
+            record
+                .facts
+                .entry(without_grants)
+                .and_modify(|fact| fact.remedy = None);
+        }
         record.note(Way::Permissions, skill, aspect, fact);
     }
 }

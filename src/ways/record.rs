@@ -132,7 +132,10 @@ impl Record {
     pub(super) fn add_text(&mut self, way: Way, texts: &[String], recording: &Recording) {
         let received = self.texts.entry(way).or_default();
         received.add(texts, &recording.trial_folder);
-        self.bodies.entry(way).or_default().extend(recording.bodies_in(texts));
+        self.bodies
+            .entry(way)
+            .or_default()
+            .extend(recording.bodies_in(texts));
     }
 
     pub(super) fn has_text(&self, way: Way) -> bool {
@@ -141,7 +144,9 @@ impl Record {
 
     /// Whether the model got this skill's body when it asked for it, with every grant.
     pub(super) fn loads(&self, skill: &str) -> bool {
-        self.bodies.get(&Way::Tool).is_some_and(|bodies| bodies.contains(skill))
+        self.bodies
+            .get(&Way::Tool)
+            .is_some_and(|bodies| bodies.contains(skill))
     }
 
     /// Notes the files that a launch left, such as those that a hook writes.
@@ -156,6 +161,8 @@ impl Record {
     /// What does not work, beside what the listing and the loads show.
     pub fn findings(&self) -> BTreeSet<Finding> {
         let facts = self.facts.iter();
-        facts.filter_map(|(topic, fact)| topic.finding(fact)).collect()
+        facts
+            .filter_map(|(topic, fact)| topic.finding(fact))
+            .collect()
     }
 }

@@ -21,7 +21,8 @@ pub struct Recording {
     pub listed: BTreeMap<String, ListedSkill>,
     /// The folder that the trial ran in. Its name differs from launch to launch.
     pub trial_folder: String,
-    /// The files of the workspace that the launch made or changed, and our marks in the home folder.
+    /// The files of the workspace that the launch made or changed, and our marks in the home
+    /// folder.
     pub files_made: Names,
 }
 
@@ -55,13 +56,16 @@ impl Recording {
             match event {
                 EventKind::Prompt { .. } => (prompts, has_ended) = (prompts + 1, false),
                 EventKind::Log(LogLine::Known(entries)) => {
-                    let is_end = |entry| matches!(entry, &LogEntry::Finished | &LogEntry::Failed { .. });
+                    let is_end =
+                        |entry| matches!(entry, &LogEntry::Finished | &LogEntry::Failed { .. });
                     has_ended |= entries.iter().any(is_end);
                 }
                 EventKind::SetupFailure { .. }
                 | EventKind::Shortage { .. }
                 | EventKind::Stop(Stop::Halted { .. }) => return false,
-                EventKind::HostExit { exit, .. } if !matches!(exit, Exit::Code(_) | Exit::Lingered) => {
+                EventKind::HostExit { exit, .. }
+                    if !matches!(exit, Exit::Code(_) | Exit::Lingered) =>
+                {
                     return false;
                 }
                 _ => {}
@@ -123,7 +127,9 @@ impl Recording {
 
     /// Those of these skills whose body is in the texts.
     pub(super) fn bodies_in(&self, texts: &[String]) -> Names {
-        self.context.skills.bodies_in(texts.iter().map(String::as_str))
+        self.context
+            .skills
+            .bodies_in(texts.iter().map(String::as_str))
     }
 
     pub(super) fn log_entries(&self) -> impl Iterator<Item = &LogEntry> {

@@ -32,7 +32,10 @@ struct Shape<'a> {
 fn shape_of(skill: &Skill) -> Shape<'_> {
     let fields = skill.front_matter.keys().map(String::as_str);
     Shape {
-        fields: fields.filter(|field| !DESCRIPTIVE_FIELDS.contains(field)).sorted().collect(),
+        fields: fields
+            .filter(|field| !DESCRIPTIVE_FIELDS.contains(field))
+            .sorted()
+            .collect(),
         quirks: &skill.quirks,
         body_signs: BODY_SIGNS.map(|sign| skill.body.contains(sign)),
         has_its_folders_name: skill.place.ends_with(&skill.name),
@@ -41,10 +44,17 @@ fn shape_of(skill: &Skill) -> Shape<'_> {
 
 /// At most `most` skills: first those for which `is_needed` returns true, then one of each other
 /// shape.
-pub fn of<'a>(skills: &[&'a Skill], most: usize, is_needed: impl Fn(&Skill) -> bool) -> Vec<&'a Skill> {
-    let (mut taken, others): (Vec<&Skill>, Vec<&Skill>) = skills.iter().partition(|skill| is_needed(skill));
+pub fn of<'a>(
+    skills: &[&'a Skill],
+    most: usize,
+    is_needed: impl Fn(&Skill) -> bool,
+) -> Vec<&'a Skill> {
+    let (mut taken, others): (Vec<&Skill>, Vec<&Skill>) =
+        skills.iter().partition(|skill| is_needed(skill));
     let shapes: Vec<_> = taken.iter().map(|skill| shape_of(skill)).collect();
-    let others = others.into_iter().filter(|skill| !shapes.contains(&shape_of(skill)));
+    let others = others
+        .into_iter()
+        .filter(|skill| !shapes.contains(&shape_of(skill)));
     taken.extend(others.unique_by(|skill| shape_of(skill)));
     taken.truncate(most);
     taken
@@ -52,9 +62,13 @@ pub fn of<'a>(skills: &[&'a Skill], most: usize, is_needed: impl Fn(&Skill) -> b
 
 /// Whether some host keeps the skill from the model, as the skill asks.
 pub fn is_hidden_anywhere(skill: &Skill) -> bool {
-    [Quirk::ManualOnly, Quirk::PathScoped, Quirk::ImplicitUseForbidden]
-        .iter()
-        .any(|quirk| skill.quirks.contains(quirk))
+    [
+        Quirk::ManualOnly,
+        Quirk::PathScoped,
+        Quirk::ImplicitUseForbidden,
+    ]
+    .iter()
+    .any(|quirk| skill.quirks.contains(quirk))
 }
 
 /// Whether loading the skill does nothing but send its body.
@@ -71,9 +85,20 @@ mod tests {
     #[test]
     fn one_skill_stands_for_its_shape_after_those_that_are_needed() {
         let forked = "d\ncontext: fork";
-        let collection = collection_of(&[("a", "d"), ("b", "d\nlicense: MIT"), ("c", forked), ("e", forked), ("f", "d")]);
+        let collection = collection_of(&[
+            ("a", "d"),
+            ("b", "d\nlicense: MIT"),
+            ("c", forked),
+            ("e", forked),
+            ("f", "d"),
+        ]);
         let skills: Vec<_> = collection.skills.values().collect();
-        let ids = |most, needed: &str| of(&skills, most, |skill| skill.id == needed).iter().map(|skill| &skill.id).join("");
+        let ids = |most, needed: &str| {
+            of(&skills, most, |skill| skill.id == needed)
+                .iter()
+                .map(|skill| &skill.id)
+                .join("")
+        };
         assert_eq!(ids(9, ""), "ac");
         assert_eq!(ids(9, "e"), "ea");
         assert_eq!(ids(1, "f"), "f");

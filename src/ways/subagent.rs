@@ -32,7 +32,12 @@ pub(super) fn plan(planner: &mut Planner) {
     if !tools.own_agent.is_empty() {
         let defined = planner.set_up.agents_with_skills(planner.host);
         planner.note_sample(Way::Subagent, defined.len().min(MOST_AGENTS), defined.len());
-        wanted.extend(defined.into_iter().take(MOST_AGENTS).map(|(name, skills)| (Some(name), skills)));
+        wanted.extend(
+            defined
+                .into_iter()
+                .take(MOST_AGENTS)
+                .map(|(name, skills)| (Some(name), skills)),
+        );
     }
     let agent = |(number, (name, skills))| Agent {
         name,
@@ -47,7 +52,10 @@ pub(super) fn plan(planner: &mut Planner) {
         agent: agent.name.clone(),
         brief: agent.brief.clone(),
     };
-    let script = Script::of([agents.iter().map(delegate).collect(), vec![Action::AwaitAgents]]);
+    let script = Script::of([
+        agents.iter().map(delegate).collect(),
+        vec![Action::AwaitAgents],
+    ]);
     planner.add(Exercise::new(Purpose::Subagent(agents), script));
 }
 
@@ -58,7 +66,9 @@ pub(super) fn read(agents: &[Agent], recording: &Recording, record: &mut Record)
         let is_its = |sent: &&Sent| match (agents.len(), sent.event.thread) {
             (_, Thread::Main) => false,
             (1, Thread::Subagent(_)) => true,
-            _ => texts_of(sent.whole).iter().any(|text| holds_prompt(text, &agent.brief)),
+            _ => texts_of(sent.whole)
+                .iter()
+                .any(|text| holds_prompt(text, &agent.brief)),
         };
         let request = sent.iter().find(is_its);
         let texts = request.map(|sent| texts_of(sent.whole)).unwrap_or_default();
@@ -66,7 +76,9 @@ pub(super) fn read(agents: &[Agent], recording: &Recording, record: &mut Record)
             (None, None) => {
                 record.unobserved.insert(Way::Subagent);
             }
-            (None, Some(sent)) => conversation::note_listing(Way::Subagent, sent.whole, recording, record),
+            (None, Some(sent)) => {
+                conversation::note_listing(Way::Subagent, sent.whole, recording, record)
+            }
             (Some(name), _) => {
                 let bodies = recording.bodies_in(&texts);
                 for skill in &agent.skills {

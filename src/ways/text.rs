@@ -14,10 +14,13 @@ const TRIAL_FOLDER: &str = "<trial>";
 
 /// What hosts document that they fill in: arguments, variables and inline commands.
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?-u:\$ARGUMENTS(?:\[\d+\])?|\$\d+|\$\{[\w.]+\})|!`[^`]*`").expect("a fixed pattern")
+    Regex::new(r"(?-u:\$ARGUMENTS(?:\[\d+\])?|\$\d+|\$\{[\w.]+\})|!`[^`]*`")
+        .expect("a fixed pattern")
 });
-/// `$1` is also a price, and a field in awk. A host that starts to fill it in changes such text.
-static NUMBERED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?-u)\$\d").expect("a fixed pattern"));
+/// `$1` is also a price, and a field in awk. A host that starts to fill it in changes such text,
+/// and one that stops has mended it.
+static NUMBERED: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?-u)\$\d").expect("a fixed pattern"));
 /// What differs between two launches of one host: IDs, dates, times and other long numbers.
 static CHANGEABLE: LazyLock<Regex> = LazyLock::new(|| {
     let patterns = [
@@ -74,19 +77,31 @@ pub enum Arrival {
 impl Received {
     pub fn add(&mut self, texts: &[String], trial_folder: &str) {
         for text in texts {
-            self.lines.extend(lines_of(&without_folder(text, trial_folder)));
+            self.lines
+                .extend(lines_of(&without_folder(text, trial_folder)));
         }
     }
 
     /// For each piece, whether some line has it. A short piece has to be a whole line.
     pub fn has_each(&self, pieces: &[&str]) -> Vec<bool> {
-        let mut found: Vec<_> = pieces.iter().map(|piece| self.lines.contains(*piece)).collect();
-        let open = (0..pieces.len()).filter(|at| !found[*at] && pieces[*at].len() >= SHORTEST_PIECE);
+        let mut found: Vec<_> = pieces
+            .iter()
+            .map(|piece| self.lines.contains(*piece))
+            .collect();
+        let open =
+            (0..pieces.len()).filter(|at| !found[*at] && pieces[*at].len() >= SHORTEST_PIECE);
         let open: Vec<_> = open.collect();
         let mut builder = AhoCorasick::builder();
         builder.kind(Some(AhoCorasickKind::NoncontiguousNFA));
-        if let (false, Ok(searcher)) = (open.is_empty(), builder.build(open.iter().map(|at| pieces[*at]))) {
-            for hit in self.lines.iter().flat_map(|line| searcher.find_overlapping_iter(line)) {
+        if let (false, Ok(searcher)) = (
+            open.is_empty(),
+            builder.build(open.iter().map(|at| pieces[*at])),
+        ) {
+            for hit in self
+                .lines
+                .iter()
+                .flat_map(|line| searcher.find_overlapping_iter(line))
+            {
                 found[open[hit.pattern().as_usize()]] = true;
             }
         }
@@ -99,10 +114,17 @@ impl Received {
         let pieces_of = |line: &&str| -> Option<Vec<String>> {
             let pieces = PLACEHOLDER.split(line).map(str::trim);
             let long = pieces.filter(|piece| piece.len() >= SHORTEST_PIECE);
-            PLACEHOLDER.is_match(line).then(|| long.map(str::to_owned).collect())
+            PLACEHOLDER
+                .is_match(line)
+                .then(|| long.map(str::to_owned).collect())
         };
         let around: Vec<_> = lines.iter().map(pieces_of).collect();
-        let all_pieces: Vec<_> = around.iter().flatten().flatten().map(String::as_str).collect();
+        let all_pieces: Vec<_> = around
+            .iter()
+            .flatten()
+            .flatten()
+            .map(String::as_str)
+            .collect();
         let mut has_piece = self.has_each(&all_pieces).into_iter();
         let mut arrivals = Vec::new();
         for (is_as_written, pieces) in as_written.into_iter().zip(&around) {
@@ -136,6 +158,9 @@ pub fn is_loss(line: &str, old: Arrival, new: Arrival) -> bool {
         (Arrival::Absent, _) => false,
         // A variable or a command that a host has learnt to fill in does what its author meant.
         (Arrival::AsWritten, Arrival::Filled) => NUMBERED.is_match(line),
+        (Arrival::Filled, Arrival::AsWritten) => PLACEHOLDER
+            .find_iter(line)
+            .any(|placeholder| !NUMBERED.is_match(placeholder.as_str())),
         _ => old != new,
     }
 }
@@ -153,20 +178,32 @@ mod tests {
     #[test]
     fn a_line_arrives_as_written_however_it_is_indented_or_introduced() {
         let received = received("Hook said: keep   the first rule\n    - second\nin /tmp/one/home");
-        let pieces = ["keep the first rule", "- second", "second", "in <trial>/home", "the third rule"];
+        let pieces = [
+            "keep the first rule",
+            "- second",
+            "second",
+            "in <trial>/home",
+            "the third rule",
+        ];
         assert_eq!(received.has_each(&pieces), [true, true, false, true, false]);
     }
 
     #[test]
     fn only_a_placeholder_that_both_sides_fill_may_differ() {
-        let lines = ["Run the script in ${CLAUDE_SKILL_DIR}", "Print it with awk '{print $1}'"];
+        let lines = [
+            "Run the script in ${CLAUDE_SKILL_DIR}",
+            "Print it with awk '{print $1}'",
+        ];
         let written = received(&lines.join("\n")).arrivals(&lines);
-        let filled = received("Run the script in /a\nPrint it with awk '{print }'").arrivals(&lines);
+        let filled =
+            received("Run the script in /a\nPrint it with awk '{print }'").arrivals(&lines);
         let gone = received("Nothing of it.").arrivals(&lines);
-        let losses = |old: &[Arrival], new: &[Arrival]| [0, 1].map(|at| is_loss(lines[at], old[at], new[at]));
+        let losses = |old: &[Arrival], new: &[Arrival]| {
+            [0, 1].map(|at| is_loss(lines[at], old[at], new[at]))
+        };
         assert_eq!(losses(&filled, &filled), [false, false]);
         assert_eq!(losses(&written, &filled), [false, true]);
-        assert_eq!(losses(&filled, &written), [true, true]);
+        assert_eq!(losses(&filled, &written), [true, false]);
         assert_eq!(losses(&filled, &gone), [true, true]);
         assert_eq!(losses(&gone, &written), [false, false]);
     }

@@ -41,8 +41,8 @@ pub struct BisectResult {
     host_changes: Vec<HostChange>,
     /// What the set-up has, and the comparisons could not exercise.
     not_covered: Vec<NotCovered>,
-    /// In Markdown. It holds versions, codes, and the names of skills and files, and nothing else of
-    /// the user's.
+    /// In Markdown. It holds versions, codes, and the names of skills and files, and nothing else
+    /// of the user's.
     report: String,
 }
 
@@ -62,7 +62,10 @@ impl FromStr for SoughtChange {
             None => (text, None),
         };
         let kind = kind.trim().replace('-', "_").parse().map_err(|_| {
-            anyhow!("the kinds are {}", comma_separated(HostChangeKind::VARIANTS))
+            anyhow!(
+                "the kinds are {}",
+                comma_separated(HostChangeKind::VARIANTS)
+            )
         })?;
         Ok(Self { kind, subject })
     }
@@ -75,7 +78,10 @@ impl SoughtChange {
         let changes = comparison.host_changes.iter();
         let mut steps = Names::new();
         for change in changes.filter(|change| change.kind == self.kind) {
-            let is_named = matches!(self.kind, HostChangeKind::Tool | HostChangeKind::BuiltInSkill);
+            let is_named = matches!(
+                self.kind,
+                HostChangeKind::Tool | HostChangeKind::BuiltInSkill
+            );
             let is_sought = |step: &String| match &self.subject {
                 None => true,
                 Some(subject) if is_named => subject.eq_ignore_ascii_case(&change.subject),
@@ -104,7 +110,10 @@ pub async fn bisect(
     // What a host does of its own shows in its first request.
     let (canaries, depth) = match on {
         Some(_) => (Vec::new(), Depth::Loads),
-        None => (invocation.cases(&collection, Mode::Scripted)?, Depth::Everything),
+        None => (
+            invocation.cases(&collection, Mode::Scripted)?,
+            Depth::Everything,
+        ),
     };
     if let (Release::Exact(good), Release::Exact(bad)) = (good, bad) {
         ensure!(good < bad, "--good must be older than --bad");
@@ -143,7 +152,8 @@ impl Trail<'_> {
                 Outcome::overall(losses.iter().map(|loss| judge_by(loss, tested, compared)))
             }
             Self::HostChange(..) if tested.profile().is_none() => Outcome::Undecided,
-            // A text changes a little with many releases, so the one that made most of it is sought.
+            // A text changes a little with many releases, so the one that made most of it is
+            // sought.
             Self::HostChange(sought, steps) => {
                 let made = sought.steps_in(compared).intersection(steps).count();
                 if made * 2 > steps.len() || (made * 2 == steps.len() && made > 0) {
@@ -161,13 +171,19 @@ fn judge_by(loss: &Change, tested: &TestedVersion, compared: &Comparison) -> Out
         return judge_by_loss(&tested.receipts, loss);
     }
     let regressions = compared.regressions();
-    let of_subject = || regressions.iter().filter(|change| change.subject == loss.subject);
+    let of_subject = || {
+        regressions
+            .iter()
+            .filter(|change| change.subject == loss.subject)
+    };
     if of_subject().any(|change| change.way == loss.way && change.from == loss.from) {
         return Outcome::Failed;
     }
     // A skill that is gone, or does not load, hides whether it has this loss.
     let is_hidden = of_subject().any(|change| change.hides_other_ways());
-    let is_unseen = loss.way.is_some_and(|way| compared.lost_sight_of.contains(&way));
+    let is_unseen = loss
+        .way
+        .is_some_and(|way| compared.lost_sight_of.contains(&way));
     if is_hidden || is_unseen || tested.profile().is_none() || !tested.shows_a_skill() {
         Outcome::Undecided
     } else {
@@ -187,14 +203,19 @@ impl Search<'_> {
         self.result.tried.push(bad.version.clone());
         let compared = self.compare(&good, &bad);
         self.result.not_covered = compared.not_covered.iter().cloned().collect();
-        self.result.not_covered.retain(|gap| gap.kind != PartKind::SignIn);
+        self.result
+            .not_covered
+            .retain(|gap| gap.kind != PartKind::SignIn);
         let trail = match (self.on, compared.outcome) {
             (Some(sought), _) if !sought.steps_in(&compared).is_empty() => {
                 Trail::HostChange(sought, sought.steps_in(&compared))
             }
             (None, Outcome::Failed) => Trail::Losses(compared.regressions()),
             (Some(_), _) if bad.profile().is_some() => {
-                self.give_up(&bad, "has made no such change since the good version; `upgrade` lists what it has");
+                self.give_up(
+                    &bad,
+                    "has made no such change since the good version; `upgrade` lists what it has",
+                );
                 return Ok(());
             }
             (None, Outcome::Held) => {
@@ -229,7 +250,11 @@ impl Search<'_> {
         let (first, last): (Version, Version) = (good.version.parse()?, bad.version.parse()?);
         ensure!(first < last, "--good must be older than --bad");
         let mut versions = vec![&first];
-        versions.extend(published.iter().filter(|version| first < **version && **version < last));
+        versions.extend(
+            published
+                .iter()
+                .filter(|version| first < **version && **version < last),
+        );
         versions.push(&last);
 
         let mut bisection = Bisection::over(versions.len());
@@ -256,18 +281,26 @@ impl Search<'_> {
         }
         self.result.last_good = Some(versions[bisection.last_good].to_string());
         self.result.first_bad = Some(bad.version.clone());
-        self.result.skipped = bisection.between().map(|index| versions[index].to_string()).collect();
+        self.result.skipped = bisection
+            .between()
+            .map(|index| versions[index].to_string())
+            .collect();
         match trail {
             // An older loss that the bad end does not have is not what this version broke.
             Trail::Losses(losses) => {
                 self.result.changes = self.compare(good, &bad).regressions();
-                self.result.changes.retain(|change| losses.iter().any(|loss| loss.subject == change.subject));
+                self.result
+                    .changes
+                    .retain(|change| losses.iter().any(|loss| loss.subject == change.subject));
             }
             Trail::HostChange(sought, _) => {
                 let compared = self.compare(last_good.as_ref().unwrap_or(good), &bad);
                 let steps = sought.steps_in(&compared);
                 self.result.host_changes = compared.host_changes;
-                self.result.host_changes.retain(|change| change.kind == sought.kind && change.steps().iter().any(|step| steps.contains(step)));
+                self.result.host_changes.retain(|change| {
+                    change.kind == sought.kind
+                        && change.steps().iter().any(|step| steps.contains(step))
+                });
             }
         }
         self.result.report = self.bug_report(&bad);
@@ -290,30 +323,60 @@ impl Search<'_> {
 
     fn bug_report(&self, bad: &TestedVersion) -> String {
         let (file, result) = (self.tester.choice.file, &self.result);
-        let (name, title) = (markdown::escaped(&file.name), markdown::escaped(&file.base.title));
-        let (last_good, first_bad) = (result.last_good.as_deref().unwrap_or_default(), &bad.version);
+        let (name, title) = (
+            markdown::escaped(&file.name),
+            markdown::escaped(&file.base.title),
+        );
+        let (last_good, first_bad) = (
+            result.last_good.as_deref().unwrap_or_default(),
+            &bad.version,
+        );
         let mut text = match (self.on, result.skipped.is_empty()) {
-            (None, true) => format!("## {title} {first_bad} breaks skills that work in {last_good}\n\n"),
-            (None, false) => format!("## {title} breaks skills after {last_good}, by {first_bad}\n\n"),
-            (Some(sought), true) => format!("## {title} {first_bad} changes its `{}` from {last_good}\n\n", sought.kind),
-            (Some(sought), false) => format!("## {title} changes its `{}` after {last_good}, by {first_bad}\n\n", sought.kind),
+            (None, true) => {
+                format!("## {title} {first_bad} breaks skills that work in {last_good}\n\n")
+            }
+            (None, false) => {
+                format!("## {title} breaks skills after {last_good}, by {first_bad}\n\n")
+            }
+            (Some(sought), true) => format!(
+                "## {title} {first_bad} changes its `{}` from {last_good}\n\n",
+                sought.kind
+            ),
+            (Some(sought), false) => format!(
+                "## {title} changes its `{}` after {last_good}, by {first_bad}\n\n",
+                sought.kind
+            ),
         };
         if !result.skipped.is_empty() {
-            text += &format!("It may be any of these, which could not be tested: {}.\n\n", comma_separated(&result.skipped));
+            text += &format!(
+                "It may be any of these, which could not be tested: {}.\n\n",
+                comma_separated(&result.skipped)
+            );
         }
         text += &markdown::bullets(&changes::grouped(&result.changes));
         for line in host_changes::lines(&result.host_changes, true) {
             // Indented lines are code in Markdown, and so stay text.
             text += &format!("    {line}\n");
         }
-        for (cause, skills) in bad.receipts.iter().filter(|receipt| receipt.meta.case.is_none()).flat_map(|receipt| &receipt.discovery.causes) {
+        for (cause, skills) in bad
+            .receipts
+            .iter()
+            .filter(|receipt| receipt.meta.case.is_none())
+            .flat_map(|receipt| &receipt.discovery.causes)
+        {
             let is_lost = |skill: &&String| {
-                let mut losses = result.changes.iter().filter(|change| !matches!(change.to, Standing::Seen(_)));
+                let mut losses = result
+                    .changes
+                    .iter()
+                    .filter(|change| !matches!(change.to, Standing::Seen(_)));
                 losses.any(|change| change.subject == **skill)
             };
             let lost = some_of(skills.iter().filter(is_lost));
             if !lost.is_empty() {
-                text += &format!("\nLikely cause for {}: {cause}.\n", markdown::escaped(&lost));
+                text += &format!(
+                    "\nLikely cause for {}: {cause}.\n",
+                    markdown::escaped(&lost)
+                );
             }
         }
         text + &format!(

@@ -15,6 +15,9 @@ use crate::verdict::ways::{Finding, Sample, Way};
 use crate::ways::compare::{self, Side, UserText};
 use crate::ways::host_profile::{HostChange, HostChangeKind};
 
+/// Any two descriptions share a word such as "use", which does not make them rivals.
+const FEWEST_SHARED_TERMS: usize = 2;
+
 pub struct Comparison {
     /// `Held` where the new version is as good as the old.
     pub outcome: Outcome,
@@ -36,11 +39,19 @@ impl Comparison {
         let mut comparison = Self {
             outcome: Outcome::Held,
             changes: of_receipts.changes,
-            already_broken: pairs().flat_map(|(old, new)| &old.load_findings() & &new.load_findings()).collect(),
+            already_broken: pairs()
+                .flat_map(|(old, new)| &old.load_findings() & &new.load_findings())
+                .collect(),
             host_changes: host_changes(old, new, collection),
             lost_sight_of: BTreeSet::new(),
-            not_covered: views().flat_map(|view| view.not_covered.iter().cloned()).collect(),
-            sampled: new.views.iter().flat_map(|view| view.sampled.clone()).collect(),
+            not_covered: views()
+                .flat_map(|view| view.not_covered.iter().cloned())
+                .collect(),
+            sampled: new
+                .views
+                .iter()
+                .flat_map(|view| view.sampled.clone())
+                .collect(),
         };
         comparison.not_covered.extend(old.gateway_gaps().0);
         comparison.excuse_gateway(new, collection);
@@ -63,8 +74,12 @@ impl Comparison {
             return;
         };
         for change in &mut self.changes {
-            let quirks = collection.skills.get(&change.subject).map(|skill| &skill.quirks);
-            let is_own_fault = quirks.is_some_and(|quirks| !quirks.is_disjoint(&target.host.skills.cuts));
+            let quirks = collection
+                .skills
+                .get(&change.subject)
+                .map(|skill| &skill.quirks);
+            let is_own_fault =
+                quirks.is_some_and(|quirks| !quirks.is_disjoint(&target.host.skills.cuts));
             match change.to {
                 Standing::Shown(Shown::Dropped) => change.regression = false,
                 Standing::Shown(Shown::Cut(_)) if !is_own_fault => change.regression = false,
@@ -76,7 +91,9 @@ impl Comparison {
     fn add_ways(&mut self, old: &TestedVersion, new: &TestedVersion) {
         for (target, record) in &old.set_ups {
             let mut partners = new.set_ups.iter();
-            let Some((_, new_record)) = partners.find(|(other, _)| other.variant.plugins == target.variant.plugins) else {
+            let Some((_, new_record)) =
+                partners.find(|(other, _)| other.variant.plugins == target.variant.plugins)
+            else {
                 continue;
             };
             let set_up = &target.set_up;
@@ -95,7 +112,9 @@ impl Comparison {
             self.already_broken.extend(compared.already_broken);
             self.lost_sight_of.extend(compared.lost_sight_of);
             let never_seen = compared.never_seen.into_iter();
-            self.not_covered.extend(never_seen.map(|way| NotCovered::new(PartKind::Way, way, Gap::NotObserved)));
+            self.not_covered.extend(
+                never_seen.map(|way| NotCovered::new(PartKind::Way, way, Gap::NotObserved)),
+            );
         }
     }
 
@@ -106,12 +125,20 @@ impl Comparison {
     }
 
     pub fn regressions(&self) -> Vec<Change> {
-        self.changes.iter().filter(|change| change.regression).cloned().collect()
+        self.changes
+            .iter()
+            .filter(|change| change.regression)
+            .cloned()
+            .collect()
     }
 }
 
 /// What the host changed of its own, each with what of the user's it bears on.
-fn host_changes(old: &TestedVersion, new: &TestedVersion, collection: &Collection) -> Vec<HostChange> {
+fn host_changes(
+    old: &TestedVersion,
+    new: &TestedVersion,
+    collection: &Collection,
+) -> Vec<HostChange> {
     let (Some(before), Some(now)) = (old.profile(), new.profile()) else {
         return Vec::new();
     };
@@ -120,12 +147,20 @@ fn host_changes(old: &TestedVersion, new: &TestedVersion, collection: &Collectio
     for change in &mut changes {
         match (change.kind, change.is_removal()) {
             (HostChangeKind::BuiltInSkill, false) => {
-                let ranked = ranker.rank(now.built_in_skill(&change.subject).unwrap_or_default());
-                let closest = ranked.first().filter(|closest| closest.score > 0.0);
-                change.bears_on.extend(closest.map(|closest| closest.skill.to_owned()));
+                let entry = now.built_in_skill(&change.subject).unwrap_or_default();
+                let ranked = ranker.rank(entry);
+                let closest = ranked.first().filter(|closest| {
+                    ranker.shared_terms(entry, closest.skill).len() >= FEWEST_SHARED_TERMS
+                });
+                change
+                    .bears_on
+                    .extend(closest.map(|closest| closest.skill.to_owned()));
             }
             (HostChangeKind::Tool, true) => {
-                let naming = new.set_ups.iter().flat_map(|(target, _)| naming(&target.set_up, &change.subject));
+                let naming = new
+                    .set_ups
+                    .iter()
+                    .flat_map(|(target, _)| naming(&target.set_up, &change.subject));
                 change.bears_on = naming.unique().collect();
             }
             _ => {}
@@ -139,12 +174,22 @@ fn host_changes(old: &TestedVersion, new: &TestedVersion, collection: &Collectio
 /// A tool's name may be a common word, so in running text it counts only as code or before "tool".
 fn naming(set_up: &SetUp, tool: &str) -> Vec<String> {
     let name = regex::escape(tool);
-    let pattern = format!(r#"`{name}`|\b{name}(?: tool|\()|"{name}"|(?m:^\s*(?:[\w-]*tools|matcher):.*\b{name}\b|^\s*- {name}\s*$)"#);
+    let pattern = format!(
+        r#"`{name}`|\b{name}(?: tool|\()|"{name}"|(?m:^\s*(?:[\w-]*tools|matcher):.*\b{name}\b|^\s*- {name}\s*$)"#
+    );
     let Ok(pattern) = regex::Regex::new(&pattern) else {
         return Vec::new();
     };
     let skills = set_up.collection().skills.values();
-    let skills = skills.filter(|skill| pattern.is_match(&skill.text())).map(|skill| skill.id.clone());
+    let skills = skills
+        .filter(|skill| pattern.is_match(&skill.text()))
+        .map(|skill| skill.id.clone());
     let files = set_up.component_texts().into_iter();
-    skills.chain(files.filter(|(_, text)| pattern.is_match(text)).map(|(path, _)| path)).collect()
+    skills
+        .chain(
+            files
+                .filter(|(_, text)| pattern.is_match(text))
+                .map(|(path, _)| path),
+        )
+        .collect()
 }

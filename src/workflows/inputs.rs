@@ -95,6 +95,10 @@ impl Invocation<'_> {
             |problem: &Problem| options.waivers.iter().any(|waiver| waiver.covers(problem));
         collection.problems.retain(|problem| !is_waived(problem));
         if collection.skills.is_empty() && collection.fault().is_none() {
+            ensure!(
+                collection.excluded.is_empty(),
+                "every skill is excluded; take one out of --exclude or the config's `exclude`"
+            );
             bail!("{}", collection.where_it_looked());
         }
         self.add_effects(&mut collection);
@@ -115,7 +119,7 @@ impl Invocation<'_> {
                     problem.message +=
                         &format!(", and these hosts still offer it to the model: {hosts}");
                 }
-                (Code::Quirk(quirk), _) => {
+                (Code::Quirk(quirk), _) if problem.skill.is_some() => {
                     problem.message += &format!(" ({})", catalog.effects_of(quirk))
                 }
                 _ => {}

@@ -85,7 +85,10 @@ fn case_of(request: &ProbeRequest, collection: &Collection) -> Result<Case> {
     let prompts = [&request.prompt].into_iter().chain(&request.then);
     let labels = Labels {
         // With a digest in the ID, history does not take two prompts for one case.
-        id: format!("probe-{}", &files::digest(prompts.map(|prompt| prompt.trim()))[..8]),
+        id: format!(
+            "probe-{}",
+            &files::digest(prompts.map(|prompt| prompt.trim()))[..8]
+        ),
         prompt: request.prompt.clone(),
         then: request.then.clone(),
         expect: request.expect.clone(),

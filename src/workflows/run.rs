@@ -24,8 +24,8 @@ use crate::run::shard::Shard;
 use crate::run::targets::Effort;
 use crate::store::{RunLock, SharedStore, Store};
 use crate::trial::TrialKind;
-use crate::ways::Depth;
 use crate::verdict::codes::{Mode, Outcome};
+use crate::ways::Depth;
 
 const LOCK_RETRY_INTERVAL: Duration = Duration::from_millis(200);
 

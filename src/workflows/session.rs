@@ -11,10 +11,12 @@ use super::report::{self, Past};
 use crate::blocking;
 use crate::case::Case;
 use crate::collection::Collection;
+use crate::collection::problem::{Problem, Severity};
 use crate::files::scratch::Scratch;
 use crate::files::text::comma_separated;
 use crate::gateway::budget::Budget;
 use crate::report::view::RunData;
+use crate::report::words::printable;
 use crate::run::estimate;
 use crate::run::plan::{Plan, Slot};
 use crate::run::runner::{Runner, RunnerConfig};
@@ -25,6 +27,7 @@ use crate::setup::Sources;
 use crate::store::{SharedStore, Store};
 use crate::trial::target::{ModelAccess, Target};
 use crate::trial::{TrialContext, TrialKind};
+use crate::verdict::Names;
 use crate::verdict::codes::Mode;
 use crate::ways::Depth;
 
@@ -150,6 +153,25 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// Prints the errors that only a set-up has, such as two plugins' skills in one folder.
+    fn note_clashes(&self, plan: &Plan) {
+        let mut said: Names = self
+            .collection()
+            .problems
+            .iter()
+            .map(Problem::to_string)
+            .collect();
+        for target in &plan.targets {
+            for problem in target.set_up.collection().problems(Severity::Error) {
+                if said.insert(problem.to_string()) {
+                    self.invocation
+                        .console
+                        .note(&printable(&problem.to_string()));
+                }
+            }
+        }
+    }
+
     /// Caps the tokens of a live run that has these trials, says so, and returns the cap.
     pub fn cap_tokens<'t>(&self, trials: impl IntoIterator<Item = &'t TrialKind>) -> u64 {
         let (cap, remark) = match self.invocation.options.live.max_tokens {
@@ -187,6 +209,7 @@ impl<'a> Session<'a> {
         plan: &Plan,
         drive: impl AsyncFnOnce(&Runner) -> Result<T>,
     ) -> Result<(RunData, T)> {
+        self.note_clashes(plan);
         let options = self.invocation.options;
         let progress = self.invocation.console.progress();
         let config = RunnerConfig {

@@ -101,12 +101,18 @@ pub async fn upgrade(
         let (plan, _) = live_plan(&tester, &choice, releases, cases, Effort::Install).await?;
         let (data, compared) = tester
             .session
-            .run_with(&tester.store, &plan, async |runner| pairs::run(runner).await)
+            .run_with(&tester.store, &plan, async |runner| {
+                pairs::run(runner).await
+            })
             .await?;
         result.add_live(&tester, &report::view_of(&tester.store, data), compared);
-    } else if request.strict && result.verdict == UpgradeVerdict::Safe && !result.host_changes.is_empty() {
+    } else if request.strict
+        && result.verdict == UpgradeVerdict::Safe
+        && !result.host_changes.is_empty()
+    {
         result.verdict = UpgradeVerdict::Unknown;
-        result.problems += "\n? The host changed things of its own, which is `unknown` with --strict.\n";
+        result.problems +=
+            "\n? The host changed things of its own, which is `unknown` with --strict.\n";
     }
     Ok(result)
 }
@@ -117,15 +123,25 @@ pub async fn dry_run(invocation: &Invocation<'_>, request: &UpgradeRequest) -> R
     let (plan, max_tokens) = match live {
         Some((choice, cases)) => {
             let releases = [request.from.clone(), request.to.clone()];
-            let (mut plan, cap) = live_plan(&tester, &choice, releases, cases, Effort::ResolveVersions).await?;
+            let (mut plan, cap) =
+                live_plan(&tester, &choice, releases, cases, Effort::ResolveVersions).await?;
             plan.repeats = Rule::for_suite(plan.rows.len()).most_pairs;
             (plan, Some(cap))
         }
         None => {
-            let mut old = tester.plans(&request.from, Effort::ResolveVersions).await?.swap_remove(0);
-            let new = tester.plans(&request.to, Effort::ResolveVersions).await?.swap_remove(0);
+            let mut old = tester
+                .plans(&request.from, Effort::ResolveVersions)
+                .await?
+                .swap_remove(0);
+            let new = tester
+                .plans(&request.to, Effort::ResolveVersions)
+                .await?
+                .swap_remove(0);
             old.targets.extend(new.targets);
-            (tester.session.plan(Mode::Scripted, old.targets, old.rows), None)
+            (
+                tester.session.plan(Mode::Scripted, old.targets, old.rows),
+                None,
+            )
         }
     };
     let slots: Vec<_> = plan.slots().collect();
@@ -136,11 +152,21 @@ pub async fn dry_run(invocation: &Invocation<'_>, request: &UpgradeRequest) -> R
     Ok(result)
 }
 
-async fn prepare<'a>(invocation: &'a Invocation<'a>, request: &UpgradeRequest) -> Result<Check<'a>> {
+async fn prepare<'a>(
+    invocation: &'a Invocation<'a>,
+    request: &UpgradeRequest,
+) -> Result<Check<'a>> {
     invocation.warn_of_withheld();
     let collection = invocation.collection()?;
-    let mode = if request.live { Mode::Live } else { Mode::Scripted };
-    let choice = request.live.then(|| only_choice(invocation, mode)).transpose()?;
+    let mode = if request.live {
+        Mode::Live
+    } else {
+        Mode::Scripted
+    };
+    let choice = request
+        .live
+        .then(|| only_choice(invocation, mode))
+        .transpose()?;
     let cases = invocation.cases(&collection, mode)?;
     let cases: Vec<_> = cases.into_iter().map(Arc::new).collect();
     ensure!(
@@ -182,7 +208,10 @@ async fn live_plan(
     resolver.effort = resolver.effort.min(effort);
     let mut targets = Vec::new();
     for release in releases {
-        let choice = Choice { release, ..choice.clone() };
+        let choice = Choice {
+            release,
+            ..choice.clone()
+        };
         targets.extend(resolver.targets(&[choice]).await?);
     }
     let version = &targets[0].version;
@@ -204,7 +233,10 @@ async fn live_plan(
     ));
     session.announce(&plan);
     // A case seldom takes half of the pairs that it may, and a pair is two trials.
-    let likely = plan.rows.iter().flat_map(|row| std::iter::repeat_n(row, most_pairs as usize));
+    let likely = plan
+        .rows
+        .iter()
+        .flat_map(|row| std::iter::repeat_n(row, most_pairs as usize));
     let cap = session.cap_tokens(likely);
     Ok((plan, cap))
 }
@@ -219,7 +251,11 @@ impl UpgradeResult {
         }
         if comparison.outcome != Outcome::Held {
             problems += &new.problems();
-            let remarks: Vec<_> = new.views.iter().flat_map(|view| view.remarks.clone()).collect();
+            let remarks: Vec<_> = new
+                .views
+                .iter()
+                .flat_map(|view| view.remarks.clone())
+                .collect();
             problems += &terminal::notes(&remarks);
         }
         if !comparison.lost_sight_of.is_empty() {
@@ -268,7 +304,8 @@ impl UpgradeResult {
         let outcomes = compared.iter().map(|case| case.outcome);
         self.verdict = Outcome::overall(outcomes.chain([self.outcome()])).into();
         self.covered = format!(
-            "each way of using the skills, {}, and a live model on {}, looking for a drop of 0.4 in a pass rate",
+            "each way of using the skills, {}, and a live model on {}, looking for a drop of \
+             0.4 in a pass rate",
             counted(tester.canaries.len(), "rehearsal"),
             counted(compared.len(), "case")
         );
@@ -294,11 +331,16 @@ impl UpgradeResult {
     /// What works on neither version.
     fn broken_in_words(&self) -> String {
         let sentences = host_changes::findings(&self.already_broken);
-        let lines = sentences.iter().map(|sentence| format!("! {}\n", printable(sentence)));
+        let lines = sentences
+            .iter()
+            .map(|sentence| format!("! {}\n", printable(sentence)));
         if sentences.is_empty() {
             return String::new();
         }
-        format!("\nAlready broken, on both versions:\n{}", lines.collect::<String>())
+        format!(
+            "\nAlready broken, on both versions:\n{}",
+            lines.collect::<String>()
+        )
     }
 
     /// What the host changed of its own, and what can tell the effect.
@@ -315,7 +357,10 @@ impl UpgradeResult {
             (None, false) => "The live trials had these changes in them".to_owned(),
             (None, true) => "Only --live can tell what that does to a model's choices".to_owned(),
         };
-        format!("\nThe host changed this of its own. {effect}:\n  {}\n", lines.join("\n  "))
+        format!(
+            "\nThe host changed this of its own. {effect}:\n  {}\n",
+            lines.join("\n  ")
+        )
     }
 
     /// ", 17 descriptions lost".
@@ -359,13 +404,24 @@ impl CommandResult for UpgradeResult {
         let mut text = terminal::bullets(&bullets);
         if self.verdict == UpgradeVerdict::Safe {
             let is_same = bullets.is_empty() && self.host_changes.is_empty();
-            text += if is_same { "No change was seen.\n" } else { "Nothing of yours was lost.\n" };
+            text += if is_same {
+                "No change was seen.\n"
+            } else {
+                "Nothing of yours was lost.\n"
+            };
         }
         text += &self.problems;
         text += &self.broken_in_words();
         text += &self.host_changes_in_words();
         text += &terminal::notes(&coverage::sentences(&self.not_covered, self.is_verbose));
-        let Self { host, from, to, verdict, covered, .. } = self;
+        let Self {
+            host,
+            from,
+            to,
+            verdict,
+            covered,
+            ..
+        } = self;
         let (mark, losses) = (mark(self.outcome()), self.losses());
         format!(
             "{text}\n{mark} {host} {from} → {to}: {verdict}{losses}\nThis covered {covered}.\n{}",

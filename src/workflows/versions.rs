@@ -118,7 +118,10 @@ impl<'a> VersionTester<'a> {
         resolver.cases = &cases;
         let for_cases = resolver.targets(&choices).await?;
         if targets.len() > 1 {
-            return Ok(vec![plan(targets, vec![TrialKind::Discovery]), plan(for_cases, rows)]);
+            return Ok(vec![
+                plan(targets, vec![TrialKind::Discovery]),
+                plan(for_cases, rows),
+            ]);
         }
         rows.insert(0, TrialKind::Discovery);
         Ok(vec![plan(targets, rows)])
@@ -143,7 +146,9 @@ impl<'a> VersionTester<'a> {
                 })
                 .await?;
             let cells = data.grid.cells.values();
-            tested.receipts.extend(cells.map(|cell| cell.typical().clone()));
+            tested
+                .receipts
+                .extend(cells.map(|cell| cell.typical().clone()));
             tested.views.push(report::view_of(&self.store, data));
             let with_target = |(target, record): (usize, _)| (plan.targets[target].clone(), record);
             tested.set_ups.extend(records.into_iter().map(with_target));
@@ -190,7 +195,9 @@ impl TestedVersion {
         let asked = target.variant.model_asked.as_deref();
         let mut gaps: Vec<_> = target.host.gateway_gap.iter().collect();
         gaps.retain(|gap| gap.holds_for(&self.version, self.model(), asked));
-        let named = gaps.iter().map(|gap| NotCovered::new(PartKind::SignIn, &gap.what, Gap::BehindGateway));
+        let named = gaps
+            .iter()
+            .map(|gap| NotCovered::new(PartKind::SignIn, &gap.what, Gap::BehindGateway));
         (named.collect(), gaps.iter().any(|gap| gap.shrinks_listing))
     }
 }

@@ -31,6 +31,7 @@ mod trust;
 mod upgrade;
 mod usage;
 mod variants;
+mod ways;
 mod whose_skill;
 mod workflow;
 mod workspaces;

@@ -94,13 +94,14 @@ fn first_requests(project: &Project, host: &str) -> String {
 
 fn gaps(result: &Value) -> Vec<String> {
     let gaps = result["not_covered"].as_array().unwrap().iter();
+    let gaps = gaps.filter(|gap| gap["why"] != "behind_gateway");
     gaps.map(|gap| format!("{} {} {}", gap["kind"], gap["name"], gap["why"]).replace('"', ""))
         .collect()
 }
 
 fn discover(project: &Project, host: &str, more: &str) -> Ran {
     project.run(&format!(
-        "discover --host {} --keep ../kept --json {more}",
+        "discover --quick --host {} --keep ../kept --json {more}",
         real(host)
     ))
 }
@@ -552,4 +553,70 @@ fn a_load_that_fails_names_its_inline_command() {
     discover(&project, CLAUDE, "")
         .exits(1)
         .says("the inline command at skills/beta/SKILL.md:19");
+}
+
+#[test]
+fn what_a_host_passes_over_in_silence_is_named() {
+    let project = plugin();
+    project.write("hooks/hooks.json", "{\n\"hooks\": {,}\n}");
+    project
+        .run("check")
+        .exits(0)
+        .says("hooks/hooks.json:2: warning[settings_unreadable]");
+    let named = gaps(&discover(&project, CODEX, "").exits(0).json());
+    assert!(
+        named.contains(&"settings hooks/hooks.json unreadable".to_owned()),
+        "{named:?}"
+    );
+
+    let failing = json!({"hooks": {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": "exit 1"}]}]}});
+    project.write("hooks/hooks.json", failing.to_string());
+    let neighbour = r#"{"name": "other", "agents": 7}"#;
+    project.write("../other/.claude-plugin/plugin.json", neighbour);
+    skill_in(&project, "../other/skills/moor", "mooring");
+    let named = gaps(
+        &discover(&project, CLAUDE, "--with ../other")
+            .exits(0)
+            .json(),
+    );
+    assert!(
+        named.contains(&"hook UserPromptSubmit did_not_start".to_owned()),
+        "{named:?}"
+    );
+    assert!(
+        named.iter().any(|gap| gap.ends_with(" refused")),
+        "{named:?}"
+    );
+}
+
+#[test]
+fn a_manifest_that_reaches_no_skill_is_named() {
+    let project = Project::new();
+    project.write(".claude-plugin/plugin.json", r#"{"name": "kit"}"#);
+    skill_in(&project, "moor", "mooring");
+    project
+        .run("check")
+        .exits(0)
+        .says("reaches none of the skills");
+    let result = discover(&project, CLAUDE, "").exits(0).json();
+    assert_eq!(
+        gaps(&result),
+        ["plugin .claude-plugin/plugin.json reaches_no_skill"]
+    );
+}
+
+#[test]
+fn a_marketplace_keeps_the_byte_order_mark_that_codex_refuses_and_a_clash_is_told() {
+    let project = marketplace();
+    discover(&project, CLAUDE, "--layout project")
+        .exits(1)
+        .says("error[duplicate_id]");
+    let file = ".claude-plugin/marketplace.json";
+    project.write(file, format!("\u{feff}{}", project.read(file)));
+    project
+        .run("check")
+        .exits(0)
+        .says("marketplace.json:1: warning[byte_order_mark]");
+    discover(&project, CODEX, "--plugin east").exits(1);
+    discover(&project, CLAUDE, "--plugin east").exits(0);
 }

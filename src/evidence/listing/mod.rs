@@ -40,7 +40,9 @@ pub struct ListedEntry {
 
 /// The entries of every listing that the host wrote into these texts.
 pub fn listing_in(context: &Context, texts: &[&str]) -> Vec<ListedEntry> {
-    let listed = |Entry { name, whole, owner, .. }| ListedEntry {
+    let listed = |Entry {
+                      name, whole, owner, ..
+                  }| ListedEntry {
         name,
         whole,
         skill: match owner {
@@ -48,7 +50,10 @@ pub fn listing_in(context: &Context, texts: &[&str]) -> Vec<ListedEntry> {
             Owner::Namesake { .. } | Owner::Other => None,
         },
     };
-    entries::read(context, texts).into_iter().map(listed).collect()
+    entries::read(context, texts)
+        .into_iter()
+        .map(listed)
+        .collect()
 }
 
 /// Follows the listing through the requests of the main conversation.
@@ -120,7 +125,10 @@ impl ListingReader {
         let Entry {
             name,
             path,
-            file, whole, owner } = entry;
+            file,
+            whole,
+            owner,
+        } = entry;
         let chars = whole.chars().count();
         listing.chars += chars;
         match owner {

@@ -52,7 +52,8 @@ impl LoadTracker {
             attempted: &tried - &loaded,
             others,
             made_up: made_up.len(),
-            log_disagrees: context.has_gateway && !differing.is_subset(&(&self.sent_unasked | &called)),
+            log_disagrees: context.has_gateway
+                && !differing.is_subset(&(&self.sent_unasked | &called)),
             ..Loads::default()
         };
         for (skill, amount) in &self.loaded {

@@ -38,7 +38,9 @@ pub(super) fn sampled(grid: &Grid, table: &Table) -> BTreeMap<Way, Sample> {
     let mut by_column = BTreeMap::<_, Sample>::new();
     for (key, cell) in grid.judged() {
         for (way, sample) in &cell.typical().sampled {
-            let sum = by_column.entry((*way, table.column_of(&key.variant))).or_default();
+            let sum = by_column
+                .entry((*way, table.column_of(&key.variant)))
+                .or_default();
             sum.taken += sample.taken;
             sum.of += sample.of;
         }

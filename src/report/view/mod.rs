@@ -155,10 +155,17 @@ impl RunView {
     /// remarks, and what was left out.
     pub fn notes(&self, is_verbose: bool) -> Vec<String> {
         let mut notes = Vec::new();
-        let others = self.findings.iter().filter(|one| !matches!(one.finding.way, Way::Listing | Way::Tool));
+        let others = self
+            .findings
+            .iter()
+            .filter(|one| !matches!(one.finding.way, Way::Listing | Way::Tool));
         for (target, findings) in &others.chunk_by(|one| &one.target) {
             let sentences = host_changes::findings(findings.map(|one| &one.finding));
-            notes.extend(sentences.iter().map(|sentence| format!("On {target}, {sentence}")));
+            notes.extend(
+                sentences
+                    .iter()
+                    .map(|sentence| format!("On {target}, {sentence}")),
+            );
         }
         notes.extend_from_slice(&self.remarks);
         notes.extend(coverage::sentences(&self.not_covered, is_verbose));
