@@ -16,51 +16,30 @@ env:
   SKILL_CANARY_CACHE: /tmp/skill-canary-hosts
 
 jobs:
-  build:
-    runs-on: ubuntu-latest
-    steps:
-      - id: cache
-        uses: actions/cache@v5
-        with:
-          path: tool/bin
-          key: skill-canary-{version}-${{ runner.os }}-${{ runner.arch }}
-      # To build from a repository, use: --git URL --rev COMMIT
-      - if: steps.cache.outputs.cache-hit != 'true'
-        run: cargo install --locked --root tool skill-canary@{version}
-      - uses: actions/upload-artifact@v6
-        with: { name: tool, path: tool/bin, retention-days: 3 }
-
   # Free: the model is scripted, and no secret is in reach.
-  discover:
+  diff:
     if: github.event_name == 'pull_request'
-    needs: build
     runs-on: ubuntu-latest
     steps:
       - &checkout
         uses: actions/checkout@v5
-        with: { persist-credentials: false }
-      - &download
-        uses: actions/download-artifact@v7
-        with: { name: tool, path: "${{ runner.temp }}/bin" }
+        with: { persist-credentials: false, fetch-depth: 2, submodules: {submodules} }
       - &install
-        run: chmod +x "$RUNNER_TEMP/bin/skill-canary" && echo "$RUNNER_TEMP/bin" >> "$GITHUB_PATH"
-      - run: skill-canary discover
-      - if: ${{ !cancelled() }}
-        run: skill-canary report --format markdown >> "$GITHUB_STEP_SUMMARY"
+        uses: {action}
+      # The commit under test is the pull request merged into its base, which is its first parent.
+      - run: skill-canary diff --base HEAD^1 --trust --format markdown >> "$GITHUB_STEP_SUMMARY"
 
   plan:
     if: github.event_name != 'pull_request'
-    needs: build
     runs-on: ubuntu-latest
     outputs:
       hosts: ${{ steps.plan.outputs.hosts }}
     steps:
       - *checkout
-      - *download
       - *install
       - id: plan
         run: |
-          skill-canary run --dry-run --json > "$RUNNER_TEMP/plan.json"
+          skill-canary run --trust --dry-run --json > "$RUNNER_TEMP/plan.json"
           echo "hosts=$(jq -c .targets "$RUNNER_TEMP/plan.json" | sha256sum | cut -c-16)" >> "$GITHUB_OUTPUT"
       - uses: actions/upload-artifact@v6
         with: { name: plan, path: "${{ runner.temp }}/plan.json" }
@@ -77,7 +56,6 @@ jobs:
       SHARDS: 3
     steps:
       - *checkout
-      - *download
       - *install
       - uses: actions/download-artifact@v7
         with: { name: plan, path: "${{ runner.temp }}" }
@@ -87,7 +65,8 @@ jobs:
           key: skill-canary-hosts-${{ needs.plan.outputs.hosts }}
       # A shard sees only its share, so its 1 or 3 is left for the merge to judge.
       - run: |
-          skill-canary run --plan "$RUNNER_TEMP/plan.json" --shard "$SHARD/$SHARDS" || case $? in 1 | 3) ;; *) exit 2 ;; esac
+          skill-canary run --trust --plan "$RUNNER_TEMP/plan.json" --shard "$SHARD/$SHARDS" || case $? in 1 | 3) ;; *) exit 2 ;; esac
+        # One that is not set is empty, and counts as absent.
         env:
 {secrets}
       - if: ${{ !cancelled() }}
@@ -95,34 +74,76 @@ jobs:
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v6
         with: { name: "shard-${{ matrix.shard }}", path: "${{ runner.temp }}/shard-*.jsonl" }
+      # These have prompts, replies and files, and anyone can download a public repository's artifacts.
+      - if: ${{ !cancelled() && github.event.repository.private }}
+        uses: actions/upload-artifact@v6
+        with:
+          name: failed-${{ matrix.shard }}
+          path: .skill-canary/failed
+          include-hidden-files: true
+          if-no-files-found: ignore
+          retention-days: 14
 
   merge:
     if: ${{ !cancelled() && needs.plan.result == 'success' }}
     needs: [plan, shard]
     runs-on: ubuntu-latest
+    permissions:
+      actions: read
+      contents: read
+      issues: write
     steps:
       - *checkout
-      - *download
       - *install
       - uses: actions/download-artifact@v7
         with: { name: plan, path: "${{ runner.temp }}" }
       - uses: actions/download-artifact@v7
         with: { pattern: shard-*, merge-multiple: true, path: "${{ runner.temp }}" }
-      - uses: actions/cache/restore@v5
-        with:
-          path: .skill-canary
-          key: skill-canary-history-${{ github.run_id }}-${{ github.run_attempt }}
-          restore-keys: skill-canary-history-
-      - run: skill-canary import "$RUNNER_TEMP"/shard-*.jsonl
-      - uses: actions/cache/save@v5
-        with:
-          path: .skill-canary
-          key: skill-canary-history-${{ github.run_id }}-${{ github.run_attempt }}
+      # History is an artifact that each night takes over, because a cache is dropped after seven
+      # idle days. Only this branch's counts, and none from a fork.
+      - env: &github
+          GH_TOKEN: ${{ github.token }}
+          GH_REPO: ${{ github.repository }}
+        run: |
+          gh api "repos/$GH_REPO/actions/artifacts?name=skill-canary-history&per_page=100" > "$RUNNER_TEMP/artifacts.json"
+          last=$(jq -r '[.artifacts[] | select(.expired | not)
+            | select(.workflow_run | .head_repository_id == .repository_id and .head_branch == env.GITHUB_REF_NAME)]
+            | max_by(.created_at) | .workflow_run.id // empty' "$RUNNER_TEMP/artifacts.json")
+          if [ -n "$last" ]; then
+            gh run download "$last" --name skill-canary-history --dir "$RUNNER_TEMP"
+            skill-canary import "$RUNNER_TEMP/history.jsonl"
+          fi
+      - run: |
+          skill-canary import "$RUNNER_TEMP"/shard-*.jsonl
+          skill-canary export > "$RUNNER_TEMP/history.jsonl"
+      - uses: actions/upload-artifact@v6
+        with: { name: skill-canary-history, path: "${{ runner.temp }}/history.jsonl", retention-days: 90, overwrite: true }
       # By its ID, so that a night with no receipts cannot show last night's verdict.
       - run: |
           run=$(jq -r .run "$RUNNER_TEMP/plan.json")
           skill-canary report "$run" --format html > "$RUNNER_TEMP/report.html" || true
-          skill-canary report "$run" --format markdown >> "$GITHUB_STEP_SUMMARY"
+          skill-canary report "$run" --format json > "$RUNNER_TEMP/report.json" || true
+          skill-canary report "$run" --format markdown > "$RUNNER_TEMP/report.md" || code=$?
+          cat "$RUNNER_TEMP/report.md" >> "$GITHUB_STEP_SUMMARY"
+          exit "${code:-0}"
       - if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v6
-        with: { name: report, path: "${{ runner.temp }}/report.html" }
+        with: { name: report, path: "${{ runner.temp }}/report.html", overwrite: true }
+      # One issue stays open, and gets a comment each time that something newly fails.
+      - if: ${{ !cancelled() }}
+        env: *github
+        run: |
+          [ -s "$RUNNER_TEMP/report.json" ] || exit 0
+          [ "$(jq '.newly_failing | length' "$RUNNER_TEMP/report.json")" != 0 ] || exit 0
+          title="skill-canary: skills are failing"
+          {
+            head -n 40 "$RUNNER_TEMP/report.md" | sed '/^### Cases by hosts/,$d'
+            echo "[The whole report]($GITHUB_SERVER_URL/$GH_REPO/actions/runs/$GITHUB_RUN_ID)"
+          } > "$RUNNER_TEMP/issue.md"
+          gh issue list --app github-actions --state open --limit 200 --json number,title > "$RUNNER_TEMP/issues.json"
+          number=$(jq -r --arg title "$title" 'map(select(.title == $title))[0].number // empty' "$RUNNER_TEMP/issues.json")
+          if [ -n "$number" ]; then
+            gh issue comment "$number" --body-file "$RUNNER_TEMP/issue.md"
+          else
+            gh issue create --title "$title" --body-file "$RUNNER_TEMP/issue.md"
+          fi

@@ -7,8 +7,8 @@ use std::time::Duration;
 use clap::{ArgAction, Args, ValueEnum};
 
 use crate::case::ranker::Method;
-use crate::config::Flags;
 use crate::config::file::LayoutChoice;
+use crate::config::{Flags, Repeat};
 use crate::gateway::endpoint::Endpoint;
 use crate::host::spec::HostSpec;
 use crate::run::resume::RunRequest;
@@ -148,9 +148,10 @@ pub struct Trials {
 #[derive(Args)]
 #[command(next_help_heading = "Runs")]
 pub struct Runs {
-    /// Trials of each case on each host [default: 3 live, 1 scripted]
-    #[arg(long, value_name = "N")]
-    pub repeat: Option<NonZero<u32>>,
+    /// Trials of each case on each host. `auto` takes one, and more only after a failure [default:
+    /// 3 live, 1 scripted]
+    #[arg(long, value_name = "N|auto")]
+    pub repeat: Option<Repeat>,
     /// Print the plan and its likely cost, and launch nothing
     #[arg(long)]
     pub dry_run: bool,

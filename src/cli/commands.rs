@@ -10,6 +10,7 @@ use super::args::{self, Ranker};
 use super::generate::SchemaName;
 use crate::host::spec::{HostSpec, Release};
 use crate::workflows::bisect::SoughtChange;
+use crate::workflows::github_workflow::Action;
 use crate::workflows::report::RUNS_SHOWN;
 
 #[derive(Subcommand)]
@@ -49,6 +50,9 @@ pub enum Command {
         after_help = "Example:\n  skill-canary upgrade --host codex --from 0.172.0 --to latest"
     )]
     Upgrade(Upgrade),
+    /// What does a change to the skills break, against an earlier commit? Needs no key
+    #[command(after_help = "Example:\n  skill-canary diff --base main --format markdown")]
+    Diff(Diff),
     /// Find the first version of a host that broke this collection
     #[command(
         after_help = "Example:\n  skill-canary bisect --host claude-code --good 2.0.60 --bad 2.1.9"
@@ -107,6 +111,10 @@ pub struct Init {
     /// Also write a GitHub Actions workflow for nightly runs
     #[arg(long)]
     pub workflow: bool,
+    /// The repository and commit that the workflow builds skill-canary from [default: a submodule
+    /// in .github/skill-canary]
+    #[arg(long, value_name = "OWNER/REPOSITORY@COMMIT", requires = "workflow")]
+    pub action: Option<Action>,
 }
 
 #[derive(Args)]
@@ -244,6 +252,36 @@ pub struct Upgrade {
     /// Print the plan and its likely cost, and launch nothing
     #[arg(long)]
     pub dry_run: bool,
+    #[command(flatten)]
+    pub source: args::Source,
+    #[command(flatten)]
+    pub hosts: args::Hosts,
+    #[command(flatten)]
+    pub cases: args::Cases,
+    #[command(flatten)]
+    pub live: args::Live,
+    #[command(flatten)]
+    pub trials: args::Trials,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum DiffFormat {
+    Terminal,
+    Json,
+    #[value(alias = "md")]
+    Markdown,
+}
+
+#[derive(Args)]
+pub struct Diff {
+    /// The commit, branch or tag to compare with
+    #[arg(long, value_name = "REV")]
+    pub base: String,
+    /// Also compare a live model's results, on the cases of the changed skills and their rivals
+    #[arg(long = "live")]
+    pub is_live: bool,
+    #[arg(long, default_value = "terminal", ignore_case = true)]
+    pub format: DiffFormat,
     #[command(flatten)]
     pub source: args::Source,
     #[command(flatten)]

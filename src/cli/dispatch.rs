@@ -5,14 +5,15 @@ use std::io::Read;
 use anyhow::{Result, ensure};
 use tokio_util::sync::CancellationToken;
 
-use super::args::{FlagGroup, Global};
-use super::commands::{self, Command, HostsCommand, ReportFormat};
+use super::args::{self, FlagGroup, Global};
+use super::commands::{self, Command, DiffFormat, HostsCommand, ReportFormat};
 use super::output::{self, Exit};
 use super::progress::StandardError;
 use super::{generate, signals};
 use crate::config::{Flags, Options};
 use crate::files::text::{Document, MAX_TEXT_BYTES};
 use crate::report::{html, junit, markdown};
+use crate::workflows::diff::DiffRequest;
 use crate::workflows::explain::ExplainRequest;
 use crate::workflows::hosts::AfterInstall;
 use crate::workflows::probe::ProbeRequest;
@@ -34,6 +35,7 @@ pub fn run(command: &Command, global: &Global) -> Result<Exit> {
         Command::Run(args) => run_live(call, args),
         Command::Probe(args) => probe(call, args),
         Command::Upgrade(args) => upgrade(call, args),
+        Command::Diff(args) => diff(call, args),
         Command::Bisect(args) => bisect(call, args),
         Command::Verify(args) => verify(call, args),
         Command::Report(args) => report(&call, args),
@@ -106,15 +108,24 @@ impl Call {
         &self,
         workflow: impl AsyncFnOnce(&Invocation) -> Result<T>,
     ) -> Result<Exit> {
+        self.invoke_async(async |invocation| {
+            output::show(&workflow(invocation).await?, self.as_json)
+        })
+    }
+
+    /// Runs a workflow that starts processes, and prints by itself.
+    fn invoke_async(
+        &self,
+        workflow: impl AsyncFnOnce(&Invocation) -> Result<Exit>,
+    ) -> Result<Exit> {
         let options = Options::resolve(&self.flags)?;
         signals::run_interruptible(async |cancel| {
-            let result = workflow(&Invocation {
+            workflow(&Invocation {
                 options: &options,
                 console: &StandardError,
                 cancel,
             })
-            .await?;
-            output::show(&result, self.as_json)
+            .await
         })
     }
 }
@@ -122,7 +133,7 @@ impl Call {
 fn init(mut call: Call, args: &commands::Init) -> Result<Exit> {
     call.flags.hosts = args.hosts.clone();
     call.with(&[&args.source])
-        .show(|invocation| workflows::init::init(invocation, args.workflow))
+        .show(|invocation| workflows::init::init(invocation, args.workflow, args.action.as_ref()))
 }
 
 fn boundaries(mut call: Call, args: &commands::Boundaries) -> Result<Exit> {
@@ -191,12 +202,39 @@ fn read_standard_input() -> Result<String> {
     Ok(Document::new("standard input", &bytes)?.text)
 }
 
-fn upgrade(call: Call, args: &commands::Upgrade) -> Result<Exit> {
-    let has_live_flag = args.live.endpoint.is_some() || args.live.direct;
+fn check_live_flags(is_live: bool, flags: &args::Live) -> Result<()> {
     ensure!(
-        args.is_live || !has_live_flag,
+        is_live || (flags.endpoint.is_none() && !flags.direct),
         "--endpoint and --direct are for --live"
     );
+    Ok(())
+}
+
+fn diff(call: Call, args: &commands::Diff) -> Result<Exit> {
+    check_live_flags(args.is_live, &args.live)?;
+    let request = DiffRequest {
+        base: args.base.clone(),
+        live: args.is_live,
+    };
+    let call = call.with(&[
+        &args.source,
+        &args.hosts,
+        &args.cases,
+        &args.live,
+        &args.trials,
+    ]);
+    call.invoke_async(async |invocation| {
+        let result = workflows::diff::diff(invocation, &request).await?;
+        if args.format == DiffFormat::Markdown && !call.as_json {
+            output::print_verbatim(&result.markdown())?;
+            return Ok(result.outcome().into());
+        }
+        output::show(&result, call.as_json || args.format == DiffFormat::Json)
+    })
+}
+
+fn upgrade(call: Call, args: &commands::Upgrade) -> Result<Exit> {
+    check_live_flags(args.is_live, &args.live)?;
     let request = UpgradeRequest {
         from: args.from.clone(),
         to: args.to.clone(),

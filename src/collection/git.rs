@@ -114,6 +114,23 @@ pub fn head(folder: &Path) -> Option<String> {
     git(folder, &["rev-parse", "--verify", "HEAD"]).ok()
 }
 
+/// Returns the top of the repository that a folder is in, and the commit that `revision` is there.
+pub fn resolve(folder: &Path, revision: &str) -> Result<(PathBuf, String)> {
+    let top = git(folder, &["rev-parse", "--show-toplevel"])
+        .with_context(|| format!("{} is in no git repository", folder.display()))?;
+    let args = [
+        "rev-parse",
+        "--verify",
+        "--quiet",
+        "--end-of-options",
+        &format!("{revision}^{{commit}}"),
+    ];
+    let commit = git(folder, &args).ok().with_context(|| {
+        format!("the repository has no commit `{revision}`; a shallow clone has to fetch it first")
+    })?;
+    Ok((Path::new(&top).canonicalize()?, commit))
+}
+
 /// Whether a folder is a git repository's, or lies in one.
 pub fn is_in_repository(folder: &Path) -> bool {
     folder.ancestors().any(|above| above.join(".git").exists())

@@ -37,7 +37,7 @@ use crate::verdict::coverage::{Gap, NotCovered};
 use conventions::Conventions;
 use plugin::Plugin;
 use problem::{Problem, Severity};
-pub use read::{ReadOptions, duplicate_id};
+pub use read::{ReadOptions, duplicate_id, read};
 use repository::{Origin, Repository};
 use skill::Skill;
 pub use survey::is_home_or_above;

@@ -28,11 +28,14 @@ static OUTPUT_START: LazyLock<Regex> = LazyLock::new(|| {
         ),
         r"<!doctype html>(?s:.)*<title>skill-canary: ",
         r#"<\?xml[^>]*>\s*<testsuites name="skill-canary \("#,
-        r"## \S+ skill-canary: \d+ cells? held",
+        r"## \S+ skill-canary(?: diff)?: ",
+        r"✗ (?:Newly failing on|Failing since) \d{4}-|(?:✗ Failing|✓ Recovered): .* on \S+@",
+        r"- (?:Known failure|Held, but some trials failed).*: .* on \S+@",
+        r"(?:✓|✗|\?) Against [0-9a-f]{8}",
         r"## .* (?:breaks skills|changes its `\w+`) (?:that work in|from|after) \d",
         r"(?:✓|✗|\?) [\w.-]+@\S+ .*(?:lists|sees|no listing)",
         r"Run [\w.:-]+(?:\. The model was |: \d+ trials? \(|\r?\n\r?\n\S+ .* on .*, trial \d)",
-        r"With a (?:scripted|live) model\s+run +started ",
+        r"With a (?:scripted|live) model\s+(?:run +started |✗ |✓ )",
     ];
     Regex::new(&format!(r"(?-u)\A(?:{})", starts.join("|"))).expect("a fixed pattern")
 });
@@ -68,7 +71,7 @@ fn has_output_name(path: &Path) -> bool {
 
 fn is_output(bytes: &[u8]) -> bool {
     // Most skills have no file that starts like this, and then the pattern is never compiled.
-    let might_be = ["{", "<", "## ", "Run ", "With a ", "✓ ", "✗ ", "? "]
+    let might_be = ["{", "<", "## ", "Run ", "With a ", "✓ ", "✗ ", "? ", "- "]
         .iter()
         .any(|start| bytes.starts_with(start.as_bytes()));
     might_be && OUTPUT_START.is_match(&bytes[..bytes.len().min(START_BYTES)])

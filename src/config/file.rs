@@ -10,11 +10,13 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::Repeat;
 use crate::collection::problem::Waiver;
 use crate::files::text::Document;
 use crate::gateway::endpoint::Endpoint;
 use crate::host::catalog::Catalog;
 use crate::host::spec::Release;
+use crate::stats::known::KnownFailure;
 use crate::verdict::codes::{Layout, codes};
 
 codes! {
@@ -53,8 +55,8 @@ pub struct Config {
     pub canaries: Option<Vec<String>>,
     /// Files of labelled prompts.
     pub cases: Vec<PathBuf>,
-    /// Live trials of each cell.
-    pub repeat: Option<NonZero<u32>>,
+    /// Live trials of each cell, or `auto`.
+    pub repeat: Option<Repeat>,
     /// The share of a cell's live trials that must hold.
     pub min_pass_rate: Option<f64>,
     pub jobs: Option<NonZero<usize>>,
@@ -89,6 +91,8 @@ pub struct Config {
     /// Variables of the user's that hosts get. Needs trust.
     pub pass_env: Vec<String>,
     pub host: Vec<HostEntry>,
+    /// Failures that are accepted: shown, and not red.
+    pub known: Vec<KnownFailure>,
 }
 
 /// One `[[host]]`.
@@ -133,6 +137,13 @@ impl Config {
         for waiver in &config.ignore {
             if let Some(mistake) = waiver.mistake() {
                 return Err(document.error_near(&waiver.code, mistake));
+            }
+        }
+        for host in config.known.iter().flat_map(|known| &known.host) {
+            if host.contains('@') {
+                return Err(
+                    document.error_near(host, "in [[known]], name the host without a version")
+                );
             }
         }
         let hosts_endpoints = config.host.iter().flat_map(|host| &host.endpoint);

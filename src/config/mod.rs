@@ -6,9 +6,11 @@ mod flags;
 mod options;
 mod project;
 pub mod remembered;
+mod repeat;
 
 pub use flags::{Flags, RerunValue};
 pub use options::{CollectionChoice, HostOptions, Options};
 pub use project::Withheld;
+pub use repeat::Repeat;
 
 pub const FILE_NAME: &str = "skill-canary.toml";

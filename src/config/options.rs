@@ -8,7 +8,10 @@ use std::time::Duration;
 
 use anyhow::Result;
 use itertools::Itertools;
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
 
+use super::Repeat;
 use super::file::{Config, HostEntry, LayoutChoice};
 use super::flags::{Flags, RerunValue};
 use super::project::{Project, Withheld};
@@ -18,6 +21,7 @@ use crate::gateway::endpoint::Endpoint;
 use crate::host::catalog::Catalog;
 use crate::host::spec::HostSpec;
 use crate::sandbox::Bounds;
+use crate::stats::known::KnownFailures;
 use crate::trial::TrialSettings;
 use crate::verdict::Names;
 use crate::verdict::codes::{Confinement, Layout};
@@ -28,7 +32,6 @@ const DEFAULT_MAX_TURNS: u32 = 50;
 const MOST_DEFAULT_JOBS: usize = 8;
 const DEFAULT_PROVIDER_JOBS: usize = 4;
 const DEFAULT_RETRIES: u32 = 3;
-const DEFAULT_LIVE_REPEATS: u32 = 3;
 const DEFAULT_PASS_RATE: f64 = 2.0 / 3.0;
 /// The variables that tell a package manager how to reach its registry.
 const ROUTE_VARIABLES: [&str; 9] = [
@@ -66,6 +69,7 @@ pub struct Options {
     pub plugins: Names,
     pub exclude: Names,
     pub waivers: Vec<Waiver>,
+    pub known: KnownFailures,
     pub cases: CaseOptions,
     pub hosts: HostOptions,
     pub live: LiveOptions,
@@ -135,7 +139,7 @@ pub struct HostOptions {
 #[derive(Debug)]
 pub struct LiveOptions {
     /// Trials of each cell, unless `--repeat` or a plan says otherwise.
-    pub repeats: u32,
+    pub repeats: Repeat,
     /// For the cases that have none of their own.
     pub min_pass_rate: f64,
     /// `None` takes a cap that grows with the plan.
@@ -189,6 +193,10 @@ impl Options {
                 .cloned()
                 .collect(),
             waivers: config.ignore.clone(),
+            known: KnownFailures {
+                entries: config.known.clone(),
+                today: Timestamp::now().to_zoned_datetime(TimeZone::UTC).date(),
+            },
             current_folder,
             store_folder: flags
                 .store
@@ -324,10 +332,7 @@ fn live(flags: &Flags, config: &Config, users: &Config) -> LiveOptions {
         .or(config.provider_jobs)
         .or(users.provider_jobs);
     LiveOptions {
-        repeats: config
-            .repeat
-            .or(users.repeat)
-            .map_or(DEFAULT_LIVE_REPEATS, NonZero::get),
+        repeats: config.repeat.or(users.repeat).unwrap_or(Repeat::USUAL),
         min_pass_rate: config
             .min_pass_rate
             .or(users.min_pass_rate)
@@ -425,7 +430,10 @@ mod tests {
             "retries = 2\nrepeat = 5",
             "retries = 9\nrepeat = 9\nmax_turns = 7",
         );
-        assert_eq!((options.live.retries, options.live.repeats), (1, 5));
+        assert_eq!(
+            (options.live.retries, options.live.repeats.fewest()),
+            (1, 5)
+        );
         assert_eq!(
             (options.trials.max_turns, options.live.provider_jobs),
             (7, 4)

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::headlines;
 use super::words::{case_name, rate, some_of};
 use crate::files::text::{comma_separated, counted};
 use crate::stats::cell::Tally;
@@ -74,24 +75,85 @@ pub fn real(comparison: &Comparison) -> Vec<Bullet> {
     bullets
 }
 
-/// The real changes, then all else that a reader should know of a comparison.
+/// The cells that fail, and those that have recovered.
+pub fn streaks(comparison: &Comparison) -> Vec<Bullet> {
+    let cells = comparison.cells.iter().filter(|cell| !cell.accepted);
+    headlines::of_streaks(cells.filter_map(|cell| {
+        Some((
+            cell.key.case.as_deref(),
+            &*cell.target,
+            cell.streak.as_ref()?,
+        ))
+    }))
+}
+
+/// What `compare` says: what was seen, then what statistics make of it.
+pub fn of_two_runs(comparison: &Comparison) -> Vec<Bullet> {
+    let mut bullets = streaks(comparison);
+    bullets.extend(all(comparison));
+    bullets.extend(mention(
+        comparison,
+        None,
+        "failed, as [[known]] accepts",
+        |cell| cell.accepted,
+    ));
+    bullets.extend(mention(comparison, None, "held, but flaky", |cell| {
+        cell.flaky
+    }));
+    bullets
+}
+
+/// A bullet that names the cells for which `is_one` returns true, if there are any.
+fn mention(
+    comparison: &Comparison,
+    outcome: Option<Outcome>,
+    what: &str,
+    is_one: fn(&CellComparison) -> bool,
+) -> Option<Bullet> {
+    let mut cells: Vec<_> = comparison
+        .cells
+        .iter()
+        .filter(|cell| is_one(cell))
+        .collect();
+    if cells.is_empty() {
+        return None;
+    }
+    cells.sort_by(|one, other| fall(other).total_cmp(&fall(one)));
+    let count = counted(cells.len(), "cell");
+    let text = format!("{count} {what}: {}.", some_of(cells.into_iter().map(name)));
+    Some(Bullet { outcome, text })
+}
+
+fn unconfirmed_drop(cell: &CellComparison) -> Option<Bullet> {
+    if cell.finding != Finding::Unconfirmed || cell.accepted {
+        return None;
+    }
+    let next = match cell.more_trials {
+        Some(more) => format!(
+            "At these rates, {} in each run would confirm it; --repeat sets that",
+            counted(more as usize, "more trial")
+        ),
+        None => "The next runs will tell".to_owned(),
+    };
+    let (before, after) = (rate(cell.before?), rate(cell.after?));
+    Some(Bullet {
+        outcome: Some(Outcome::Undecided),
+        text: format!(
+            "{} fell from {before} to {after}, in too few trials to rule out chance. {next}.",
+            name(cell)
+        ),
+    })
+}
+
+/// The real changes, then all else that statistics say of a comparison.
 pub fn all(comparison: &Comparison) -> Vec<Bullet> {
     let mut bullets = real(comparison);
-    if bullets.is_empty() {
+    bullets.extend(comparison.cells.iter().filter_map(unconfirmed_drop));
+    if bullets.is_empty() && comparison.cells.iter().all(|cell| cell.streak.is_none()) {
         bullets.push(Bullet::neutral("No change that is more than noise."));
     }
     let mut mention = |outcome, what: &str, is_one: fn(&CellComparison) -> bool| {
-        let mut cells: Vec<_> = comparison
-            .cells
-            .iter()
-            .filter(|cell| is_one(cell))
-            .collect();
-        cells.sort_by(|one, other| fall(other).total_cmp(&fall(one)));
-        if !cells.is_empty() {
-            let count = counted(cells.len(), "cell");
-            let text = format!("{count} {what}: {}.", some_of(cells.into_iter().map(name)));
-            bullets.push(Bullet { outcome, text });
-        }
+        bullets.extend(mention(comparison, outcome, what, is_one))
     };
     let undecided = Some(Outcome::Undecided);
     mention(
@@ -105,7 +167,6 @@ pub fn all(comparison: &Comparison) -> Vec<Bullet> {
     mention(None, "dipped, within noise", |cell| {
         cell.finding == Finding::Noise && fall(cell) > 0.0
     });
-    mention(None, "held, but flaky", |cell| cell.flaky);
     mention(None, "new", |cell| cell.finding == Finding::New);
 
     let mut differences = BTreeSet::new();
@@ -127,6 +188,7 @@ pub fn all(comparison: &Comparison) -> Vec<Bullet> {
 
 fn real_change(cell: &CellComparison) -> Option<Bullet> {
     let outcome = match cell.finding {
+        _ if cell.accepted => return None,
         Finding::Regressed => Outcome::Failed,
         Finding::Improved => Outcome::Held,
         _ => return None,
@@ -141,8 +203,12 @@ fn real_change(cell: &CellComparison) -> Option<Bullet> {
     } else {
         format!("What changed: {}", comma_separated(differences))
     };
+    let pool = cell
+        .pooled_with
+        .as_ref()
+        .map_or(String::new(), |pool| format!(", confirmed over {pool}"));
     let text = format!(
-        "{} {}: {before} → {after}. {cause}.",
+        "{} {}: {before} → {after}{pool}. {cause}.",
         name(cell),
         cell.finding
     );

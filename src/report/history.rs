@@ -25,10 +25,18 @@ pub fn render(history: &History) -> String {
             news += &format!("\nIn {}:\n{}", printable(&run.id), bullets(&changes));
         }
     }
-    if news.is_empty() {
+    let streaks = history
+        .changes
+        .last()
+        .map(changes::streaks)
+        .unwrap_or_default();
+    let mut latest = bullets(&streaks);
+    if !latest.is_empty() {
+        latest += "\n";
+    } else if news.is_empty() {
         news += "\nNo change that is more than noise.\n";
     }
-    format!("{runs}\n{}{LEGEND}\n{news}", lines_table(history))
+    format!("{latest}{runs}\n{}{LEGEND}\n{news}", lines_table(history))
 }
 
 fn run_row(run: &RunSummary) -> [String; 5] {
@@ -65,7 +73,14 @@ fn lines_table(history: &History) -> String {
             total = total + cell.tally;
         }
         let mut rate = words::rate(total);
-        if line.iter().any(|point| point.cell.is_flaky()) {
+        let is_failing = line
+            .iter()
+            .map(|point| point.cell.outcome())
+            .rfind(|outcome| *outcome != Outcome::Undecided)
+            == Some(Outcome::Failed);
+        if is_failing {
+            rate += ", failing";
+        } else if line.iter().any(|point| point.cell.is_flaky()) {
             rate += ", flaky";
         }
         let key = latest_key(line);

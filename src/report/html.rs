@@ -29,10 +29,12 @@ fn printable(text: impl AsRef<str>) -> String {
 
 impl Page<'_> {
     fn changes(&self) -> Vec<Bullet> {
+        let mut bullets = self.view.other_headlines().to_vec();
         match &self.view.changes {
-            Some(comparison) => changes::all(comparison),
-            None => vec![Bullet::neutral("This is the first run of these cases.")],
+            Some(comparison) => bullets.extend(changes::all(comparison)),
+            None => bullets.push(Bullet::neutral("This is the first run of these cases.")),
         }
+        bullets
     }
 
     fn chart_of(&self, cell: &CellView) -> Chart {

@@ -11,18 +11,22 @@ pub fn render(view: &RunView) -> String {
     let mut text = format!(
         "## {} skill-canary: {}\n\n",
         mark(view.outcome),
-        view.totals()
+        escaped(&view.title())
     );
+    if !view.other_headlines().is_empty() {
+        text += &format!("{}\n", bullets(view.other_headlines()));
+    }
+    if view.title() != view.totals() {
+        text += &format!("{} ", view.totals());
+    }
     text += &format!("Run {}. {}\n\n", escaped(&view.run), view.caveat());
     for host in &view.hosts {
         let sentences = format!("{} {}", host.sentence(), host.set_up_in_words());
         text += &format!("{} {}\n\n", mark(host.outcome), escaped(&sentences));
     }
-    if let Some(comparison) = &view.changes {
-        text += &format!(
-            "### What changed\n\n{}\n",
-            bullets(&changes::all(comparison))
-        );
+    let changes = view.changes.as_ref().map(changes::all).unwrap_or_default();
+    if !changes.is_empty() {
+        text += &format!("### What changed\n\n{}\n", bullets(&changes));
     }
     text += &format!("### Cases by hosts\n\n{}\n{LEGEND}\n", grid(view));
     if !view.problems.is_empty() {
@@ -62,12 +66,12 @@ pub fn bullets(bullets: &[Bullet]) -> String {
 }
 
 fn grid(view: &RunView) -> String {
-    let targets = &view.table.targets;
+    let targets = view.table.headings();
     let mut text = row("case", targets.iter().map(|target| escaped(target)));
     text += &row("---", targets.iter().map(|_| "---".to_owned()));
     for (case, cells) in view.rows() {
         let cells = cells.into_iter().map(|cell| match cell {
-            Some(cell) => format!("{} `{}` {}", cell.marks(), cell.verdict, cell.rate),
+            Some(cell) => escaped(&cell.in_a_line()),
             None => "? no receipt".to_owned(),
         });
         text += &row(case, cells);
@@ -81,9 +85,10 @@ fn row(title: &str, mut cells: impl Iterator<Item = String>) -> String {
 
 fn problem(problem: &Problem) -> String {
     format!(
-        "- {} {}: `{}`\n  - Cause: {}.\n  - Next: {}.\n",
+        "- {} {}: {} (`{}`)\n  - Cause: {}.\n  - Next: {}.\n",
         mark(problem.outcome),
         escaped(&problem.title()),
+        escaped(&problem.summary),
         problem.verdict,
         escaped(&problem.cause),
         problem.next_step

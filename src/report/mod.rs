@@ -6,6 +6,7 @@ pub mod changes;
 mod chart;
 pub mod coverage;
 pub mod findings;
+pub mod headlines;
 pub mod history;
 pub mod host_changes;
 pub mod html;

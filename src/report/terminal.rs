@@ -24,8 +24,10 @@ pub fn render(view: &RunView, is_verbose: bool) -> String {
     let mut text = if view.is_discovery() {
         discovery(view, is_verbose)
     } else {
+        let gap = if view.headlines.is_empty() { "" } else { "\n" };
         format!(
-            "Run {}. {}\n\n{}",
+            "{}{gap}Run {}. {}\n\n{}",
+            bullets(&view.headlines),
             printable(&view.run),
             view.caveat(),
             cases_table(view)
@@ -114,9 +116,10 @@ pub fn notes(notes: &[String]) -> String {
 
 fn problem(problem: &Problem) -> String {
     let mut text = format!(
-        "\n{} {}: {}\n  cause: {}\n  next:  {}\n",
+        "\n{} {}: {} [{}]\n  cause: {}\n  next:  {}\n",
         mark(problem.outcome),
         printable(&problem.title()),
+        printable(&problem.summary),
         problem.verdict,
         printable(&problem.cause),
         problem.next_step
@@ -209,12 +212,10 @@ fn titled_row(title: &str, cells: impl IntoIterator<Item = String>) -> Vec<Strin
 }
 
 fn cases_table(view: &RunView) -> String {
-    let mut rows = vec![titled_row("case", view.table.targets.clone())];
+    let mut rows = vec![titled_row("case", view.table.headings())];
     for (case, cells) in view.rows() {
         let cells = cells.into_iter().map(|cell| match cell {
-            Some(cell) => format!("{} {} {}", cell.marks(), cell.verdict, cell.rate)
-                .trim_end()
-                .to_owned(),
+            Some(cell) => cell.in_a_line(),
             None => "? no receipt".to_owned(),
         });
         rows.push(titled_row(case, cells));

@@ -5,11 +5,11 @@ use std::fmt::Display;
 
 use crate::files::text::comma_separated;
 use crate::stats::cell::Tally;
-use crate::verdict::codes::Outcome;
+use crate::verdict::codes::{Outcome, Reason, State};
 use crate::verdict::receipt::Receipt;
 
 pub const LEGEND: &str = "Marks, in order: manifest, discovery, activation, artifact, verifier. \
-                          ✓ pass  ✗ fail  ? not observed  · not asked";
+                          ✓ pass  ✗ fail  ~ mixed  ? not observed  · not asked";
 const NAMES_SHOWN: usize = 8;
 
 /// Escapes each character that a terminal would obey, or that would reorder the text around it.
@@ -63,6 +63,36 @@ pub fn verdict(receipt: &Receipt) -> String {
         Some(reason) => format!("{}: {reason}", receipt.state),
         None => receipt.state.to_string(),
     }
+}
+
+/// What happened in a trial, in a few words that need no manual.
+pub fn in_plain_words(receipt: &Receipt) -> String {
+    let loaded = some_of(&receipt.activation.loaded);
+    let words = match (receipt.state, receipt.reason) {
+        (State::Rehearsed, _) => "rehearsed",
+        (State::HealthyForCase | State::Baseline, _) => "work is right",
+        (State::Unknown, _) => "no verdict",
+        (_, Some(Reason::NotDiscovered)) => "skill not listed",
+        (_, Some(Reason::Shadowed)) => "name is taken",
+        (State::ManifestInvalid, _) => "`check` fails",
+        (_, Some(Reason::NoSkill | Reason::StayedOut)) if loaded.is_empty() => "loaded no skill",
+        (_, Some(Reason::LoadFailed)) => "skill did not load",
+        (_, Some(Reason::RejectedSkill)) => "tried a rejected skill",
+        (_, Some(Reason::WrongSkill)) if !loaded.is_empty() => {
+            return format!("loaded {loaded} instead");
+        }
+        (State::RoutingAmbiguous, _) | (_, Some(Reason::WrongSkill | Reason::NoSkill)) => {
+            "wrong choice of skills"
+        }
+        (_, Some(Reason::ArtifactMissing)) => "a file is missing",
+        (State::OutcomeFailed, _) => "work is wrong",
+        (State::Discoverable, _) if receipt.meta.case.is_none() => "listed",
+        (State::Discoverable | State::LoadedUnverified, _) if loaded.is_empty() => {
+            "loaded no skill"
+        }
+        (State::Discoverable | State::LoadedUnverified, _) => return format!("loaded {loaded}"),
+    };
+    words.to_owned()
 }
 
 /// "2/3 (21-94%), 1 unknown".

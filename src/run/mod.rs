@@ -1,5 +1,6 @@
 //! Many trials: which variants, which cases, in what order, and what is checked before them.
 
+pub mod auto_trials;
 pub mod controls;
 pub mod credentials;
 pub mod default_hosts;
@@ -7,6 +8,7 @@ pub mod estimate;
 pub mod matrix;
 pub mod pairs;
 pub mod plan;
+pub mod pooled_pairs;
 mod preflight;
 pub mod rerun;
 pub mod resume;

@@ -8,10 +8,11 @@ use futures_util::{StreamExt, future, stream};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::plan::Slot;
+use super::plan::{Plan, Slot};
 use super::runner::Runner;
 use crate::stats::changes::{Change, Standing};
 use crate::stats::sequential::{Decision, Pairs, Rule};
+use crate::verdict::Names;
 use crate::verdict::codes::{Layer, Outcome, Reason, State, Status};
 use crate::verdict::receipt::Receipt;
 
@@ -37,6 +38,15 @@ pub struct PairedComparison {
     pub unfinished_from: u32,
     /// The trials that did not finish on the new version.
     pub unfinished_to: u32,
+    /// The skills that loaded in place of the expected one, on the new version.
+    pub taken_by: Names,
+    #[serde(skip)]
+    row: usize,
+    /// The pairs that were launched, whether or not they count.
+    #[serde(skip)]
+    tried: u32,
+    #[serde(skip)]
+    dropped_in_a_row: u32,
     /// The layer at which the new version last failed.
     #[serde(skip)]
     layer: Layer,
@@ -47,43 +57,15 @@ pub async fn run(runner: &Runner<'_>) -> Result<Vec<PairedComparison>> {
     let rows = runner.plan.rows.len();
     let rule = Rule::for_suite(rows);
     let launched = Cell::new(0);
-    let cases = stream::iter(0..rows).map(|row| compare_case(runner, row, rule, &launched));
+    let cases = stream::iter(0..rows).map(async |row| {
+        let mut case = PairedComparison::new(runner.plan, row);
+        case.settle(runner, rule, &launched).await.map(|()| case)
+    });
     let compared: Vec<_> = cases
         .buffered(runner.config.jobs.div_ceil(2))
         .collect()
         .await;
     compared.into_iter().collect()
-}
-
-async fn compare_case(
-    runner: &Runner<'_>,
-    row: usize,
-    rule: Rule,
-    launched: &Cell<u64>,
-) -> Result<PairedComparison> {
-    let mut comparison = PairedComparison::new(runner.plan.rows[row].case_id().unwrap_or_default());
-    let mut dropped_in_a_row = 0;
-    for trial in 1..=2 * rule.most_pairs {
-        let [old, new] = run_pair(runner, row, trial, launched).await?;
-        // No model was asked, so more pairs would say nothing of its choices.
-        if old.state == State::ManifestInvalid || new.state == State::ManifestInvalid {
-            break;
-        }
-        if drops_its_pair(&old) || drops_its_pair(&new) {
-            dropped_in_a_row += 1;
-            if dropped_in_a_row >= MAX_DROPPED_IN_A_ROW {
-                break;
-            }
-            continue;
-        }
-        dropped_in_a_row = 0;
-        comparison.add(&old, &new);
-        if let Some(decision) = rule.decide(comparison.counts()) {
-            comparison.conclude(decision);
-            break;
-        }
-    }
-    Ok(comparison)
 }
 
 /// Runs one trial on each version, and returns the old one's receipt first.
@@ -135,9 +117,13 @@ fn drops_its_pair(receipt: &Receipt) -> bool {
 }
 
 impl PairedComparison {
-    fn new(case: String) -> Self {
+    pub(super) fn new(plan: &Plan, row: usize) -> Self {
         Self {
-            case,
+            case: plan.rows[row].case_id().unwrap_or_default(),
+            taken_by: Names::new(),
+            row,
+            tried: 0,
+            dropped_in_a_row: 0,
             outcome: Outcome::Undecided,
             pairs: 0,
             held_from: 0,
@@ -148,12 +134,63 @@ impl PairedComparison {
         }
     }
 
+    /// Adds pairs until the rule has seen enough, or no more can be had.
+    pub(super) async fn settle(
+        &mut self,
+        runner: &Runner<'_>,
+        rule: Rule,
+        launched: &Cell<u64>,
+    ) -> Result<()> {
+        loop {
+            if let Some(decision) = rule.decide(self.counts()) {
+                self.conclude(decision);
+                return Ok(());
+            }
+            if !self.can_go_on(rule) {
+                return Ok(());
+            }
+            self.add_pair(runner, launched).await?;
+        }
+    }
+
+    pub(super) fn can_go_on(&self, rule: Rule) -> bool {
+        self.tried < 2 * rule.most_pairs && self.dropped_in_a_row < MAX_DROPPED_IN_A_ROW
+    }
+
+    pub(super) async fn add_pair(
+        &mut self,
+        runner: &Runner<'_>,
+        launched: &Cell<u64>,
+    ) -> Result<()> {
+        self.tried += 1;
+        let [old, new] = run_pair(runner, self.row, self.tried, launched).await?;
+        if old.state == State::ManifestInvalid || new.state == State::ManifestInvalid {
+            // No model was asked, so more pairs would say nothing of its choices.
+            self.dropped_in_a_row = MAX_DROPPED_IN_A_ROW;
+        } else if drops_its_pair(&old) || drops_its_pair(&new) {
+            self.dropped_in_a_row += 1;
+        } else {
+            self.dropped_in_a_row = 0;
+            self.add(&old, &new);
+        }
+        Ok(())
+    }
+
     fn add(&mut self, old: &Receipt, new: &Receipt) {
         self.pairs += 1;
         self.held_from += u32::from(old.held == Some(true));
         self.held_to += u32::from(new.held == Some(true));
         self.unfinished_from += u32::from(old.held.is_none());
         self.unfinished_to += u32::from(new.held.is_none());
+        let activation = &new.activation;
+        if activation.status == Status::Fail {
+            let loaded = activation.loaded.iter().chain(&activation.others);
+            self.taken_by.extend(
+                loaded
+                    .filter(|skill| Some(*skill) != activation.expected.as_ref())
+                    .cloned(),
+            );
+        }
         if let Some((layer, _)) = new
             .layers()
             .into_iter()
@@ -163,7 +200,7 @@ impl PairedComparison {
         }
     }
 
-    fn counts(&self) -> Pairs {
+    pub(super) fn counts(&self) -> Pairs {
         Pairs {
             count: self.pairs,
             old_held: self.held_from,

@@ -7,7 +7,7 @@ use serde_json::json;
 
 use super::rerun;
 use super::shard::Shard;
-use crate::config::Options;
+use crate::config::{Options, Repeat};
 use crate::files;
 use crate::trial::target::Target;
 use crate::trial::{TrialContext, TrialKind};
@@ -30,7 +30,7 @@ pub struct Plan {
     pub mode: Mode,
     pub targets: Vec<Arc<Target>>,
     pub rows: Vec<TrialKind>,
-    pub repeats: u32,
+    pub repeats: Repeat,
     pub shard: Shard,
     labels: Labels,
     /// Row by row.
@@ -94,7 +94,7 @@ impl Plan {
             labels: Labels::new(variants),
             targets,
             rows,
-            repeats: 1,
+            repeats: Repeat::ONCE,
             shard: Shard::WHOLE,
             cells,
             cells_digest: files::digest(covered),
@@ -107,18 +107,24 @@ impl Plan {
     }
 
     /// This shard's trials. Every cell has its first before any has its second, so that a budget
-    /// that runs out is spread evenly.
+    /// that runs out is spread evenly. With `auto` it is the first of each cell, and a cell stays
+    /// on one shard.
     pub fn slots(&self) -> impl Iterator<Item = Slot> {
-        let all = itertools::iproduct!(1..=self.repeats, 0..self.rows.len(), 0..self.targets.len());
+        let repeats = self.repeats.fewest();
+        let all = itertools::iproduct!(1..=repeats, 0..self.rows.len(), 0..self.targets.len());
         all.map(|(trial, row, target)| Slot { row, target, trial })
-            .filter(|slot| {
+            .filter(move |slot| {
                 self.shard
-                    .holds(self.cell_index(*slot), self.repeats, slot.trial)
+                    .holds(self.cell_index(*slot), repeats, slot.trial)
             })
     }
 
     fn cell_index(&self, slot: Slot) -> usize {
         slot.row * self.targets.len() + slot.target
+    }
+
+    pub fn min_pass_rate(&self, slot: Slot) -> f64 {
+        self.cells[self.cell_index(slot)].min_pass_rate
     }
 
     pub fn cell_key(&self, slot: Slot) -> CellKey {
@@ -161,9 +167,11 @@ impl Plan {
             trial: slot.trial,
             baseline: row.is_baseline(),
             plan: Planned {
-                repeats: self.repeats,
+                repeats: self.repeats.fewest().max(slot.trial),
+                auto: self.repeats == Repeat::Auto,
                 min_pass_rate: cell.min_pass_rate,
-                trials: (judged_rows * self.targets.len()) as u64 * u64::from(self.repeats),
+                trials: (judged_rows * self.targets.len()) as u64
+                    * u64::from(self.repeats.fewest()),
                 digest: files::digest([&self.cells_digest, &self.repeats.to_string()]),
                 version_asked: self.targets[slot.target].variant.version_asked.clone(),
                 plugins_asked: self.targets[slot.target].variant.plugins.clone(),

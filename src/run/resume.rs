@@ -1,13 +1,13 @@
 //! Which run a command belongs to: a new one, one that shards share, or a stored one to go on with.
 
 use std::collections::BTreeMap;
-use std::num::NonZero;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 
 use super::shard::Shard;
+use crate::config::Repeat;
 use crate::files::text::Document;
 use crate::store::{Run, Store};
 use crate::verdict::codes::Mode;
@@ -17,7 +17,7 @@ const MAX_RUN_ID_CHARS: usize = 100;
 /// What the user says about the run itself.
 #[derive(Debug, Clone, Default)]
 pub struct RunRequest {
-    pub repeat: Option<NonZero<u32>>,
+    pub repeat: Option<Repeat>,
     pub dry_run: bool,
     pub shard: Option<Shard>,
     pub run_id: Option<String>,
@@ -30,7 +30,7 @@ pub struct RunRequest {
 pub struct PlanFile {
     /// `None` for a new run.
     pub run: Option<String>,
-    pub repeats: Option<NonZero<u32>>,
+    pub repeats: Option<Repeat>,
     /// What `latest` means, by host.
     pub latest: BTreeMap<String, String>,
 }
@@ -76,7 +76,12 @@ impl RunRequest {
             for (host, version) in store.latest_versions(&run)? {
                 settled.latest.entry(host).or_insert(version);
             }
-            settled.repeats = settled.repeats.or(store.repeats(&run)?);
+            let stored = if store.has_auto_repeats(&run)? {
+                Some(Repeat::Auto)
+            } else {
+                store.repeats(&run)?.map(Repeat::Times)
+            };
+            settled.repeats = settled.repeats.or(stored);
             settled.run = Some(run.id);
         }
         Ok(settled)

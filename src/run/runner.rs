@@ -54,13 +54,15 @@ pub struct Runner<'a> {
     pub plan: &'a Plan,
     /// In the order of the plan's targets.
     targets: Vec<TargetState>,
-    /// Each row, once its workspace is ready and its verifier checked.
-    rows: Vec<OnceCell<Result<TrialKind, SetupError>>>,
+    /// Each row of each revision, once its workspace is ready and its verifier checked.
+    rows: BTreeMap<Option<&'a str>, Vec<PreparedRow>>,
     /// Limits the trials at once against each provider.
     providers: BTreeMap<String, Semaphore>,
     /// What each target's discovery showed, by the target's place in the plan.
     pub records: RefCell<BTreeMap<usize, Arc<Record>>>,
 }
+
+type PreparedRow = OnceCell<Result<TrialKind, SetupError>>;
 
 #[derive(Default)]
 struct TargetState {
@@ -92,6 +94,10 @@ impl<'a> Runner<'a> {
             .targets
             .iter()
             .map(|target| (provider_of(target), Semaphore::new(at_once)));
+        let revisions = plan
+            .targets
+            .iter()
+            .map(|target| target.variant.revision.as_deref());
         Ok(Self {
             config,
             plan,
@@ -100,7 +106,14 @@ impl<'a> Runner<'a> {
                 .iter()
                 .map(|_| TargetState::default())
                 .collect(),
-            rows: plan.rows.iter().map(|_| OnceCell::new()).collect(),
+            rows: revisions
+                .map(|revision| {
+                    (
+                        revision,
+                        plan.rows.iter().map(|_| OnceCell::new()).collect(),
+                    )
+                })
+                .collect(),
             providers: providers.collect(),
             records: RefCell::default(),
         })
@@ -183,7 +196,7 @@ impl<'a> Runner<'a> {
                     .plan
                     .targets
                     .len()
-                    .saturating_mul(self.plan.repeats as usize);
+                    .saturating_mul(self.plan.repeats.fewest() as usize);
             let (result, record) = trial::discover(
                 context,
                 target,
@@ -229,7 +242,8 @@ impl<'a> Runner<'a> {
         target.install.as_ref().map_err(blocked)?;
         self.may_go_on(slot)
             .map_err(|reason| blocked(&reason.into()))?;
-        let prepared = self.rows[slot.row].get_or_init(|| self.prepare(kind)).await;
+        let row = &self.rows[&target.variant.revision.as_deref()][slot.row];
+        let prepared = row.get_or_init(|| self.prepare(kind, target)).await;
         let kind = prepared.as_ref().map_err(blocked)?;
         if mode == Mode::Scripted {
             return Ok((kind, HostFacts::unchecked(target)));
@@ -248,11 +262,23 @@ impl<'a> Runner<'a> {
     }
 
     /// The row with its workspace ready, once its verifier has been checked.
-    async fn prepare(&self, kind: &TrialKind) -> Result<TrialKind, SetupError> {
+    async fn prepare(&self, kind: &TrialKind, target: &Target) -> Result<TrialKind, SetupError> {
         let Some(case) = kind.case() else {
             return Ok(kind.clone());
         };
-        let case = workspace_setup::prepare(self.config.context, case).await?;
+        let mut case = case.clone();
+        // In place, the skills lie in the workspace, so each revision has to be its own.
+        let repository = &target.set_up.workspace;
+        if target.variant.revision.is_some()
+            && case.workspace.is_collections()
+            && repository.is_collections()
+        {
+            Arc::make_mut(&mut case)
+                .workspace
+                .base
+                .clone_from(&repository.base);
+        }
+        let case = workspace_setup::prepare(self.config.context, &case).await?;
         preflight::check_verifier(self.config.context, &case, self.plan.mode).await?;
         Ok(if kind.is_baseline() {
             TrialKind::Baseline(case)

@@ -45,6 +45,8 @@ pub struct TargetResolver<'a> {
     pub cases: &'a [&'a Case],
     pub budget: Arc<Budget>,
     pub mode: Mode,
+    /// Which revision the sources are, where two are compared.
+    pub revision: Option<&'a str>,
     pub effort: Effort,
     /// What `latest` means in this run, by host.
     pub latest: BTreeMap<String, String>,
@@ -144,7 +146,7 @@ impl TargetResolver<'_> {
                     plugins: selection.identity(),
                     neighbours: self.options.neighbours_digest(),
                     direct: choice.direct,
-                    revision: None,
+                    revision: self.revision.map(str::to_owned),
                 },
                 rerun_flags,
                 version: version.clone(),

@@ -34,7 +34,7 @@ use selection::Selection;
 pub use stage::{Staged, Staging};
 
 /// What the user has, whichever host it is tested on.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub struct Sources {
     pub collection: Arc<Collection>,
     /// `--with`.

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::auto_repeat;
+use super::known::KnownFailures;
 use crate::verdict::codes::{Outcome, Reason, State, Status};
-use crate::verdict::receipt::Receipt;
+use crate::verdict::receipt::{Planned, Receipt};
 use crate::verdict::variant::CellKey;
 
 /// Lets 2 of 3 reach a rate of two thirds, whatever the rounding.
@@ -32,6 +34,18 @@ impl std::ops::Add for Tally {
     }
 }
 
+impl std::ops::Sub for Tally {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        Self {
+            planned: self.planned.saturating_sub(other.planned),
+            held: self.held.saturating_sub(other.held),
+            failed: self.failed.saturating_sub(other.failed),
+        }
+    }
+}
+
 impl Tally {
     pub fn decided(self) -> u32 {
         self.held + self.failed
@@ -46,17 +60,30 @@ impl Tally {
         (self.decided() > 0).then(|| f64::from(self.held) / f64::from(self.decided()))
     }
 
-    pub fn is_flaky(self, min_pass_rate: f64) -> bool {
-        self.outcome(min_pass_rate) == Outcome::Held && self.failed > 0
+    pub fn is_flaky(self, plan: &Planned) -> bool {
+        self.outcome_under(plan) == Outcome::Held && self.failed > 0
     }
 
-    /// Judges a cell. It needs two thirds of its trials decided, unless its failures settle it.
+    /// Judges a cell by the rule that its trials were planned with.
+    pub fn outcome_under(self, plan: &Planned) -> Outcome {
+        if plan.auto {
+            auto_repeat::outcome(self, plan.min_pass_rate)
+        } else {
+            self.outcome(plan.min_pass_rate)
+        }
+    }
+
+    /// Whether two thirds of its trials are decided.
+    pub fn has_enough_decided(self) -> bool {
+        self.decided() > 0 && u64::from(self.decided()) * 3 >= u64::from(self.planned) * 2
+    }
+
+    /// Judges a cell with a fixed number of trials. It needs enough of them decided, unless its
+    /// failures settle it.
     pub fn outcome(self, min_pass_rate: f64) -> Outcome {
         let reaches =
             |held: u32, of: u32| f64::from(held) / f64::from(of) + ROUNDING_MARGIN >= min_pass_rate;
-        let has_enough =
-            self.decided() > 0 && u64::from(self.decided()) * 3 >= u64::from(self.planned) * 2;
-        if has_enough {
+        if self.has_enough_decided() {
             return if reaches(self.held, self.decided()) {
                 Outcome::Held
             } else {
@@ -125,11 +152,11 @@ impl Cell {
     }
 
     pub fn outcome(&self) -> Outcome {
-        self.tally.outcome(self.first().meta.plan.min_pass_rate)
+        self.tally.outcome_under(&self.first().meta.plan)
     }
 
     pub fn is_flaky(&self) -> bool {
-        self.tally.is_flaky(self.first().meta.plan.min_pass_rate)
+        self.tally.is_flaky(&self.first().meta.plan)
     }
 
     /// One receipt for each state and reason in the cell.
@@ -176,7 +203,8 @@ pub struct Grid {
 impl Grid {
     pub fn add(&mut self, receipt: Receipt) {
         self.planned = self.planned.max(receipt.meta.plan.trials);
-        self.seen += u64::from(!receipt.meta.baseline);
+        let is_added_by_results = receipt.meta.plan.auto && receipt.meta.trial > 1;
+        self.seen += u64::from(!receipt.meta.baseline && !is_added_by_results);
         self.cells
             .entry(receipt.meta.cell())
             .or_default()
@@ -225,8 +253,13 @@ impl Grid {
         self.cells.iter().filter(|(key, _)| !key.baseline)
     }
 
-    pub fn outcome(&self) -> Outcome {
-        let mut outcomes: Vec<_> = self.judged().map(|(_, cell)| cell.outcome()).collect();
+    /// A failure that is known and accepted does not fail the run.
+    pub fn outcome(&self, known: &KnownFailures) -> Outcome {
+        let outcome_of = |(key, cell): (&CellKey, &Cell)| match cell.outcome() {
+            Outcome::Failed if known.accepts(key) => Outcome::Held,
+            outcome => outcome,
+        };
+        let mut outcomes: Vec<_> = self.judged().map(outcome_of).collect();
         if self.missing() > 0 {
             outcomes.push(Outcome::Undecided);
         }

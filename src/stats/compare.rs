@@ -7,21 +7,32 @@ use serde::Serialize;
 
 use super::cell::Tally;
 use super::changes::{self, Change};
+use super::known::KnownFailures;
 use super::pairing::{self, Candidate, Models};
+use super::pools;
 use super::rates::chance_of_drop;
 use super::scope::{Difference, differences};
+use super::streak::{Streak, StreakKind};
 use super::summary::CellSummary;
 use crate::verdict::codes::{Outcome, codes};
 use crate::verdict::variant::{CellKey, Labels};
 
-/// The chance that a comparison of two unchanged runs finds anything at all.
-const FALSE_ALARMS: f64 = 0.05;
+/// The chances that a comparison of two unchanged runs finds a change in some cell, and in some
+/// pool.
+const FALSE_ALARMS_IN_CELLS: f64 = 0.04;
+const FALSE_ALARMS_IN_POOLS: f64 = 0.01;
+/// A cell that goes from held to failed by less than this has only crossed the line.
+const SMALLEST_DROP: f64 = 0.2;
+/// How many times its trials a run is thought to be given, at most, to confirm a drop.
+const MOST_MULTIPLE: u32 = 200;
 
 codes! {
     /// What became of one cell.
     Finding {
         Regressed,
         Improved,
+        /// It went from held to failed, and the trials are too few to tell that from chance.
+        Unconfirmed,
         /// One of the two cells is undecided.
         Undecided,
         /// The later run lacks it.
@@ -45,6 +56,14 @@ pub struct CellComparison {
     pub finding: Finding,
     pub flaky: bool,
     pub scope: Vec<Difference>,
+    /// Set for a cell that fails, or has just recovered.
+    pub streak: Option<Streak>,
+    /// The cells with which its change was confirmed, where it was not by itself.
+    pub pooled_with: Option<String>,
+    /// For `unconfirmed`: the further trials in each run that would confirm it, at these rates.
+    pub more_trials: Option<u32>,
+    /// It failed, and `[[known]]` accepts that.
+    pub accepted: bool,
 }
 
 #[derive(Debug, Clone, Default, Serialize, JsonSchema)]
@@ -70,23 +89,26 @@ pub fn compare(before: &[CellSummary], after: &[CellSummary]) -> Comparison {
         .map(|index| index.map(|index| &before[index]))
         .collect();
     let mut comparison = Comparison::of_pairs(&partners, after);
+    comparison.test_rates(after);
+    for (cell, (old, new)) in comparison.cells.iter_mut().zip(partners.iter().zip(after)) {
+        let so_far = old.and_then(|old| Streak::of(old, None, None));
+        cell.streak = Streak::of(new, *old, so_far.as_ref());
+    }
 
     let paired: BTreeSet<_> = indexes.into_iter().flatten().collect();
     let labels = labels_of(before);
     for (index, cell) in before.iter().enumerate() {
         if !paired.contains(&index) && !cell.key.baseline {
             comparison.cells.push(CellComparison {
-                key: cell.key.clone(),
-                target: labels.get(&cell.key.variant),
                 before: Some(cell.tally),
                 after: None,
                 finding: Finding::Gone,
                 flaky: false,
-                scope: Vec::new(),
+                ..CellComparison::of_new(cell, &labels)
             });
         }
     }
-    comparison.cells.sort_by_key(|cell| cell.finding);
+    comparison.finish();
     comparison
 }
 
@@ -94,46 +116,135 @@ fn labels_of(cells: &[CellSummary]) -> Labels {
     Labels::of_trials(cells.iter().map(|cell| &cell.example.meta))
 }
 
+impl CellComparison {
+    fn of_new(cell: &CellSummary, labels: &Labels) -> Self {
+        Self {
+            key: cell.key.clone(),
+            target: labels.get(&cell.key.variant),
+            before: None,
+            after: Some(cell.tally),
+            finding: Finding::New,
+            flaky: cell.is_flaky(),
+            scope: Vec::new(),
+            streak: None,
+            pooled_with: None,
+            more_trials: None,
+            accepted: false,
+        }
+    }
+
+    /// Whether it is left to statistics to say what became of it.
+    pub(super) fn is_open(&self) -> bool {
+        matches!(
+            self.finding,
+            Finding::Unconfirmed | Finding::Noise | Finding::Same
+        ) && !self.key.baseline
+    }
+
+    /// Records a change that is more than noise, if this cell's own rate went that way.
+    pub(super) fn confirm(
+        &mut self,
+        is_drop: bool,
+        [before, after]: [Tally; 2],
+        pool: Option<&str>,
+    ) {
+        let (higher, lower) = if is_drop {
+            (before, after)
+        } else {
+            (after, before)
+        };
+        if self.is_open() && lower.decided() > 0 && lower.rate() < higher.rate() {
+            self.finding = if is_drop {
+                Finding::Regressed
+            } else {
+                Finding::Improved
+            };
+            (self.before, self.after) = (Some(before), Some(after));
+            self.pooled_with = pool.map(str::to_owned);
+        }
+    }
+}
+
 impl Comparison {
-    /// Compares each cell with its partner, which is at the same index.
+    /// Holds each cell against its partner, which is at the same index, as far as that needs no
+    /// statistics. The result has the cells in their order.
     pub(super) fn of_pairs(partners: &[Option<&CellSummary>], cells: &[CellSummary]) -> Self {
-        let pairs: Vec<_> = partners
-            .iter()
-            .zip(cells)
-            .filter(|(_, new)| !new.key.baseline)
-            .collect();
-        // The chance of a false alarm is shared out over the cells, and over both directions.
-        let tests = 2 * pairs.iter().filter(|(old, _)| old.is_some()).count().max(1);
-        let level = FALSE_ALARMS / tests as f64;
         let labels = labels_of(cells);
         let mut comparison = Self::default();
-        for (old, new) in pairs {
-            let mut cell = CellComparison {
-                key: new.key.clone(),
-                target: labels.get(&new.key.variant),
-                before: None,
-                after: Some(new.tally),
-                finding: Finding::New,
-                flaky: new.is_flaky(),
-                scope: Vec::new(),
-            };
+        for (old, new) in partners.iter().zip(cells) {
+            let mut cell = CellComparison::of_new(new, &labels);
             if let Some(old) = old {
                 cell.before = Some(old.tally);
-                cell.finding = finding(old, new, level);
+                cell.finding = plain_finding(old, new);
                 cell.scope = differences(old.scope(), new.scope());
                 let changes = changes::of_skills(&old.example, &new.example);
                 if !changes.is_empty() {
-                    comparison
-                        .skills
-                        .entry(cell.target.clone())
-                        .or_default()
-                        .extend(changes);
+                    let of_target = comparison.skills.entry(cell.target.clone()).or_default();
+                    of_target.extend(changes);
                 }
             }
             comparison.cells.push(cell);
         }
-        comparison.cells.sort_by_key(|cell| cell.finding);
         comparison
+    }
+
+    /// Takes Fisher's test on each cell and each pool. The chance of a false alarm is shared out
+    /// over them, and over both directions.
+    fn test_rates(&mut self, cells: &[CellSummary]) {
+        let open = (0..cells.len()).filter(|index| self.cells[*index].is_open());
+        let open: Vec<_> = open.collect();
+        let tallies: Vec<_> = self
+            .cells
+            .iter()
+            .map(|cell| [cell.before, cell.after].map(Option::unwrap_or_default))
+            .collect();
+        let pools = pools::of(open.iter().map(|index| (*index, &cells[*index])));
+        let level_of_cell = FALSE_ALARMS_IN_CELLS / (2 * open.len()) as f64;
+        let level_of_pool = FALSE_ALARMS_IN_POOLS / (2 * pools.len()) as f64;
+        let alone = open
+            .iter()
+            .map(|index| (std::slice::from_ref(index), level_of_cell, None));
+        let together = pools
+            .iter()
+            .map(|pool| (&pool.cells[..], level_of_pool, Some(&*pool.name)));
+        for (members, level, pool) in alone.chain(together) {
+            let total = |side: usize| {
+                members
+                    .iter()
+                    .fold(Tally::default(), |sum, index| sum + tallies[*index][side])
+            };
+            for (is_drop, higher, lower) in
+                [(true, total(0), total(1)), (false, total(1), total(0))]
+            {
+                if chance_of_drop(higher, lower) <= level {
+                    for index in members {
+                        self.cells[*index].confirm(is_drop, tallies[*index], pool);
+                    }
+                }
+            }
+        }
+        for (cell, tallies) in self.cells.iter_mut().zip(tallies) {
+            if cell.finding == Finding::Unconfirmed {
+                cell.more_trials = trials_to_confirm(tallies, level_of_cell);
+            }
+        }
+    }
+
+    /// Leaves the baselines out, and puts the worst findings first.
+    pub(super) fn finish(&mut self) {
+        self.cells.retain(|cell| !cell.key.baseline);
+        self.cells.sort_by_key(|cell| cell.finding);
+    }
+
+    /// Marks the failures that are known and accepted.
+    pub fn accept(&mut self, known: &KnownFailures) {
+        for cell in &mut self.cells {
+            let is_failing = cell
+                .streak
+                .as_ref()
+                .is_some_and(|streak| streak.kind != StreakKind::Recovered);
+            cell.accepted = is_failing && known.accepts(&cell.key);
+        }
     }
 
     pub fn outcome(&self) -> Outcome {
@@ -146,30 +257,45 @@ impl Comparison {
             return Outcome::Failed;
         }
         Outcome::overall(self.cells.iter().filter_map(|cell| match cell.finding {
-            Finding::Regressed => Some(Outcome::Failed),
-            Finding::Undecided | Finding::Gone => Some(Outcome::Undecided),
-            Finding::Improved | Finding::Noise | Finding::Same => Some(Outcome::Held),
             Finding::New => None,
+            _ if cell.accepted => Some(Outcome::Held),
+            Finding::Regressed => Some(Outcome::Failed),
+            Finding::Unconfirmed | Finding::Undecided | Finding::Gone => Some(Outcome::Undecided),
+            Finding::Improved | Finding::Noise | Finding::Same => Some(Outcome::Held),
         }))
     }
 }
 
-fn finding(old: &CellSummary, new: &CellSummary, level: f64) -> Finding {
+/// What can be said of two cells without statistics.
+fn plain_finding(old: &CellSummary, new: &CellSummary) -> Finding {
+    let fall = old.tally.rate().unwrap_or(0.0) - new.tally.rate().unwrap_or(0.0);
     match (old.outcome(), new.outcome()) {
-        (Outcome::Undecided, _) | (_, Outcome::Undecided) => return Finding::Undecided,
-        (Outcome::Held, Outcome::Failed) if new.fails_for_certain() => return Finding::Regressed,
-        (Outcome::Failed, Outcome::Held) if old.fails_for_certain() => return Finding::Improved,
-        _ => {}
+        (Outcome::Undecided, _) | (_, Outcome::Undecided) => Finding::Undecided,
+        (Outcome::Held, Outcome::Failed) if new.fails_for_certain() => Finding::Regressed,
+        (Outcome::Failed, Outcome::Held) if old.fails_for_certain() => Finding::Improved,
+        (Outcome::Held, Outcome::Failed) if fall >= SMALLEST_DROP => Finding::Unconfirmed,
+        _ if fall == 0.0 => Finding::Same,
+        _ => Finding::Noise,
     }
-    if old.tally.rate() == new.tally.rate() {
-        Finding::Same
-    } else if chance_of_drop(old.tally, new.tally) <= level {
-        Finding::Regressed
-    } else if chance_of_drop(new.tally, old.tally) <= level {
-        Finding::Improved
-    } else {
-        Finding::Noise
-    }
+}
+
+/// How many more trials each of two runs would need to confirm a drop, if the rates stayed the
+/// same.
+fn trials_to_confirm([before, after]: [Tally; 2], level: f64) -> Option<u32> {
+    let present = before.decided().min(after.decided());
+    let with_trials = |tally: Tally, trials: u32| {
+        let held = (tally.rate().unwrap_or(0.0) * f64::from(trials)).round() as u32;
+        Tally {
+            planned: trials,
+            held,
+            failed: trials - held,
+        }
+    };
+    let is_enough = |trials: &u32| {
+        chance_of_drop(with_trials(before, *trials), with_trials(after, *trials)) <= level
+    };
+    let needed = (present + 1..=present.saturating_mul(MOST_MULTIPLE)).find(is_enough)?;
+    Some(needed - present)
 }
 
 #[cfg(test)]
@@ -200,6 +326,32 @@ mod tests {
         let removed = compare(&both, &one);
         assert_eq!(findings(&removed), [Finding::Gone, Finding::Same]);
         assert_eq!(removed.outcome(), Outcome::Undecided);
+    }
+
+    #[test]
+    fn one_cell_of_three_trials_is_too_few_and_three_of_one_skill_are_enough() {
+        let run = |fallen: usize| -> Vec<_> {
+            let of_case = |case: usize| {
+                let held = if case < fallen { 0 } else { 3 };
+                let mut cell =
+                    CellSummary::example(held, 3, |meta| meta.case = Some(case.to_string()));
+                cell.example.activation.expected = Some(format!("skill-{}", case / 3));
+                cell
+            };
+            (0..40).map(of_case).collect()
+        };
+        let alone = compare(&run(0), &run(1));
+        assert_eq!(
+            (alone.outcome(), alone.cells[0].more_trials),
+            (Outcome::Undecided, Some(4))
+        );
+        let together = compare(&run(0), &run(3));
+        assert_eq!(together.outcome(), Outcome::Failed);
+        assert_eq!(
+            together.cells[2].pooled_with.as_deref(),
+            Some("the cases of skill-0")
+        );
+        assert_eq!(together.cells[3].finding, Finding::Same);
     }
 
     /// The share of seeded pairs of runs in which some cell's finding is one that `counts`. Each

@@ -1,11 +1,13 @@
-//! Runs in order, each compared with all the trials since its cells last changed.
-//!
-//! Three trials against three can show nothing. Three against the sixty of the nights before can.
+//! Runs in order, with what was seen of each cell, and the changes that last.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use super::compare::{Comparison, Finding};
+use super::change_point::{self, ChangePoint, Stretch};
+use super::compare::{CellComparison, Comparison};
 use super::pairing::{self, Candidate, Models};
+use super::pools;
+use super::scope::Difference;
+use super::streak::Streak;
 use super::summary::{CellSummary, RunSummary};
 use crate::verdict::codes::{Mode, Outcome};
 use crate::verdict::variant::CellKey;
@@ -81,14 +83,20 @@ pub struct LinePoint<'a> {
 /// Takes runs of one mode, oldest first.
 #[derive(Debug, Default)]
 struct Trend {
-    pools: BTreeMap<CellKey, Pool>,
+    pasts: BTreeMap<CellKey, Past>,
     lines: BTreeMap<CellKey, LineId>,
+    runs: usize,
 }
 
-/// A cell's latest decided run, with the trials of the steady runs before it added in.
+/// What is known of a cell from the runs so far.
 #[derive(Debug)]
-struct Pool {
+struct Past {
+    /// Its latest run with a verdict, or its only one.
     cell: CellSummary,
+    stretch: Stretch,
+    streak: Option<Streak>,
+    /// What differed from the run before, by the index of each run in which something did.
+    differences: BTreeMap<usize, Vec<Difference>>,
     /// Another variant has followed on from it, such as a newer version.
     has_successor: bool,
 }
@@ -104,11 +112,11 @@ struct TrendStep {
 impl Trend {
     fn next(&mut self, cells: &[CellSummary]) -> TrendStep {
         let candidates: Vec<_> = self
-            .pools
+            .pasts
             .values()
-            .map(|pool| Candidate {
-                cell: &pool.cell,
-                needs_same_variant: pool.has_successor,
+            .map(|past| Candidate {
+                cell: &past.cell,
+                needs_same_variant: past.has_successor,
             })
             .collect();
         // Another model's results are no past of this one's.
@@ -117,43 +125,103 @@ impl Trend {
             .iter()
             .map(|index| index.map(|index| candidates[index].cell))
             .collect();
-        let comparison = Comparison::of_pairs(&partners, cells);
+        let mut comparison = Comparison::of_pairs(&partners, cells);
         let partner_keys: Vec<_> = partners
             .iter()
             .map(|partner| partner.map(|cell| cell.key.clone()))
             .collect();
 
-        let steady = steady_cells(&comparison);
         let mut lines = Vec::new();
-        for (cell, partner) in cells.iter().zip(&partner_keys) {
+        for ((cell, compared), partner) in
+            cells.iter().zip(&mut comparison.cells).zip(&partner_keys)
+        {
             // A version that was asked for by its number has a line of its own.
             let predecessor = partner
                 .as_ref()
                 .filter(|key| key.variant.version_asked == cell.key.variant.version_asked);
             lines.push(self.line_of(&cell.key, predecessor));
             // An undecided run says nothing, so the next one is compared with the same past.
-            if cell.outcome() == Outcome::Undecided && partner.is_some() {
-                continue;
+            if cell.outcome() != Outcome::Undecided || partner.is_none() {
+                self.add_to_past(cell, compared, partner.as_ref());
             }
-            let mut pooled = cell.clone();
-            if let Some(key) = predecessor
-                && steady.contains(&cell.key)
-                && cell.example.meta.mode == Mode::Live
-            {
-                pooled.tally = pooled.tally + self.pools[key].cell.tally;
-            }
-            if let Some(pool) = partner.as_ref().and_then(|key| self.pools.get_mut(key)) {
-                pool.has_successor = true;
-            }
-            self.pools.insert(
-                cell.key.clone(),
-                Pool {
-                    cell: pooled,
-                    has_successor: false,
-                },
-            );
         }
+        self.find_changes(cells, &mut comparison);
+        comparison.finish();
+        self.runs += 1;
         TrendStep { comparison, lines }
+    }
+
+    /// Continues the past of `partner` with this run's cell.
+    fn add_to_past(
+        &mut self,
+        cell: &CellSummary,
+        compared: &mut CellComparison,
+        partner: Option<&CellKey>,
+    ) {
+        let mut past = Past {
+            cell: cell.clone(),
+            stretch: Stretch::default(),
+            streak: Streak::of(cell, None, None),
+            differences: BTreeMap::new(),
+            has_successor: false,
+        };
+        if let Some(earlier) = partner.and_then(|key| self.pasts.get_mut(key)) {
+            earlier.has_successor = true;
+            past.streak = Streak::of(cell, Some(&earlier.cell), earlier.streak.as_ref());
+            let asks_the_same = !compared
+                .scope
+                .iter()
+                .any(|change| change.field.is_part_of_the_case());
+            if compared.is_open() && asks_the_same && cell.example.meta.mode == Mode::Live {
+                past.stretch = earlier.stretch.clone();
+                past.differences = earlier.differences.clone();
+                if !compared.scope.is_empty() {
+                    past.differences.insert(self.runs, compared.scope.clone());
+                }
+                compared.before = Some(past.stretch.split(self.runs)[0]);
+            }
+        }
+        if cell.outcome() != Outcome::Undecided {
+            past.stretch.push(self.runs, cell.tally);
+        }
+        compared.streak.clone_from(&past.streak);
+        self.pasts.insert(cell.key.clone(), past);
+    }
+
+    /// Looks for a lasting change in each cell, and then in each pool of the others.
+    fn find_changes(&mut self, cells: &[CellSummary], comparison: &mut Comparison) {
+        let open = (0..cells.len()).filter(|index| comparison.cells[*index].is_open());
+        let open: Vec<_> = open.collect();
+        let pools = pools::of(open.iter().map(|index| (*index, &cells[*index])));
+        for index in &open {
+            if let Some(change) = self.pasts[&cells[*index].key].stretch.change(open.len()) {
+                self.confirm(&mut comparison.cells[*index], change, None);
+            }
+        }
+        for pool in &pools {
+            let stretches: Vec<_> = pool
+                .cells
+                .iter()
+                .map(|index| &self.pasts[&cells[*index].key].stretch)
+                .collect();
+            if let Some(change) = change_point::pooled_change(&stretches, pools.len()) {
+                for index in &pool.cells {
+                    self.confirm(&mut comparison.cells[*index], change, Some(&pool.name));
+                }
+            }
+        }
+    }
+
+    /// Records a change. The runs before it no longer count, so that it is found only once.
+    fn confirm(&mut self, cell: &mut CellComparison, change: ChangePoint, pool: Option<&str>) {
+        let (true, Some(past)) = (cell.is_open(), self.pasts.get_mut(&cell.key)) else {
+            return;
+        };
+        cell.confirm(change.is_drop, past.stretch.split(change.run), pool);
+        if !cell.is_open() {
+            cell.scope = past.differences.remove(&change.run).unwrap_or_default();
+        }
+        past.stretch.start_at(change.run);
     }
 
     fn line_of(&mut self, key: &CellKey, predecessor: Option<&CellKey>) -> LineId {
@@ -166,24 +234,42 @@ impl Trend {
     }
 }
 
-/// The cells that ask what they asked before, and whose rate has not really changed.
-fn steady_cells(comparison: &Comparison) -> BTreeSet<&CellKey> {
-    let mut steady = BTreeSet::new();
-    for cell in &comparison.cells {
-        let asks_the_same = !cell
-            .scope
-            .iter()
-            .any(|change| change.field.is_part_of_the_case());
-        if asks_the_same && matches!(cell.finding, Finding::Same | Finding::Noise) {
-            steady.insert(&cell.key);
-        }
-    }
-    steady
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::stats::compare::Finding;
+    use crate::stats::streak::StreakKind;
+
+    #[test]
+    fn a_streak_outlasts_an_outage_and_keeps_what_changed_as_it_began() {
+        let mut trend = Trend::default();
+        let mut night = |held, of, version: &str| {
+            let mut cell =
+                CellSummary::example(held, of, |meta| meta.scope.host_version = version.into());
+            cell.tally.planned = 3;
+            let streak = trend.next(&[cell]).comparison.cells.swap_remove(0).streak?;
+            Some((
+                streak.kind,
+                streak.runs,
+                streak.scope.first().map(|change| change.to.clone()),
+            ))
+        };
+        assert_eq!(night(3, 3, "1"), None);
+        assert_eq!(
+            night(1, 3, "2"),
+            Some((StreakKind::NewlyFailing, 1, Some("2".into())))
+        );
+        assert_eq!(night(0, 0, "3"), None);
+        assert_eq!(
+            night(0, 3, "3"),
+            Some((StreakKind::StillFailing, 2, Some("2".into())))
+        );
+        assert_eq!(
+            night(2, 3, "4"),
+            Some((StreakKind::Recovered, 2, Some("4".into())))
+        );
+        assert_eq!(night(3, 3, "4"), None);
+    }
 
     fn with_settings(held: u32, settings: &str) -> CellSummary {
         CellSummary::example(held, 3, |meta| {

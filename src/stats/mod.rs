@@ -1,12 +1,17 @@
 //! From receipts to what they show together: cells, comparisons and change over time. No I/O.
 
+pub mod auto_repeat;
 pub mod bisection;
 pub mod cell;
+mod change_point;
 pub mod changes;
 pub mod compare;
 pub mod history;
+pub mod known;
 mod pairing;
+mod pools;
 mod rates;
 pub mod scope;
 pub mod sequential;
+pub mod streak;
 pub mod summary;

@@ -72,11 +72,13 @@ pub fn partners(
 }
 
 /// What two cells must share to be paired at all.
-fn subject(cell: &CellSummary) -> (Option<&str>, bool, &str) {
+fn subject(cell: &CellSummary) -> (Option<&str>, bool, &str, bool) {
     (
         cell.key.case.as_deref(),
         cell.key.baseline,
         &cell.key.variant.host,
+        // The trials of `diff` are no part of a nightly's history.
+        cell.key.variant.revision.is_some(),
     )
 }
 

@@ -31,6 +31,16 @@ pub struct Rule {
     pub most_pairs: u32,
 }
 
+impl std::iter::Sum for Pairs {
+    fn sum<I: Iterator<Item = Self>>(all: I) -> Self {
+        all.fold(Self::default(), |sum, pairs| Self {
+            count: sum.count + pairs.count,
+            old_held: sum.old_held + pairs.old_held,
+            new_held: sum.new_held + pairs.new_held,
+        })
+    }
+}
+
 impl Pairs {
     fn log_likelihood(self, old_rate: f64, new_rate: f64) -> f64 {
         let term = |times: u32, chance: f64| {

@@ -37,11 +37,11 @@ impl CellSummary {
     }
 
     pub fn outcome(&self) -> Outcome {
-        self.tally.outcome(self.example.meta.plan.min_pass_rate)
+        self.tally.outcome_under(&self.example.meta.plan)
     }
 
     pub fn is_flaky(&self) -> bool {
-        self.tally.is_flaky(self.example.meta.plan.min_pass_rate)
+        self.tally.is_flaky(&self.example.meta.plan)
     }
 
     /// Whether chance has no part in a failure. A script always does the same, and a skill that

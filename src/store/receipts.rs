@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::Result;
 
 use super::{Run, Store, key_text};
-use crate::stats::cell::Grid;
+use crate::stats::cell::{Grid, Tally};
 use crate::verdict::receipt::Receipt;
 use crate::verdict::variant::CellKey;
 
@@ -45,7 +45,7 @@ impl StoredReceipt<'_> {
 
 /// The trials of one run that have a verdict.
 #[derive(Debug, Default)]
-pub struct DecidedTrials(HashMap<String, BTreeSet<u32>>);
+pub struct DecidedTrials(HashMap<String, (Tally, BTreeSet<u32>)>);
 
 impl DecidedTrials {
     pub fn contains(&self, cell: &CellKey, trial: u32) -> bool {
@@ -53,7 +53,14 @@ impl DecidedTrials {
             && self
                 .0
                 .get(&key_text(cell))
-                .is_some_and(|trials| trials.contains(&trial))
+                .is_some_and(|(_, trials)| trials.contains(&trial))
+    }
+
+    /// A cell's counts. Its trials with no verdict are among the planned ones.
+    pub fn tally(&self, cell: &CellKey) -> Tally {
+        self.0
+            .get(&key_text(cell))
+            .map_or(Tally::default(), |(tally, _)| *tally)
     }
 }
 
@@ -107,18 +114,22 @@ impl Store {
 
     pub fn decided_trials(&self, run_id: &str) -> Result<DecidedTrials> {
         let mut query = self.connection.prepare(
-            "SELECT key, trial FROM runs
-             JOIN cells ON run = runs.number JOIN receipts ON cell = cells.number
-             WHERE runs.id = ?1 AND receipts.held IS NOT NULL",
+            "SELECT key, trial, planned, cells.held, failed FROM runs
+             JOIN cells ON run = runs.number
+             LEFT JOIN receipts ON cell = cells.number AND receipts.held IS NOT NULL
+             WHERE runs.id = ?1",
         )?;
         let mut decided = DecidedTrials::default();
         let mut rows = query.query([run_id])?;
         while let Some(row) = rows.next()? {
-            decided
-                .0
-                .entry(row.get(0)?)
-                .or_default()
-                .insert(row.get(1)?);
+            let (key, trial, planned, held, failed): (_, Option<u32>, _, _, _) = row.try_into()?;
+            let (tally, trials) = decided.0.entry(key).or_default();
+            *tally = Tally {
+                planned,
+                held,
+                failed,
+            };
+            trials.extend(trial);
         }
         Ok(decided)
     }

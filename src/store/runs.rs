@@ -124,6 +124,17 @@ impl Store {
             .query_one(query, [run.number], |row| row.get(0))?)
     }
 
+    /// Whether a run was planned with `--repeat auto`.
+    pub fn has_auto_repeats(&self, run: &Run) -> Result<bool> {
+        let query = "SELECT coalesce((
+                         SELECT json ->> '$.plan.auto' FROM cells JOIN receipts ON cell = number
+                         WHERE run = ?1 LIMIT 1
+                     ), false)";
+        Ok(self
+            .connection
+            .query_one(query, [run.number], |row| row.get(0))?)
+    }
+
     /// A run as history keeps it. This reads one receipt for each cell.
     pub fn summary(&self, run: &Run) -> Result<RunSummary> {
         let mut query = self.connection.prepare_cached(

@@ -83,8 +83,11 @@ pub struct TrialMeta {
 /// What the run set out to do, so that receipts alone tell whether any are missing.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Planned {
-    /// The trials of this cell.
+    /// The trials of this cell. With `auto`, those that it has had so far.
     pub repeats: u32,
+    /// The cell gets as many trials as its results call for. `trials` then counts each cell once.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub auto: bool,
     pub min_pass_rate: f64,
     /// The trials of the whole run, on all of its shards, baselines apart.
     pub trials: u64,

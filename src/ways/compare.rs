@@ -134,7 +134,11 @@ impl WayComparison {
             }
         }
         for (skill, numbers) in lost {
-            if self.has_lost(skill) {
+            let is_told = |change: &Change| {
+                let is_this_way = change.way == Some(way) || change.way == Some(Way::Tool);
+                change.regression && change.subject == *skill && is_this_way
+            };
+            if self.changes.iter().any(is_told) {
                 continue;
             }
             let more = if numbers.len() > LINES_NAMED {
@@ -181,7 +185,9 @@ impl WayComparison {
             );
         }
         for id in old.record.bodies.get(&Way::Context).into_iter().flatten() {
-            let body = &user.collection.skills[id].body;
+            let Some(body) = user.collection.skills.get(id).map(|skill| &skill.body) else {
+                continue;
+            };
             pieces.extend(
                 pieces_of("SKILL.md", body)
                     .into_iter()

@@ -1,6 +1,8 @@
-//! The one comparison of two tested versions, which `upgrade` and each step of `bisect` make.
+//! The one comparison of two tested versions, which `upgrade`, `diff` and each step of `bisect`
+//! make.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use itertools::Itertools;
 
@@ -33,7 +35,21 @@ pub struct Comparison {
 
 impl Comparison {
     pub fn of(old: &TestedVersion, new: &TestedVersion, collection: &Collection) -> Self {
-        let pairs = || old.receipts.iter().zip(&new.receipts);
+        // One revision may have a plugin that the other lacks.
+        let pairs = || {
+            old.receipts.iter().filter_map(|before| {
+                let (case, plugins) = (&before.meta.case, &before.meta.plan.plugins_asked);
+                let mut of_case = new.receipts.iter().filter(|now| now.meta.case == *case);
+                let same_plugins = of_case
+                    .clone()
+                    .find(|now| now.meta.plan.plugins_asked == *plugins);
+                Some((
+                    before,
+                    same_plugins
+                        .or(of_case.find(|now| !now.skills().is_disjoint(&before.skills())))?,
+                ))
+            })
+        };
         let of_receipts = between_versions(pairs());
         let views = || old.views.iter().chain(&new.views);
         let mut comparison = Self {
@@ -91,15 +107,20 @@ impl Comparison {
     fn add_ways(&mut self, old: &TestedVersion, new: &TestedVersion) {
         for (target, record) in &old.set_ups {
             let mut partners = new.set_ups.iter();
-            let Some((_, new_record)) =
+            let Some((new_target, new_record)) =
                 partners.find(|(other, _)| other.variant.plugins == target.variant.plugins)
             else {
                 continue;
             };
-            let set_up = &target.set_up;
+            // Between two revisions, a line that the user has taken out was not lost.
+            let set_up = &new_target.set_up;
+            let mut files = set_up.texts();
+            // A skill that no longer counts is one loss, and its files are not another.
+            let skills = || target.set_up.collection().skills.values();
+            files.retain(|path, _| !skills().any(|skill| Path::new(path) == skill.file));
             let user = UserText {
                 collection: set_up.collection(),
-                files: &set_up.texts(),
+                files: &files,
                 servers: &set_up.server_names(),
             };
             let bare = &old.bare;

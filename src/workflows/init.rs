@@ -1,6 +1,5 @@
 //! `init`: write a config and a first canary. It overwrites nothing.
 
-use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result};
@@ -9,6 +8,7 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::github_workflow::{self, Action};
 use super::{CommandResult, Invocation};
 use crate::case::canary;
 use crate::collection::skill::{Quirk, Skill};
@@ -23,8 +23,6 @@ use crate::verdict::codes::Mode;
 
 static FIRST_CANARY: Dir = include_dir!("$CARGO_MANIFEST_DIR/templates/first-canary");
 const CONFIG: &str = include_str!("../../templates/skill-canary.toml");
-const WORKFLOW: &str = include_str!("../../templates/workflow.yml");
-const WORKFLOW_PATH: &str = ".github/workflows/skill-canary.yml";
 /// How much of a skill's description the first canary's prompt repeats.
 const QUOTED_CHARS: usize = 300;
 /// A shorter body may be too short for a load to be seen.
@@ -40,6 +38,8 @@ pub struct InitResult {
     skills: usize,
     #[serde(skip)]
     has_errors: bool,
+    #[serde(skip)]
+    has_action: bool,
 }
 
 /// The files that `init` is about to write.
@@ -49,7 +49,11 @@ struct NewFiles<'a> {
     result: InitResult,
 }
 
-pub fn init(invocation: &Invocation, with_workflow: bool) -> Result<InitResult> {
+pub fn init(
+    invocation: &Invocation,
+    with_workflow: bool,
+    action: Option<&Action>,
+) -> Result<InitResult> {
     let project_folder = &invocation.options.project_folder;
     let collection = invocation.collection()?;
     let choices = invocation.choices(&collection, Mode::Scripted)?;
@@ -58,6 +62,7 @@ pub fn init(invocation: &Invocation, with_workflow: bool) -> Result<InitResult> 
         kept: Vec::new(),
         skills: collection.skills.len(),
         has_errors: collection.fault().is_some(),
+        has_action: action.is_some(),
     };
     let mut new = NewFiles {
         project_folder,
@@ -76,7 +81,11 @@ pub fn init(invocation: &Invocation, with_workflow: bool) -> Result<InitResult> 
         }
     }
     if with_workflow {
-        new.add_file(WORKFLOW_PATH, workflow_text(&choices));
+        let passed = &invocation.options.hosts.pass_env;
+        new.add_file(
+            github_workflow::PATH,
+            github_workflow::text(&choices, passed, action),
+        );
     }
     new.files
         .write(project_folder)
@@ -190,26 +199,6 @@ fn first_canary(collection: &Collection) -> Result<Tree> {
     Ok(files)
 }
 
-fn workflow_text(choices: &[Choice]) -> String {
-    let providers = choices
-        .iter()
-        .filter_map(|choice| choice.file.base.provider.as_ref());
-    let keys: BTreeSet<_> = providers
-        .filter_map(|provider| provider.key_variables.first())
-        .collect();
-    let secrets = keys
-        .iter()
-        .map(|name| format!("          {name}: ${{{{ secrets.{name} }}}}"))
-        .join("\n");
-    fill(
-        WORKFLOW,
-        &[
-            ("version", env!("CARGO_PKG_VERSION")),
-            ("secrets", &secrets),
-        ],
-    )
-}
-
 impl CommandResult for InitResult {
     fn text(&self) -> String {
         let mut text = format!("Found {}.\n", counted(self.skills, "skill"));
@@ -222,6 +211,19 @@ impl CommandResult for InitResult {
         if self.written.iter().any(|path| path == config::FILE_NAME) {
             text += "The config has `keep_failed = true`: a failed trial's prompts, replies \
                      and files stay in .skill-canary/failed/ for `skill-canary explain`.\n";
+        }
+        if !self.has_action
+            && self
+                .written
+                .iter()
+                .any(|path| path == github_workflow::PATH)
+        {
+            text += &format!(
+                "The workflow builds skill-canary from {0}. Put it there with `git submodule \
+                 add URL {0}`, or write the workflow anew with \
+                 --action OWNER/REPOSITORY@COMMIT.\n",
+                github_workflow::SUBMODULE
+            );
         }
         if self.has_errors {
             text + "Next: skill-canary check, which has errors to show\n"

@@ -1,6 +1,7 @@
 //! What a command works on: the collection and the cases.
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -61,16 +62,29 @@ impl Invocation<'_> {
         source: &Source,
         lock: Option<&Lock>,
     ) -> Result<Collection> {
-        let options = self.options;
         let pinned_commit = lock
             .filter(|lock| lock.is_for(source))
             .and_then(Lock::commit);
-        let read_options = ReadOptions {
-            conventions: Arc::new(options.catalog.conventions()),
-            layout: options.layout,
-            exclude: options.exclude.clone(),
-        };
-        let mut collection = source.load(&read_options, pinned_commit)?;
+        self.apply_config(source.load(&self.read_options(), pinned_commit)?, lock)
+    }
+
+    /// Loads the collection in a folder that has exactly the files of a commit.
+    pub(super) fn read_commit(&self, root: &Path, commit: &str) -> Result<Collection> {
+        let collection =
+            crate::collection::read(root, Some(commit.to_owned()), &self.read_options())?;
+        self.apply_config(collection, None)
+    }
+
+    fn read_options(&self) -> ReadOptions {
+        ReadOptions {
+            conventions: Arc::new(self.options.catalog.conventions()),
+            layout: self.options.layout,
+            exclude: self.options.exclude.clone(),
+        }
+    }
+
+    fn apply_config(&self, mut collection: Collection, lock: Option<&Lock>) -> Result<Collection> {
+        let options = self.options;
         let case_files = options.cases.configured_files.iter();
         collection.case_files = case_files
             .filter_map(|file| file.canonicalize().ok())

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::CommandResult;
+use crate::config::Repeat;
 use crate::files::text::counted;
 use crate::report::terminal::table;
 use crate::report::words::{case_name, some_of};
@@ -24,8 +25,8 @@ pub struct PlanResult {
     targets: Vec<PlannedTarget>,
     /// Null stands for `discover`.
     cases: Vec<Option<String>>,
-    repeats: u32,
-    /// The trials that are left to run.
+    repeats: Repeat,
+    /// The trials that are left to run. With `auto`, those of a night on which all pass.
     trials: u64,
     /// For the trials that have a history. Null where none has.
     likely_tokens: Option<u64>,
@@ -100,6 +101,9 @@ impl CommandResult for PlanResult {
         rows.push(row("in all", self.total));
         let cases = some_of(self.cases.iter().map(|case| case_name(case.as_deref())));
         let mut text = table(["host", "trials", "likely tokens"], rows);
+        if self.repeats == Repeat::Auto {
+            text += "A cell gets more trials only after a failure.\n";
+        }
         if let Some(cap) = self.max_tokens {
             text += &format!("Cap: {} tokens\n", indicatif::HumanCount(cap));
         }

@@ -17,6 +17,7 @@ use super::{CommandResult, Invocation};
 use crate::case::ranker::{Method, Ranker};
 use crate::case::{Case, Labels, canary};
 use crate::collection::{Collection, git};
+use crate::config::Repeat;
 use crate::files::{self, text::comma_separated};
 use crate::report::terminal;
 use crate::report::view::CellView;
@@ -71,7 +72,12 @@ pub async fn probe(invocation: &Invocation<'_>, request: &ProbeRequest) -> Resul
         choices,
         rows: vec![TrialKind::Case(Arc::new(case))],
         request: &RunRequest {
-            repeat: request.repeat,
+            // A probe is there to show a spread, which one trial cannot.
+            repeat: match (request.repeat, invocation.options.live.repeats) {
+                (Some(times), _) => Some(Repeat::Times(times)),
+                (None, Repeat::Auto) => Some(Repeat::USUAL),
+                (None, configured) => Some(configured),
+            },
             ..RunRequest::default()
         },
     };

@@ -13,6 +13,7 @@ use crate::config::{Options, remembered};
 use crate::report::view::{LocalData, RunData};
 use crate::report::{RunView, terminal};
 use crate::stats::history::History;
+use crate::stats::known::KnownFailures;
 use crate::store::kept::KeptTrials;
 use crate::store::{Run, SharedStore, Store, Tries};
 use crate::transcript::kept::KeptContent;
@@ -78,6 +79,7 @@ pub(super) fn read_run(store: &Store, run: &Run, past: Past) -> Result<RunData> 
         mode: run.mode,
         grid: store.grid(run)?,
         history: History::new(summaries),
+        known: KnownFailures::default(),
     })
 }
 
@@ -97,7 +99,8 @@ impl LocalData for KeptTrials {
 }
 
 impl RunResult {
-    pub(super) fn new(store: &SharedStore, data: RunData, options: &Options) -> Self {
+    pub(super) fn new(store: &SharedStore, mut data: RunData, options: &Options) -> Self {
+        data.known = options.known.clone();
         let receipts = Receipts {
             store: store.clone(),
             run: data.id.clone(),

@@ -1,6 +1,5 @@
 //! `discover`, `rehearse` and `run`: plan a run, or the rest of one, and carry it out.
 
-use std::num::NonZero;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,19 +8,22 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::plan::PlanResult;
-use super::report::RunResult;
+use super::report::{Past, RunResult};
 use super::session::Session;
 use super::{CommandResult, Invocation};
 use crate::case::Case;
 use crate::case::boundaries::rank_case;
 use crate::case::ranker::{Method, Ranker};
 use crate::collection::Collection;
+use crate::config::Repeat;
 use crate::files::text::counted;
+use crate::run::auto_trials;
 use crate::run::matrix::Choice;
 use crate::run::plan::{Plan, Slot};
 use crate::run::resume::{PlanFile, RunRequest};
 use crate::run::shard::Shard;
 use crate::run::targets::Effort;
+use crate::stats::auto_repeat::FAILURES_TO_FAIL;
 use crate::store::{RunLock, SharedStore, Store};
 use crate::trial::TrialKind;
 use crate::verdict::codes::{Mode, Outcome};
@@ -120,7 +122,10 @@ pub async fn run(
         );
         rows.extend(baselines);
     }
-    let session = Session::open(invocation, collection).await?;
+    let mut session = Session::open(invocation, collection).await?;
+    if request.shard.is_none() {
+        session.past = Past::Included;
+    }
     Job {
         session: &session,
         mode: Mode::Live,
@@ -248,11 +253,12 @@ impl Job<'_> {
             plan.run.clone_from(id);
         }
         plan.shard = self.request.shard.unwrap_or(Shard::WHOLE);
-        let usual_repeats = match self.mode {
-            Mode::Scripted => 1,
-            Mode::Live => self.session.invocation.options.live.repeats,
+        plan.repeats = match (settled.repeats, self.mode) {
+            // A script does the same each time.
+            (None | Some(Repeat::Auto), Mode::Scripted) => Repeat::ONCE,
+            (None, Mode::Live) => self.session.invocation.options.live.repeats,
+            (Some(repeats), _) => repeats,
         };
-        plan.repeats = settled.repeats.map_or(usual_repeats, NonZero::get);
         Ok((plan, settled))
     }
 
@@ -285,21 +291,36 @@ impl Job<'_> {
             return Ok(plan.slots().collect());
         };
         let decided = store.decided_trials(&plan.run)?;
-        let (done, open): (Vec<_>, Vec<_>) = plan
-            .slots()
-            .partition(|slot| decided.contains(&plan.cell_key(*slot), slot.trial));
+        let has_verdict = |slot: &Slot| match plan.repeats {
+            Repeat::Auto => decided.tally(&plan.cell_key(*slot)).decided() > 0,
+            Repeat::Times(_) => decided.contains(&plan.cell_key(*slot), slot.trial),
+        };
+        let is_open = |slot: &Slot| match plan.repeats {
+            Repeat::Auto => auto_trials::is_open(
+                decided.tally(&plan.cell_key(*slot)),
+                plan.min_pass_rate(*slot),
+            ),
+            Repeat::Times(_) => !has_verdict(slot),
+        };
         // Otherwise a job with a fixed ID would show its first night's verdicts for ever.
         ensure!(
-            done.is_empty() || self.request.resume.is_some(),
+            self.request.resume.is_some() || !plan.slots().any(|slot| has_verdict(&slot)),
             "run {0} has verdicts for these trials; give a new ID, or go on with --resume {0}",
             plan.run
         );
-        Ok(open)
+        Ok(plan.slots().filter(is_open).collect())
     }
 
     /// `None` for a scripted run, which spends no tokens.
     fn cap_tokens(&self, plan: &Plan, slots: &[Slot]) -> Option<u64> {
-        let trials = slots.iter().map(|slot| &plan.rows[slot.row]);
+        let trials_each = if plan.repeats == Repeat::Auto {
+            FAILURES_TO_FAIL
+        } else {
+            1
+        };
+        let trials = slots
+            .iter()
+            .flat_map(|slot| std::iter::repeat_n(&plan.rows[slot.row], trials_each as usize));
         (self.mode == Mode::Live).then(|| self.session.cap_tokens(trials))
     }
 
@@ -315,7 +336,10 @@ impl Job<'_> {
             "{} × {} × {}",
             counted(plan.rows.len(), "case"),
             counted(hosts.count(), "host"),
-            counted(plan.repeats as usize, "repeat")
+            match plan.repeats {
+                Repeat::Auto => "1 repeat, and more after a failure".to_owned(),
+                Repeat::Times(times) => counted(times.get() as usize, "repeat"),
+            }
         );
         if plan
             .targets

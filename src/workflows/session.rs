@@ -12,16 +12,17 @@ use crate::blocking;
 use crate::case::Case;
 use crate::collection::Collection;
 use crate::collection::problem::{Problem, Severity};
+use crate::config::Repeat;
 use crate::files::scratch::Scratch;
 use crate::files::text::comma_separated;
 use crate::gateway::budget::Budget;
 use crate::report::view::RunData;
 use crate::report::words::printable;
-use crate::run::estimate;
 use crate::run::plan::{Plan, Slot};
 use crate::run::runner::{Runner, RunnerConfig};
 use crate::run::shard::Shard;
 use crate::run::targets::{Effort, TargetResolver};
+use crate::run::{auto_trials, estimate};
 use crate::sandbox::Sandbox;
 use crate::setup::Sources;
 use crate::store::{SharedStore, Store};
@@ -41,7 +42,16 @@ pub struct Session<'a> {
     pub depth: Depth,
     /// The records of discoveries are kept, for a comparison.
     pub keeps_records: bool,
+    /// Whether a finished run is read together with the runs before it.
+    pub past: Past,
     budget: Arc<Budget>,
+}
+
+/// One of two revisions of what the user has.
+pub struct Revision {
+    /// A commit, or a word for the working tree.
+    pub name: String,
+    pub sources: Sources,
 }
 
 impl<'a> Session<'a> {
@@ -90,12 +100,17 @@ impl<'a> Session<'a> {
             allows_invalid: false,
             depth: Depth::Everything,
             keeps_records: false,
+            past: Past::LeftOut,
             budget: Arc::default(),
         })
     }
 
     pub fn collection(&self) -> &Collection {
         &self.sources.collection
+    }
+
+    pub fn sources(&self) -> &Sources {
+        &self.sources
     }
 
     pub async fn create_store(&self) -> Result<SharedStore> {
@@ -108,14 +123,26 @@ impl<'a> Session<'a> {
     /// A resolver for targets that are to run these cases. It installs hosts, unless the manifest
     /// is red and nothing will be launched.
     pub fn resolver<'s>(&'s self, mode: Mode, cases: &'s [&'s Case]) -> TargetResolver<'s> {
+        self.resolver_at(mode, cases, None)
+    }
+
+    /// The same for a revision, in place of the session's own sources.
+    pub fn resolver_at<'s>(
+        &'s self,
+        mode: Mode,
+        cases: &'s [&'s Case],
+        revision: Option<&'s Revision>,
+    ) -> TargetResolver<'s> {
+        let sources = revision.map_or(&self.sources, |revision| &revision.sources);
         // An error in one plugin, or in one host's copy of a skill, does not stop the others.
-        let collection = self.collection();
+        let collection = &sources.collection;
         let has_several = collection.plugin_names().len() > 1 || !collection.copies.is_empty();
         let is_stopped = collection.fault().is_some() && !has_several && !self.allows_invalid;
         TargetResolver {
             options: self.invocation.options,
             context: &self.context,
-            sources: &self.sources,
+            sources,
+            revision: revision.map(|revision| revision.name.as_str()),
             cases,
             budget: self.budget.clone(),
             mode,
@@ -196,9 +223,14 @@ impl<'a> Session<'a> {
         plan: &Plan,
         slots: &[Slot],
     ) -> Result<RunData> {
-        let (data, ()) = self
-            .run_with(store, plan, async |runner| runner.run(slots).await)
-            .await?;
+        let drive = async |runner: &Runner| match plan.repeats {
+            Repeat::Times(_) => runner.run(slots).await,
+            Repeat::Auto => {
+                let stored = store.call_blocking(|store| store.decided_trials(&plan.run))?;
+                auto_trials::run(runner, slots, &stored).await
+            }
+        };
+        let (data, ()) = self.run_with(store, plan, drive).await?;
         Ok(data)
     }
 
@@ -225,10 +257,10 @@ impl<'a> Session<'a> {
         };
         let result = drive(&Runner::begin(config, plan).await?).await?;
         drop(progress);
-        let run = plan.run.clone();
+        let (run, past) = (plan.run.clone(), self.past);
         let read = move |store: &Store| {
             store.prune_kept();
-            report::read_run(store, &store.find_run(&run)?, Past::LeftOut)
+            report::read_run(store, &store.find_run(&run)?, past)
         };
         let mut data = store.call(read).await?;
         if plan.shard != Shard::WHOLE {

@@ -72,11 +72,14 @@ pub fn history(invocation: &Invocation, limit: u32) -> Result<HistoryResult> {
         if runs.is_empty() {
             continue;
         }
-        let history = History::new(
+        let mut history = History::new(
             runs.iter()
                 .map(|run| store.summary(run))
                 .collect::<Result<_>>()?,
         );
+        if let Some(latest) = history.changes.last_mut() {
+            latest.accept(&invocation.options.known);
+        }
         for (run, changes) in history.runs.iter().zip(&history.changes) {
             result.runs.push(PastRun::new(run, changes.clone()));
         }
@@ -93,7 +96,8 @@ pub fn compare(invocation: &Invocation, before: &str, after: &str) -> Result<Com
         before.mode == after.mode,
         "one run is scripted and the other live, and those are never compared"
     );
-    let comparison = compare::compare(&before.cells, &after.cells);
+    let mut comparison = compare::compare(&before.cells, &after.cells);
+    comparison.accept(&invocation.options.known);
     Ok(CompareResult {
         before: before.id,
         after: after.id,
@@ -174,7 +178,7 @@ impl CommandResult for HistoryResult {
 
 impl CommandResult for CompareResult {
     fn text(&self) -> String {
-        let bullets = terminal::bullets(&changes::all(&self.comparison));
+        let bullets = terminal::bullets(&changes::of_two_runs(&self.comparison));
         format!(
             "{} → {}, {} model\n{bullets}",
             self.before, self.after, self.mode

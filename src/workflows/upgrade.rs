@@ -1,6 +1,7 @@
 //! `upgrade`: is a new version of a host safe for this collection?
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZero;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
@@ -12,6 +13,7 @@ use super::plan::PlanResult;
 use super::versions::{TestedVersion, VersionTester, only_choice};
 use super::{CommandResult, Invocation, report};
 use crate::case::Case;
+use crate::config::Repeat;
 use crate::files::text::{comma_separated, counted};
 use crate::host::spec::Release;
 use crate::report::changes::{self, Bullet};
@@ -97,7 +99,7 @@ pub async fn upgrade(
             choice.model = old.model().map(str::to_owned);
             result.live_model.clone_from(&choice.model);
         }
-        let releases = [fixed(&request.from, &old)?, fixed(&request.to, &new)?];
+        let releases = [old.fixed(&request.from)?, new.fixed(&request.to)?];
         let (plan, _) = live_plan(&tester, &choice, releases, cases, Effort::Install).await?;
         let (data, compared) = tester
             .session
@@ -125,16 +127,17 @@ pub async fn dry_run(invocation: &Invocation<'_>, request: &UpgradeRequest) -> R
             let releases = [request.from.clone(), request.to.clone()];
             let (mut plan, cap) =
                 live_plan(&tester, &choice, releases, cases, Effort::ResolveVersions).await?;
-            plan.repeats = Rule::for_suite(plan.rows.len()).most_pairs;
+            let most_pairs = NonZero::new(Rule::for_suite(plan.rows.len()).most_pairs);
+            plan.repeats = most_pairs.map_or(Repeat::ONCE, Repeat::Times);
             (plan, Some(cap))
         }
         None => {
             let mut old = tester
-                .plans(&request.from, Effort::ResolveVersions)
+                .plans(&request.from, Effort::ResolveVersions, None)
                 .await?
                 .swap_remove(0);
             let new = tester
-                .plans(&request.to, Effort::ResolveVersions)
+                .plans(&request.to, Effort::ResolveVersions, None)
                 .await?
                 .swap_remove(0);
             old.targets.extend(new.targets);
@@ -183,15 +186,6 @@ async fn prepare<'a>(
         tester,
         live: choice.map(|choice| (choice, cases)),
     })
-}
-
-/// The release that was tested. `latest` must not move between the scripted trials and the live.
-fn fixed(release: &Release, tested: &TestedVersion) -> Result<Release> {
-    if *release == Release::Latest {
-        tested.version.parse()
-    } else {
-        Ok(release.clone())
-    }
 }
 
 /// The plan of the live pairs, announced, and the cap on its tokens.

@@ -1,4 +1,5 @@
-//! What `upgrade` and `bisect` share: the same scripted launches, on one version after another.
+//! What `upgrade`, `bisect` and `diff` share: the same scripted launches, on one version or
+//! revision after another.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -6,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 use itertools::Itertools;
 
-use super::session::Session;
+use super::session::{Revision, Session};
 use super::{Invocation, report};
 use crate::case::Case;
 use crate::collection::Collection;
@@ -80,6 +81,16 @@ impl<'a> VersionTester<'a> {
         depth: Depth,
     ) -> Result<Self> {
         let choice = only_choice(invocation, Mode::Scripted)?;
+        Self::open_on(invocation, choice, collection, canaries, depth).await
+    }
+
+    pub async fn open_on(
+        invocation: &'a Invocation<'a>,
+        choice: Choice<'a>,
+        collection: Collection,
+        canaries: Vec<Arc<Case>>,
+        depth: Depth,
+    ) -> Result<Self> {
         let mut session = Session::open(invocation, collection).await?;
         session.depth = depth;
         session.keeps_records = true;
@@ -101,13 +112,18 @@ impl<'a> VersionTester<'a> {
 
     /// The runs that test a version. A marketplace is discovered one plugin at a time, and its
     /// canaries need their plugins together, so that takes two.
-    pub async fn plans(&self, release: &Release, effort: Effort) -> Result<Vec<Plan>> {
+    pub async fn plans(
+        &self,
+        release: &Release,
+        effort: Effort,
+        revision: Option<&Revision>,
+    ) -> Result<Vec<Plan>> {
         let choices = [Choice {
             release: release.clone(),
             ..self.choice.clone()
         }];
         let cases: Vec<_> = self.canaries.iter().map(Arc::as_ref).collect();
-        let mut resolver = self.session.resolver(Mode::Scripted, &[]);
+        let mut resolver = self.session.resolver_at(Mode::Scripted, &[], revision);
         resolver.effort = resolver.effort.min(effort);
         let targets = resolver.targets(&choices).await?;
         let plan = |targets, rows| self.session.plan(Mode::Scripted, targets, rows);
@@ -128,7 +144,15 @@ impl<'a> VersionTester<'a> {
     }
 
     pub async fn test(&self, release: &Release) -> Result<TestedVersion> {
-        let plans = self.plans(release, Effort::Install).await?;
+        self.test_revision(release, None).await
+    }
+
+    pub async fn test_revision(
+        &self,
+        release: &Release,
+        revision: Option<&Revision>,
+    ) -> Result<TestedVersion> {
+        let plans = self.plans(release, Effort::Install, revision).await?;
         let mut tested = TestedVersion {
             version: plans[0].targets[0].version.clone(),
             receipts: Vec::new(),
@@ -161,6 +185,15 @@ impl<'a> VersionTester<'a> {
 }
 
 impl TestedVersion {
+    /// The release that was tested when `asked` was named. `latest` must not move in between.
+    pub fn fixed(&self, asked: &Release) -> Result<Release> {
+        if *asked == Release::Latest {
+            self.version.parse()
+        } else {
+            Ok(asked.clone())
+        }
+    }
+
     /// The causes of what did not hold, as text.
     pub fn problems(&self) -> String {
         self.views.iter().map(terminal::causes).collect()

@@ -71,6 +71,9 @@ fn follow(page: &Path) -> usize {
     );
 
     let (text, mut commands) = (fs::read_to_string(page).unwrap(), 0);
+    if text.contains("diff --base HEAD") {
+        project.commit();
+    }
     let mut events = Parser::new(&text);
     while let Some(event) = events.next() {
         let Event::Start(Tag::CodeBlock(CodeBlockKind::Fenced(language))) = event else {

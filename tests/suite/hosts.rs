@@ -37,12 +37,14 @@ fn a_wrong_host_file_fails_its_controls() {
 
 #[test]
 fn a_listing_in_another_form_is_unknown_and_a_version_with_no_skills_is_not_discovered() {
-    let project = Project::with_skills();
+    let project = Project::with_skills().with_npm();
+    let without_oldest = include_str!("../../hosts/claude-code.toml").replace("oldest =", "# ");
+    project.write("hosts/claude-code.toml", without_oldest);
     project
-        .run(&format!(
-            "discover --host {} --json",
-            real("claude-code@2.0.19")
-        ))
+        .run("hosts install claude-code@2.0.19 --trust")
+        .exits(0);
+    project
+        .run("discover --host claude-code@2.0.19 --trust --json")
         .exits(1)
         .ends(&["not_discovered"]);
     project.write(
@@ -55,7 +57,7 @@ fn a_listing_in_another_form_is_unknown_and_a_version_with_no_skills_is_not_disc
     );
     project
         .run(&format!(
-            "discover --host {} --host {} --trust --json",
+            "discover --quick --host {} --host {} --trust --json",
             real(CLAUDE),
             real(CODEX)
         ))
@@ -169,7 +171,7 @@ fn discover_shows_what_each_host_makes_of_unusual_skills() {
         .map(|host| format!(" --host {}", real(host)))
         .collect();
     let receipts = project
-        .run(&format!("discover --allow-invalid --json{hosts}"))
+        .run(&format!("discover --quick --allow-invalid --json{hosts}"))
         .exits(1)
         .ends(&["invalid_skill"; 5])
         .receipts();
@@ -208,7 +210,12 @@ fn discover_shows_what_each_host_makes_of_unusual_skills() {
 #[test]
 fn a_users_settings_reach_the_host_and_count_in_the_scope() {
     let project = Project::with_skills();
-    let discover = || project.run(&format!("discover --host {} --strict --json", real(CODEX)));
+    let discover = || {
+        project.run(&format!(
+            "discover --quick --host {} --strict --json",
+            real(CODEX)
+        ))
+    };
     let shipped = discover()
         .exits(1)
         .says("omit_skill_descriptions = false")
@@ -265,17 +272,17 @@ fn an_unknown_host_or_version_and_a_missing_npm_are_wrong_usage() {
         .exits(2)
         .says("not a version");
     project
-        .run("discover --host codex@0.0.99999")
+        .run("discover --host codex@99999.0.0")
         .exits(2)
-        .says("npm has no @openai/codex@0.0.99999");
+        .says("npm has no @openai/codex@99999.0.0");
     let bare = Project::with_skills().env("PATH", "/nowhere");
-    bare.run("discover --host codex@0.0.99999")
+    bare.run("discover --host codex@99999.0.0")
         .exits(2)
         .says("npm, which is not on PATH");
     bare.run("discover --host codex@installed")
         .exits(2)
         .says("`codex` is not on PATH");
-    bare.run(&format!("discover --host {}", real(CLAUDE)))
+    bare.run(&format!("discover --quick --host {}", real(CLAUDE)))
         .exits(0);
 }
 
@@ -329,7 +336,10 @@ fn an_install_is_whole_or_absent_however_it_is_disturbed() {
 fn an_older_host_runs_or_its_failure_names_the_cause() {
     let project = Project::with_skills();
     project
-        .run(&format!("discover --host {}", real("opencode@1.17.0")))
+        .run(&format!(
+            "discover --quick --host {}",
+            real("opencode@1.17.0")
+        ))
         .exits(0);
 
     let cache = project.path("../cache");
@@ -349,10 +359,16 @@ fn codex_drops_an_unquoted_colon_in_the_range_that_check_names() {
     project.skill("alpha", "Use when: invoices come up.");
     project.run("check").exits(0).says("Codex (<0.142.0)");
     project
-        .run(&format!("discover --host {}", real("codex@0.141.0")))
+        .run(&format!(
+            "discover --quick --host {}",
+            real("codex@0.141.0")
+        ))
         .exits(1)
         .says("Likely cause");
     project
-        .run(&format!("discover --host {}", real("codex@0.142.0")))
+        .run(&format!(
+            "discover --quick --host {}",
+            real("codex@0.142.0")
+        ))
         .exits(0);
 }

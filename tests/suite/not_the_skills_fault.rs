@@ -49,7 +49,7 @@ fn an_inline_command_that_needs_the_network_is_a_limit_of_the_sandbox() {
         project.read("skills/gamma/SKILL.md") + "\nThe news: !`curl -s https://skills.invalid/`\n";
     project.write("skills/gamma/SKILL.md", silent);
     let discovered = project
-        .run(&format!("discover --host {CLAUDE} --json"))
+        .run(&format!("discover --quick --host {CLAUDE} --json"))
         .exits(1);
     assert_eq!(
         discovered.receipts()[0]["discovery"]["load_failed"],

@@ -42,7 +42,7 @@ fn names_stay_text_in_every_format() {
         ("report --json", 1),
         ("explain", 0),
         ("history", 0),
-        ("compare previous", 0),
+        ("compare previous", 3),
         ("check --strict", 1),
         ("boundaries", 0),
         ("report \u{1b}[2J", 2),
@@ -222,11 +222,11 @@ fn the_html_works_offline_in_light_and_dark_on_a_phone_and_by_keyboard() {
         ["#grid details", "#trends circle", "#descriptions td.other"].map(count),
         [130, 149, 1]
     );
-    let news = browser.evaluate("document.querySelector('main > :first-child li').innerText");
+    let news = browser.evaluate("document.querySelector('h1').innerText");
     assert!(
         news.as_str()
             .unwrap()
-            .contains("What changed: host version 2.3.0 → 2.4.0"),
+            .contains("when the host went from 2.3.0 to 2.4.0"),
         "{news}"
     );
     let unworded = "[...document.querySelectorAll('#grid td')].filter(cell => !cell.innerText.includes(cell.className))";

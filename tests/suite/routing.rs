@@ -468,7 +468,7 @@ fn claude_code_fills_in_arguments_runs_git_and_writes_settings_files() {
         &body_of("scoped"),
     );
     let found = project
-        .run(&format!("discover --host {} --json", real(CLAUDE)))
+        .run(&format!("discover --quick --host {} --json", real(CLAUDE)))
         .exits(0);
     assert_eq!(
         found.receipts()[0]["activation"]["loaded"],

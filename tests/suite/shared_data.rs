@@ -103,7 +103,7 @@ fn discover_counts_the_descriptions_that_each_host_shows() {
     let project = Project::new();
     let discover = |hosts: &str| {
         project.run(&format!(
-            "discover --collection '{collection}' --json {hosts}"
+            "discover --quick --collection '{collection}' --json {hosts}"
         ))
     };
     let receipts = discover(&format!("{} --host {}", all_hosts(), real("codex@0.172.0")))

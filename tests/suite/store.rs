@@ -105,7 +105,11 @@ fn what_each_format_stored_still_opens_whole() {
             );
             if folder.join("history.txt").exists() {
                 let history = project.run(&format!("history --store {store}")).exits(0);
-                assert_eq!(history.stdout, read("history.txt"));
+                // Its tables are the same. What is said around them has grown.
+                let tables = read("history.txt");
+                for row in tables.lines().filter(|line| line.contains("  ")) {
+                    assert!(history.stdout.contains(row), "{row}");
+                }
             }
             project
                 .run(&format!("report --store {store} --format html"))
@@ -195,13 +199,13 @@ fn history_holds_a_small_run_against_all_the_steady_ones_before_it() {
         (1..=9)
             .map(|number| night(number, "1.0.0", 3, 3))
             .collect::<String>()
-            + &night(10, "1.1.0", 1, 3),
+            + &night(10, "1.1.0", 0, 3),
     );
     project.run("import a.jsonl").exits(0);
     project
         .run("compare previous latest")
-        .exits(0)
-        .says("within noise");
+        .exits(3)
+        .says("too few trials");
     project
         .run("history")
         .exits(0)

@@ -117,7 +117,7 @@ fn a_strangers_executable_registry_and_git_options_are_not_used() {
     let (project, registry) = (Project::with_skills().with_npm(), Model::doing(vec![]));
     project.write(".npmrc", format!("registry={}\n", registry.url));
     project
-        .run("discover --host codex@0.0.99999")
+        .run("discover --host codex@99999.0.0")
         .exits(2)
         .says("npm has no");
     assert_eq!(registry.requests().len(), 0);

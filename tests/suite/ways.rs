@@ -211,6 +211,7 @@ fn discover_finds_what_is_listed_and_loads_and_still_does_not_work() {
         [
             "files scripted",
             "front_matter guarded",
+            "permissions guarded",
             "permissions inline"
         ]
     );
@@ -226,7 +227,7 @@ fn each_host_goes_through_with_the_ways_that_it_has_and_names_the_others() {
     );
     let expected: [(&str, &[&str], &[&str]); 5] = [
         (CLAUDE, &[], &[]),
-        (CODEX, &["permissions"], &[]),
+        (CODEX, &["permissions"], &["listing alpha"]),
         (OTHERS[0], &["compaction", "permissions"], &[]),
         (OTHERS[1], &["compaction"], &[]),
         (OTHERS[2], &[], &["name alpha"]),
@@ -286,13 +287,15 @@ fn a_skill_that_is_loaded_after_a_follow_up_counts() {
 fn a_version_that_is_too_old_is_refused_and_a_dry_run_launches_nothing() {
     let project = Project::with_skills().with_keys();
     project.case("task", "expect = \"alpha\"");
-    let line = "upgrade --host claude-code --to 2.1.358 --endpoint http://127.0.0.1:9";
+    let line = "upgrade --host claude-code --to 2.1.358";
     project
         .run(&format!("{line} --from 1.0.100"))
         .exits(2)
         .says("2.0.20");
     project
-        .run(&format!("{line} --from 2.1.215 --live --dry-run"))
+        .run(&format!(
+            "{line} --from 2.1.215 --live --dry-run --endpoint http://127.0.0.1:9"
+        ))
         .exits(0)
         .says("task");
     assert!(

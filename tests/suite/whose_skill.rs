@@ -131,7 +131,7 @@ fn a_skill_with_the_name_of_a_hosts_own_is_shadowed_or_is_seen_to_win() {
         "Helps with our own wrapper for the API. Use when a task calls it.",
     );
     project
-        .run(&format!("discover --host {} --json", real(CLAUDE)))
+        .run(&format!("discover --quick --host {} --json", real(CLAUDE)))
         .exits(1)
         .ends(&["shadowed"])
         .says("rename your skill");
@@ -166,7 +166,7 @@ fn the_cause_of_a_lost_description_comes_from_the_settings_and_the_hosts_own_wor
             );
         }
     };
-    let line = format!("discover --host {}", real(CODEX));
+    let line = format!("discover --quick --host {}", real(CODEX));
     add_skills(0..100);
     project
         .run(&line)
@@ -199,7 +199,7 @@ fn when_to_use_that_is_cut_is_a_cut_description() {
     let words: String = (0..300).map(|word| format!(" case{word}")).collect();
     project.long_skill("alpha", &format!("when_to_use: Use it for{words}\n"));
     let receipts = project
-        .run(&format!("discover --host {} --json", real(CLAUDE)))
+        .run(&format!("discover --quick --host {} --json", real(CLAUDE)))
         .exits(0)
         .receipts();
     assert_eq!(

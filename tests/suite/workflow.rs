@@ -1,73 +1,120 @@
-//! The workflow that `init` writes: linted, and its commands run in order with its actions acted
-//! out.
+//! The workflow that `init` writes, and the action that it uses: linted, and their commands run in
+//! order with GitHub's part acted out.
 
 use std::fs;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::model::{Act::*, *};
 use crate::support::*;
 
 const FILE: &str = ".github/workflows/skill-canary.yml";
+const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
+
+fn yaml(text: &str) -> Value {
+    serde_saphyr::from_str(text).unwrap()
+}
+
+fn steps_of_action() -> Value {
+    yaml(include_str!("../../action.yml"))["runs"]["steps"].clone()
+}
 
 #[test]
-fn the_workflows_pass_actionlint() {
+fn the_workflows_and_the_action_pass_actionlint() {
     let Some(actionlint) = tool("actionlint") else {
         return;
     };
     let project = Project::with_skills();
-    project.run("init --workflow").exits(0);
+    project
+        .run("init --workflow --action us/skill-canary@main")
+        .exits(2)
+        .says("all 40 digits");
+    project
+        .run("init --workflow")
+        .exits(0)
+        .says("git submodule add");
+    project.write(
+        ".github/skill-canary/action.yml",
+        include_str!("../../action.yml"),
+    );
+    // It checks only the metadata of an action, so the steps are given to it as a job's too.
+    let job = json!({"on": "push", "jobs": {"steps": {"runs-on": "ubuntu-latest", "steps": steps_of_action()}}});
+    project.write("steps.yml", job.to_string());
+    project.commit();
+    let release = format!("{REPOSITORY}/.github/workflows/release.yml");
     Ran::of(
         project
             .prepared(actionlint)
-            .args([FILE, &format!("{REPOSITORY}/.github/workflows/release.yml")]),
+            .args([FILE, "steps.yml", &release]),
     )
     .exits(0);
+    let text = project.read(FILE);
+    assert!(!text.contains("cargo install") && text.contains("secrets.CLAUDE_CODE_OAUTH_TOKEN"));
 }
 
-/// Runs a job on a fresh checkout. Artifacts and caches pass through one folder, by the names that
-/// the steps give.
+/// A step as a shell script. Artifacts pass through one folder, by the names that the steps give.
+fn script_of(step: &Value, temp: &str, shard: &str) -> Option<String> {
+    let with = |key: &str| {
+        let value = step["with"][key].as_str().unwrap_or_default();
+        value
+            .replace("${{ runner.temp }}", temp)
+            .replace("${{ matrix.shard }}", shard)
+    };
+    let (name, path) = (with("name") + &with("pattern"), with("path"));
+    // The repository is public, and the machine is not GitHub's to change.
+    let condition = step["if"].as_str().unwrap_or_default();
+    if condition.contains("repository.private") || condition.contains("github-hosted") {
+        return None;
+    }
+    match step["uses"]
+        .as_str()
+        .map(|action| action.split('@').next().unwrap())
+    {
+        None => step["run"].as_str().map(str::to_owned),
+        Some("actions/upload-artifact") => Some(format!(
+            "mkdir -p $SERVICE/{name} && cp {path} $SERVICE/{name}"
+        )),
+        Some("actions/download-artifact") => {
+            Some(format!("mkdir -p {path} && cp $SERVICE/{name}/* {path}"))
+        }
+        Some("us/skill-canary") => {
+            let steps = steps_of_action();
+            let scripts = steps
+                .as_array()
+                .unwrap()
+                .iter()
+                .filter_map(|step| script_of(step, temp, shard));
+            Some(scripts.collect::<Vec<_>>().join("\n"))
+        }
+        Some(_) => None,
+    }
+}
+
+/// Runs a job on a fresh checkout, and returns its highest exit code.
 fn run_job(project: &Project, job: &Value, shard: &str) -> Option<i32> {
     let (temp, service) = (project.path("../runner"), project.path("../service"));
     let _ = [&temp, &project.path(".skill-canary")].map(fs::remove_dir_all);
     project.write("../runner/summary", "");
     let mut code = Some(0);
     for step in job["steps"].as_array().unwrap() {
-        let with = |key: &str| {
-            let value = step["with"][key].as_str().unwrap_or_default();
-            value
-                .replace("${{ runner.temp }}", &temp.to_string_lossy())
-                .replace("${{ matrix.shard }}", shard)
-        };
-        let (name, path) = (with("name") + &with("pattern"), with("path"));
-        let script = match step["uses"]
-            .as_str()
-            .map(|action| action.split('@').next().unwrap())
-        {
-            _ if code != Some(0) && step["if"].is_null() => continue,
-            None => step["run"].as_str().unwrap().to_owned(),
-            Some("actions/upload-artifact") => {
-                format!("mkdir -p $SERVICE/{name} && cp {path} $SERVICE/{name}")
-            }
-            Some("actions/download-artifact") => {
-                format!("mkdir -p {path} && cp $SERVICE/{name}/* {path}")
-            }
-            Some("actions/cache/save") => {
-                format!("rm -rf $SERVICE/cache && cp -r {path} $SERVICE/cache")
-            }
-            Some("actions/cache/restore") => {
-                format!("[ ! -d $SERVICE/cache ] || cp -r $SERVICE/cache {path}")
-            }
-            Some(_) => continue,
+        let script = script_of(step, &temp.to_string_lossy(), shard);
+        let Some(script) = script.filter(|_| code == Some(0) || !step["if"].is_null()) else {
+            continue;
         };
         let mut command = project.prepared("bash");
-        command.args([
-            "-ec",
-            &format!("PATH=$(cat $GITHUB_PATH 2>/dev/null || :):$PATH\n{script}"),
-        ]);
         command
+            .args([
+                "-ec",
+                &format!(
+                    "PATH=$(cat $GITHUB_PATH 2>/dev/null || :):$SERVICE/tools:$PATH\n{script}"
+                ),
+            ])
             .env("RUNNER_TEMP", &temp)
             .env("SERVICE", &service)
+            .env("GITHUB_ACTION_PATH", service.join(COMMIT))
+            .env("GITHUB_REF_NAME", "main")
             .env("SHARD", shard)
             .env("SHARDS", job["env"]["SHARDS"].to_string());
         for (variable, file) in [
@@ -77,59 +124,92 @@ fn run_job(project: &Project, job: &Value, shard: &str) -> Option<i32> {
         ] {
             command.env(variable, temp.join(file));
         }
-        let ran = Ran::of(
-            command.envs(
-                step["env"]
-                    .as_object()
-                    .into_iter()
-                    .flatten()
-                    .map(|(name, _)| (name, KEY)),
-            ),
-        );
-        assert!(matches!(ran.code, Some(0 | 3)), "{script}: {ran:?}");
+        for name in step["env"]
+            .as_object()
+            .into_iter()
+            .flat_map(|env| env.keys())
+        {
+            command.env(name, if name == "ANTHROPIC_API_KEY" { KEY } else { "" });
+        }
+        let ran = Ran::of(&mut command);
+        assert!(matches!(ran.code, Some(0..=3)), "{script}: {ran:?}");
         code = code.max(ran.code);
     }
     code
 }
 
 #[test]
-fn two_nights_and_a_pull_request_work_and_a_lost_shard_is_not_green() {
+fn a_pull_request_and_five_nights_work_with_one_issue_for_what_newly_fails() {
     let Some(_) = tool("jq") else { return };
-    let (project, model) = (
-        Project::with_skills(),
-        Model::doing(vec![Load("alpha"), shell("seq -f '%g. Do' 3 > plan.md")]),
-    );
+    let (project, is_broken) = (Project::with_skills(), Arc::new(AtomicBool::new(false)));
+    let breaks = is_broken.clone();
+    let model = Model::start(move |seen| match seen.turn() {
+        0 if !breaks.load(SeqCst) => Load("alpha"),
+        1 => shell("seq -f '%g. Do' 3 > plan.md"),
+        _ => done(),
+    });
     project
-        .run(&format!("init --workflow --host {}", real(CLAUDE)))
+        .run(&format!(
+            "init --workflow --action us/skill-canary@{COMMIT} --host {}",
+            real(CLAUDE)
+        ))
         .exits(0);
-    project.script("../service/tool/skill-canary", &launcher_for(&model.url));
-    let jobs = &serde_saphyr::from_str::<Value>(&project.read(FILE)).unwrap()["jobs"];
-    assert_eq!(run_job(&project, &jobs["discover"], ""), Some(0));
+    project.script("../service/built/skill-canary", &launcher_for(&model.url));
+    // It puts the binary of this build where `cargo install --root` would.
+    project.script(
+        "../service/tools/cargo",
+        "#!/bin/sh\nmkdir -p \"$6\" && cp -r \"$SERVICE/built\" \"$6/bin\"\n",
+    );
+    project.script("../service/tools/gh", include_str!("../fakes/gh.sh"));
+    let jobs = &yaml(&project.read(FILE))["jobs"];
+    project.commit();
+    project.skill("delta", "Helps with rivers.");
+    project.commit();
+    assert_eq!(run_job(&project, &jobs["diff"], ""), Some(0));
     assert!(
-        project.read("../runner/summary").contains("discoverable") && model.requests().is_empty()
+        project.read("../runner/summary").contains("Added: delta") && model.requests().is_empty()
     );
 
     let shards = jobs["shard"]["strategy"]["matrix"]["shard"]
         .as_array()
         .unwrap();
-    for (lost, code, summary) in [
-        (0, 0, "1 cell held"),
-        (1, 3, "No receipt for 1 planned trial"),
+    for (fails, code, summary) in [
+        (true, 1, "Failing: first on"),
+        (true, 1, "Failing since"),
+        (false, 0, "Recovered"),
+        (true, 1, "Newly failing"),
     ] {
+        is_broken.store(fails, SeqCst);
         assert_eq!(run_job(&project, &jobs["plan"], ""), Some(0));
-        let _ = fs::remove_dir_all(project.path("../service/shard-1"));
-        for shard in &shards[lost..] {
+        for shard in shards {
             assert_eq!(
                 run_job(&project, &jobs["shard"], &shard.to_string()),
                 Some(0)
             );
         }
         assert_eq!(run_job(&project, &jobs["merge"], ""), Some(code));
-        assert!(project.read("../runner/summary").contains(summary));
+        assert!(
+            project.read("../runner/summary").contains(summary),
+            "{summary}"
+        );
     }
     assert!(
         project
             .read("../service/report/report.html")
-            .contains("Pass rate in 2 runs")
+            .contains("Pass rate in 4 runs")
     );
+    for file in ["issue", "comments-on-5"] {
+        assert_eq!(
+            project
+                .read(&format!("../service/{file}"))
+                .matches("The whole report")
+                .count(),
+            1
+        );
+    }
+
+    // The shard that has the only cell is lost.
+    assert_eq!(run_job(&project, &jobs["plan"], ""), Some(0));
+    fs::remove_dir_all(project.path("../service/shard-1")).unwrap();
+    assert_eq!(run_job(&project, &jobs["merge"], ""), Some(2));
 }

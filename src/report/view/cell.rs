@@ -7,8 +7,10 @@ use serde::Serialize;
 
 use super::LocalData;
 use crate::report::advice::{self, Advice};
-use crate::report::{rerun, words};
+use crate::report::{rerun, timeline, words};
 use crate::stats::cell::{Cell, Tally};
+use crate::stats::known::{KnownFailure, KnownFailures};
+use crate::stats::streak::{Streak, StreakKind};
 use crate::verdict::codes::{Layer, Mode, Outcome, Status};
 use crate::verdict::receipt::Receipt;
 use crate::verdict::variant::{CellKey, Labels};
@@ -49,6 +51,19 @@ pub struct CellView {
     pub listing_chars: Option<usize>,
     /// The command that runs this cell again.
     pub rerun: String,
+    /// Set for a cell that fails, or has just recovered.
+    pub streak: Option<Streak>,
+    /// Its entry in `[[known]]`, also one that has expired.
+    pub known: Option<KnownFailure>,
+    /// It failed, and that entry accepts this.
+    #[serde(rename = "accepted")]
+    pub is_accepted: bool,
+    /// What happened, in plain words.
+    #[serde(skip)]
+    pub summary: String,
+    /// The timeline of a trial that did not hold, as text. Empty where all held.
+    #[serde(skip)]
+    pub timeline: String,
     #[serde(skip)]
     pub key: CellKey,
     /// The state and reason that the cell's outcome is due to.
@@ -73,6 +88,8 @@ pub enum LayerMark {
     Pass,
     #[strum(to_string = "fail")]
     Fail,
+    #[strum(to_string = "passed in some trials, and failed in others")]
+    Mixed,
     #[strum(to_string = "not observed")]
     NotObserved,
     #[strum(to_string = "not asked")]
@@ -89,8 +106,8 @@ impl CellCounts {
             host_version: meta.scope.host_version.clone(),
             model: meta.scope.model.clone(),
             target,
-            outcome: tally.outcome(meta.plan.min_pass_rate),
-            flaky: tally.is_flaky(meta.plan.min_pass_rate),
+            outcome: tally.outcome_under(&meta.plan),
+            flaky: tally.is_flaky(&meta.plan),
             planned: tally.planned,
             held: tally.held,
             failed: tally.failed,
@@ -102,19 +119,48 @@ impl CellCounts {
 }
 
 impl CellView {
-    pub(super) fn new(key: &CellKey, cell: &Cell, labels: &Labels, local: &dyn LocalData) -> Self {
+    pub(super) fn new(
+        key: &CellKey,
+        cell: &Cell,
+        labels: &Labels,
+        known: &KnownFailures,
+        local: &dyn LocalData,
+    ) -> Self {
         let typical = cell.typical();
         let is_typical = cell.outcome() == typical.outcome();
         let failures = cell
             .groups
             .values()
             .filter_map(|group| Some((group.count, advice_for(&group.example)?)));
+        let mut not_held = [typical]
+            .into_iter()
+            .chain(cell.examples())
+            .filter(|receipt| receipt.held != Some(true));
+        let shown_failure = not_held.find(|receipt| !receipt.timeline.is_empty());
+        let mark = |(layer, status)| {
+            let has_failed = |receipt: &Receipt| receipt.layers().contains(&(layer, Status::Fail));
+            if status != Status::Fail && cell.examples().any(has_failed) {
+                (layer, LayerMark::Mixed)
+            } else {
+                (layer, LayerMark::of(typical, layer, status))
+            }
+        };
         Self {
             counts: CellCounts::new(cell.tally, typical, labels.get(&key.variant)),
             loads: cell.loads.clone(),
             no_load: cell.no_load,
             listing_chars: typical.discovery.listing_chars,
             rerun: rerun::command(&typical.meta, local),
+            streak: None,
+            known: known.entry_for(key).filter(|_| !key.baseline).cloned(),
+            is_accepted: cell.outcome() == Outcome::Failed && known.accepts(key),
+            summary: if is_typical {
+                words::in_plain_words(typical)
+            } else {
+                "too few trials".into()
+            },
+            timeline: shown_failure
+                .map_or(String::new(), |receipt| timeline::render(&receipt.timeline)),
             key: key.clone(),
             verdict: if is_typical {
                 words::verdict(typical)
@@ -122,12 +168,40 @@ impl CellView {
                 "too few trials".into()
             },
             rate: rate_in_words(cell),
-            layers: typical
-                .layers()
-                .map(|(layer, status)| (layer, LayerMark::of(typical, layer, status))),
+            layers: typical.layers().map(mark),
             failures: failures.collect(),
             advice: advice_for(typical),
         }
+    }
+
+    /// "CASE on TARGET".
+    pub fn name(&self) -> String {
+        format!(
+            "{} on {}",
+            words::case_name(self.counts.case.as_deref()),
+            self.counts.target
+        )
+    }
+
+    pub(super) fn is_newly_failing(&self) -> bool {
+        let kind = self.streak.as_ref().map(|streak| streak.kind);
+        kind == Some(StreakKind::NewlyFailing) && !self.is_accepted
+    }
+
+    /// The cell in a grid: its marks, what happened, its rate, and last its code.
+    pub fn in_a_line(&self) -> String {
+        let mut line = format!("{} {}", self.marks(), self.summary);
+        if self.is_accepted {
+            line += " (known)";
+        }
+        if !self.rate.is_empty() {
+            line += &format!(", {}", self.rate);
+        }
+        if self.verdict != self.summary {
+            let last_code = self.verdict.rsplit(' ').next().unwrap_or_default();
+            line += &format!(" [{last_code}]");
+        }
+        line
     }
 
     /// One mark for each layer.
@@ -174,6 +248,7 @@ impl LayerMark {
         match self {
             Self::Pass => '✓',
             Self::Fail => '✗',
+            Self::Mixed => '~',
             Self::NotObserved => '?',
             Self::NotAsked => '·',
         }

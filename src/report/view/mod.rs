@@ -18,11 +18,13 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{coverage, host_changes};
+use super::changes::Bullet;
+use super::{coverage, headlines, host_changes};
 use crate::files::text::{comma_separated, counted};
 use crate::stats::cell::{Cell, Grid, OtherTries};
 use crate::stats::compare::Comparison;
 use crate::stats::history::History;
+use crate::stats::known::KnownFailures;
 use crate::transcript::kept::KeptContent;
 use crate::verdict::codes::{Mode, Outcome};
 use crate::verdict::coverage::{Gap, NotCovered};
@@ -52,6 +54,7 @@ pub struct RunData {
     pub grid: Grid,
     /// The related runs with this one last, or none at all.
     pub history: History,
+    pub known: KnownFailures,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -62,7 +65,9 @@ pub struct RunView {
     /// Planned trials that have no receipt.
     pub missing: u64,
     pub cells: Vec<CellView>,
-    /// Against the runs before. Null for a first run, and right after a run.
+    /// "CASE on TARGET" for each cell that fails, did not in its run before, and is not accepted.
+    pub newly_failing: Vec<String>,
+    /// Against the runs before. Null for a first run, and right after a scripted run or a shard.
     pub changes: Option<Comparison>,
     #[schemars(with = "String")]
     pub started: Timestamp,
@@ -81,6 +86,9 @@ pub struct RunView {
     pub findings: Vec<HostFinding>,
     /// For `discover`: the ways that were tried on only some of the skills.
     pub sampled: BTreeMap<Way, Sample>,
+    /// What broke and since when, and after that the lesser news.
+    #[serde(skip)]
+    pub headlines: Vec<Bullet>,
     #[serde(skip)]
     pub table: Table,
     #[serde(skip)]
@@ -98,20 +106,39 @@ impl RunView {
             started,
             mode,
             grid,
-            history,
+            mut history,
+            known,
         } = data;
         let labels = Labels::of_trials(grid.cells.values().map(|cell| &cell.typical().meta));
-        let cells: Vec<_> = grid
+        let mut cells: Vec<_> = grid
             .cells
             .iter()
-            .map(|(key, cell)| CellView::new(key, cell, &labels, local))
+            .map(|(key, cell)| CellView::new(key, cell, &labels, &known, local))
             .collect();
-        let table = Table::new(&cells);
+        if let Some(latest) = history.changes.last_mut() {
+            latest.accept(&known);
+            let streaks: BTreeMap<_, _> = latest
+                .cells
+                .iter()
+                .map(|cell| (&cell.key, &cell.streak))
+                .collect();
+            for cell in &mut cells {
+                cell.streak = streaks.get(&cell.key).copied().cloned().flatten();
+            }
+        }
+        let judged: Vec<_> = cells.iter().filter(|cell| !cell.counts.baseline).collect();
+        let table = Table::new(&cells, mode);
         let listings = listing::by_column(&grid, &table);
         Self {
             run: id,
             mode,
-            outcome: grid.outcome(),
+            outcome: grid.outcome(&known),
+            newly_failing: judged
+                .iter()
+                .filter(|cell| cell.is_newly_failing())
+                .map(|cell| cell.name())
+                .collect(),
+            headlines: headlines::of_run(&judged, &known),
             missing: grid.missing(),
             changes: if history.runs.len() > 1 {
                 history.changes.last().cloned()
@@ -121,7 +148,7 @@ impl RunView {
             started,
             tokens: grid.tokens(),
             other_tries: grid.other_tries,
-            problems: problem::grouped(&grid, &labels, local),
+            problems: problem::grouped(&grid, &labels, &known, local),
             remarks: remarks::of(&grid, &table, &listings),
             not_covered: not_covered(&grid),
             hosts: summaries(&grid, &table, &listings),
@@ -188,6 +215,22 @@ impl RunView {
         }
     }
 
+    /// What broke and since when, or else the totals.
+    pub fn title(&self) -> String {
+        match self.headlines.first() {
+            Some(first) if first.outcome == Some(Outcome::Failed) => first.text.clone(),
+            _ => self.totals(),
+        }
+    }
+
+    /// The headlines that the title does not have.
+    pub fn other_headlines(&self) -> &[Bullet] {
+        match &self.headlines[..] {
+            [first, others @ ..] if first.outcome == Some(Outcome::Failed) => others,
+            all => all,
+        }
+    }
+
     /// "5 cells held, 1 failed."
     pub fn totals(&self) -> String {
         let count = |outcome| {
@@ -196,10 +239,12 @@ impl RunView {
                 .count()
         };
         let flaky = self.judged().filter(|cell| cell.counts.flaky).count();
+        let accepted = self.judged().filter(|cell| cell.is_accepted).count();
         let mut parts = vec![format!("{} held", counted(count(Outcome::Held), "cell"))];
         for (count, words) in [
             (flaky, "of them flaky"),
-            (count(Outcome::Failed), "failed"),
+            (count(Outcome::Failed) - accepted, "failed"),
+            (accepted, "failed as known"),
             (count(Outcome::Undecided), "undecided"),
         ] {
             if count > 0 {

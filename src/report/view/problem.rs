@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::{LocalData, advice_for};
 use crate::report::words::{self, case_name, some_of};
 use crate::stats::cell::Grid;
+use crate::stats::known::KnownFailures;
 use crate::transcript::kept::KeptContent;
 use crate::verdict::codes::{Outcome, Reason, State};
 use crate::verdict::variant::Labels;
@@ -22,9 +23,15 @@ pub struct Problem {
     pub cause: String,
     pub next_step: String,
     pub cases: Vec<AffectedCase>,
+    /// False where its cells held all the same, so that it is only a flake.
+    #[serde(skip)]
+    has_failed_cell: bool,
     /// The state and reason, as text.
     #[serde(skip)]
     pub verdict: String,
+    /// What happened, in plain words.
+    #[serde(skip)]
+    pub summary: String,
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
@@ -40,11 +47,19 @@ pub struct AffectedCase {
     pub kept: Option<KeptContent>,
 }
 
-pub(super) fn grouped(grid: &Grid, labels: &Labels, local: &dyn LocalData) -> Vec<Problem> {
+pub(super) fn grouped(
+    grid: &Grid,
+    labels: &Labels,
+    known: &KnownFailures,
+    local: &dyn LocalData,
+) -> Vec<Problem> {
     let mut problems = BTreeMap::new();
     for (key, cell) in grid.judged() {
         for group in cell.groups.values() {
             let receipt = &group.example;
+            if receipt.outcome() == Outcome::Failed && known.accepts(key) {
+                continue;
+            }
             let Some(advice) = advice_for(receipt) else {
                 continue;
             };
@@ -63,8 +78,11 @@ pub(super) fn grouped(grid: &Grid, labels: &Labels, local: &dyn LocalData) -> Ve
                 cause: advice.cause,
                 next_step: advice.next_step,
                 cases: Vec::new(),
+                has_failed_cell: false,
                 verdict,
+                summary: words::in_plain_words(receipt),
             });
+            problem.has_failed_cell |= cell.outcome() != Outcome::Held;
             problem.cases.push(AffectedCase {
                 case: key.case.clone(),
                 trials: group.count,
@@ -73,7 +91,9 @@ pub(super) fn grouped(grid: &Grid, labels: &Labels, local: &dyn LocalData) -> Ve
             });
         }
     }
-    problems.into_values().collect()
+    let mut problems: Vec<_> = problems.into_values().collect();
+    problems.sort_by_key(|problem| !problem.has_failed_cell);
+    problems
 }
 
 impl Problem {

@@ -7,6 +7,8 @@ use semver::Version;
 
 use super::CellView;
 use crate::report::words::case_name;
+use crate::verdict::Names;
+use crate::verdict::codes::Mode;
 use crate::verdict::variant::{Labels, Variant};
 
 /// One column for each variant, and one row for each case. Where plugins were tested one at a time,
@@ -15,6 +17,8 @@ use crate::verdict::variant::{Labels, Variant};
 pub struct Table {
     /// The columns' titles, by host and then by version.
     pub targets: Vec<String>,
+    /// The models that answered in each column, where its title does not name one.
+    models: Vec<Names>,
     pub(super) rows: Vec<Row>,
     columns: BTreeMap<Variant, usize>,
 }
@@ -27,7 +31,7 @@ pub(super) struct Row {
 }
 
 impl Table {
-    pub(super) fn new(cells: &[CellView]) -> Self {
+    pub(super) fn new(cells: &[CellView], mode: Mode) -> Self {
         let one_of_each: BTreeMap<_, _> = cells
             .iter()
             .map(|cell| (cell.key.variant.without_plugins(), &cell.counts))
@@ -46,12 +50,14 @@ impl Table {
             });
         let mut table = Self {
             targets: Vec::new(),
+            models: Vec::new(),
             rows: Vec::new(),
             columns: BTreeMap::new(),
         };
         for (variant, _) in in_order {
             table.columns.insert(variant.clone(), table.targets.len());
             table.targets.push(labels.get(&variant));
+            table.models.push(Names::new());
         }
         let mut rows = BTreeMap::new();
         for (index, cell) in cells.iter().enumerate() {
@@ -61,10 +67,26 @@ impl Table {
                     title: row_title(cell),
                     cells: vec![None; table.targets.len()],
                 });
-            row.cells[table.column_of(&cell.key.variant)] = Some(index);
+            let column = table.column_of(&cell.key.variant);
+            row.cells[column] = Some(index);
+            if mode == Mode::Live && cell.key.variant.model_asked.is_none() {
+                table.models[column].extend(cell.counts.model.clone());
+            }
         }
         table.rows = rows.into_values().collect();
         table
+    }
+
+    /// The columns' titles, each with its model.
+    pub fn headings(&self) -> Vec<String> {
+        let heading = |(target, models): (&String, &Names)| {
+            if models.is_empty() {
+                target.clone()
+            } else {
+                format!("{target} ({})", models.iter().join(", "))
+            }
+        };
+        self.targets.iter().zip(&self.models).map(heading).collect()
     }
 
     pub(super) fn column_of(&self, variant: &Variant) -> usize {

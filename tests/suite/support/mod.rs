@@ -268,6 +268,13 @@ impl Project {
         self.write(&format!("skills/{name}/SKILL.md"), text);
     }
 
+    /// Commits all of the project, which becomes a git repository if it is none.
+    pub fn commit(&self) {
+        let user = "git -c user.name=t -c user.email=t@localhost";
+        let line = format!("git init -q && git add -A && {user} commit -qm step");
+        Ran::of(self.prepared("sh").args(["-c", &line])).exits(0);
+    }
+
     /// A canary about routing alone.
     pub fn case(&self, id: &str, labels: &str) {
         self.write(

@@ -1,0 +1,152 @@
+//! What broke and since when, then what recovered, what is known, and last the flakes.
+
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
+
+use super::changes::Bullet;
+use super::view::CellView;
+use super::words::{case_name, some_of};
+use crate::files::text::{comma_separated, counted};
+use crate::stats::known::KnownFailures;
+use crate::stats::scope::{Difference, Field};
+use crate::stats::streak::{Streak, StreakKind};
+use crate::verdict::codes::Outcome;
+
+/// A cell's case, its target, and its streak.
+pub type CellStreak<'a> = (Option<&'a str>, &'a str, &'a Streak);
+
+/// The headlines of a run.
+pub fn of_run(cells: &[&CellView], known: &KnownFailures) -> Vec<Bullet> {
+    let unexpected = cells.iter().filter(|cell| !cell.is_accepted);
+    let mut bullets = of_streaks(unexpected.filter_map(|cell| {
+        Some((
+            cell.counts.case.as_deref(),
+            &*cell.counts.target,
+            cell.streak.as_ref()?,
+        ))
+    }));
+    for cell in cells {
+        bullets.extend(on_known_failure(cell, known));
+    }
+    let flaky: Vec<_> = cells.iter().filter(|cell| cell.counts.flaky).collect();
+    if !flaky.is_empty() {
+        let names = flaky
+            .iter()
+            .map(|cell| (cell.counts.case.as_deref(), &*cell.counts.target));
+        bullets.push(Bullet::neutral(format!(
+            "Held, but some trials failed: {}.",
+            by_target(names)
+        )));
+    }
+    bullets
+}
+
+/// One bullet for the cells that began to fail together, or recovered together. The newest are
+/// first.
+pub fn of_streaks<'a>(cells: impl IntoIterator<Item = CellStreak<'a>>) -> Vec<Bullet> {
+    let mut groups = BTreeMap::<_, Vec<_>>::new();
+    for (case, target, streak) in cells {
+        let order = (streak.kind, streak.runs);
+        groups
+            .entry((order, around_names(streak)))
+            .or_default()
+            .push((case, target));
+    }
+    let mut bullets = Vec::new();
+    for (((kind, _), (start, end)), names) in groups {
+        let outcome = if kind == StreakKind::Recovered {
+            Outcome::Held
+        } else {
+            Outcome::Failed
+        };
+        bullets.push(Bullet {
+            outcome: Some(outcome),
+            text: format!("{start}: {}{end}.", by_target(names)),
+        });
+    }
+    bullets
+}
+
+/// What a streak's sentence has before the names of its cells, and after them.
+fn around_names(streak: &Streak) -> (String, String) {
+    let (day, runs) = (
+        streak.since.strftime("%F"),
+        counted(streak.runs as usize, "run"),
+    );
+    let when = match &streak.scope[..] {
+        [] => String::new(),
+        scope => format!(
+            ", when {}",
+            comma_separated(scope.iter().map(difference_in_words))
+        ),
+    };
+    match (streak.kind, streak.held_before) {
+        (StreakKind::NewlyFailing, true) => (format!("Newly failing on {day}"), when),
+        (StreakKind::NewlyFailing, false) => (
+            "Failing".into(),
+            ", with no earlier verdict to compare with".into(),
+        ),
+        (StreakKind::StillFailing, true) => (
+            format!("Failing since {day}{when}"),
+            format!(" ({runs} in a row)"),
+        ),
+        (StreakKind::StillFailing, false) => (
+            format!("Failing since {day} or earlier"),
+            format!(" (in all {runs} that were read)"),
+        ),
+        (StreakKind::Recovered, _) => (
+            "Recovered".into(),
+            format!("{when}; it had failed since {day}"),
+        ),
+    }
+}
+
+fn difference_in_words(Difference { field, from, to }: &Difference) -> String {
+    match field {
+        Field::HostVersion => format!("the host went from {from} to {to}"),
+        Field::Model | Field::Policy | Field::Layout | Field::Confinement | Field::DirectMode => {
+            format!("the {field} went from {from} to {to}")
+        }
+        Field::Collection
+        | Field::Case
+        | Field::Verifier
+        | Field::HostSettings
+        | Field::Endpoint => {
+            format!("the {field} changed")
+        }
+    }
+}
+
+/// "a, b on codex@1.0.0; c on copilot@2.0.0".
+fn by_target<'a>(cells: impl IntoIterator<Item = (Option<&'a str>, &'a str)>) -> String {
+    let mut cases = BTreeMap::<_, Vec<_>>::new();
+    for (case, target) in cells {
+        cases.entry(target).or_default().push(case_name(case));
+    }
+    cases
+        .iter()
+        .map(|(target, cases)| format!("{} on {target}", some_of(cases)))
+        .join("; ")
+}
+
+fn on_known_failure(cell: &CellView, known: &KnownFailures) -> Option<Bullet> {
+    let entry = cell.known.as_ref()?;
+    let name = cell.name();
+    let reason = entry.reason.trim_end_matches('.');
+    let until = entry
+        .until
+        .map_or(String::new(), |day| format!(" until {day}"));
+    let text = match (cell.counts.outcome, known.has_expired(entry)) {
+        (Outcome::Failed, false) => format!("Known failure, accepted{until}: {name}. {reason}."),
+        (Outcome::Failed, true) => format!(
+            "Known failure that has expired: {name} was accepted{until}, and counts again. \
+             Mend it, or move `until` in [[known]]."
+        ),
+        (Outcome::Held, _) => format!(
+            "Known failure that now passes: {name}. If that lasts, take it out of [[known]]."
+        ),
+        (Outcome::Undecided, _) => return None,
+    };
+    Some(Bullet::neutral(text))
+}

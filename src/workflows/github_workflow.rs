@@ -1,0 +1,77 @@
+//! The GitHub Actions workflow that `init --workflow` writes.
+
+use std::collections::BTreeSet;
+use std::str::FromStr;
+
+use anyhow::{Error, Result, ensure};
+use itertools::Itertools;
+use regex::Regex;
+
+use crate::host::template::fill;
+use crate::run::matrix::Choice;
+
+pub const PATH: &str = ".github/workflows/skill-canary.yml";
+/// Where the workflow looks for skill-canary's repository, unless `--action` names one.
+pub const SUBMODULE: &str = ".github/skill-canary";
+const TEMPLATE: &str = include_str!("../../templates/workflow.yml");
+
+/// `OWNER/REPOSITORY@COMMIT`.
+#[derive(Debug, Clone)]
+pub struct Action(String);
+
+impl FromStr for Action {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let form = Regex::new(r"(?-u)\A[\w-]+/[\w.-]+@[0-9a-fA-F]{40}\z")?;
+        ensure!(
+            form.is_match(text),
+            "give OWNER/REPOSITORY@COMMIT, with all 40 digits of the commit. A tag or a branch can \
+             be moved, and this program gets your keys"
+        );
+        Ok(Self(text.to_lowercase()))
+    }
+}
+
+/// The workflow for these hosts. `passed` are the variables that the config passes on to them.
+pub fn text(choices: &[Choice], passed: &[String], action: Option<&Action>) -> String {
+    let mut names: BTreeSet<_> = choices
+        .iter()
+        .flat_map(variables_of)
+        .chain(passed)
+        .collect();
+    // Anything else is no secret's name, and could break out of its line.
+    names.retain(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'));
+    let line =
+        |name: &&String| format!("          {name}: ${{{{ secrets.{name} || vars.{name} }}}}");
+    let uses = action.map_or(format!("./{SUBMODULE}"), |action| action.0.clone());
+    let values = [
+        ("action", &*uses),
+        ("submodules", &*action.is_none().to_string()),
+        ("secrets", &*names.iter().map(line).join("\n")),
+    ];
+    fill(TEMPLATE, &values)
+}
+
+/// Every variable that a live trial of this host may need.
+fn variables_of<'a>(choice: &Choice<'a>) -> Vec<&'a String> {
+    let host = &choice.file.base;
+    let mut names = Vec::new();
+    if let Some(provider) = &host.provider {
+        names.extend(&provider.key_variables);
+        names.extend(
+            provider
+                .proxy_key_variable
+                .iter()
+                .chain(&provider.url_variable),
+        );
+    }
+    if let Some(direct) = host
+        .direct
+        .as_ref()
+        .filter(|_| choice.direct || host.provider.is_none())
+    {
+        names.extend(direct.key_variables.iter().chain(&direct.variables));
+    }
+    names
+}
