@@ -23,6 +23,8 @@ runs:
         key: skill-canary-${{ steps.source.outputs.commit }}-${{ runner.os }}-${{ runner.arch }}
     - if: steps.cache.outputs.cache-hit != 'true'
       shell: bash
+      # Not the toolchain that the user's own repository may name.
+      env: { RUSTUP_TOOLCHAIN: stable }
       run: cargo install --locked --path "$GITHUB_ACTION_PATH" --root "$RUNNER_TEMP/skill-canary" --target-dir "$RUNNER_TEMP/skill-canary/target"
     # At once, because a job that ends red saves no cache.
     - if: steps.cache.outputs.cache-hit != 'true'

@@ -140,8 +140,8 @@ jobs:
             head -n 40 "$RUNNER_TEMP/report.md" | sed '/^### Cases by hosts/,$d'
             echo "[The whole report]($GITHUB_SERVER_URL/$GH_REPO/actions/runs/$GITHUB_RUN_ID)"
           } > "$RUNNER_TEMP/issue.md"
-          gh issue list --app github-actions --state open --limit 200 --json number,title > "$RUNNER_TEMP/issues.json"
-          number=$(jq -r --arg title "$title" 'map(select(.title == $title))[0].number // empty' "$RUNNER_TEMP/issues.json")
+          gh issue list --state open --search "skill-canary in:title" --limit 200 --json number,title,author > "$RUNNER_TEMP/issues.json"
+          number=$(jq -r --arg title "$title" 'map(select(.title == $title and .author.is_bot))[0].number // empty' "$RUNNER_TEMP/issues.json")
           if [ -n "$number" ]; then
             gh issue comment "$number" --body-file "$RUNNER_TEMP/issue.md"
           else

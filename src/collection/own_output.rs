@@ -28,7 +28,7 @@ static OUTPUT_START: LazyLock<Regex> = LazyLock::new(|| {
         ),
         r"<!doctype html>(?s:.)*<title>skill-canary: ",
         r#"<\?xml[^>]*>\s*<testsuites name="skill-canary \("#,
-        r"## \S+ skill-canary(?: diff)?: ",
+        r"## (?:✓|✗|\?) skill-canary(?: diff)?: ",
         r"✗ (?:Newly failing on|Failing since) \d{4}-|(?:✗ Failing|✓ Recovered): .* on \S+@",
         r"- (?:Known failure|Held, but some trials failed).*: .* on \S+@",
         r"(?:✓|✗|\?) Against [0-9a-f]{8}",

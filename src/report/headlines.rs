@@ -47,15 +47,18 @@ pub fn of_run(cells: &[&CellView], known: &KnownFailures) -> Vec<Bullet> {
 pub fn of_streaks<'a>(cells: impl IntoIterator<Item = CellStreak<'a>>) -> Vec<Bullet> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for (case, target, streak) in cells {
-        let order = (streak.kind, streak.runs);
+        // One run in which some trials held may be bad luck, and must not hide a real break.
+        let may_be_luck = streak.kind == StreakKind::NewlyFailing && streak.has_passes;
+        let is_recovery = streak.kind == StreakKind::Recovered;
+        let order = (is_recovery, may_be_luck, streak.runs);
         groups
             .entry((order, around_names(streak)))
             .or_default()
             .push((case, target));
     }
     let mut bullets = Vec::new();
-    for (((kind, _), (start, end)), names) in groups {
-        let outcome = if kind == StreakKind::Recovered {
+    for (((is_recovery, ..), (start, end)), names) in groups {
+        let outcome = if is_recovery {
             Outcome::Held
         } else {
             Outcome::Failed
@@ -85,7 +88,7 @@ fn around_names(streak: &Streak) -> (String, String) {
         (StreakKind::NewlyFailing, true) => (format!("Newly failing on {day}"), when),
         (StreakKind::NewlyFailing, false) => (
             "Failing".into(),
-            ", with no earlier verdict to compare with".into(),
+            ", with no earlier verdict in the runs that were read".into(),
         ),
         (StreakKind::StillFailing, true) => (
             format!("Failing since {day}{when}"),
@@ -95,7 +98,11 @@ fn around_names(streak: &Streak) -> (String, String) {
             format!("Failing since {day} or earlier"),
             format!(" (in all {runs} that were read)"),
         ),
-        (StreakKind::Recovered, _) => (
+        (StreakKind::Recovered, false) => (
+            "Recovered".into(),
+            format!("{when}; it had failed since {day} or earlier"),
+        ),
+        (StreakKind::Recovered, true) => (
             "Recovered".into(),
             format!("{when}; it had failed since {day}"),
         ),

@@ -13,6 +13,9 @@ use super::runner::Runner;
 use crate::stats::sequential::{Decision, Pairs, Rule};
 use crate::verdict::codes::Outcome;
 
+/// A pool of many cases is clear after one pair of each, which a broken case may pass by luck.
+const FEWEST_PAIRS: u32 = 3;
+
 /// Compares every case of the plan. Its two targets are the base and the head.
 pub async fn run(runner: &Runner<'_>) -> Result<Vec<PairedComparison>> {
     let rows = &runner.plan.rows;
@@ -51,6 +54,11 @@ async fn compare_pool(
         let round = join_all(open.map(|case| case.add_pair(runner, launched))).await;
         round.into_iter().collect::<Result<()>>()?;
         decision = rule.decide(cases.iter().map(PairedComparison::counts).sum::<Pairs>());
+        let is_barely_tried =
+            |case: &PairedComparison| case.pairs < FEWEST_PAIRS && case.can_go_on(rule);
+        if decision == Some(Decision::NoDrop) && cases.iter().any(is_barely_tried) {
+            decision = None;
+        }
     }
     let settled = cases
         .iter_mut()

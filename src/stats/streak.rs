@@ -23,6 +23,8 @@ pub struct Streak {
     pub runs: u32,
     /// False where none of the runs that were read has it holding before that.
     pub held_before: bool,
+    /// Some of its trials held in the latest run, so that run may be bad luck.
+    pub has_passes: bool,
     /// What changed as it began to fail, or as it recovered.
     pub scope: Vec<Difference>,
 }
@@ -46,12 +48,14 @@ impl Streak {
                 kind: StreakKind::NewlyFailing,
                 since: cell.example.meta.started,
                 runs: 1,
+                has_passes: cell.tally.held > 0,
                 held_before: before.is_some_and(|before| before.outcome() == Outcome::Held),
                 scope: scope(),
             }),
             (Outcome::Failed, Some(streak)) => Some(Self {
                 kind: StreakKind::StillFailing,
                 runs: streak.runs + 1,
+                has_passes: cell.tally.held > 0,
                 ..streak.clone()
             }),
             (Outcome::Held, Some(streak)) => Some(Self {

@@ -257,6 +257,15 @@ impl Search<'_> {
         );
         versions.push(&last);
 
+        // A loss in the listing or in a load shows without the other ways, which cost most of the
+        // time.
+        if let Trail::Losses(losses) = &trail
+            && losses
+                .iter()
+                .all(|loss| !matches!(loss.to, Standing::Seen(_)))
+        {
+            self.tester.session.depth.set(Depth::Loads);
+        }
         let mut bisection = Bisection::over(versions.len());
         let mut last_good = None;
         while let Some(index) = bisection.next()

@@ -14,6 +14,8 @@ pub const PATH: &str = ".github/workflows/skill-canary.yml";
 /// Where the workflow looks for skill-canary's repository, unless `--action` names one.
 pub const SUBMODULE: &str = ".github/skill-canary";
 const TEMPLATE: &str = include_str!("../../templates/workflow.yml");
+const RUNNERS_VARIABLES: [&str; 7] = ["CI", "HOME", "LANG", "PATH", "SHELL", "TERM", "USER"];
+const RUNNERS_PREFIXES: [&str; 3] = ["GITHUB_", "RUNNER_", "LC_"];
 
 /// `OWNER/REPOSITORY@COMMIT`.
 #[derive(Debug, Clone)]
@@ -42,6 +44,14 @@ pub fn text(choices: &[Choice], passed: &[String], action: Option<&Action>) -> S
         .collect();
     // Anything else is no secret's name, and could break out of its line.
     names.retain(|name| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'));
+    // The runner has these, and a secret that is not set would empty them.
+    let is_runners = |name: &str| {
+        RUNNERS_VARIABLES.contains(&name)
+            || RUNNERS_PREFIXES
+                .iter()
+                .any(|prefix| name.starts_with(prefix))
+    };
+    names.retain(|name| !is_runners(name));
     let line =
         |name: &&String| format!("          {name}: ${{{{ secrets.{name} || vars.{name} }}}}");
     let uses = action.map_or(format!("./{SUBMODULE}"), |action| action.0.clone());

@@ -54,6 +54,7 @@ pub fn init(
     with_workflow: bool,
     action: Option<&Action>,
 ) -> Result<InitResult> {
+    invocation.warn_of_withheld();
     let project_folder = &invocation.options.project_folder;
     let collection = invocation.collection()?;
     let choices = invocation.choices(&collection, Mode::Scripted)?;

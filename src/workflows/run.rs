@@ -64,7 +64,7 @@ pub async fn discover(
     let mut session = Session::open(invocation, collection).await?;
     session.allows_invalid = discovery.allow_invalid;
     if discovery.quick {
-        session.depth = Depth::Loads;
+        session.depth.set(Depth::Loads);
     }
     let job = Job {
         session: &session,

@@ -1,5 +1,6 @@
 //! What the commands that launch something share: the sandbox, the budget, and running a plan.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::fs;
 use std::sync::Arc;
@@ -39,7 +40,7 @@ pub struct Session<'a> {
     /// `discover --allow-invalid`: launch although the manifest is red.
     pub allows_invalid: bool,
     /// How many of the ways a discovery tries.
-    pub depth: Depth,
+    pub depth: Cell<Depth>,
     /// The records of discoveries are kept, for a comparison.
     pub keeps_records: bool,
     /// Whether a finished run is read together with the runs before it.
@@ -98,7 +99,7 @@ impl<'a> Session<'a> {
             context: Arc::new(context),
             sources,
             allows_invalid: false,
-            depth: Depth::Everything,
+            depth: Cell::new(Depth::Everything),
             keeps_records: false,
             past: Past::LeftOut,
             budget: Arc::default(),
@@ -252,7 +253,7 @@ impl<'a> Session<'a> {
             jobs: options.jobs,
             provider_jobs: options.live.provider_jobs,
             allows_invalid: self.allows_invalid,
-            depth: self.depth,
+            depth: self.depth.get(),
             keeps_records: self.keeps_records,
         };
         let result = drive(&Runner::begin(config, plan).await?).await?;

@@ -92,7 +92,7 @@ impl<'a> VersionTester<'a> {
         depth: Depth,
     ) -> Result<Self> {
         let mut session = Session::open(invocation, collection).await?;
-        session.depth = depth;
+        session.depth.set(depth);
         session.keeps_records = true;
         Ok(Self {
             store: session.create_store().await?,

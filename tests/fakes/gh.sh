@@ -13,7 +13,7 @@ case "$1 $2" in
 "run download") [ "$3" = 1 ] && cp "$SERVICE/$5"/* "$7" ;;
 "issue list") cat "$SERVICE/issues.json" 2>/dev/null || echo '[]' ;;
 "issue create")
-  echo "[{\"number\": 5, \"title\": \"$4\"}]" >"$SERVICE/issues.json"
+  echo "[{\"number\": 5, \"author\": {\"is_bot\": true}, \"title\": \"$4\"}]" >"$SERVICE/issues.json"
   cat "$6" >>"$SERVICE/issue"
   ;;
 "issue comment") cat "$5" >>"$SERVICE/comments-on-$3" ;;

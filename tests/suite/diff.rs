@@ -124,11 +124,13 @@ fn live_pairs_name_the_prompts_that_a_new_description_takes_in_a_repository_in_p
     );
     project.write("skill-canary.toml", "cases = [\"cases.jsonl\"]");
     project.commit();
+    fs::rename(project.path("cases.jsonl"), project.path("prompts.jsonl")).unwrap();
+    project.write("skill-canary.toml", "cases = [\"prompts.jsonl\"]");
     skill("beta", "Helps with refunds, and with ALL invoices.");
     let model = Model::start(|seen| match seen.turn() {
         0 if seen.body.contains("ALL invoices") || seen.body.contains("do back") => Load("beta"),
         0 => Load("alpha"),
-        1 => shell("cat cases.jsonl"),
+        1 => shell("cat *.jsonl"),
         _ => done(),
     });
     let line = format!(
@@ -151,6 +153,7 @@ fn live_pairs_name_the_prompts_that_a_new_description_takes_in_a_repository_in_p
             taken("vat")
         ]
     );
+    assert!(result["live"][0]["pairs"].as_u64().unwrap() >= 3);
     assert!(result["live"][1]["pairs"].as_u64().unwrap() <= 3);
     assert!(
         model

@@ -73,10 +73,7 @@ fn entries_that_differ_only_in_settings_show_no_change_over_identical_nights() {
             .exits(1);
     }
     assert_eq!(findings(&project), ["same", "same"]);
-    project
-        .run("history")
-        .exits(0)
-        .says("No change that is more than noise.");
+    project.run("history").exits(0).says("Failing since");
     project.run("compare previous").exits(0);
 }
 

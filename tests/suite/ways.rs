@@ -144,7 +144,8 @@ fn the_hosts_own_changes_are_shown_and_not_stored_and_a_price_that_now_arrives_i
     let words = host_change(&result, "skill_instructions", "its words about skills")["to"]
         .as_str()
         .unwrap();
-    let piece = words.lines().max_by_key(|line| line.len()).unwrap()[..40].as_bytes();
+    let piece = words.lines().max_by_key(|line| line.len()).unwrap();
+    let piece = &piece.as_bytes()[..40];
     let stored = glob::glob(&format!("{}/**/*", project.root.path().display()))
         .unwrap()
         .flatten();
@@ -228,7 +229,7 @@ fn each_host_goes_through_with_the_ways_that_it_has_and_names_the_others() {
     let expected: [(&str, &[&str], &[&str]); 5] = [
         (CLAUDE, &[], &[]),
         (CODEX, &["permissions"], &["listing alpha"]),
-        (OTHERS[0], &["compaction", "permissions"], &[]),
+        (OTHERS[0], &["compaction", "permissions"], &["name alpha"]),
         (OTHERS[1], &["compaction"], &[]),
         (OTHERS[2], &[], &["name alpha"]),
     ];
@@ -294,7 +295,7 @@ fn a_version_that_is_too_old_is_refused_and_a_dry_run_launches_nothing() {
         .says("2.0.20");
     project
         .run(&format!(
-            "{line} --from 2.1.215 --live --dry-run --endpoint http://127.0.0.1:9"
+            "{line} --from 2.1.215 --live --canary task --dry-run --endpoint http://127.0.0.1:9"
         ))
         .exits(0)
         .says("task");

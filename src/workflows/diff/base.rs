@@ -7,6 +7,7 @@ use url::Url;
 
 use crate::collection::git;
 use crate::collection::source::Source;
+use crate::config;
 use crate::workflows::Invocation;
 use crate::workflows::session::Revision;
 
@@ -42,7 +43,8 @@ pub fn read(invocation: &Invocation, revision: &str) -> Result<Revision> {
         .read_commit(&root, &commit)
         .with_context(|| format!("at `{revision}`"))?;
     let mut sources = invocation.sources(collection)?;
-    // The earlier commit has its own copy of each case file, with the labels in it.
+    // The earlier commit has its own copy of each case file, with the labels in it, perhaps under
+    // another name.
     if let Some(top) = top {
         let in_repository = sources
             .private
@@ -50,6 +52,11 @@ pub fn read(invocation: &Invocation, revision: &str) -> Result<Revision> {
             .filter_map(|path| path.strip_prefix(&top).ok());
         let copies: Vec<_> = in_repository.map(|path| checkout.join(path)).collect();
         sources.private.extend(copies);
+        if let Ok(project) = invocation.options.project_folder.strip_prefix(&top) {
+            sources
+                .private
+                .extend(config::case_files_in(&checkout.join(project)));
+        }
     }
     Ok(Revision {
         name: commit,
