@@ -41,7 +41,7 @@ pub fn sampled(samples: &BTreeMap<Way, Sample>) -> String {
         .iter()
         .map(|(way, Sample { taken, of })| format!("{way} on {taken} of {of}"));
     format!(
-        "Skills of one shape shared the dearer checks: {}.\n",
+        "Of skills that are alike, only some were tried in the slower ways: {}.\n",
         comma_separated(counts)
     )
 }

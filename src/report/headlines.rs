@@ -42,8 +42,8 @@ pub fn of_run(cells: &[&CellView], known: &KnownFailures) -> Vec<Bullet> {
     bullets
 }
 
-/// One bullet for the cells that began to fail together, or recovered together. The newest are
-/// first.
+/// One bullet for the cells that began to fail together, or recovered together. The newest failures
+/// come first, then new ones that may be bad luck, and last the recoveries.
 pub fn of_streaks<'a>(cells: impl IntoIterator<Item = CellStreak<'a>>) -> Vec<Bullet> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for (case, target, streak) in cells {

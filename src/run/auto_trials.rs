@@ -25,7 +25,7 @@ pub async fn run(runner: &Runner<'_>, cells: &[Slot], stored: &DecidedTrials) ->
 }
 
 /// Whether a cell needs another trial.
-pub fn is_open(tally: Tally, min_pass_rate: f64) -> bool {
+pub fn needs_another_trial(tally: Tally, min_pass_rate: f64) -> bool {
     auto_repeat::outcome(tally, min_pass_rate) == Outcome::Undecided
 }
 
@@ -37,13 +37,15 @@ async fn settle(runner: &Runner<'_>, slot: Slot, stored: &DecidedTrials) -> Resu
         .filter(|trial| !stored.contains(&key, *trial))
         .collect();
     let (mut undecided, mut is_first) = (0, true);
-    while is_open(tally, min_pass_rate)
+    while needs_another_trial(tally, min_pass_rate)
         && undecided < MOST_UNDECIDED
         && let Some(trial) = open.pop_first()
     {
-        if !std::mem::take(&mut is_first) {
+        // `run` has already counted each cell's first trial.
+        if !is_first {
             runner.config.listener.planned(1);
         }
+        is_first = false;
         let receipt = runner.trial(Slot { trial, ..slot }, |_| {}).await?;
         tally.planned = tally.planned.max(trial);
         match receipt.outcome() {

@@ -23,8 +23,8 @@ const FALSE_ALARMS_IN_CELLS: f64 = 0.04;
 const FALSE_ALARMS_IN_POOLS: f64 = 0.01;
 /// A cell that goes from held to failed by less than this has only crossed the line.
 const SMALLEST_DROP: f64 = 0.2;
-/// How many times its trials a run is thought to be given, at most, to confirm a drop.
-const MOST_MULTIPLE: u32 = 200;
+/// The search for the trials that would confirm a drop ends at this many times those of the run.
+const MOST_TIMES_THE_TRIALS: u32 = 200;
 
 codes! {
     /// What became of one cell.
@@ -134,7 +134,7 @@ impl CellComparison {
     }
 
     /// Whether it is left to statistics to say what became of it.
-    pub(super) fn is_open(&self) -> bool {
+    pub(super) fn needs_statistics(&self) -> bool {
         matches!(
             self.finding,
             Finding::Unconfirmed | Finding::Noise | Finding::Same
@@ -153,7 +153,7 @@ impl CellComparison {
         } else {
             (after, before)
         };
-        if self.is_open() && lower.decided() > 0 && lower.rate() < higher.rate() {
+        if self.needs_statistics() && lower.decided() > 0 && lower.rate() < higher.rate() {
             self.finding = if is_drop {
                 Finding::Regressed
             } else {
@@ -191,7 +191,7 @@ impl Comparison {
     /// Takes Fisher's test on each cell and each pool. The chance of a false alarm is shared out
     /// over them, and over both directions.
     fn test_rates(&mut self, cells: &[CellSummary]) {
-        let open = (0..cells.len()).filter(|index| self.cells[*index].is_open());
+        let open = (0..cells.len()).filter(|index| self.cells[*index].needs_statistics());
         let open: Vec<_> = open.collect();
         let tallies: Vec<_> = self
             .cells
@@ -294,7 +294,7 @@ fn trials_to_confirm([before, after]: [Tally; 2], level: f64) -> Option<u32> {
     let is_enough = |trials: &u32| {
         chance_of_drop(with_trials(before, *trials), with_trials(after, *trials)) <= level
     };
-    let needed = (present + 1..=present.saturating_mul(MOST_MULTIPLE)).find(is_enough)?;
+    let needed = (present + 1..=present.saturating_mul(MOST_TIMES_THE_TRIALS)).find(is_enough)?;
     Some(needed - present)
 }
 

@@ -172,7 +172,8 @@ impl Trend {
                 .scope
                 .iter()
                 .any(|change| change.field.is_part_of_the_case());
-            if compared.is_open() && asks_the_same && cell.example.meta.mode == Mode::Live {
+            if compared.needs_statistics() && asks_the_same && cell.example.meta.mode == Mode::Live
+            {
                 past.stretch = earlier.stretch.clone();
                 past.differences = earlier.differences.clone();
                 if !compared.scope.is_empty() {
@@ -190,7 +191,7 @@ impl Trend {
 
     /// Looks for a lasting change in each cell, and then in each pool of the others.
     fn find_changes(&mut self, cells: &[CellSummary], comparison: &mut Comparison) {
-        let open = (0..cells.len()).filter(|index| comparison.cells[*index].is_open());
+        let open = (0..cells.len()).filter(|index| comparison.cells[*index].needs_statistics());
         let open: Vec<_> = open.collect();
         let pools = pools::of(open.iter().map(|index| (*index, &cells[*index])));
         for index in &open {
@@ -214,11 +215,11 @@ impl Trend {
 
     /// Records a change. The runs before it no longer count, so that it is found only once.
     fn confirm(&mut self, cell: &mut CellComparison, change: ChangePoint, pool: Option<&str>) {
-        let (true, Some(past)) = (cell.is_open(), self.pasts.get_mut(&cell.key)) else {
+        let (true, Some(past)) = (cell.needs_statistics(), self.pasts.get_mut(&cell.key)) else {
             return;
         };
         cell.confirm(change.is_drop, past.stretch.split(change.run), pool);
-        if !cell.is_open() {
+        if !cell.needs_statistics() {
             cell.scope = past.differences.remove(&change.run).unwrap_or_default();
         }
         past.stretch.start_at(change.run);

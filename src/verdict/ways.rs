@@ -41,7 +41,8 @@ pub struct Finding {
     pub skill: String,
 }
 
-/// How many skills a way was tried on. Skills that have the same shape share the dearer checks.
+/// How many skills a way was tried on. Of skills that are alike, only some are tried in the slower
+/// ways.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Sample {
     pub taken: usize,

@@ -296,7 +296,7 @@ impl Job<'_> {
             Repeat::Times(_) => decided.contains(&plan.cell_key(*slot), slot.trial),
         };
         let is_open = |slot: &Slot| match plan.repeats {
-            Repeat::Auto => auto_trials::is_open(
+            Repeat::Auto => auto_trials::needs_another_trial(
                 decided.tally(&plan.cell_key(*slot)),
                 plan.min_pass_rate(*slot),
             ),

@@ -226,12 +226,7 @@ async fn live_plan(
         most_pairs
     ));
     session.announce(&plan);
-    // A case seldom takes half of the pairs that it may, and a pair is two trials.
-    let likely = plan
-        .rows
-        .iter()
-        .flat_map(|row| std::iter::repeat_n(row, most_pairs as usize));
-    let cap = session.cap_tokens(likely);
+    let cap = session.cap_tokens_of_pairs(&plan);
     Ok((plan, cap))
 }
 

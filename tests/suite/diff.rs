@@ -2,18 +2,10 @@
 
 use std::fs;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::model::{Act::*, *};
 use crate::support::*;
-
-/// "way subject" for each regression.
-fn regressions(result: &Value) -> Vec<String> {
-    let changes = result["changes"].as_array().unwrap().iter();
-    let lost = changes.filter(|change| change["regression"] == true);
-    lost.map(|change| format!("{} {}", change["way"], change["subject"]).replace('"', ""))
-        .collect()
-}
 
 #[test]
 fn an_edit_is_no_loss_and_a_skill_that_stops_loading_or_counting_is() {

@@ -27,14 +27,6 @@ fn upgrade(project: &Project, host: &str, [from, to]: [&str; 2], more: &str) -> 
     ))
 }
 
-/// "way subject" for each regression.
-fn regressions(result: &Value) -> Vec<String> {
-    let changes = result["changes"].as_array().unwrap().iter();
-    let lost = changes.filter(|change| change["regression"] == true);
-    lost.map(|change| format!("{} {}", change["way"], change["subject"]).replace('"', ""))
-        .collect()
-}
-
 /// "way skill" for each finding.
 fn findings(list: &Value) -> Vec<String> {
     let findings = list.as_array().unwrap().iter();

@@ -14,9 +14,7 @@ use super::versions::{TestedVersion, VersionTester};
 use super::{Invocation, report};
 use crate::case::Case;
 use crate::files::text::counted;
-use crate::run::matrix::Choice;
 use crate::run::pooled_pairs;
-use crate::stats::sequential::Rule;
 use crate::trial::TrialKind;
 use crate::verdict::codes::Mode;
 use crate::ways::Depth;
@@ -116,7 +114,7 @@ async fn compare_live(
         return Ok(());
     }
     let named: Vec<_> = cases.iter().map(Arc::as_ref).collect();
-    let choices: [Choice; 1] = [tester.choice.clone()];
+    let choices = [tester.choice.clone()];
     let mut targets = Vec::new();
     for revision in revisions {
         let mut resolver = session.resolver_at(Mode::Live, &named, Some(revision));
@@ -128,18 +126,12 @@ async fn compare_live(
         cases.iter().cloned().map(TrialKind::Case).collect(),
     );
     session.invocation.console.note(&format!(
-        "Run {}: {} on both revisions, live, in pairs until they tell",
+        "Run {}: {} on both revisions, live, in pairs until there are enough for a verdict",
         plan.run,
         counted(cases.len(), "case")
     ));
     session.announce(&plan);
-    // A case seldom takes half of the pairs that it may, and a pair is two trials.
-    let most_pairs = Rule::for_suite(cases.len()).most_pairs as usize;
-    session.cap_tokens(
-        plan.rows
-            .iter()
-            .flat_map(|row| std::iter::repeat_n(row, most_pairs)),
-    );
+    session.cap_tokens_of_pairs(&plan);
     let run = session.run_with(&tester.store, &plan, async |runner| {
         pooled_pairs::run(runner).await
     });

@@ -35,7 +35,7 @@ pub struct DiffResult {
     changes: Vec<OnHost<Change>>,
     /// What works on neither revision.
     already_broken: Vec<OnHost<Finding>>,
-    /// What does not work of that which is new.
+    /// The findings that the base did not have, and that `changes` does not already give.
     findings: Vec<OnHost<Finding>>,
     listings: Vec<OnHost<ListingSize>>,
     /// One entry for each case of `--live`.
@@ -113,8 +113,7 @@ impl DiffResult {
         mut comparison: Comparison,
         [old, new]: [&TestedVersion; 2],
     ) -> String {
-        let scope = &new.receipts[0].meta;
-        let target = scope.variant().name_at(&new.version);
+        let target = new.receipts[0].meta.variant().name_at(&new.version);
         comparison
             .changes
             .extend(self.losses_of_whole_skills(old, new));
@@ -127,21 +126,21 @@ impl DiffResult {
             outcome = Outcome::Failed;
         }
         if outcome == Outcome::Undecided {
-            old.views
-                .iter()
-                .for_each(|view| self.add_causes("at the base, on ", view));
+            for view in &old.views {
+                self.add_causes("at the base, on ", view);
+            }
         }
         if outcome != Outcome::Held {
-            new.views
-                .iter()
-                .for_each(|view| self.add_causes("on ", view));
+            for view in &new.views {
+                self.add_causes("on ", view);
+            }
         }
         if !comparison.lost_sight_of.is_empty() {
             self.causes.push(Bullet {
                 outcome: Some(Outcome::Undecided),
                 text: format!(
                     "{target} did not go through with {}, and did at the base; \
- --keep DIR keeps those launches.",
+                     --keep DIR keeps those launches.",
                     some_of(&comparison.lost_sight_of)
                 ),
             });

@@ -448,3 +448,11 @@ pub fn ending(receipt: &Value) -> String {
         .unwrap()
         .to_owned()
 }
+
+/// "way subject" for each regression.
+pub fn regressions(result: &Value) -> Vec<String> {
+    let changes = result["changes"].as_array().unwrap().iter();
+    let lost = changes.filter(|change| change["regression"] == true);
+    lost.map(|change| format!("{} {}", change["way"], change["subject"]).replace('"', ""))
+        .collect()
+}
