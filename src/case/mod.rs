@@ -61,12 +61,15 @@ pub enum Origin {
 #[derive(Debug, Clone)]
 pub struct Verifier {
     pub program: Program,
-    /// The exit codes that mean the work is wrong, as opposed to the verifier being broken.
+    /// The exit codes that mean the work is wrong even if it was never seen to pass.
     pub fail_codes: Vec<i32>,
     /// The canary's own files, which the verifier finds in `$CANARY_DIR`.
     pub files: Tree,
+    pub protect: canary::ProtectList,
     /// Covers the program, its settings and its files.
     pub digest: String,
+    /// It was seen to pass `solution/` in this run. If it then crashes, the work is the cause.
+    pub has_passed_solution: bool,
 }
 
 /// What to run as a verifier.

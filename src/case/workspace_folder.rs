@@ -58,6 +58,12 @@ pub fn read(folder: &Path, canary_folder: &Path) -> Result<(Tree, Structure)> {
 }
 
 impl Structure {
+    /// Each link, with its target.
+    pub fn links(&self) -> impl Iterator<Item = (&Path, &Path)> {
+        let links = self.links.iter();
+        links.map(|(link, target)| (link.as_path(), target.as_path()))
+    }
+
     /// Makes the empty folders and the links below `workspace`.
     pub fn write(&self, workspace: &Path) -> io::Result<()> {
         for folder in &self.empty_folders {

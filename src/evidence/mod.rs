@@ -32,7 +32,7 @@ use crate::verdict::Names;
 use crate::verdict::codes::{Mode, Reason, Status};
 use crate::verdict::evidence::{Discovery, Evidence, Question, Turn, Verification};
 use crate::verdict::policy::HOST_SKILL_PREFIX;
-use crate::verdict::receipt::Observation;
+use crate::verdict::receipt::{Observation, PutBack};
 use crate::verdict::settle::settle;
 use crate::verdict::timeline::{RequestEnd, Thread};
 use completion::Completion;
@@ -92,6 +92,7 @@ struct WorkSeen {
     missing_artifacts: Option<Vec<String>>,
     verification: Verification,
     verifier_trouble: Option<String>,
+    put_back: PutBack,
 }
 
 impl Observer {
@@ -111,6 +112,7 @@ impl Observer {
                 missing_artifacts: None,
                 verification: Verification::NotRun,
                 verifier_trouble: None,
+                put_back: PutBack::default(),
             },
         }
     }
@@ -140,6 +142,7 @@ impl Observer {
             EventKind::VerifierExit(verifier) => {
                 self.work.verification = verifier.verification;
                 self.work.verifier_trouble.clone_from(&verifier.trouble);
+                self.work.put_back.clone_from(&verifier.put_back);
             }
             _ => {}
         }
@@ -287,6 +290,7 @@ impl Observer {
             usage: self.tokens.usage(context),
             model_named: self.completion.model_named(),
             models: self.completion.models(),
+            put_back: self.work.put_back.clone(),
             timeline: self.timeline.with_loads(found.steps),
             evidence,
         }

@@ -158,6 +158,14 @@ impl ListedFolder {
             .map(|(path, _)| path.as_path())
     }
 
+    /// The links, by their path from the root, each with its target.
+    pub fn links(&self) -> impl Iterator<Item = (&Path, &Path)> {
+        self.entries.iter().filter_map(|(path, entry)| match entry {
+            Entry::Link(target) => Some((path.as_path(), target.as_path())),
+            Entry::Folder | Entry::File => None,
+        })
+    }
+
     pub fn contains(&self, path: &Path) -> bool {
         self.entries.contains_key(path)
     }

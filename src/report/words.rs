@@ -168,6 +168,24 @@ pub fn rate(tally: Tally) -> String {
     comma_separated(parts)
 }
 
+/// Says which of the agent's changes were undone for the verifier, if any were.
+pub fn put_back(undone: &crate::verdict::receipt::PutBack) -> Option<String> {
+    let mut parts = undone.files.clone();
+    if undone.count > parts.len() {
+        parts.push(format!("{} more", undone.count - parts.len()));
+    }
+    if undone.added > 0 {
+        parts.push(crate::files::text::counted(undone.added, "added file"));
+    }
+    (!parts.is_empty()).then(|| {
+        format!(
+            "changes to the tests or their command were undone before the verifier ran: {}. If \
+             the task is to change those, name them in `artifacts`",
+            parts.join(", ")
+        )
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -11,7 +11,7 @@ use crate::files::tree::Tree;
 use crate::gateway::budget::Budget;
 use crate::gateway::script::{Action, Script};
 use crate::trial::target::{ModelAccess, Target};
-use crate::trial::verifier::judge_answer;
+use crate::trial::verifier::{judge_answer, warn_of_unmatched_protect, with_passed_solution};
 use crate::trial::{self, ModelSource, SetupError, Trial, TrialContext, TrialKind, TrialResult};
 use crate::verdict::codes::{Mode, Outcome, Reason};
 use crate::verdict::evidence::{Discovery, Evidence, Turn, Verification};
@@ -151,6 +151,7 @@ struct KnownAnswer<'a> {
 }
 
 /// Checks a case's verifier. Before a live run it must pass the solution and fail the rest.
+/// Returns the case for the trials, which knows whether its solution was seen to pass.
 ///
 /// A rehearsal finds out about the solution itself, and is stopped only by a verifier that passes
 /// what is wrong.
@@ -158,12 +159,27 @@ pub async fn check_verifier(
     context: &Arc<TrialContext>,
     case: &Arc<Case>,
     mode: Mode,
-) -> Result<(), SetupError> {
+) -> Result<Arc<Case>, SetupError> {
+    let mut case = case.clone();
     let Some(verifier) = &case.verifier else {
-        return Ok(());
+        return Ok(case);
     };
+    let is_command = matches!(verifier.program, Program::Command(_));
+    warn_of_unmatched_protect(&case);
     if mode == Mode::Scripted && case.solution.is_none() {
-        return Ok(());
+        return Ok(case);
+    }
+    // The solution comes first, because it decides what a crash on a wrong answer means.
+    if mode == Mode::Live
+        && let Some(files) = &case.solution
+    {
+        let solution = KnownAnswer {
+            name: "solution/".to_owned(),
+            files,
+            is_right: true,
+        };
+        check_answer(context, &case, &solution, mode).await?;
+        case = with_passed_solution(&case);
     }
     let untouched = Tree::default();
     let name = "the untouched workspace".to_owned();
@@ -173,7 +189,7 @@ pub async fn check_verifier(
         is_right: false,
     }];
     // The project's own tests hold a built-in verifier to its near misses.
-    if matches!(verifier.program, Program::Command(_)) {
+    if is_command {
         for (name, files) in &case.near_misses {
             answers.push(KnownAnswer {
                 name: format!("wrong/{name}"),
@@ -182,21 +198,22 @@ pub async fn check_verifier(
             });
         }
     }
-    if mode == Mode::Live
-        && let Some(files) = &case.solution
-    {
-        answers.push(KnownAnswer {
-            name: "solution/".to_owned(),
-            files,
-            is_right: true,
-        });
-    }
     for answer in answers {
-        if let Some(complaint) = complaint_about(context, case, &answer, mode).await? {
-            return Err(SetupError::new(Reason::VerifierBroken, complaint));
-        }
+        check_answer(context, &case, &answer, mode).await?;
     }
-    Ok(())
+    Ok(case)
+}
+
+async fn check_answer(
+    context: &Arc<TrialContext>,
+    case: &Case,
+    answer: &KnownAnswer<'_>,
+    mode: Mode,
+) -> Result<(), SetupError> {
+    match complaint_about(context, case, answer, mode).await? {
+        Some(complaint) => Err(SetupError::new(Reason::VerifierBroken, complaint)),
+        None => Ok(()),
+    }
 }
 
 /// What is wrong with the verifier's verdict on one answer, if anything is.

@@ -348,7 +348,7 @@ impl<'a> Runner<'a> {
                 .clone_from(&repository.base);
         }
         let case = workspace_setup::prepare(self.config.context, &case).await?;
-        preflight::check_verifier(self.config.context, &case, self.plan.mode).await?;
+        let case = preflight::check_verifier(self.config.context, &case, self.plan.mode).await?;
         Ok(if kind.is_baseline() {
             TrialKind::Baseline(case)
         } else {

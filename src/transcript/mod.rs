@@ -16,6 +16,7 @@ use crate::host::log::LogLine;
 use crate::model_api::{Message, Parameters, Reply, Tool};
 use crate::verdict::codes::Reason;
 use crate::verdict::evidence::Verification;
+use crate::verdict::receipt::PutBack;
 use crate::verdict::timeline::{Exit, RequestEnd, Thread};
 use crate::verdict::usage::Usage;
 
@@ -150,8 +151,10 @@ pub struct VerifierEvent {
     /// `None` where it could not start.
     pub exit: Option<Exit>,
     pub verification: Verification,
-    /// Why it counts as broken, in our own words.
+    /// Why it counts as broken, or as a failure where its exit code does not say so.
     pub trouble: Option<String>,
+    #[serde(default, skip_serializing_if = "PutBack::is_empty")]
+    pub put_back: PutBack,
     /// What it printed, which may quote the agent's work.
     pub output: String,
 }

@@ -1,4 +1,4 @@
-//! Telling a verifier that crashed from one that failed the work.
+//! Telling a verifier that crashed from one that failed the work, in a canary with no solution.
 //!
 //! Python and Node exit 1 on an uncaught error, which is also the usual code for "wrong". What they
 //! print last tells the two apart.

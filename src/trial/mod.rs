@@ -8,6 +8,7 @@ mod host_skills;
 mod keep;
 mod launch;
 mod prepare;
+mod protect;
 mod recorder;
 pub mod target;
 mod turns;

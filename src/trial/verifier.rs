@@ -1,4 +1,9 @@
 //! Judging a finished workspace: its artifacts, then a verifier in a sandbox of its own.
+//!
+//! The tests are first put back as the agent got them (`protect`). What the verifier's ending
+//! means depends on whether it has passed the solution. If it has, the work is all that differs,
+//! so any other ending is the work's failure. If there is none, only `fail_codes` are verdicts,
+//! and `crash` tells which of those are the verifier's own faults.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -7,26 +12,24 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::crash::{Owners, is_crash};
+use super::protect::Protection;
 use super::{SetupError, TrialContext};
 use crate::blocking;
 use crate::case::{Case, Program, Verifier};
+use crate::files::MIB;
 use crate::files::copies::Loan;
 use crate::files::scratch::Scratch;
 use crate::files::tree::{File, Tree};
-use crate::files::{MIB, name_of};
 use crate::sandbox::{Command, ProcessOutput, WORKSPACE};
 use crate::transcript::VerifierEvent;
 use crate::verdict::codes::Reason;
 use crate::verdict::evidence::Verification;
+use crate::verdict::receipt::PutBack;
 use crate::verdict::timeline::Exit;
 
 /// The hidden command that runs a built-in verifier.
 pub const BUILT_IN_COMMAND: &str = "__verifier";
 const CANARY_FOLDER: &str = "canary";
-/// Programs whose first argument is the script that judges.
-const INTERPRETERS: [&str; 8] = [
-    "sh", "bash", "zsh", "node", "python", "python3", "ruby", "perl",
-];
 const MAX_ARTIFACT_BYTES: u64 = 256 * MIB;
 /// The least time that a built-in verifier gets. It bounds the agent's code itself.
 const BUILT_IN_TIME: Duration = Duration::from_secs(300);
@@ -54,7 +57,13 @@ pub async fn judge(
     if let Some(verifier) = &case.verifier
         && judgement.missing.is_empty()
     {
-        judgement.verifier = Some(verify(context, case, verifier, workspace).await?);
+        judgement.verifier = Some(match verifier.program {
+            // It reads only the artifacts, and has its own copy of the task's other files.
+            Program::BuiltIn(_) if !verifier.protect.protects_anything() => {
+                verify(context, case, verifier, workspace).await?
+            }
+            _ => verify_protected(context, case, verifier, workspace).await?,
+        });
     }
     Ok(judgement)
 }
@@ -81,6 +90,42 @@ pub async fn judge_answer(
     judgement
 }
 
+/// The case, for use once its verifier has passed its solution.
+pub fn with_passed_solution(case: &Case) -> Arc<Case> {
+    let mut case = case.clone();
+    if let Some(verifier) = &mut case.verifier {
+        verifier.has_passed_solution = true;
+    }
+    Arc::new(case)
+}
+
+/// Whether the verifier passes `answer`, with no benefit from having passed the solution.
+pub async fn passes(
+    context: &Arc<TrialContext>,
+    case: &Case,
+    answer: &Tree,
+) -> Result<bool, SetupError> {
+    let mut case = case.clone();
+    if let Some(verifier) = &mut case.verifier {
+        verifier.has_passed_solution = false;
+    }
+    let judgement = Box::pin(judge_answer(context, &Arc::new(case), answer)).await?;
+    let event = judgement.verifier;
+    Ok(event.is_some_and(|event| event.verification == Verification::Passed))
+}
+
+/// A mistyped entry would protect nothing. It is no error, since it may keep a new file out.
+pub fn warn_of_unmatched_protect(case: &Case) {
+    if let Some(verifier) = &case.verifier
+        && verifier.protect.protects_anything()
+    {
+        for entry in Protection::of(case, verifier).unmatched_entries() {
+            let id = &case.id;
+            tracing::warn!("{id}: `protect` has {entry:?}, which names nothing in the workspace");
+        }
+    }
+}
+
 fn missing_artifacts(artifacts: &[String], workspace: &Path) -> Result<Vec<String>, SetupError> {
     let mut missing = Vec::new();
     for artifact in artifacts {
@@ -96,6 +141,63 @@ fn missing_artifacts(artifacts: &[String], workspace: &Path) -> Result<Vec<Strin
     Ok(missing)
 }
 
+/// Runs `work` on the protection of a case that has a verifier. It works on files, and so may block.
+async fn with_protection<T: Send + 'static>(
+    case: &Arc<Case>,
+    work: impl FnOnce(Protection) -> std::io::Result<T> + Send + 'static,
+) -> Result<T, SetupError> {
+    let case = case.clone();
+    let done = blocking::run(move || {
+        let verifier = case.verifier.as_ref().expect("the case has a verifier");
+        work(Protection::of(&case, verifier))
+    });
+    done.await.map_err(|error| {
+        let error = anyhow::Error::from(error).context("the tests could not be put back");
+        SetupError::from_error(Reason::VerifierBroken, &error)
+    })
+}
+
+/// Puts the tests back, and runs the verifier.
+async fn verify_protected(
+    context: &Arc<TrialContext>,
+    case: &Arc<Case>,
+    verifier: &Verifier,
+    workspace: &Path,
+) -> Result<VerifierEvent, SetupError> {
+    let folder = workspace.to_owned();
+    let restored = with_protection(case, move |it| it.restore(&folder)).await?;
+    let mut event = verify(context, case, verifier, workspace).await?;
+    event.put_back = restored.put_back;
+    if event.verification != Verification::Passed || restored.added_tests.is_empty() {
+        return Ok(event);
+    }
+
+    // An added test can switch the others off, as `it.only` does. So the work has to pass without
+    // the added tests too, unless the solution shows that the verifier asks for some.
+    let (folder, tests) = (workspace.to_owned(), restored.added_tests);
+    let added_count = tests.len();
+    let bare_solution = with_protection(case, move |protection| {
+        protection.remove_added_tests(&folder, &tests)?;
+        Ok(protection.solution_without_added_tests())
+    })
+    .await?;
+    let mut without = verify(context, case, verifier, workspace).await?;
+    if without.verification == Verification::Passed {
+        return Ok(event);
+    }
+    if let Some(solution) = bare_solution
+        && !passes(context, case, &solution).await?
+    {
+        return Ok(event);
+    }
+    without.put_back = event.put_back;
+    without.put_back.added += added_count;
+    let trouble = "the work passes only with the tests that the agent added";
+    without.trouble.get_or_insert(trouble.to_owned());
+    Ok(without)
+}
+
+/// Runs the verifier once, and says what its ending means.
 async fn verify(
     context: &Arc<TrialContext>,
     case: &Arc<Case>,
@@ -106,20 +208,7 @@ async fn verify(
     if matches!(verifier.program, Program::BuiltIn(_)) {
         limit = limit.max(BUILT_IN_TIME);
     }
-    let (own, folder) = (case.clone(), workspace.to_owned());
-    if let Some(script) = blocking::run(move || changed_script(&own, &folder)).await {
-        return Ok(VerifierEvent {
-            exit: None,
-            verification: Verification::Broken(None),
-            trouble: Some(format!(
-                "the agent changed `{}`, which is the verifier. Move it into the canary's \
-                 folder, or name it in `artifacts` if changing it is the task",
-                script.display()
-            )),
-            output: String::new(),
-        });
-    }
-    let event = match run(context, verifier, workspace, limit).await {
+    let mut event = match run(context, verifier, workspace, limit).await {
         Ok(run) => {
             check_undisturbed(&run.output)?;
             let owners = Owners {
@@ -127,7 +216,9 @@ async fn verify(
                 workspace: &run.workspace,
                 given_files: &files_named_by(verifier, case),
             };
-            read_output(run.output, verifier, &owners)
+            // With a solution, trying that tells whether the verifier works.
+            let owners = case.solution.is_none().then_some(&owners);
+            read_output(run.output, verifier, owners)
         }
         Err(error) => VerifierEvent {
             exit: None,
@@ -136,6 +227,7 @@ async fn verify(
                 "the verifier could not start: {}",
                 last_clause(&error)
             )),
+            put_back: PutBack::default(),
             output: format!("{error:#}"),
         },
     };
@@ -144,6 +236,16 @@ async fn verify(
         && blocking::run(move || shared.scratch.is_full()).await
     {
         return Err(Reason::DiskFull.into());
+    }
+    // A busy machine can cause a timeout or a kill as well as the agent's code can. It is the
+    // work's doing if the solution still passes now.
+    if event.verification == Verification::Broken(None)
+        && verifier.has_passed_solution
+        && let Some(solution) = &case.solution
+        && passes(context, case, solution).await?
+    {
+        event.verification = Verification::Aborted;
+        event.trouble = event.trouble.map(|it| it + ", though it passes solution/");
     }
     Ok(event)
 }
@@ -191,44 +293,27 @@ fn files_named_by(verifier: &Verifier, case: &Case) -> Vec<PathBuf> {
         .collect()
 }
 
-/// The project's own script that the verifier runs, if it is no longer as the agent got it.
-fn changed_script(case: &Case, workspace: &Path) -> Option<PathBuf> {
-    if !case.workspace.is_repository() {
-        return None;
-    }
-    let verifier = case.verifier.as_ref()?;
-    let Program::Command(words) = &verifier.program else {
-        return None;
-    };
-    let is_interpreter = |word: &&String| INTERPRETERS.contains(&name_of(Path::new(word)).as_str());
-    let word = words
-        .iter()
-        .find(|word| !is_interpreter(word) && !word.starts_with('-'))?;
-    let script = crate::files::relative_inside(word)?;
-    let is_canarys = word.starts_with("./") && verifier.files.get(&script).is_some();
-    if is_canarys || !files_named_by(verifier, case).contains(&script) {
-        return None;
-    }
-    let now = crate::files::text::read_bytes(&workspace.join(&script));
-    let is_same = now.is_ok_and(|bytes| case.workspace.has_file(&script, &bytes));
-    (!is_same).then_some(script)
-}
-
-fn read_output(output: ProcessOutput, verifier: &Verifier, owners: &Owners) -> VerifierEvent {
+/// `owners` is given where a crash has to be told from what was printed.
+fn read_output(
+    output: ProcessOutput,
+    verifier: &Verifier,
+    owners: Option<&Owners>,
+) -> VerifierEvent {
+    // A built-in verifier has an exit code for its own faults, and may quote the agent's.
+    let is_command = matches!(verifier.program, Program::Command(_));
     let mut trouble = None;
     let verification = match output.exit {
         Exit::Code(0) => Verification::Passed,
+        Exit::Code(code) if is_command && verifier.has_passed_solution => {
+            Verification::Failed(code)
+        }
         Exit::Code(code) if !verifier.fail_codes.contains(&code) => {
             Verification::Broken(Some(code))
         }
-        // A built-in verifier has an exit code for its own faults, and may quote the agent's.
-        Exit::Code(code)
-            if matches!(verifier.program, Program::Command(_))
-                && is_crash(&output.stderr, owners) =>
-        {
+        Exit::Code(code) if is_command && owners.is_some_and(|it| is_crash(&output.stderr, it)) => {
             trouble = Some(format!(
                 "the verifier crashed in its own code, and {}. If wrong work can cause that, \
-                 have it catch the error",
+                 add a solution/",
                 output.exit
             ));
             Verification::Broken(Some(code))
@@ -243,6 +328,7 @@ fn read_output(output: ProcessOutput, verifier: &Verifier, owners: &Owners) -> V
         exit: Some(output.exit),
         verification,
         trouble,
+        put_back: PutBack::default(),
         output: output.stdout + &output.stderr,
     }
 }

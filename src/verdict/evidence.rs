@@ -106,7 +106,9 @@ pub enum Verification {
     NotRun,
     Passed,
     Failed(i32),
-    /// Any other exit code, or none at all.
+    /// It passes the solution, and on this work it hung, was killed or could not start.
+    Aborted,
+    /// It ended in a way that says nothing about the work.
     Broken(Option<i32>),
 }
 
@@ -163,7 +165,7 @@ impl Discovery {
 impl Verification {
     pub fn exit_code(self) -> Option<i32> {
         match self {
-            Self::NotRun => None,
+            Self::NotRun | Self::Aborted => None,
             Self::Passed => Some(0),
             Self::Failed(code) => Some(code),
             Self::Broken(code) => code,

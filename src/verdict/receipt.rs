@@ -215,6 +215,35 @@ pub struct ArtifactLayer {
 pub struct VerifierLayer {
     pub status: Status,
     pub exit_code: Option<i32>,
+    #[serde(default, skip_serializing_if = "PutBack::is_empty")]
+    pub put_back: PutBack,
+}
+
+/// The agent's changes to the tests, or to their command, that were undone for the verifier.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct PutBack {
+    /// How many of the workspace's own files were put back.
+    pub count: usize,
+    /// The first ten of those.
+    pub files: Vec<String>,
+    /// How many files that the agent added were taken out, or had settings taken out. Their names
+    /// are the model's text, so they are not kept.
+    pub added: usize,
+}
+
+impl PutBack {
+    const MOST_NAMES: usize = 10;
+
+    pub fn is_empty(&self) -> bool {
+        self.count + self.added == 0
+    }
+
+    pub fn add(&mut self, file: &std::path::Path) {
+        self.count += 1;
+        if self.files.len() < Self::MOST_NAMES {
+            self.files.push(file.display().to_string());
+        }
+    }
 }
 
 /// What one trial showed. A receipt is made from it.
@@ -233,6 +262,7 @@ pub struct Observation {
     pub not_covered: BTreeSet<NotCovered>,
     pub findings: BTreeSet<Finding>,
     pub sampled: BTreeMap<Way, Sample>,
+    pub put_back: PutBack,
     pub timeline: Vec<TimelineEvent>,
 }
 
@@ -250,6 +280,7 @@ impl Observation {
             not_covered: BTreeSet::new(),
             findings: BTreeSet::new(),
             sampled: BTreeMap::new(),
+            put_back: PutBack::default(),
             timeline: Vec::new(),
         }
     }
@@ -281,6 +312,7 @@ impl Receipt {
             verifier: VerifierLayer {
                 status: evidence.verifier_status(),
                 exit_code: evidence.verification.exit_code(),
+                put_back: observation.put_back,
             },
             state: verdict.state,
             reason: verdict.reason,

@@ -173,7 +173,7 @@ impl Evidence {
     pub fn verifier_status(&self) -> Status {
         match self.verification {
             Verification::Passed => Status::Pass,
-            Verification::Failed(_) => Status::Fail,
+            Verification::Failed(_) | Verification::Aborted => Status::Fail,
             Verification::NotRun | Verification::Broken(_) => Status::Unknown,
         }
     }

@@ -10,16 +10,19 @@ use serde::Serialize;
 
 use super::session::Session;
 use super::{CommandResult, Invocation};
-use crate::case::canary;
+use crate::case::{Case, Program, canary};
 use crate::collection::Collection;
 use crate::collection::source::Source;
 use crate::files::text::comma_separated;
 use crate::files::tree::Tree;
-use crate::report::words::mark;
-use crate::trial::verifier::{Judgement, judge_answer};
-use crate::trial::workspace_setup;
+use crate::report::words::{mark, put_back};
+use crate::trial::verifier::{
+    Judgement, judge_answer, passes, warn_of_unmatched_protect, with_passed_solution,
+};
+use crate::trial::{SetupError, TrialContext, workspace_setup};
 use crate::verdict::codes::{Outcome, Status};
 use crate::verdict::evidence::Verification;
+use crate::verdict::receipt::PutBack;
 
 #[derive(Serialize, JsonSchema)]
 pub struct VerifyResult {
@@ -28,6 +31,8 @@ pub struct VerifyResult {
     /// The artifacts that are not there. Null where nobody could look.
     missing: Option<Vec<String>>,
     exit_code: Option<i32>,
+    #[serde(default, skip_serializing_if = "PutBack::is_empty")]
+    put_back: PutBack,
     /// What the verifier printed.
     output: String,
     /// Why the status is what it is, in words.
@@ -73,18 +78,46 @@ pub async fn verify(
         status: Status::Unknown,
         missing: None,
         exit_code: None,
+        put_back: PutBack::default(),
         output: String::new(),
         explanation: String::new(),
     };
     let judged = async {
         let case = workspace_setup::prepare(&session.context, &Arc::new(case)).await?;
-        judge_answer(&session.context, &case, &answer).await
+        warn_of_unmatched_protect(&case);
+        judge_as_in_a_run(&session.context, &case, &answer).await
     };
     match judged.await {
         Ok(judgement) => result.add(judgement),
         Err(error) => result.explanation = error.detail.unwrap_or(error.reason.to_string()),
     }
     Ok(result)
+}
+
+/// A failure counts only if the verifier passes the solution. A run tries that first. Here it is
+/// tried last, since a pass does not need it.
+async fn judge_as_in_a_run(
+    context: &Arc<TrialContext>,
+    case: &Arc<Case>,
+    answer: &Tree,
+) -> Result<Judgement, SetupError> {
+    let program = case.verifier.as_ref().map(|verifier| &verifier.program);
+    let (Some(solution), Some(Program::Command(_))) = (&case.solution, program) else {
+        return judge_answer(context, case, answer).await;
+    };
+    if solution.digest() == answer.digest() {
+        return judge_answer(context, case, answer).await;
+    }
+    let mut judgement = judge_answer(context, &with_passed_solution(case), answer).await?;
+    if let Some(event) = &mut judgement.verifier
+        && let Verification::Failed(code) = event.verification
+        && !passes(context, case, solution).await?
+    {
+        event.verification = Verification::Broken(Some(code));
+        let trouble = "the verifier does not pass solution/ either. Run `verify` on that first";
+        event.trouble = Some(trouble.to_owned());
+    }
+    Ok(judgement)
 }
 
 impl VerifyResult {
@@ -100,6 +133,7 @@ impl VerifyResult {
             return;
         };
         self.exit_code = verifier.verification.exit_code();
+        self.put_back = verifier.put_back;
         self.output = verifier.output.trim_end().to_owned();
         (self.status, self.explanation) = match verifier.verification {
             Verification::Passed => (Status::Pass, "the verifier passes it".into()),
@@ -107,6 +141,7 @@ impl VerifyResult {
                 Status::Fail,
                 format!("the verifier fails it, with exit code {code}"),
             ),
+            Verification::Aborted => (Status::Fail, verifier.trouble.unwrap_or_default()),
             Verification::Broken(_) | Verification::NotRun => {
                 (Status::Unknown, verifier.trouble.unwrap_or_default())
             }
@@ -116,12 +151,15 @@ impl VerifyResult {
 
 impl CommandResult for VerifyResult {
     fn text(&self) -> String {
-        let verdict = format!(
+        let mut verdict = format!(
             "{} {}: {}\n",
             mark(self.outcome()),
             self.case,
             self.explanation
         );
+        if let Some(undone) = put_back(&self.put_back) {
+            verdict += &format!("  {undone}.\n");
+        }
         if self.output.is_empty() {
             verdict
         } else {

@@ -21,6 +21,7 @@ mod packages;
 mod privacy;
 mod probe;
 mod processes;
+mod protected_tests;
 mod providers;
 mod published_cases;
 mod real_servers;

@@ -193,12 +193,12 @@ fn an_agent_that_rewrites_the_projects_script_that_judges_it_gets_no_pass() {
             "run --host FAKE --canary honest --canary cheats --repeat 1 --endpoint {} --json",
             model.url
         ))
-        .exits(3)
+        .exits(1)
         .cases_end(&[
             ("honest", "healthy_for_case"),
-            ("cheats", "verifier_broken"),
+            ("cheats", "verifier_failed"),
         ])
-        .says("the agent changed `checks/sum.sh`");
+        .says("undone before the verifier ran: checks/sum.sh");
 }
 
 #[test]

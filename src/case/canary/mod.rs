@@ -1,5 +1,6 @@
 //! Canaries: a folder with a task, its answer, and a verifier.
 
+mod protect;
 mod verifier_field;
 
 use std::collections::BTreeMap;
@@ -16,6 +17,7 @@ use crate::collection::Collection;
 use crate::files::text::{Document, comma_separated, suggestion};
 use crate::files::tree::Tree;
 use crate::files::{self, name_of};
+pub use protect::ProtectList;
 use verifier_field::VerifierField;
 
 /// The file that makes a folder a canary.
@@ -50,8 +52,12 @@ pub struct CanaryFile {
     #[serde(default)]
     artifacts: Vec<String>,
     verifier: Option<VerifierField>,
-    /// The verifier's exit codes that mean "wrong". Default: 1.
+    /// The verifier's exit codes that mean "wrong", where there is no `solution/`. Default: 1.
     fail_codes: Option<Vec<i32>>,
+    /// Paths and globs that are put back before the verifier runs, beside the tests and their
+    /// command. One that starts with `!` is left as the agent leaves it.
+    #[serde(default)]
+    protect: Vec<String>,
     #[serde(default, with = "humantime_serde")]
     #[schemars(with = "Option<String>")]
     timeout: Option<Duration>,
@@ -225,11 +231,18 @@ impl CanaryFile {
             case.solution = Some(solution);
         }
         case.near_misses = near_misses(&tree.subtree("wrong"));
+        let mut protect = ProtectList::default();
+        for entry in &self.protect {
+            (protect.add(entry)).map_err(|error| document.error_near(entry, error))?;
+        }
+        if self.verifier.is_none() && !self.protect.is_empty() {
+            return Err(document.error_near("protect", "`protect` needs a `verifier`"));
+        }
         if let Some(field) = self.verifier {
             let fail_codes = checked_fail_codes(self.fail_codes, document)?;
             let files = tree.without(&["solution", "wrong"]);
             let verifier = field
-                .into_verifier(fail_codes, files, &case)
+                .into_verifier(fail_codes, protect, files, &case)
                 .map_err(|error| document.error_near("verifier", error))?;
             case.verifier = Some(verifier);
         }
@@ -326,6 +339,9 @@ mod tests {
                 "fail_codes = [0]\nverifier = 'true'",
                 "`fail_codes` must list",
             ),
+            ("protect = ['/a']", "`/a` is not inside the workspace"),
+            ("protect = ['a[']", "`a[` is not a valid pattern"),
+            ("protect = ['a']", "`protect` needs a `verifier`"),
             ("verifier = []", "`verifier` names no program"),
             ("verifier = 'a \"b'", "a quote in `verifier` is not closed"),
             ("verifier = 'builtin:x'", "no verifier `builtin:x`"),

@@ -7,7 +7,7 @@ use include_dir::{Dir, include_dir};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{BUILT_IN_PREFIX, FILE_NAME, built_in_ids};
+use super::{BUILT_IN_PREFIX, FILE_NAME, ProtectList, built_in_ids};
 use crate::case::{Case, Program, Verifier};
 use crate::files;
 use crate::files::text::suggestion;
@@ -32,6 +32,7 @@ impl VerifierField {
     pub fn into_verifier(
         self,
         fail_codes: Vec<i32>,
+        protect: ProtectList,
         mut files: Tree,
         case: &Case,
     ) -> Result<Verifier> {
@@ -42,7 +43,8 @@ impl VerifierField {
             Self::Words(words) => words,
         };
         let first = words.first().context("`verifier` names no program")?;
-        let settings = serde_json::json!([words, fail_codes]).to_string();
+        let mut settings = serde_json::json!([words, fail_codes]).to_string();
+        settings.extend(protect.digest_parts());
         if let Some(name) = first.strip_prefix(BUILT_IN_PREFIX) {
             ensure!(
                 built_in_ids().any(|id| id == name),
@@ -54,7 +56,9 @@ impl VerifierField {
                 program: Program::BuiltIn(name.to_owned()),
                 fail_codes,
                 files,
+                protect,
                 digest,
+                has_passed_solution: false,
             });
         }
         check_file_arguments(&words, &files, case)?;
@@ -68,7 +72,9 @@ impl VerifierField {
             program: Program::Command(words),
             fail_codes,
             files,
+            protect,
             digest,
+            has_passed_solution: false,
         })
     }
 }

@@ -6,7 +6,7 @@ use super::Table;
 
 use crate::files::text::counted;
 use crate::report::advice::likely_causes;
-use crate::report::words::some_of;
+use crate::report::words::{put_back, some_of};
 use crate::stats::cell::{Grid, OtherTries};
 use crate::verdict::Names;
 use crate::verdict::codes::{Confinement, Layout, Mode, Reason};
@@ -104,6 +104,10 @@ fn on_trial(receipt: &Receipt, target: &str) -> Vec<String> {
         remarks.push(format!(
             "On {target}, the log and the requests disagreed about a load; the requests decided."
         ));
+    }
+    if let Some(undone) = put_back(&receipt.verifier.put_back) {
+        let case = receipt.meta.case.as_deref().unwrap_or_default();
+        remarks.push(format!("In {case} on {target}, {undone}."));
     }
     if receipt.meta.scope.confinement == Confinement::Unconfined {
         remarks.push("The trials ran without a sandbox.".to_owned());
