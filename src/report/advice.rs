@@ -67,8 +67,8 @@ pub fn of(receipt: &Receipt, reason: Reason) -> Advice {
         ),
         Reason::VerifierBroken => advise(
             "the verifier cannot be relied on",
-            "try it with `skill-canary verify CANARY DIR`; it must exit 0, or with one of \
-             `fail_codes`",
+            "try it with `skill-canary verify CANARY DIR`; it must pass solution/, or without one \
+             exit 0 or with one of `fail_codes`",
         ),
         Reason::SetupFailed => advise(
             "the canary's `setup` command failed",

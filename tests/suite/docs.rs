@@ -191,6 +191,28 @@ fn with_tutorials_skills(project: &Project) {
     project.commit();
 }
 
+/// `cargo run` builds the binary that these tests have, so that stands in for it.
+#[test]
+fn the_readmes_first_commands_rehearse_the_starter_in_a_clone_and_run_the_tests() {
+    let readme = fs::read_to_string(Path::new(REPOSITORY).join("README.md")).unwrap();
+    let first_block: Vec<_> = readme.split("```").nth(1).unwrap().lines().collect();
+    let ["sh", rehearse, "cargo test --locked"] = first_block[..] else {
+        panic!("{first_block:?}");
+    };
+    let project = project_with(&Model::doing(vec![]));
+    for entry in fs::read_dir(REPOSITORY).unwrap().flatten() {
+        let is_made_here = [".git", ".skill-canary", "node_modules", "target"];
+        if !is_made_here.iter().any(|name| entry.file_name() == *name) {
+            let copy = duct::cmd!("cp", "-R", entry.path(), project.path(""));
+            copy.run().unwrap();
+        }
+    }
+    project.commit();
+    let arguments = rehearse.strip_prefix("cargo run --locked -- ").unwrap();
+    project.run(arguments).exits(0);
+    project.run("report --json").ends(&["rehearsed"; 6]);
+}
+
 #[test]
 fn the_readmes_finding_is_real() {
     let collection = Path::new(REPOSITORY).join("../shared/data/context-engineering");
