@@ -13,6 +13,8 @@ use crate::files::text::counted;
 
 /// How many faults are shown without `-v`.
 const UNREAD_SHOWN: usize = 10;
+/// The same for keys that were not understood.
+const KEYS_SHOWN: usize = 30;
 
 pub fn sentences(notes: &CaseFileNotes, is_verbose: bool) -> Vec<String> {
     let most = if is_verbose { usize::MAX } else { UNREAD_SHOWN };
@@ -25,6 +27,9 @@ pub fn sentences(notes: &CaseFileNotes, is_verbose: bool) -> Vec<String> {
             "{} more were not read; -v shows them.",
             notes.unread.len() - most
         ));
+    }
+    if !notes.unknown_keys.is_empty() {
+        sentences.push(unknown_keys(notes, is_verbose));
     }
     if !notes.inferred.is_empty() {
         sentences.push(format!(
@@ -61,6 +66,22 @@ pub fn sentences(notes: &CaseFileNotes, is_verbose: bool) -> Vec<String> {
         ));
     }
     sentences
+}
+
+fn unknown_keys(notes: &CaseFileNotes, is_verbose: bool) -> String {
+    let most = if is_verbose { usize::MAX } else { KEYS_SHOWN };
+    let keys = notes.unknown_keys.iter().take(most);
+    let mut keys: Vec<_> = keys
+        .map(|(key, files)| format!("{key} (in {})", a_few_of(files)))
+        .collect();
+    if let more @ 1.. = notes.unknown_keys.len().saturating_sub(most) {
+        keys.push(format!("and {more} more, which -v shows"));
+    }
+    format!(
+        "These keys are not understood, and have no effect: {}. If one is meant to decide a case, \
+         check its spelling, or write that case as a canary.",
+        keys.join(", ")
+    )
 }
 
 /// Says which flags read the largest group of the cases that were left out.

@@ -113,6 +113,42 @@ fn auto_reads_every_form_and_says_what_it_inferred_and_passed_over() {
 }
 
 #[test]
+fn a_waza_task_is_judged_by_all_that_it_says_of_skills() {
+    let project = Project::with_fake_host().with_keys();
+    project.write(
+        "evals/eval.yaml",
+        "skill: alpha\nconfig: {disabled_skills: [beta]}",
+    );
+    for (name, config) in [
+        ("forbids", "forbidden_skills: [beta]"),
+        ("alone", "allow_extra: false"),
+        ("shares", "allow_extra: true"),
+    ] {
+        project.write(&format!("evals/tasks/{name}.md"), "Send the invoices");
+        project.write(
+            &format!("evals/tasks/{name}.yaml"),
+            format!(
+                "id: {name}\ninputs: {{prompt_file: {name}.md}}\ngraders:\n\
+                 - {{type: skill_invocation, config: {{required_skills: [alpha], {config}}}}}"
+            ),
+        );
+    }
+    let model = Model::doing(vec![Load("alpha"), Load("beta")]);
+    project
+        .run(&format!(
+            "run --cases auto --repeat 1 --host FAKE --endpoint {} --json",
+            model.url
+        ))
+        .exits(1)
+        .says("not understood, and have no effect: config.disabled_skills of eval.yaml")
+        .cases_end(&[
+            ("alpha-forbids", "rejected_skill"),
+            ("alpha-alone", "undeclared_combination"),
+            ("alpha-shares", "no_verifier"),
+        ]);
+}
+
+#[test]
 fn one_odd_file_is_named_and_the_rest_is_run_but_is_no_plain_pass() {
     let project = project();
     project.write(

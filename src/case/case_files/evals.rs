@@ -5,9 +5,9 @@ use anyhow::Result;
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-use super::form::prompt_of;
+use super::form::{prompt_key, prompt_of};
 use super::inputs::add_eval_input;
-use super::reader::{Entry, Reader};
+use super::reader::{Entry, MAIN_SKILL_KEYS, Reader};
 use super::rows::Id;
 use super::spelling::{mistake_in_eval, mistake_in_note};
 use crate::case::Labels;
@@ -42,7 +42,7 @@ struct Eval {
     expected_skill: Option<Option<String>>,
     #[serde(alias = "acceptable_alternates")]
     acceptable_skills: Option<Vec<String>>,
-    /// Any other fields. They are allowed, unless one looks like a label.
+    /// Any other fields. They are only named, unless one looks like a label.
     #[serde(flatten)]
     notes: serde_json::Map<String, Value>,
 }
@@ -50,6 +50,11 @@ struct Eval {
 /// Deserializes a field so that a null can be told from an absent field.
 fn present<'de, D: Deserializer<'de>>(field: D) -> Result<Option<Option<String>>, D::Error> {
     Option::deserialize(field).map(Some)
+}
+
+/// The keys that hold for a whole file.
+pub fn file_keys() -> Vec<&'static str> {
+    [&MAIN_SKILL_KEYS[..], &["workspace"]].concat()
 }
 
 pub fn read(reader: &mut Reader, entry: Entry, file: &Value) -> Result<()> {
@@ -80,7 +85,15 @@ pub fn read(reader: &mut Reader, entry: Entry, file: &Value) -> Result<()> {
     case.workspace.files = inputs;
     case.is_label_inferred = eval.should_trigger.is_none() && eval.expected_skill.is_none();
     let is_check = |key: &&String| CHECK_STARTS.iter().any(|start| key.starts_with(start));
-    reader.pass_over(eval.notes.keys().filter(is_check).cloned());
+    let checks: Vec<_> = eval.notes.keys().filter(is_check).cloned().collect();
+    let mut known = vec![prompt_key(entry.fields)];
+    known.extend(checks.iter().map(String::as_str));
+    if entry.fields == file {
+        known.extend(file_keys());
+    }
+    reader.check_keys(&eval.notes.into(), &known);
+    reader.check_keys_under("files", &eval.files, &["path"]);
+    reader.pass_over(checks);
     Ok(())
 }
 

@@ -122,10 +122,13 @@ pub fn entries(file: &Value) -> &[Value] {
 
 /// An entry's prompt. The entry may be nothing but that.
 pub fn prompt_of(entry: &Value) -> Option<&str> {
-    let mut fields = PROMPT_KEYS.iter();
-    entry
-        .as_str()
-        .or_else(|| fields.find_map(|key| entry[key].as_str()))
+    entry.as_str().or_else(|| entry[prompt_key(entry)].as_str())
+}
+
+/// The field that holds an entry's prompt, or would hold it.
+pub fn prompt_key(entry: &Value) -> &'static str {
+    let found = PROMPT_KEYS.into_iter().find(|key| entry[key].is_string());
+    found.unwrap_or(PROMPT_KEYS[0])
 }
 
 fn any_has(entries: &[Value], keys: &[&str]) -> bool {

@@ -6,6 +6,7 @@ mod evals;
 mod find;
 mod form;
 mod inputs;
+mod keys;
 mod passed_over;
 mod place;
 mod plugin_eval;
@@ -18,7 +19,7 @@ mod triggers;
 mod vally;
 mod waza_task;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -47,6 +48,8 @@ pub struct CaseFileNotes {
     pub inferred: Vec<String>,
     /// Each check or step of a set-up that was not made, with the number of cases that have it.
     pub passed_over: BTreeMap<String, usize>,
+    /// Each key that was not understood, and so had no effect, with the files that have it.
+    pub unknown_keys: BTreeMap<String, BTreeSet<String>>,
     /// The entries that say nothing about routing, or nothing that a trial can show, by file.
     pub without_routing: BTreeMap<String, usize>,
     /// The files about skills that are excluded, or lie outside what is tested.
@@ -91,6 +94,10 @@ pub fn read_all(paths: &[PathBuf], collection: &Collection) -> Result<(Vec<Case>
         cases.extend(found.cases);
         for (check, count) in found.passed_over {
             *notes.passed_over.entry(check).or_default() += count;
+        }
+        for key in found.unknown_keys {
+            let files = notes.unknown_keys.entry(key).or_default();
+            files.insert(file.clone());
         }
         if found.without_routing > 0 {
             notes

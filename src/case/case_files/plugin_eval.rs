@@ -23,6 +23,16 @@ use crate::files::{self, name_of};
 const CASE_FILE: &str = "case.yaml";
 const PROMPT_FILE: &str = "prompt.md";
 const GRADERS_FOLDER: &str = "graders";
+/// The keys that are read or passed over.
+const CASE_KEYS: [&str; 6] = [
+    "schema_version",
+    "execution.prompt",
+    "context.add_dirs",
+    "context.history_file",
+    "context.scaffold_script",
+    "graders",
+];
+const SKILL_GRADER_KEYS: [&str; 5] = ["type", "tool", "input_match", "min", "max"];
 
 /// Whether a folder is one case. Other tools have files of these names too, and those have no
 /// graders and no schema.
@@ -53,12 +63,12 @@ pub fn main_file(path: PathBuf) -> PathBuf {
 
 pub fn read(reader: &mut Reader) -> Result<()> {
     let folder = reader.path.parent().unwrap_or(reader.path);
-    let case = [merged_case(folder)?];
+    let case = [merged_case(reader, folder)?];
     reader.each(Entry::each_of(&case), read_case)
 }
 
 /// The case's YAML, with the prompt and the graders that its other files add.
-fn merged_case(folder: &Path) -> Result<Value> {
+fn merged_case(reader: &mut Reader, folder: &Path) -> Result<Value> {
     let mut case = json!({});
     if folder.join(CASE_FILE).is_file() {
         let document = Document::read(&folder.join(CASE_FILE))?;
@@ -68,9 +78,11 @@ fn merged_case(folder: &Path) -> Result<Value> {
             document.error(1, "a case is a table of fields")
         );
     }
+    reader.check_keys(&case, &CASE_KEYS);
     case["prompt"] = case["execution"]["prompt"].clone();
     if folder.join(PROMPT_FILE).is_file() {
         let (fields, body) = read_markdown(&folder.join(PROMPT_FILE))?;
+        reader.check_keys(&fields, &["schema_version"]);
         if let Some(name) = fields.get("name") {
             case["name"] = name.clone();
         }
@@ -84,6 +96,9 @@ fn merged_case(folder: &Path) -> Result<Value> {
         if !fields.is_null() {
             graders.push(fields);
         }
+    }
+    for grader in graders.iter().filter(|grader| is_about_skills(grader)) {
+        reader.check_keys_under("graders", grader, &SKILL_GRADER_KEYS);
     }
     case["graders"] = graders.into();
     Ok(case)
@@ -145,6 +160,10 @@ fn case_id(reader: &Reader, case: &Value, around: &[&Skill]) -> String {
     }
 }
 
+fn is_about_skills(grader: &Value) -> bool {
+    grader["type"] == "tool_used" && grader["tool"] == "Skill"
+}
+
 /// What a case's graders say about skills.
 #[derive(Default)]
 struct Graders {
@@ -176,10 +195,9 @@ impl Graders {
     }
 
     fn add(&mut self, grader: &Value, around: &[&Skill]) -> Result<(), LabelError> {
-        let is_about_skills = grader["type"] == "tool_used" && grader["tool"] == "Skill";
         let requires_call = grader["min"].as_u64().unwrap_or(1) > 0;
         let forbids_call = grader["max"].as_u64() == Some(0);
-        if !is_about_skills || (!requires_call && !forbids_call) {
+        if !is_about_skills(grader) || (!requires_call && !forbids_call) {
             self.passed_over.push(passed_over::grader(grader));
             return Ok(());
         }
@@ -188,6 +206,9 @@ impl Graders {
                 "max",
                 "a grader with `max: 0` needs `min: 0` too",
             ));
+        }
+        if requires_call && (grader["min"].as_u64() > Some(1) || grader["max"].is_u64()) {
+            self.passed_over.push("numbers of calls".to_owned());
         }
         let pattern = grader["input_match"].as_str();
         self.is_inferred |= pattern.is_none();

@@ -1,6 +1,6 @@
 //! Collecting the cases of one file, whatever its form.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
@@ -11,7 +11,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::form::{self, Form, Syntax};
-use super::{evals, place, plugin_eval, rows, triggers, vally, waza_task};
+use super::{evals, keys, place, plugin_eval, rows, triggers, vally, waza_task};
 use crate::case::labels::LabelError;
 use crate::case::{Case, Labels, Origin};
 use crate::collection::Collection;
@@ -21,6 +21,8 @@ use crate::files::text::{self, Document};
 const MAX_CASES: usize = 100_000;
 /// After this many, a file is of another form than it seemed, and more errors would say nothing.
 const MAX_ERRORS: usize = 20;
+/// The keys with which a file names its skill.
+pub const MAIN_SKILL_KEYS: [&str; 3] = ["skill_name", "skillName", "skill"];
 const KNOWN_FORMS: &str = "a case file is a list of {prompt, expect}, {query, should_trigger} or \
     {question, expected_skill}, an object with such a list in `evals` or `cases`, a case of \
     `claude plugin eval`, waza's trigger_tests.yaml or task, or vally's eval.yaml";
@@ -33,6 +35,8 @@ pub struct Found {
     pub errors: Vec<anyhow::Error>,
     /// Each check that was not made, with the number of cases that have it.
     pub passed_over: BTreeMap<String, usize>,
+    /// The path of each key that the file's form does not know.
+    pub unknown_keys: BTreeSet<String>,
     /// How many entries say nothing about routing, or nothing that a trial can show.
     pub without_routing: usize,
 }
@@ -119,12 +123,17 @@ impl<'a> Reader<'a> {
         }
         match Form::of(&file) {
             Some(Form::Rows) => {
+                self.check_keys_beside_list(&file, &["workspace"]);
                 self.each(entries, |reader, entry| rows::read(reader, entry, &file))
             }
-            Some(Form::Queries) => self.each(entries, |reader, entry| {
-                triggers::read_query(reader, entry, &file)
-            }),
+            Some(Form::Queries) => {
+                self.check_keys_beside_list(&file, &MAIN_SKILL_KEYS);
+                self.each(entries, |reader, entry| {
+                    triggers::read_query(reader, entry, &file)
+                })
+            }
             Some(Form::Evals) => {
+                self.check_keys_beside_list(&file, &evals::file_keys());
                 self.each(entries, |reader, entry| evals::read(reader, entry, &file))
             }
             Some(Form::TriggerLists) => triggers::read_lists(self, &file),
@@ -238,6 +247,24 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// Records the keys in `value` that no path in `known` covers.
+    pub fn check_keys(&mut self, value: &Value, known: &[&str]) {
+        self.found.unknown_keys.extend(keys::unknown(value, known));
+    }
+
+    /// The same for a value that the file keeps under `key`.
+    pub fn check_keys_under(&mut self, key: &str, value: &Value, known: &[&str]) {
+        let unknown = keys::unknown_under(key, value, known);
+        self.found.unknown_keys.extend(unknown);
+    }
+
+    /// The same for the top of a file, where that is an object with a list of entries.
+    fn check_keys_beside_list(&mut self, file: &Value, known: &[&str]) {
+        if let Some(list) = form::list_key(file) {
+            self.check_keys(file, &[known, &[list]].concat());
+        }
+    }
+
     pub fn folder(&self) -> &Path {
         self.real_path.parent().unwrap_or(&self.real_path)
     }
@@ -261,8 +288,7 @@ impl<'a> Reader<'a> {
 
     /// The skill that the file names at its top, else the one of its place.
     pub fn main_skill(&self, file: &Value) -> Option<String> {
-        let keys = ["skill_name", "skillName", "skill"];
-        match keys.iter().find_map(|key| file[key].as_str()) {
+        match MAIN_SKILL_KEYS.iter().find_map(|key| file[key].as_str()) {
             Some(name) => Some(self.qualified_name(name)),
             None => self.skill.map(|skill| skill.id.clone()),
         }

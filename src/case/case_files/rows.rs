@@ -5,6 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::form::TRIGGER_KEYS;
 use super::reader::{Entry, Reader};
 use super::spelling::mistake_in_note;
 use crate::case::Labels;
@@ -39,7 +40,7 @@ struct Row {
     min_pass_rate: Option<f64>,
     workspace: Option<String>,
     then: Option<Vec<String>>,
-    /// Any other fields. They are allowed, unless one looks like a misspelt label.
+    /// Any other fields. They are only named, unless one looks like a misspelt label.
     #[serde(flatten)]
     #[schemars(skip)]
     notes: serde_json::Map<String, Value>,
@@ -82,6 +83,8 @@ fn add(
             return Err(LabelError::new(key, message));
         }
     }
+    // By now, a `should_trigger` is known to agree with the labels.
+    reader.check_keys(&row.notes.into(), &TRIGGER_KEYS);
     let labels = Labels {
         id: match row.id {
             Some(id) => id.to_string(),

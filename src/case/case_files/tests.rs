@@ -152,6 +152,151 @@ fn a_waza_task_takes_its_skill_and_its_files_from_its_suite() {
     );
 }
 
+/// Reads a waza task of `beta`, whose suite has these graders and a prompt beside its tasks.
+fn waza_task(suite_graders: &str, task: &str) -> Result<Case> {
+    let suite = format!("skill: beta\ngraders: [{suite_graders}]");
+    let fixture = Fixture::new(&[
+        ("suite/eval.yaml", &suite),
+        ("suite/tasks/text/p.md", "\u{feff}From\r\na file\r\n"),
+        ("suite/tasks/.env", "KEY=1"),
+        ("outside.md", "p"),
+    ]);
+    let path = fixture.write("suite/tasks/1.yaml", format!("id: t\n{task}"));
+    assert!(form::holds_cases(&path, Path::new("suite/tasks/1.yaml")));
+    Ok(read(&path, &collection())?.remove(0))
+}
+
+fn skill_grader(config: &str) -> String {
+    format!("{{type: skill_invocation, config: {{{config}}}}}")
+}
+
+#[test]
+fn a_waza_grader_forbids_skills_and_extra_ones() {
+    for (config, labels, policy) in [
+        ("forbidden_skills: [alpha]", "-alpha", "any"),
+        (
+            "required_skills: [beta], forbidden_skills: [alpha]",
+            "+beta -alpha",
+            "any",
+        ),
+        ("required_skills: [beta], allow_extra: true", "+beta", "any"),
+        (
+            "required_skills: [beta], allow_extra: false",
+            "+beta",
+            "primary",
+        ),
+        (
+            "required_skills: [beta], allow_extra: No",
+            "+beta",
+            "primary",
+        ),
+        (
+            "required_skills: [beta], mode: exact_match",
+            "+beta",
+            "primary",
+        ),
+        (
+            "forbidden_skills: [alpha], allow_extra: false",
+            "-alpha",
+            "any",
+        ),
+    ] {
+        let grader = skill_grader(config);
+        let in_task = waza_task("", &format!("inputs: {{prompt: p}}\ngraders: [{grader}]"));
+        for case in [in_task, waza_task(&grader, "inputs: {prompt: p}")] {
+            let case = case.unwrap();
+            assert_eq!(labels_of(&case), format!("beta-t {labels}"), "{config}");
+            assert_eq!(case.routing.policy.to_string(), policy, "{config}");
+        }
+    }
+    let both = skill_grader("required_skills: [beta, alpha], allow_extra: false");
+    let routing = waza_task(&both, "inputs: {prompt: p}").unwrap().routing;
+    assert_eq!(Vec::from_iter(routing.accept), ["alpha"]);
+
+    let wanted = "inputs: {prompt: p}\nexpected: {should_trigger: true}";
+    let case = waza_task(&skill_grader("forbidden_skills: [beta]"), wanted).unwrap();
+    assert_eq!(labels_of(&case), "beta-t +beta");
+}
+
+#[test]
+fn a_waza_task_has_its_prompt_in_a_file_and_follow_ups() {
+    let with = |inputs: &str| {
+        let task = format!("expected: {{should_trigger: true}}\ninputs: {{{inputs}}}");
+        waza_task("", &task)
+    };
+    let case = with("prompt_file: text/p.md, follow_up_prompts: [q, r]").unwrap();
+    assert_eq!(case.prompt, "From\na file");
+    assert_eq!(case.then, ["q", "r"]);
+    for (inputs, message) in [
+        ("prompt: p, prompt_file: text/p.md", "not both"),
+        ("prompt_file: gone.md", "does not exist"),
+        ("prompt_file: text", "is not a file"),
+        ("prompt_file: .env", "may hold keys"),
+        ("prompt_file: ../../outside.md", "outside"),
+    ] {
+        let error = with(inputs).unwrap_err().to_string();
+        assert!(
+            error.contains("1.yaml:3: ") && error.contains(message),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn in_every_form_a_key_that_is_not_understood_is_named() {
+    for (name, text, expected) in [
+        (
+            "a.toml",
+            "[[case]]\nprompt = 'p'\nexpect = 'beta'\nnote = 1\nodd = 1",
+            "odd",
+        ),
+        (
+            "a.yaml",
+            "top: 1\ncases: [{prompt: p, expect: beta, odd: 1}]",
+            "odd, top",
+        ),
+        (
+            "a.yaml",
+            "top: 1\nqueries: [{query: p, should_trigger: true, odd: 1}]",
+            "odd, top",
+        ),
+        ("a.yaml", "skill: beta\nquery: p\nshould_trigger: true", ""),
+        (
+            "a.yaml",
+            "top: 1\nskill_name: beta\nevals: [{prompt: p, task: q, assertions: [], odd: 1}]",
+            "odd, task, top",
+        ),
+        (
+            "a.yaml",
+            "skill: beta\ntests: {top: 1, should_trigger: [{prompt: p, reason: r, odd: 1}]}",
+            "odd, tests.top",
+        ),
+        (
+            "a.yaml",
+            "id: t\ntop: 1\ninputs: {prompt: p, workdir: w}\n\
+             graders: [{type: skill_invocation, config: {forbiden_skills: [beta]}}]",
+            "graders.config.forbiden_skills, inputs.workdir, top",
+        ),
+        (
+            "a.yaml",
+            "top: 1\nstimuli:\n- prompt: p\n  environment: {odd: 1}\n  constraints: {odd: 1}\n  \
+             graders: [{type: skill-invocation, config: {required: [beta], odd: 1}}]",
+            "constraints.odd, environment.odd, graders.config.odd, top",
+        ),
+        (
+            "case.yaml",
+            "schema_version: '1.1'\nexecution: {prompt: p, odd: 1}\n\
+             graders: [{type: tool_used, tool: Skill, input_match: beta, odd: 1}]",
+            "execution.odd, graders.odd",
+        ),
+    ] {
+        let fixture = Fixture::new(&[]);
+        let path = fixture.write(&format!("beta/{name}"), text);
+        let (_, notes) = read_all(&[path], &collection()).unwrap();
+        assert_eq!(notes.unknown_keys.keys().join(", "), expected, "{text}");
+    }
+}
+
 #[test]
 fn a_mistake_in_a_row_is_reported_at_its_line() {
     let first = r#"{"id": "one", "prompt": "p", "expect": "alpha"}"#;

@@ -4,8 +4,8 @@
 use anyhow::Result;
 use serde_json::Value;
 
-use super::form::{TRIGGER_KEYS, prompt_of};
-use super::reader::{Entry, Reader};
+use super::form::{TRIGGER_KEYS, prompt_key, prompt_of};
+use super::reader::{Entry, MAIN_SKILL_KEYS, Reader};
 use super::spelling::letters_of;
 use crate::case::Labels;
 
@@ -24,6 +24,11 @@ pub fn read_query(reader: &mut Reader, entry: Entry, file: &Value) -> Result<()>
     };
     let mut labels = labels(reader, entry, file, "query", should_trigger)?;
     labels.min_pass_rate = Some(QUERY_PASS_RATE);
+    let mut known = [&TRIGGER_KEYS[..], &[prompt_key(entry.fields)]].concat();
+    if entry.fields == file {
+        known.extend(MAIN_SKILL_KEYS);
+    }
+    reader.check_keys(entry.fields, &known);
     reader.add(entry, labels)?;
     Ok(())
 }
@@ -33,15 +38,20 @@ pub fn has_lists(file: &Value) -> bool {
 }
 
 pub fn read_lists(reader: &mut Reader, file: &Value) -> Result<()> {
-    for (should_trigger, list) in lists(file) {
+    let lists = lists(file);
+    let paths = lists.iter().map(|list| list.path.as_str());
+    reader.check_keys(file, &paths.chain(MAIN_SKILL_KEYS).collect::<Vec<_>>());
+    for list in &lists {
+        let should_trigger = list.should_trigger;
         let kind = if should_trigger {
             "trigger"
         } else {
             "no-trigger"
         };
-        reader.each(Entry::each_of(list), |reader, entry| {
+        reader.each(Entry::each_of(list.entries), |reader, entry| {
             let labels = labels(reader, entry, file, kind, should_trigger)?;
             reader.add(entry, labels)?;
+            reader.check_keys(entry.fields, &[prompt_key(entry.fields), "confidence"]);
             // waza gives a prompt of medium confidence half the weight.
             if entry.fields["confidence"] == "medium" {
                 reader.pass_over(["confidence".to_owned()]);
@@ -52,23 +62,33 @@ pub fn read_lists(reader: &mut Reader, file: &Value) -> Result<()> {
     Ok(())
 }
 
-/// Each list at the top of a file or one level down, with whether its prompts should load the
-/// skill.
-fn lists(file: &Value) -> Vec<(bool, &[Value])> {
-    let inner = file
-        .as_object()
-        .into_iter()
-        .flat_map(|fields| fields.values());
-    let tables = [file].into_iter().chain(inner).filter_map(Value::as_object);
+/// A list of prompts that all should, or all should not, load the skill.
+struct List<'a> {
+    /// Its key, after that of its table if it has one.
+    path: String,
+    should_trigger: bool,
+    entries: &'a [Value],
+}
+
+/// Each list at the top of a file or one level down.
+fn lists(file: &Value) -> Vec<List<'_>> {
+    let fields = file.as_object().into_iter().flatten();
+    let inner = fields.map(|(key, table)| (format!("{key}."), table));
     let mut lists = Vec::new();
-    for (key, value) in tables.flatten() {
-        let should_trigger = match letters_of(key).trim_end_matches("prompts") {
-            "shouldtrigger" => true,
-            "shouldnottrigger" => false,
-            _ => continue,
-        };
-        if let Value::Array(list) = value {
-            lists.push((should_trigger, list.as_slice()));
+    for (prefix, table) in [(String::new(), file)].into_iter().chain(inner) {
+        for (key, value) in table.as_object().into_iter().flatten() {
+            let should_trigger = match letters_of(key).trim_end_matches("prompts") {
+                "shouldtrigger" => true,
+                "shouldnottrigger" => false,
+                _ => continue,
+            };
+            if let Value::Array(entries) = value {
+                lists.push(List {
+                    path: format!("{prefix}{key}"),
+                    should_trigger,
+                    entries,
+                });
+            }
         }
     }
     lists

@@ -18,6 +18,27 @@ const CHECKS: [&str; 4] = ["assertions", "rubric", "expect_tools", "reject_tools
 const ENVIRONMENTS: [&str; 3] = ["agent_environment", "environment", "setup"];
 /// The parts of an environment that a trial does not get.
 const STEPS_NOT_TAKEN: [&str; 3] = ["commands", "git", "mcpServers"];
+/// The keys that are read, beside those above.
+const STIMULUS_KEYS: [&str; 4] = ["prompt", "turns", "graders", "expect_activation"];
+const CONSTRAINT_KEYS: [&str; 2] = ["constraints.expect_skills", "constraints.reject_skills"];
+const SKILL_GRADER_KEYS: [&str; 4] = ["type", "turn", "config.required", "config.disallowed"];
+const ENVIRONMENT_KEYS: [&str; 6] = [
+    "copy_test_files",
+    "files.content",
+    "files.dest",
+    "files.path",
+    "files.source",
+    "files.src",
+];
+
+/// Checks the keys of a file or of a stimulus. Both may have constraints and environments.
+fn check_keys(reader: &mut Reader, table: &Value, own: &[&str]) {
+    reader.check_keys(table, &[own, &CONSTRAINT_KEYS, &ENVIRONMENTS].concat());
+    let known = [&ENVIRONMENT_KEYS[..], &STEPS_NOT_TAKEN].concat();
+    for key in ENVIRONMENTS {
+        reader.check_keys_under(key, &table[key], &known);
+    }
+}
 
 fn stimuli(file: &Value) -> &[Value] {
     items(file.get("stimuli").unwrap_or(&file["scenarios"]))
@@ -30,6 +51,7 @@ pub fn is_suite(file: &Value) -> bool {
 }
 
 pub fn read(reader: &mut Reader, file: &Value) -> Result<()> {
+    check_keys(reader, file, &["stimuli", "scenarios"]);
     // Where some stimuli check for a skill, the others were meant not to.
     let may_infer = stimuli(file)
         .iter()
@@ -51,6 +73,10 @@ fn read_stimulus(reader: &mut Reader, entry: Entry, file: &Value, may_infer: boo
     let (routing_graders, other_graders): (Vec<_>, Vec<_>) = items(&stimulus["graders"])
         .iter()
         .partition(|grader| is_about_routing(grader, prompts.len()));
+    check_keys(reader, stimulus, &[STIMULUS_KEYS, CHECKS].concat());
+    for grader in &routing_graders {
+        reader.check_keys_under("graders", grader, &SKILL_GRADER_KEYS);
+    }
     let mut skills = SkillLists::read(reader, file, stimulus, &routing_graders);
     let activation = stimulus["expect_activation"].as_bool();
     let is_inferred = skills.is_empty() && activation.is_none();
