@@ -4,9 +4,13 @@ use std::fmt;
 use std::num::NonZero;
 use std::str::FromStr;
 
-use anyhow::{Context, Error, Result};
+use anyhow::{Context, Error, Result, ensure};
+use indicatif::HumanCount;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
+
+/// A run holds its plan and its receipts in memory.
+const MAX_TRIALS: u64 = 1_000_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -29,6 +33,20 @@ impl Repeat {
             Self::Times(times) => times.get(),
         }
     }
+
+    /// Refuses a run that would have too many trials, if it has this many cases and hosts.
+    pub fn check_size(self, cases: usize, hosts: usize) -> Result<()> {
+        let trials = u64::from(self.fewest())
+            .saturating_mul(cases as u64)
+            .saturating_mul(hosts as u64);
+        ensure!(
+            trials <= MAX_TRIALS,
+            "{} trials are over the limit of {} for one run; ask for fewer repeats, cases or hosts",
+            HumanCount(trials),
+            HumanCount(MAX_TRIALS)
+        );
+        Ok(())
+    }
 }
 
 impl FromStr for Repeat {
@@ -41,7 +59,8 @@ impl FromStr for Repeat {
         let times = text
             .parse()
             .ok()
-            .context("the repeats must be a number from 1, or \"auto\"")?;
+            .context("the repeats must be a number from 1 to 1,000,000, or \"auto\"")?;
+        Self::Times(times).check_size(1, 1)?;
         Ok(Self::Times(times))
     }
 }

@@ -119,13 +119,16 @@ impl Document {
         Self::new(path.display(), &read_bytes(path)?)
     }
 
-    /// Decodes bytes that errors will call `name`.
+    /// Decodes bytes that errors will call `name`. Lines may end in LF, CRLF or CR.
+    ///
+    /// [`decode`] leaves a lone CR, because it is also for files that a host reads, to which that
+    /// may be no line end.
     pub fn new(name: impl Display, bytes: &[u8]) -> Result<Self> {
         let text =
             decode(bytes).map_err(|error| anyhow!("{name}:{}: {}", error.line, error.message))?;
         Ok(Self {
             name: name.to_string(),
-            text,
+            text: text.replace('\r', "\n"),
         })
     }
 
@@ -191,6 +194,12 @@ mod tests {
     fn decoding_drops_a_byte_order_mark_and_carriage_returns() {
         assert_eq!(decode(b"\xef\xbb\xbfa\r\nb").unwrap(), "a\nb");
         assert_eq!(decode(b"\xff\xfea\0\r\0\n\0").unwrap(), "a\n");
+    }
+
+    #[test]
+    fn a_documents_lines_may_end_in_any_way() {
+        let document = Document::new("f", b"a\rb\r\nc\n\rd\r").unwrap();
+        assert_eq!(document.text, "a\nb\nc\n\nd\n");
     }
 
     #[test]

@@ -244,6 +244,14 @@ impl Job<'_> {
 
     /// Resolves the hosts, and plans the run. What `latest` means is added to `settled`.
     async fn plan(&self, mut settled: PlanFile) -> Result<(Plan, PlanFile)> {
+        let repeats = match (settled.repeats, self.mode) {
+            // A script does the same each time.
+            (None | Some(Repeat::Auto), Mode::Scripted) => Repeat::ONCE,
+            (None, Mode::Live) => self.session.invocation.options.live.repeats,
+            (Some(repeats), _) => repeats,
+        };
+        // Before any install. A choice may turn out to be several targets.
+        repeats.check_size(self.rows.len(), self.choices.len())?;
         let cases: Vec<_> = self
             .rows
             .iter()
@@ -265,17 +273,13 @@ impl Job<'_> {
             targets.extend(resolver.targets(&self.choices).await?);
         }
 
+        repeats.check_size(self.rows.len(), targets.len())?;
         let mut plan = self.session.plan(self.mode, targets, self.rows.clone());
         if let Some(id) = &settled.run {
             plan.run.clone_from(id);
         }
         plan.shard = self.request.shard.unwrap_or(Shard::WHOLE);
-        plan.repeats = match (settled.repeats, self.mode) {
-            // A script does the same each time.
-            (None | Some(Repeat::Auto), Mode::Scripted) => Repeat::ONCE,
-            (None, Mode::Live) => self.session.invocation.options.live.repeats,
-            (Some(repeats), _) => repeats,
-        };
+        plan.repeats = repeats;
         Ok((plan, settled))
     }
 

@@ -151,3 +151,26 @@ fn an_endless_log_line_request_or_reply_is_unknown() {
         }),
     );
 }
+
+#[test]
+fn a_run_of_too_many_trials_is_refused_before_it_is_planned() {
+    let project = Project::with_fake_host().with_keys();
+    project.case("one", "expect = 'alpha'");
+    project.case("two", "expect = 'beta'");
+    let model = Model::doing(vec![]);
+    let live = format!("--host FAKE --endpoint {}", model.url);
+    let run = format!("run --canary 'canaries/*' {live}");
+    for line in [
+        format!("{run} --repeat 4000000000"),
+        format!("{run} --repeat 600000 --dry-run"),
+        format!("probe Hello {live} --repeat 4000000000"),
+        "rehearse --canary 'canaries/*' --host FAKE --repeat 600000".to_owned(),
+    ] {
+        capped(&project, &line).exits(2).says("limit of 1,000,000");
+    }
+    project.write("skill-canary.toml", "\nrepeat = 4000000000");
+    capped(&project, &run)
+        .exits(2)
+        .says("skill-canary.toml:2: 4,000,000,000 trials are over the limit");
+    assert!(model.requests().is_empty());
+}

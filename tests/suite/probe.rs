@@ -235,3 +235,19 @@ fn a_probe_that_never_reaches_the_model_shows_no_words_of_a_model() {
         .says("the model was not asked");
     assert!(!ran.stdout.contains("the model began"));
 }
+
+#[test]
+fn a_file_has_a_prompt_a_line_whatever_its_lines_end_in() {
+    let (project, model) = (Project::with_fake_host().with_keys(), Model::doing(vec![]));
+    for (name, text) in [
+        ("prompts.txt", "First\rSecond\r\rThird\r"),
+        ("prompts.jsonl", "\"First\"\r\"Second\"\r\n\"Third\"\n"),
+    ] {
+        project.write(name, text);
+        let ran = project.run(&format!(
+            "probe --prompts {name} --host FAKE --endpoint {} --repeat 1",
+            model.url
+        ));
+        ran.exits(0).says("3 cases").says("\"Second\" [");
+    }
+}
