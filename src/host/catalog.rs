@@ -240,6 +240,7 @@ fn written_paths(host: &Host) -> Vec<&String> {
         &launch.confined,
         &launch.unconfined,
         &launch.model,
+        &launch.own_model,
         &launch.trusted,
         &launch.plugin,
         &launch.marketplace,

@@ -180,6 +180,8 @@ pub struct Provider {
     pub route_variables: Vec<String>,
     /// For a host that speaks both of OpenAI's APIs: the models that get `launch.responses`.
     pub responses_models: Option<Pattern>,
+    /// The models that the host's own entry for this provider is for. They get `launch.own_model`.
+    pub own_models: Option<Pattern>,
     /// The host has no default model.
     #[serde(default)]
     pub needs_model: bool,
@@ -225,6 +227,10 @@ pub struct Launch {
     pub unconfined: Option<Part>,
     /// With a model named.
     pub model: Option<Part>,
+    /// In place of `model`, for one of `provider.own_models`: what points the host's own entry for
+    /// its provider at the gateway. That entry speaks the Responses API, and has what the host
+    /// knows of each model, which an entry of ours would hide.
+    pub own_model: Option<Part>,
     /// Where the workspace has a set-up of its own, which its developer has trusted.
     pub trusted: Option<Part>,
     /// For each plugin that is installed from its folder.
@@ -318,6 +324,22 @@ impl Host {
         };
         if needs_responses {
             provider.api = Api::OpenaiResponses;
+        }
+    }
+
+    /// Has the host reach `model` through its own entry for the provider, if that is for this model
+    /// and the user's provider names no other API.
+    pub fn prefer_own_entry(&mut self, named: Option<Api>, model: &str) {
+        let (Some(provider), Some(part)) = (&mut self.provider, &self.launch.own_model) else {
+            return;
+        };
+        let is_own = |models: &Pattern| models.is_match(model);
+        if provider.own_models.as_ref().is_some_and(is_own)
+            && named.is_none_or(|api| api == Api::OpenaiResponses)
+        {
+            provider.api = Api::OpenaiResponses;
+            self.launch.model = Some(part.clone());
+            self.gateway_gap.retain(|gap| !gap.closed_by_own_model);
         }
     }
 

@@ -123,6 +123,9 @@ pub struct GatewayGap {
     pub models: Option<Pattern>,
     /// It is closed where `--model` matches this.
     pub closed_by: Option<Pattern>,
+    /// It is closed where `launch.own_model` applies.
+    #[serde(default)]
+    pub closed_by_own_model: bool,
     /// It makes the listing's budget smaller, so a description that is lost to that is no
     /// regression.
     #[serde(default)]

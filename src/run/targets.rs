@@ -119,10 +119,13 @@ impl TargetResolver<'_> {
         choice.file.refuse_if_too_old(&version)?;
         let access = access.unwrap_or(None);
         let (mut host, file_digest) = choice.file.at(&version)?;
-        host.choose_api(
-            choice.provider.and_then(|provider| provider.api),
-            choice.model.as_deref(),
-        );
+        let named_api = choice.provider.and_then(|provider| provider.api);
+        host.choose_api(named_api, choice.model.as_deref());
+        if let Some(model) = &choice.model
+            && !choice.direct
+        {
+            host.prefer_own_entry(named_api, model);
+        }
         let host = Arc::new(host);
         let mut env = entry.env.clone();
         for name in &hosts.pass_env {
