@@ -123,7 +123,7 @@ impl Observer {
         self.refusals
             .observe(&self.context, &self.listing, &event.kind);
         self.set_up.observe(&event.kind);
-        self.tokens.observe(&event.kind);
+        self.tokens.observe(&event.kind, &self.context);
         self.timeline.observe(event);
         let now = self.timeline.moment(event.at_ms);
         match &event.kind {

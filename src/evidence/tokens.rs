@@ -39,7 +39,7 @@ struct CountedRequest {
 }
 
 impl Tokens {
-    pub fn observe(&mut self, event: &EventKind) {
+    pub fn observe(&mut self, event: &EventKind, context: &Context) {
         match event {
             EventKind::Request(request) => {
                 let counted = CountedRequest {
@@ -56,9 +56,9 @@ impl Tokens {
                     request.is_final = reply.end.is_answered()
                         || reply.end == RequestEnd::Failed(Reason::OutputLimit);
                 }
-                self.count(reply.request, reply.usage);
+                self.count(reply.request, reply.usage, context);
             }
-            EventKind::LateUsage { request, usage } => self.count(*request, *usage),
+            EventKind::LateUsage { request, usage } => self.count(*request, *usage, context),
             EventKind::Log(LogLine::Known(entries)) => {
                 for entry in entries {
                     self.add_log_entry(entry);
@@ -68,13 +68,16 @@ impl Tokens {
         }
     }
 
-    fn count(&mut self, number: u32, usage: Usage) {
+    fn count(&mut self, number: u32, usage: Usage, context: &Context) {
         let Some(request) = self.requests.get_mut(&number) else {
             return;
         };
         request.usage = usage;
         let (words, counted) = (request.words, usage.input_tokens);
-        if request.is_final && request.thread != Thread::Side && is_truncated(words, counted) {
+        if request.is_final
+            && request.thread != Thread::Side
+            && is_truncated(words, counted, context.has_own_provider)
+        {
             let detail = format!(
                 "it counted {} tokens in a request of {} words",
                 HumanCount(counted),
@@ -149,9 +152,10 @@ impl Tokens {
 }
 
 /// Whether a provider that counted these input tokens, cached ones included, cut its request.
-fn is_truncated(words: u64, counted: u64) -> bool {
-    // A server that cuts a prompt fills its window exactly, and windows are powers of two.
-    let tokens_for_a_word = if counted.is_power_of_two() {
+fn is_truncated(words: u64, counted: u64, is_own_provider: bool) -> bool {
+    // A server that cuts a prompt fills its window exactly, and windows are powers of two. A host's
+    // own provider refuses a prompt that is too long, so there such a count is chance.
+    let tokens_for_a_word = if counted.is_power_of_two() && !is_own_provider {
         USUAL_TOKENS_FOR_A_WORD
     } else {
         FEWEST_TOKENS_FOR_A_WORD
@@ -167,10 +171,20 @@ mod tests {
     fn a_prompt_is_truncated_where_the_count_is_far_too_low_or_fills_a_window() {
         let words = 7_000;
         for counted in [512, 4_096, 5_000, 8_192] {
-            assert!(is_truncated(words, counted), "{counted}");
+            assert!(is_truncated(words, counted, false), "{counted}");
         }
         for counted in [0, 1, 100, 7_000, 8_191, 11_091, 16_384] {
-            assert!(!is_truncated(words, counted), "{counted}");
+            assert!(!is_truncated(words, counted, false), "{counted}");
+        }
+    }
+
+    #[test]
+    fn a_power_of_two_from_the_hosts_own_provider_is_a_count_like_any_other() {
+        for counted in (9..20).map(|power| 1 << power) {
+            for words in [counted / 2, counted, counted * 2] {
+                let as_usual = is_truncated(words, counted + 1, false);
+                assert_eq!(is_truncated(words, counted, true), as_usual, "{counted}");
+            }
         }
     }
 }

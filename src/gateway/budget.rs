@@ -1,8 +1,9 @@
 //! What a whole command may spend, and has spent.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use crate::model_api::Outage;
 use crate::verdict::usage::Usage;
 
 #[derive(Debug, Default)]
@@ -17,8 +18,10 @@ struct State {
     max_tokens: Option<u64>,
     tokens: u64,
     dollars: f64,
-    /// The accounts whose provider has said that their money or quota has run out.
-    exhausted: BTreeSet<String>,
+    /// The accounts whose provider has said that their money has run out.
+    without_money: BTreeSet<String>,
+    /// What providers have said of single models, by the account and the model.
+    model_outages: BTreeMap<(String, String), Outage>,
 }
 
 impl Budget {
@@ -67,12 +70,25 @@ impl Budget {
         }
     }
 
-    pub(super) fn mark_exhausted(&self, account: &str) {
-        self.state().exhausted.insert(account.to_owned());
+    /// Records what a provider has answered to a request for `model`.
+    pub(super) fn note_outage(&self, account: &str, model: Option<&str>, outage: Outage) {
+        let mut state = self.state();
+        if outage == Outage::Balance {
+            state.without_money.insert(account.to_owned());
+        } else if let Some(model) = model {
+            let key = (account.to_owned(), model.to_owned());
+            state.model_outages.insert(key, outage);
+        }
     }
 
-    pub(super) fn is_exhausted(&self, account: &str) -> bool {
-        self.state().exhausted.contains(account)
+    /// The outage of this account, else that of its `model`.
+    pub(super) fn outage(&self, account: &str, model: Option<&str>) -> Option<Outage> {
+        let state = self.state();
+        if state.without_money.contains(account) {
+            return Some(Outage::Balance);
+        }
+        let key = (account.to_owned(), model?.to_owned());
+        state.model_outages.get(&key).copied()
     }
 }
 

@@ -9,11 +9,11 @@ use tokio::sync::OwnedSemaphorePermit;
 use super::events::EventSplitter;
 use super::prices::Price;
 use super::upstream::Upstream;
-use super::{Gateway, MAX_BODY_BYTES, RecordedRequest};
-use crate::model_api::{ProviderError, ReplyReader, Request};
-use crate::transcript::{EventKind, ReplyEvent};
+use super::{Gateway, MAX_BODY_BYTES, RecordedRequest, detail};
+use crate::model_api::{Outage, ProviderError, ReplyReader, Request};
+use crate::transcript::{EventKind, ReplyEvent, Stop};
 use crate::verdict::codes::Reason;
-use crate::verdict::timeline::RequestEnd;
+use crate::verdict::timeline::{RequestEnd, Thread};
 use crate::verdict::usage::{CostSource, Usage};
 
 /// For a provider that reports no usage, so that the caps still apply.
@@ -26,11 +26,15 @@ pub struct Exchange {
     pub upstream: Arc<Upstream>,
     /// `None` where the request is not for the model, and so is not recorded.
     recorded: Option<RecordedRequest>,
+    /// The model that the request names.
+    model: Option<String>,
     pub wants_stream: bool,
     /// The provider's HTTP status, once it has answered.
     pub status: Option<u16>,
     /// The body of the provider's error, without the key.
     error_body: Option<String>,
+    /// What the provider's error shows about further requests.
+    outage: Option<Outage>,
     request_bytes: usize,
     /// That of the request's model, where the config has one.
     price: Option<Price>,
@@ -52,6 +56,8 @@ impl Exchange {
             gateway,
             upstream,
             recorded: None,
+            model: None,
+            outage: None,
             wants_stream: false,
             status: None,
             error_body: None,
@@ -73,12 +79,17 @@ impl Exchange {
         let prices = &self.upstream.account.prices;
         self.price = request.model.as_ref().and_then(|model| prices.of(model));
         self.recorded = Some(recorded);
+        self.model.clone_from(&request.model);
         self.wants_stream = request.stream;
         self.request_bytes = request_bytes;
     }
 
     pub fn is_for_the_model(&self) -> bool {
         self.recorded.is_some()
+    }
+
+    pub fn model(&self) -> Option<&str> {
+        self.model.as_deref()
     }
 
     /// Records that the gateway is about to try the request again. `usage` is the last try's.
@@ -131,15 +142,14 @@ impl Exchange {
             }
         }
         match self.reader.end {
-            Some(RequestEnd::Failed(reason)) => {
-                if let Some(error) = self.reader.error.take() {
-                    self.note_error(error);
+            Some(RequestEnd::Failed(reason)) => match self.reader.error.take() {
+                Some(error) => {
+                    let code = error.code.as_deref().unwrap_or("an error");
+                    let trouble = format!("the provider ended its reply with {code}");
+                    self.fail_with(error, &trouble);
                 }
-                self.fail(
-                    reason,
-                    "the provider's reply ended in an error, or at its token limit",
-                );
-            }
+                None => self.fail(reason, "the provider's reply ended at its token limit"),
+            },
             Some(end) => self.end(end, None),
             None => {}
         }
@@ -161,18 +171,22 @@ impl Exchange {
         self.error_body = Some(String::from_utf8_lossy(start).into_owned());
         let name = status.canonical_reason().unwrap_or_default();
         let trouble = format!("the provider answered {} {name}", status.as_u16());
-        let reason = error.reason;
-        self.note_error(error);
-        self.fail(reason, trouble.trim_end());
+        self.fail_with(error, trouble.trim_end());
     }
 
-    fn note_error(&self, error: ProviderError) {
-        if error.reason == Reason::QuotaExhausted {
-            self.upstream.mark_exhausted();
+    /// Ends the request with the provider's error. `trouble` is for one that says no more.
+    fn fail_with(&mut self, error: ProviderError, trouble: &str) {
+        self.outage = error.outage;
+        if let Some(outage) = error.outage {
+            self.upstream.note_outage(self.model(), outage);
         }
-        if self.is_for_the_model() {
-            self.gateway.recorder.note_providers_words(error.message);
-        }
+        let Some(recorded) = self.recorded else {
+            return;
+        };
+        let model = detail::model_in_words(self.model(), recorded.thread);
+        let detail = detail::of_error(&error, &model);
+        self.gateway.recorder.note_providers_words(error.message);
+        self.fail(error.reason, detail.as_deref().unwrap_or(trouble));
     }
 
     /// Ends the request as failed, unless it has ended.
@@ -197,7 +211,17 @@ impl Exchange {
             reply: self.reader.reply(),
             usage: self.priced(self.reader.usage),
         };
-        self.gateway.end_request(recorded, event);
+        // A host does without a title, or its choice of a model, so that quota ends nothing.
+        let ends_trial = match self.outage {
+            Some(Outage::Balance) => true,
+            Some(Outage::ModelQuota) => recorded.thread != Thread::Side,
+            Some(Outage::NoSuchModel) | None => false,
+        };
+        let stop = ends_trial.then(|| Stop::Halted {
+            reason: Reason::QuotaExhausted,
+            trouble: event.trouble.clone(),
+        });
+        self.gateway.end_request(recorded, event, stop);
     }
 
     /// The tokens with their cost. No tokens have no cost, since the provider may report none.

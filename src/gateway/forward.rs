@@ -11,7 +11,7 @@ use secrecy::SecretString;
 
 use super::account::Account;
 use super::exchange::Exchange;
-use super::retry::{ErrorReply, doubling_pause};
+use super::retry::{ErrorReply, doubling_pause, pause_after};
 use super::stream::OpenedStream;
 use super::{MAX_BODY_BYTES, error_response};
 use crate::files::redact;
@@ -67,7 +67,7 @@ pub async fn forward(parts: Parts, body: Bytes, mut exchange: Exchange) -> Respo
             return relay(answer, account, exchange);
         };
         tokio::time::sleep(pause).await;
-        if upstream.reason_to_stop().is_some() {
+        if upstream.reason_to_stop(exchange.model()).is_some() {
             return relay(answer, account, exchange);
         }
         exchange.note_retry(answer.usage());
@@ -129,7 +129,7 @@ impl Answer {
         if kind.contains("event-stream") || (exchange.wants_stream && !is_document) {
             let mut stream = OpenedStream::open(reply, exchange.gateway.provider.api).await;
             // Only a model's reply has an end that can be told from a break.
-            stream.is_worth_another_try &= exchange.is_for_the_model();
+            stream.has_failed_early &= exchange.is_for_the_model();
             Self::Stream(stream)
         } else {
             Self::Whole(status, headers, whole_body(reply).await)
@@ -140,7 +140,10 @@ impl Answer {
     fn pause(&self, attempt: u32) -> Option<Duration> {
         match self {
             Self::Error(reply) => reply.pause(attempt),
-            Self::Stream(stream) if !stream.is_worth_another_try => None,
+            Self::Stream(stream) if !stream.has_failed_early => None,
+            Self::Stream(OpenedStream {
+                error: Some(error), ..
+            }) => pause_after(error, None, attempt),
             Self::Whole(_, _, Some(_)) => None,
             Self::Stream(_) | Self::Whole(_, _, None) | Self::Unreachable(_) => {
                 Some(doubling_pause(attempt))

@@ -63,9 +63,6 @@ impl Limits {
             reason,
             trouble: event.trouble.clone(),
         };
-        if event.end == RequestEnd::Failed(Reason::QuotaExhausted) {
-            return Some(halt(Reason::QuotaExhausted));
-        }
         if thread == Thread::Side {
             return None;
         }

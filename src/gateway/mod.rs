@@ -3,6 +3,7 @@
 
 pub mod account;
 pub mod budget;
+pub mod detail;
 pub mod endpoint;
 mod events;
 mod exchange;
@@ -229,7 +230,7 @@ impl Gateway {
         if let Backend::Forward(upstream) = &self.backend
             && route != Route::Other
             && !is_stopped
-            && !upstream.is_exhausted()
+            && upstream.outage(None).is_none()
         {
             let exchange = Exchange::new(self.clone(), upstream.clone(), permit);
             return forward(parts, body, exchange).await;
@@ -327,17 +328,14 @@ impl Gateway {
         let Backend::Forward(upstream) = &self.backend else {
             return None;
         };
-        let model = request.model.as_deref().unwrap_or_default();
-        if upstream.lacks_price_for(model) {
-            // The model can make up a subagent's model, and that name would be content.
-            let model = match thread {
-                Thread::Subagent(_) => "a subagent's model",
-                Thread::Main | Thread::Side => model,
-            };
+        let model = request.model.as_deref();
+        if upstream.lacks_price_for(model.unwrap_or_default()) {
+            let model = detail::model_in_words(model, thread);
             let trouble = format!("--max-cost cannot count {model}; add it to `prices`");
             return Some(Stop::halted_with(Reason::BudgetSpent, trouble));
         }
-        upstream.reason_to_stop()
+        // The quota of a model that is only asked on the side must not end the conversation.
+        upstream.reason_to_stop(model.filter(|_| thread != Thread::Side))
     }
 
     fn answer_by_script(
@@ -387,12 +385,14 @@ impl Gateway {
                 return self.answer(request, &Reply::saying("Done."));
             }
         };
-        self.end_request(recorded, event);
+        self.end_request(recorded, event, None);
         response
     }
 
     /// Records the end of a request. This must come before the host has the end of the reply.
-    fn end_request(&self, recorded: RecordedRequest, event: ReplyEvent) {
+    ///
+    /// `stop` is set where the provider's answer ends the conversation.
+    fn end_request(&self, recorded: RecordedRequest, event: ReplyEvent, stop: Option<Stop>) {
         tracing::debug!(
             "gateway: request {} ended: {:?}",
             recorded.number,
@@ -404,7 +404,7 @@ impl Gateway {
                 .threads
                 .add_reply(recorded.thread, &event.reply);
         }
-        let stop = conversation.limits.end_request(recorded.thread, &event);
+        let stop = stop.or(conversation.limits.end_request(recorded.thread, &event));
         self.recorder.record(EventKind::Reply(event));
         if let Some(stop) = stop {
             self.stop(&mut conversation, stop);

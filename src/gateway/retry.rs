@@ -6,10 +6,8 @@ use axum::http::{HeaderMap, StatusCode};
 use bytes::Bytes;
 use jiff::Timestamp;
 use jiff::fmt::rfc2822::DateTimeParser;
-use serde_json::Value;
 
-use crate::files::json::items;
-use crate::model_api::ProviderError;
+use crate::model_api::{Outage, ProviderError};
 use crate::verdict::codes::Reason;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -30,6 +28,18 @@ pub fn doubling_pause(attempt: u32) -> Duration {
         .min(LONGEST_PAUSE)
 }
 
+/// How long to wait after an error, whether it came as a status or inside a stream. `None` where
+/// another try cannot help, or not soon enough.
+pub fn pause_after(
+    error: &ProviderError,
+    asked_in_headers: Option<Duration>,
+    attempt: u32,
+) -> Option<Duration> {
+    let asked = asked_in_headers.or(error.pause);
+    let pause = asked.unwrap_or(doubling_pause(attempt));
+    (error.may_pass && pause <= LONGEST_PAUSE).then_some(pause)
+}
+
 impl ErrorReply {
     pub fn new(status: StatusCode, headers: HeaderMap, body: Bytes) -> Self {
         let mut error = ProviderError::of_reply(status.as_u16(), &body);
@@ -39,6 +49,7 @@ impl ErrorReply {
             && limit_status.is_some_and(|value| value == "rejected")
         {
             (error.reason, error.may_pass) = (Reason::QuotaExhausted, false);
+            error.outage = Some(Outage::ModelQuota);
         }
         Self {
             status,
@@ -50,13 +61,12 @@ impl ErrorReply {
 
     /// How long to wait before another try. `None` where that cannot help, or not soon enough.
     pub fn pause(&self, attempt: u32) -> Option<Duration> {
-        if !self.error.may_pass || self.header("x-should-retry") == Some("false") {
+        if self.header("x-should-retry") == Some("false") {
             return None;
         }
-        let asked = self.seconds_in_headers().or_else(|| self.seconds_in_body());
-        let asked = asked.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
-        let pause = asked.unwrap_or(doubling_pause(attempt));
-        (pause <= LONGEST_PAUSE).then_some(pause)
+        let in_headers = self.seconds_in_headers();
+        let in_headers = in_headers.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        pause_after(&self.error, in_headers, attempt)
     }
 
     fn header(&self, name: &str) -> Option<&str> {
@@ -73,16 +83,6 @@ impl ErrorReply {
         }
         let date = DateTimeParser::new().parse_timestamp(retry_after).ok()?;
         Some(Timestamp::now().duration_until(date).as_secs_f64().max(0.0))
-    }
-
-    /// The pause that Google asks for, which is in the body.
-    fn seconds_in_body(&self) -> Option<f64> {
-        let body: Value = serde_json::from_slice(&self.body).ok()?;
-        let details = items(&body["error"]["details"]);
-        let delay = details
-            .iter()
-            .find_map(|detail| detail["retryDelay"].as_str())?;
-        delay.strip_suffix('s')?.parse().ok()
     }
 }
 

@@ -14,7 +14,7 @@ use super::MAX_BODY_BYTES;
 use super::events::EventSplitter;
 use super::exchange::Exchange;
 use crate::files::{MIB, redact};
-use crate::model_api::{Api, ReplyReader};
+use crate::model_api::{Api, ProviderError, ReplyReader};
 use crate::verdict::usage::Usage;
 
 /// A model may think for minutes, and hosts give up on a provider that is silent for long.
@@ -27,8 +27,9 @@ pub struct OpenedStream {
     /// What has been read of it.
     opening: Vec<u8>,
     has_ended: bool,
-    /// It broke off, or gave an error that may pass, before the model said anything.
-    pub is_worth_another_try: bool,
+    /// It broke off, or gave an error, before the model said anything.
+    pub has_failed_early: bool,
+    pub error: Option<ProviderError>,
     /// What the provider has counted so far.
     pub usage: Usage,
 }
@@ -55,12 +56,12 @@ impl OpenedStream {
         };
         let _ = tokio::time::timeout(LONGEST_HOLD, read).await;
         let has_broken_off = has_ended && reader.end.is_none();
-        let may_pass = reader.error.as_ref().is_some_and(|error| error.may_pass);
         Self {
             reply,
             opening,
             has_ended,
-            is_worth_another_try: !reader.has_begun() && (has_broken_off || may_pass),
+            has_failed_early: !reader.has_begun() && (has_broken_off || reader.error.is_some()),
+            error: reader.error,
             usage: reader.usage,
         }
     }

@@ -7,6 +7,7 @@ use anyhow::{Context, Result};
 
 use super::account::Account;
 use super::budget::Budget;
+use crate::model_api::Outage;
 use crate::transcript::Stop;
 use crate::verdict::codes::Reason;
 
@@ -42,18 +43,21 @@ impl Upstream {
         })
     }
 
-    /// Whether the provider has said that the account's money or quota has run out.
-    pub fn is_exhausted(&self) -> bool {
-        self.budget.is_exhausted(&self.identity)
+    /// What the provider has said that bears on every request for `model`. With no model, only an
+    /// outage of the whole account counts.
+    pub fn outage(&self, model: Option<&str>) -> Option<Outage> {
+        self.budget.outage(&self.identity, model)
     }
 
-    pub(super) fn mark_exhausted(&self) {
-        self.budget.mark_exhausted(&self.identity);
+    pub(super) fn note_outage(&self, model: Option<&str>, outage: Outage) {
+        self.budget.note_outage(&self.identity, model, outage);
     }
 
-    /// Why nothing more is to be sent, if there is a reason.
-    pub(super) fn reason_to_stop(&self) -> Option<Stop> {
-        if self.is_exhausted() {
+    /// Why nothing more is to be sent for `model`, if there is a reason.
+    ///
+    /// A model that the provider lacks is none: a host may fall back on another when it hears so.
+    pub(super) fn reason_to_stop(&self, model: Option<&str>) -> Option<Stop> {
+        if let Some(Outage::Balance | Outage::ModelQuota) = self.outage(model) {
             return Some(Stop::halted(Reason::QuotaExhausted));
         }
         let cap = self.budget.reached_cap()?;

@@ -107,16 +107,14 @@ impl Dialect for Messages {
         for block in [&event["content_block"], &event["delta"]] {
             read_block(event["index"].as_u64(), block, reader);
         }
-        match event["stop_reason"]
-            .as_str()
-            .or(event["delta"]["stop_reason"].as_str())
-        {
+        let ending = event.get("delta").unwrap_or(event);
+        match ending["stop_reason"].as_str() {
             None | Some("end_turn" | "stop_sequence" | "tool_use") => {}
             Some("pause_turn" | "compaction") => reader.is_paused = true,
             Some("max_tokens" | "model_context_window_exceeded") => reader.is_truncated = true,
             // Such as `refusal`: the provider stopped the reply, so the model's choice was not
             // seen.
-            Some(_) => reader.fail(&Value::Null),
+            Some(code) => reader.stop(code, &ending["stop_details"]),
         }
         match text(&event["type"]) {
             "message" | "message_stop" => reader.finish(),

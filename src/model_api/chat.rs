@@ -102,7 +102,8 @@ impl Dialect for ChatCompletions {
                 reader.is_truncated = reason == "length";
                 reader.finish();
             }
-            _ => reader.fail(&choice["error"]),
+            "error" => reader.fail(&choice["error"]),
+            code => reader.stop(code, &choice["error"]),
         }
     }
 

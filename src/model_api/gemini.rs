@@ -82,8 +82,15 @@ impl Dialect for GenerateContent {
         reader.count_input(input, tokens("cachedContentTokenCount"), 0);
         let said = tokens("candidatesTokenCount");
         reader.count_output(said.saturating_add(tokens("thoughtsTokenCount")));
-        if !event["error"].is_null() || !event["promptFeedback"]["blockReason"].is_null() {
+        if !event["error"].is_null() {
             return reader.fail(&event["error"]);
+        }
+        let feedback = &event["promptFeedback"];
+        if !feedback["blockReason"].is_null() {
+            return reader.stop(
+                text(&feedback["blockReason"]),
+                &feedback["blockReasonMessage"],
+            );
         }
         let candidate = &event["candidates"][0];
         for part in items(&candidate["content"]["parts"]) {
@@ -99,7 +106,7 @@ impl Dialect for GenerateContent {
                 reader.is_truncated = reason == "MAX_TOKENS";
                 reader.finish();
             }
-            _ => reader.fail(&Value::Null),
+            code => reader.stop(code, &candidate["finishMessage"]),
         }
     }
 

@@ -19,7 +19,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-pub use error::ProviderError;
+pub use error::{Outage, ProviderError};
 pub use reply::{Reply, ReplyReader};
 pub use request::{Message, Parameters, Part, Request, RequestReader, Role, Tool, ToolCall};
 

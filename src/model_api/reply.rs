@@ -183,8 +183,16 @@ impl ReplyReader {
 
     /// Ends the reply with an error inside a 200, unless it has ended already.
     pub(super) fn fail(&mut self, error: &Value) {
+        self.end_with(ProviderError::in_stream(error));
+    }
+
+    /// The same for a reply that the provider stopped, for a reason such as `refusal`.
+    pub(super) fn stop(&mut self, code: &str, details: &Value) {
+        self.end_with(ProviderError::of_stop(code, details));
+    }
+
+    fn end_with(&mut self, error: ProviderError) {
         if self.end.is_none() {
-            let error = ProviderError::in_stream(error);
             self.end = Some(RequestEnd::Failed(error.reason));
             self.error = Some(error);
         }

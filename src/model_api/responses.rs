@@ -166,7 +166,11 @@ impl Dialect for Responses {
                 reader.is_truncated = true;
                 reader.finish();
             }
-            "incomplete" | "failed" | "cancelled" => reader.fail(&response["error"]),
+            "incomplete" => {
+                let code = text(&response["incomplete_details"]["reason"]);
+                reader.stop(code, &response["error"]);
+            }
+            "failed" | "cancelled" => reader.fail(&response["error"]),
             _ if status == "error" || event["error"].is_object() => {
                 reader.fail(event.get("error").unwrap_or(event));
             }

@@ -3,6 +3,7 @@
 //! Both come from the receipt alone, so a stored run reads the same as it did when it ended.
 
 use super::words::some_of;
+use crate::gateway::detail;
 use crate::stats::changes::Shown;
 use crate::verdict::Names;
 use crate::verdict::codes::{Confinement, Mode, Reason};
@@ -264,8 +265,17 @@ fn look_closer(receipt: &Receipt) -> String {
     }
 }
 
-/// What to do about a provider's error, by the HTTP status of the last request that failed.
+/// What to do about a provider's error, by its detail, or else by the HTTP status of the last
+/// request that failed.
 fn provider_step(receipt: &Receipt) -> &'static str {
+    let said = receipt.detail.as_deref().unwrap_or_default();
+    if said.starts_with(detail::NO_SUCH_MODEL) {
+        return "check the model's name and that the key may use it, or name another with --model";
+    }
+    if said.starts_with(detail::REFUSED) {
+        return "reword the prompt or the skill, or name another model with --model; the same \
+                request is likely to be refused again";
+    }
     let status = receipt
         .timeline
         .iter()

@@ -11,6 +11,7 @@ pub mod pairs;
 pub mod plan;
 pub mod pooled_pairs;
 mod preflight;
+mod refusal;
 pub mod rerun;
 pub mod resume;
 pub mod runner;

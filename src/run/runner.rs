@@ -4,7 +4,7 @@
 //! This is the task that drives trials. It only waits: each trial runs in a task of its own, and
 //! the store is written on another thread.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
@@ -15,8 +15,8 @@ use tokio::sync::{OnceCell, Semaphore};
 
 use super::plan::{Plan, Slot};
 use super::preflight::{self, HostFacts};
+use super::refusal;
 use crate::gateway::budget::Budget;
-use crate::gateway::upstream::Upstream;
 use crate::store::SharedStore;
 use crate::trial::target::Target;
 use crate::trial::workspace_setup;
@@ -78,7 +78,7 @@ type PreparedRow = OnceCell<Result<TrialKind, SetupError>>;
 struct TargetState {
     check: OnceCell<Result<HostFacts, TrialResult>>,
     /// Why the provider would refuse every further trial too.
-    refusal: Cell<Option<Reason>>,
+    refusal: RefCell<Option<SetupError>>,
     providers_words: RefCell<Names>,
 }
 
@@ -198,11 +198,8 @@ impl<'a> Runner<'a> {
         let is_in_keep_folder =
             self.config.context.settings.keep.is_some() && !receipt.timeline.is_empty();
         receipt.kept = is_in_keep_folder || result.content.is_some();
-        if matches!(
-            receipt.reason,
-            Some(Reason::AuthFailed | Reason::QuotaExhausted)
-        ) {
-            self.targets[slot.target].refusal.set(receipt.reason);
+        if let Some(refusal) = refusal::shown_by(&receipt, target) {
+            self.targets[slot.target].refusal.replace(Some(refusal));
         }
         drop(permit);
         let label = self.plan.label(target);
@@ -357,13 +354,12 @@ impl<'a> Runner<'a> {
     }
 
     fn may_go_on(&self, slot: Slot) -> Result<(), SetupError> {
-        let upstream = self.plan.targets[slot.target].upstream();
         if self.config.context.cancel.is_cancelled() {
             Err(Reason::Interrupted.into())
-        } else if let Some(reason) = self.targets[slot.target].refusal.get() {
-            Err(reason.into())
-        } else if upstream.is_some_and(Upstream::is_exhausted) {
-            Err(Reason::QuotaExhausted.into())
+        } else if let Some(refusal) = self.targets[slot.target].refusal.borrow().clone() {
+            Err(refusal)
+        } else if let Some(refusal) = refusal::known_for(&self.plan.targets[slot.target]) {
+            Err(refusal)
         } else if self.plan.mode == Mode::Live
             && let Some(cap) = self.config.budget.reached_cap()
         {

@@ -1,6 +1,8 @@
 //! `[[provider]]`, a provider's errors, and money.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
@@ -160,6 +162,167 @@ fn hosts_with_a_choice_speak_the_responses_api_to_a_model_that_needs_it() {
                 .all(|seen| seen.path == "/v1/responses")
         );
     }
+}
+
+#[test]
+fn a_host_sends_what_it_knows_of_one_of_its_providers_models() {
+    let [_, opencode, _] = OTHERS;
+    // The limits are those of the host's own list of models, and the effort is its default.
+    for (host, name, limit, effort) in [
+        (opencode, "gpt-4o", 16_384, Value::Null),
+        (PI, "gpt-5.2", 128_000, json!("medium")),
+    ] {
+        let model = Model::doing(vec![Load("alpha")]);
+        let project = Project::with_skills().with_keys();
+        project
+            .run(&format!(
+                "probe Hello --expect alpha --repeat 1 --host {} --model {name} --endpoint {}",
+                real(host),
+                model.url
+            ))
+            .exits(0);
+        let seen = model.requests().remove(0);
+        let body: Value = serde_json::from_str(&seen.body).unwrap();
+        assert_eq!(seen.path, "/v1/responses");
+        assert_eq!(body["model"], name);
+        assert_eq!(body["max_output_tokens"], limit);
+        assert_eq!(body["reasoning"]["effort"], effort);
+    }
+}
+
+#[test]
+fn a_provider_that_names_chat_completions_gets_those_for_any_model() {
+    let model = Model::doing(vec![Load("alpha")]);
+    let api = "api = 'chat-completions'";
+    let project = behind(Project::with_skills(), real(PI), &model.url, api);
+    project.run("run --trust --model gpt-4o").exits(0);
+    assert_eq!(model.requests()[0].path, "/v1/chat/completions");
+}
+
+/// Runs three trials on each of the models `big` and `small`. The provider answers `big` with this
+/// error. Returns the run, and how many requests `big` got.
+fn run_with_big_model_failing(status: u16, said: Value) -> (Ran, usize) {
+    let is_for_big = |seen: &Seen| seen.body.contains("\"model\":\"big\"");
+    let model = Model::start(move |seen| match seen.turn() {
+        _ if is_for_big(seen) => error(status, said.clone()),
+        0 => Load("alpha"),
+        _ => done(),
+    });
+    let project = behind(Project::with_skills(), real(PI), &model.url, "");
+    let ran = project.run("run --trust --json --model big --model small --repeat 3 --jobs 1");
+    let requests = model.requests();
+    let count = requests.iter().filter(|seen| is_for_big(seen)).count();
+    (ran.exits(3), count)
+}
+
+fn endings_of(ran: &Ran, model: &str) -> Vec<String> {
+    let mut receipts = ran.receipts();
+    receipts.retain(|receipt| receipt["scope"]["model_asked"] == model);
+    receipts.iter().map(ending).collect()
+}
+
+fn daily_quota() -> Value {
+    let violation = json!({"quotaId": "GenerateRequestsPerDayPerProjectPerModel-FreeTier"});
+    json!({"message": "You exceeded your current quota", "details": [{"violations": [violation]}]})
+}
+
+#[test]
+fn a_quota_stops_its_model_and_an_empty_balance_every_model() {
+    for (said, small_ends) in [
+        (daily_quota(), "no_verifier"),
+        (json!({"code": "insufficient_quota"}), "quota_exhausted"),
+    ] {
+        let (ran, requests) = run_with_big_model_failing(429, said);
+        assert_eq!(endings_of(&ran, "big"), ["quota_exhausted"; 3]);
+        assert_eq!(endings_of(&ran, "small"), [small_ends; 3]);
+        assert_eq!(requests, 1);
+    }
+}
+
+#[test]
+fn a_model_that_the_key_may_not_use_is_named_and_not_tried_again() {
+    let said = json!({"code": "model_not_found", "message": "The project has no access"});
+    let (ran, requests) = run_with_big_model_failing(403, said);
+    assert_eq!(endings_of(&ran, "big"), ["provider_error"; 3]);
+    assert_eq!(endings_of(&ran, "small"), ["no_verifier"; 3]);
+    assert_eq!(requests, 1);
+    let ran = ran.says("does not serve big").says("--model");
+    assert!(!ran.stderr.contains("check the key"), "{}", ran.stderr);
+}
+
+#[test]
+fn a_pause_that_a_stream_asks_for_is_waited_for() {
+    // The one retry would otherwise come after 0.5 s.
+    let pause = Duration::from_millis(1_254);
+    let first = OnceLock::new();
+    let model = Model::start(move |seen| {
+        if first.get_or_init(Instant::now).elapsed() >= pause {
+            return if seen.turn() == 0 {
+                Load("alpha")
+            } else {
+                done()
+            };
+        }
+        let message = "Rate limit reached. Please try again in 1.254s.";
+        let error = json!({"code": "rate_limit_exceeded", "message": message});
+        let event = json!({"type": "response.failed", "response": {"error": error}});
+        raw(move |_, out| write!(out, "{STREAM_HEAD}data: {event}\n\n").unwrap())
+    });
+    let project = behind(Project::with_skills(), real(CODEX), &model.url, "");
+    project
+        .run("run --trust --json --retries 1")
+        .exits(0)
+        .ends(&["no_verifier"]);
+    assert_eq!(model.turns_of("one"), 3);
+}
+
+#[test]
+fn a_refusal_is_reported_with_the_providers_reason() {
+    let [gemini, ..] = OTHERS;
+    for (host, usual, code) in [
+        (CLAUDE, "end_turn", "refusal"),
+        (gemini, "STOP", "PROHIBITED_CONTENT"),
+        (PI, "stop", "content_filter"),
+    ] {
+        let model = Model::start(move |_| {
+            edited(done(), move |events| {
+                let stream = events.concat();
+                stream.replace(&format!("\"{usual}\""), &format!("\"{code}\""))
+            })
+        });
+        let project = behind(Project::with_skills(), real(host), &model.url, "");
+        let ran = project
+            .run("run --trust --json")
+            .exits(3)
+            .ends(&["provider_error"])
+            .says(&format!("with the reason {code}"))
+            .says("reword the prompt");
+        assert!(!ran.stderr.contains("try again later"), "{}", ran.stderr);
+    }
+}
+
+#[test]
+fn a_count_that_could_fill_a_window_is_no_truncation_at_the_hosts_own_provider() {
+    let model = Model::start(|_| {
+        edited(done(), |events| {
+            let stream = events.concat();
+            stream.replace("\"prompt_tokens\":100", "\"prompt_tokens\":8192")
+        })
+    });
+    let project = Project::with_fake_host().with_keys();
+    let prompt = format!("prompt = '{}'\nexpect = 'alpha'", "word ".repeat(7_000));
+    project.write("canaries/long/canary.toml", prompt);
+    let run = format!(
+        "run --canary long --host FAKE --endpoint {} --repeat 1 --json",
+        model.url
+    );
+    project.run(&run).ends(&["prompt_truncated"]);
+
+    let path = "../home/.config/skill-canary/hosts/fake.toml";
+    let mut host: toml::Table = project.read(path).parse().unwrap();
+    host["provider"]["url"] = model.url.clone().into();
+    project.write(path, host.to_string());
+    project.run(&run).ends(&["no_skill"]);
 }
 
 #[test]
