@@ -1,6 +1,7 @@
 //! Text files, with errors that point at a line.
 
 use std::fmt::Display;
+use std::io::{self, BufRead};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -61,6 +62,32 @@ pub fn read_bytes(path: &Path) -> Result<Vec<u8>> {
         MAX_TEXT_BYTES / MIB
     );
     std::fs::read(path).with_context(unreadable)
+}
+
+/// Reads the next line of a file that may be too large to hold, without its LF, CRLF or CR. It
+/// stops early once it has `most_bytes` or more. `None` at the end of the file.
+pub fn read_line(file: &mut impl BufRead, most_bytes: usize) -> io::Result<Option<Vec<u8>>> {
+    let mut line = Vec::new();
+    while line.len() < most_bytes {
+        let bytes = file.fill_buf()?;
+        if bytes.is_empty() {
+            return Ok((!line.is_empty()).then_some(line));
+        }
+        let Some(end) = memchr::memchr2(b'\n', b'\r', bytes) else {
+            let length = bytes.len();
+            line.extend_from_slice(bytes);
+            file.consume(length);
+            continue;
+        };
+        line.extend_from_slice(&bytes[..end]);
+        let is_cr = bytes[end] == b'\r';
+        file.consume(end + 1);
+        if is_cr && file.fill_buf()?.starts_with(b"\n") {
+            file.consume(1);
+        }
+        break;
+    }
+    Ok(Some(line))
 }
 
 /// Returns the number of the line that holds the byte at `offset`, counting from 1.
@@ -200,6 +227,15 @@ mod tests {
     fn a_documents_lines_may_end_in_any_way() {
         let document = Document::new("f", b"a\rb\r\nc\n\rd\r").unwrap();
         assert_eq!(document.text, "a\nb\nc\n\nd\n");
+    }
+
+    #[test]
+    fn a_stream_has_the_same_lines_wherever_its_buffer_ends() {
+        for capacity in 1..12 {
+            let mut file = io::BufReader::with_capacity(capacity, &b"ab\rc\r\nd\n\re"[..]);
+            let lines = std::iter::from_fn(|| read_line(&mut file, 99).unwrap());
+            assert_eq!(lines.collect_vec().join(&b'|'), b"ab|c|d||e");
+        }
     }
 
     #[test]

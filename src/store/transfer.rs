@@ -1,6 +1,6 @@
 //! Receipts as JSON Lines, to carry them between stores.
 
-use std::io::{BufRead, BufReader, Read, Write};
+use std::io::{BufReader, Read, Write};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -9,11 +9,11 @@ use serde::Deserialize;
 
 use super::{Run, Store, Tries, write};
 use crate::files::MIB;
-use crate::files::text::{ParseError, parse_json};
+use crate::files::text::{ParseError, parse_json, read_line};
 use crate::verdict::codes::{Mode, State};
 use crate::verdict::receipt::{Receipt, SCHEMA};
 
-const MAX_LINE_BYTES: u64 = 16 * MIB;
+const MAX_LINE_BYTES: usize = 16 * MIB as usize;
 
 #[derive(Debug, Default, serde::Serialize, schemars::JsonSchema)]
 pub struct ImportCounts {
@@ -60,19 +60,12 @@ fn import_lines(
     counts: &mut ImportCounts,
 ) -> Result<()> {
     let mut text = BufReader::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(bytes));
-    let mut line = String::new();
     for number in 1.. {
         let place = || format!("nothing was imported: {name}:{number}");
-        line.clear();
-        if text
-            .by_ref()
-            .take(MAX_LINE_BYTES)
-            .read_line(&mut line)
-            .with_context(place)?
-            == 0
-        {
+        let Some(line) = read_line(&mut text, MAX_LINE_BYTES).with_context(place)? else {
             break;
-        }
+        };
+        let line = String::from_utf8(line).with_context(place)?;
         if line.trim().is_empty() {
             continue;
         }
@@ -92,7 +85,7 @@ fn parse(line: &str) -> Result<Receipt> {
         schema: u32,
     }
     ensure!(
-        (line.len() as u64) < MAX_LINE_BYTES,
+        line.len() < MAX_LINE_BYTES,
         "the line is over the limit of 16 MiB"
     );
     let not_a_receipt = |error: ParseError| anyhow!("this is not a receipt: {}", error.message);
@@ -122,6 +115,8 @@ fn parse(line: &str) -> Result<Receipt> {
 
 #[cfg(test)]
 mod tests {
+    use std::io::BufRead;
+
     use super::*;
     use crate::files::fuzz::mutations;
 

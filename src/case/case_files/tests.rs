@@ -448,7 +448,7 @@ fn assert_points_inside(error: &str, path: &Path, text: &str) {
     if rest != " holds no cases" {
         let line: usize = rest.split(':').nth(1).expect(error).parse().expect(error);
         assert!(
-            (1..=text.split('\n').count()).contains(&line),
+            (1..=text.replace("\r\n", "\n").split(['\n', '\r']).count()).contains(&line),
             "{error} in {text:?}"
         );
     }

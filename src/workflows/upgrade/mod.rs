@@ -83,8 +83,6 @@ pub async fn dry_run(invocation: &Invocation<'_>, request: &UpgradeRequest) -> R
                 live_plan(&tester, &choice, releases, cases, Effort::ResolveVersions).await?;
             let most_pairs = NonZero::new(Rule::for_suite(plan.rows.len()).most_pairs);
             plan.repeats = most_pairs.map_or(Repeat::ONCE, Repeat::Times);
-            plan.repeats
-                .check_size(plan.rows.len(), plan.targets.len())?;
             (plan, Some(cap))
         }
         None => {
