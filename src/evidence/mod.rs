@@ -9,6 +9,7 @@ mod causes;
 mod completion;
 mod context;
 mod fingerprints;
+mod hints;
 mod letters;
 mod listing;
 mod loads;
@@ -34,7 +35,7 @@ use crate::verdict::evidence::{Discovery, Evidence, Question, Turn, Verification
 use crate::verdict::policy::HOST_SKILL_PREFIX;
 use crate::verdict::receipt::{Observation, PutBack};
 use crate::verdict::settle::settle;
-use crate::verdict::timeline::{RequestEnd, Thread};
+use crate::verdict::timeline::{Refusal, RequestEnd, Thread};
 use completion::Completion;
 pub use context::{CaseText, Context, ListingSource};
 use listing::ListingReader;
@@ -231,6 +232,11 @@ impl Observer {
         self.listing.skills()
     }
 
+    /// The skills during whose load the sandbox refused something.
+    pub fn refused_loads(&self) -> BTreeMap<String, Refusal> {
+        self.refusals.refused_loads()
+    }
+
     /// The last thing that the model said on the main thread, or that the log has it say.
     pub fn last_words(&self) -> &str {
         self.completion.last_words()
@@ -279,9 +285,9 @@ impl Observer {
             missing_artifacts: self.work.missing_artifacts.clone(),
             verification: self.work.verification,
         };
-        let excuse = self.refusals.excuse(context, &mut evidence);
+        let sandbox_cause = self.refusals.sandbox_cause(context, &mut evidence);
         Observation {
-            detail: self.detail(&evidence, setup_failure.or(excuse).or(unfinished)),
+            detail: self.detail(&evidence, setup_failure.or(sandbox_cause).or(unfinished)),
             causes: self.causes(&evidence),
             largest_descriptions: causes::largest_descriptions(context),
             not_covered: self.set_up.did_not_start.clone(),
@@ -349,7 +355,14 @@ impl Observer {
             Reason::VerifierFailed if !evidence.question.work().has_solution => {
                 let detail =
                     "the canary has no solution/, so it was never seen to pass a right answer";
-                Some(detail.to_owned())
+                Some(match self.refusals.hint(&self.context) {
+                    Some(hint) => format!("{detail}; {hint}"),
+                    None => detail.to_owned(),
+                })
+            }
+            Reason::LoadFailed | Reason::ArtifactMissing | Reason::VerifierFailed => {
+                let trouble = self.work.verifier_trouble.clone();
+                trouble.or_else(|| self.refusals.hint(&self.context))
             }
             _ => self.work.verifier_trouble.clone(),
         }

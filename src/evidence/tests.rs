@@ -352,98 +352,68 @@ fn a_case_about_a_skill_that_the_host_does_not_have_cannot_pass() {
     }
 }
 
+fn without_its_artifact(trial: Trial) -> Trial {
+    let missing = vec!["answer.txt".to_owned()];
+    trial.event(EventKind::Artifacts { missing })
+}
+
 #[test]
-fn missing_work_is_no_verdict_after_a_refusal_that_this_sandbox_can_have_made() {
+fn only_a_refusal_during_a_call_takes_the_verdict_from_missing_work() {
+    let refused = EventKind::Refused(Refusal::Network);
+    let start = || Trial::new(None, &["beta"]);
+    let call = |trial: Trial| trial.call("Bash", json!({"command": "make"}), "");
+
+    let during = call(start().event(refused.clone())).finished();
+    assert_eq!(during.verdict(), "stayed_out");
+    assert_eq!(without_its_artifact(during).verdict(), "sandbox_limit");
+
+    // Before the first request, before its reply, before the last reply, and after that.
+    let plain = || call(start()).finished();
+    let length = plain().events.len();
+    for position in [0, 1, length - 3, length - 2] {
+        let mut trial = plain();
+        let kind = refused.clone();
+        trial.events.insert(position, Event { at_ms: 0, kind });
+        let verdict = without_its_artifact(trial).verdict();
+        assert_eq!(verdict, "artifact_missing", "{position}");
+    }
+}
+
+#[test]
+fn a_call_that_starts_before_its_reply_has_ended_is_a_call() {
+    let call = Trial::new(None, &["beta"]).call("Bash", json!({"command": "make"}), "");
+    let mut trial = call.finished();
+    let (id, input) = ("1".to_owned(), json!({}));
+    let started = EventKind::Log(LogLine::Known(vec![LogEntry::Call { id, input }]));
+    let early = [started, EventKind::Refused(Refusal::Network)];
+    trial
+        .events
+        .splice(1..1, early.map(|kind| Event { at_ms: 0, kind }));
+    assert_eq!(without_its_artifact(trial).verdict(), "sandbox_limit");
+}
+
+#[test]
+fn error_text_is_at_most_a_hint_beside_a_failure() {
     use crate::verdict::codes::Confinement::{Full, Partial, Unconfined};
-    let mut workspace = Tree::default();
-    workspace.insert(
-        "notes.md",
-        "On `Could not resolve host`, wait.\ngit: Could not resolve host: old\n",
-    );
-    for (level, output, expected) in [
-        (
-            Full,
-            "curl: (6) Could not resolve host: api",
-            "sandbox_limit",
-        ),
-        (
-            Unconfined,
-            "curl: (6) Could not resolve host: api",
-            "artifact_missing",
-        ),
-        (
-            Full,
-            "2\tgit: Could not resolve host: old",
-            "artifact_missing",
-        ),
-        (
-            Full,
-            "notes.md:1:On `Could not resolve host`, wait.",
-            "artifact_missing",
-        ),
-        (
-            Full,
-            "curl: (7) Failed to connect to localhost port 3000",
-            "artifact_missing",
-        ),
-        (Partial, "bash: /tmp/a: Permission denied", "sandbox_limit"),
-        (
-            Partial,
-            "PermissionError: [Errno 13] Permission denied: '/tmp/a'",
-            "sandbox_limit",
-        ),
-        (
-            Partial,
-            "bash: /var/tmp/a: Permission denied",
-            "sandbox_limit",
-        ),
-        (Full, "TypeError: fetch failed", "sandbox_limit"),
-        (Full, "raise OSError('ENOSPC')", "artifact_missing"),
-        (Full, "bash: /tmp/a: Permission denied", "artifact_missing"),
-        (
-            Partial,
-            "bash: ./tmp/run.sh: Permission denied",
-            "artifact_missing",
-        ),
-        (
-            Partial,
-            "bash: /tmp/skill-canary-a/t/run.sh: Permission denied",
-            "artifact_missing",
-        ),
-        (
-            Partial,
-            "Error: listen EACCES: permission denied 127.0.0.1",
-            "sandbox_limit",
-        ),
-        (
-            Unconfined,
-            "write error: No space left on device",
-            "disk_full",
-        ),
+    for (level, output, hint) in [
+        (Full, "TypeError: fetch failed", None),
+        (Full, "bash: /tmp/a: Permission denied", None),
+        (Partial, "bash: ./tmp/run.sh: Permission denied", None),
+        (Partial, "bash: /tmp/a: Permission denied", Some("TMPDIR")),
+        (Partial, "Permission denied: '/var/tmp/a'", Some("TMPDIR")),
+        (Partial, "Error: listen EPERM: /w/a.sock", Some("socket")),
+        (Unconfined, "No space left on device", Some("full disk")),
     ] {
         let mut trial = Trial::new(None, &["beta"]);
-        let context = &mut trial.context;
-        context.confinement = level;
-        context.case_text = CaseText::new(
-            vec!["Do it.".into()],
-            workspace.clone(),
-            &context.host,
-            &context.skills,
-        );
-        let trial = trial
-            .call(
-                "Bash",
-                json!({"command": "echo ENOSPC > a.py; cat a.py"}),
-                output,
-            )
-            .finished();
-        assert_eq!(trial.verdict(), "stayed_out", "{output}");
-        let missing = vec!["answer.txt".to_owned()];
-        assert_eq!(
-            trial.event(EventKind::Artifacts { missing }).verdict(),
-            expected,
-            "{level}: {output}"
-        );
+        trial.context.confinement = level;
+        let trial = trial.call("Bash", json!({"command": "make"}), output);
+        let trial = without_its_artifact(trial.finished());
+        assert_eq!(trial.verdict(), "artifact_missing", "{output}");
+        let detail = trial.observer().observation().detail;
+        match hint {
+            Some(hint) => assert!(detail.unwrap().contains(hint), "{output}"),
+            None => assert_eq!(detail, None),
+        }
     }
 }
 

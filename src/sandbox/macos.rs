@@ -1,6 +1,6 @@
 //! macOS: `sandbox-exec`. It has no namespaces, so its level is `partial`.
 
-use std::net::TcpListener;
+use std::os::fd::OwnedFd;
 
 use anyhow::{Result, bail};
 use rustix::process::Pid;
@@ -26,17 +26,19 @@ impl Confiner {
         Ok(spawner::plain_fork()?)
     }
 
-    /// Returns the command to spawn, still without its arguments. There is never a listener.
-    pub fn enter(&self, command: &Command) -> Result<(std::process::Command, Option<TcpListener>)> {
+    /// Returns the command to spawn, still without its arguments. The harness gets nothing.
+    pub fn enter(&self, command: &Command) -> Result<(std::process::Command, Vec<OwnedFd>)> {
         match self.0 {
             Confinement::Full => bail!("only Linux has namespaces"),
-            Confinement::Unconfined => Ok((std::process::Command::new(&command.program), None)),
+            Confinement::Unconfined => {
+                Ok((std::process::Command::new(&command.program), Vec::new()))
+            }
             Confinement::Partial => {
                 let mut launcher = std::process::Command::new("/usr/bin/sandbox-exec");
                 launcher
                     .args(seatbelt::arguments(&command.access))
                     .arg(&command.program);
-                Ok((launcher, None))
+                Ok((launcher, Vec::new()))
             }
         }
     }

@@ -8,6 +8,7 @@ mod descriptors;
 mod monitor;
 mod output;
 mod process;
+mod refusals;
 pub mod remedy;
 pub mod shim;
 pub mod spawner;
@@ -35,6 +36,7 @@ use crate::files::scratch::Scratch;
 use crate::verdict::codes::Confinement;
 pub use monitor::{Bounds, Shortage};
 pub use process::{Exit, ProcessOutput, Watcher};
+pub use refusals::RefusalWatch;
 use spawner::Spawner;
 use toolchain::Toolchain;
 pub use view::View;
@@ -178,6 +180,10 @@ impl Sandbox {
             ("PATH", path.to_string_lossy().into()),
             ("LANG", "C.UTF-8".into()),
             ("TERM", "dumb".into()),
+            // Their look for a newer version of themselves would count as work that needs the
+            // network, as in each failing `npm test`.
+            ("npm_config_update_notifier", "false".into()),
+            ("PIP_DISABLE_PIP_VERSION_CHECK", "1".into()),
         ];
         command
             .env

@@ -15,8 +15,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::output::OutputReader;
 use super::shim::Ending;
-use super::{Command, Sandbox, Shortage, descriptors};
+use super::{Command, Network, RefusalWatch, Sandbox, Shortage, descriptors};
+use crate::verdict::codes::Confinement;
 pub use crate::verdict::timeline::Exit;
+use crate::verdict::timeline::Refusal;
 
 /// How long a command may keep running once its watcher says that the work is done.
 const LINGER_LIMIT: Duration = Duration::from_secs(3);
@@ -40,6 +42,8 @@ pub struct ProcessOutput {
     pub exit: Exit,
     /// What ran out while it ran, if anything did.
     pub shortage: Option<Shortage>,
+    /// What the sandbox refused it, unless [`Process::refusals`] was taken.
+    pub refusal: Option<Refusal>,
     /// The start of its standard output.
     pub stdout: String,
     /// The end of its standard error.
@@ -66,6 +70,7 @@ pub struct Process {
     output: OutputReader,
     /// The socket for the gateway to accept on, if the command has a network namespace of its own.
     pub listener: Option<TcpListener>,
+    pub refusals: RefusalWatch,
     /// Writes to its standard input, if that is kept open. Dropping it closes that.
     pub input: Option<mpsc::UnboundedSender<String>>,
 }
@@ -110,11 +115,15 @@ impl Sandbox {
             stderr.read_to_string(&mut message).await?;
             bail!("{}", message.trim());
         };
+        let has_listener = self.confinement == Confinement::Full
+            && matches!(command.access.network, Network::Gateway(_));
+        let listener = received.pop_if(|_| has_listener).map(TcpListener::from);
         Ok(Process {
             shim,
             control,
             output: OutputReader::new(stdout, stderr),
-            listener: received.pop().map(TcpListener::from),
+            listener,
+            refusals: RefusalWatch::new(self.confinement, received),
             input,
         })
     }
@@ -203,6 +212,7 @@ impl Process {
         ProcessOutput {
             exit: stop_reason.unwrap_or(exit),
             shortage: ending.shortage,
+            refusal: self.refusals.take_new(),
             stdout: self.output.stdout_head(),
             stderr: self.output.stderr_tail(),
         }
@@ -337,6 +347,7 @@ mod tests {
                 Receiver::from_owned_fd(stderr_reader.into()).unwrap(),
             ),
             listener: None,
+            refusals: RefusalWatch::Blind,
             input: None,
         };
         (
@@ -433,6 +444,7 @@ mod tests {
             let output = ProcessOutput {
                 exit: Exit::Code(1),
                 shortage: None,
+                refusal: None,
                 stdout: stdout.into(),
                 stderr: stderr.into(),
             };

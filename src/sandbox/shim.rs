@@ -86,7 +86,7 @@ fn run_command(confiner: &Confiner, mut control: UnixStream) -> Result<()> {
     let mut line = String::new();
     BufReader::new(&control).read_line(&mut line)?;
     let command: Command = serde_json::from_str(&line)?;
-    let (mut launcher, listener) = confiner.enter(&command)?;
+    let (mut launcher, for_harness) = confiner.enter(&command)?;
     launcher
         .args(&command.args)
         .env_clear()
@@ -98,8 +98,9 @@ fn run_command(confiner: &Confiner, mut control: UnixStream) -> Result<()> {
         .with_context(|| format!("cannot start {}", command.program.display()))?;
     let leader = Pid::from_child(&child);
     // If the harness has gone, `watch` notices.
-    let _ = descriptors::send(&control, listener.as_ref().map(AsFd::as_fd).as_slice());
-    drop(listener);
+    let borrowed: Vec<_> = for_harness.iter().map(AsFd::as_fd).collect();
+    let _ = descriptors::send(&control, &borrowed);
+    drop(for_harness);
     let watched = control.try_clone()?;
     watched.set_read_timeout(Some(monitor::TICK))?;
     let monitor = Arc::new(Mutex::new(Monitor::new(&command)));

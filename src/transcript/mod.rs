@@ -17,7 +17,7 @@ use crate::model_api::{Message, Parameters, Reply, Tool};
 use crate::verdict::codes::Reason;
 use crate::verdict::evidence::Verification;
 use crate::verdict::receipt::PutBack;
-use crate::verdict::timeline::{Exit, RequestEnd, Thread};
+use crate::verdict::timeline::{Exit, Refusal, RequestEnd, Thread};
 use crate::verdict::usage::Usage;
 
 #[derive(Debug, Default)]
@@ -69,6 +69,9 @@ pub enum EventKind {
     /// The gateway ended the conversation, and forwards nothing from here on.
     Stop(Stop),
     Log(LogLine),
+    /// The sandbox refused the host, or something that it started, since the last look. The
+    /// harness looks as calls begin and end.
+    Refused(Refusal),
     HostExit {
         exit: Exit,
         /// The line of its output that best says what went wrong, without anything private.
@@ -157,6 +160,9 @@ pub struct VerifierEvent {
     pub put_back: PutBack,
     /// What it printed, which may quote the agent's work.
     pub output: String,
+    /// What its sandbox refused it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refusal: Option<Refusal>,
 }
 
 impl Stop {

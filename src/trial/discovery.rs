@@ -2,6 +2,7 @@
 //! way?
 
 use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -14,13 +15,17 @@ use super::{ModelSource, TrialContext, TrialKind, TrialResult};
 use crate::collection::ReadOptions;
 use crate::collection::source::Source;
 use crate::evidence::SkillIndex;
+use crate::files::text::comma_separated;
 use crate::gateway::script::{Action, Script};
 use crate::setup::selection::Selection;
 use crate::setup::{SetUp, Sources};
 use crate::verdict::Names;
-use crate::verdict::codes::Layout;
+use crate::verdict::codes::{Layout, Reason};
 use crate::verdict::coverage::{Gap, NotCovered, PartKind};
 use crate::verdict::evidence::{Evidence, Turn};
+use crate::verdict::receipt::Observation;
+use crate::verdict::settle::settle;
+use crate::verdict::timeline::Refusal;
 use crate::ways::host_profile::HostProfile;
 use crate::ways::{self, Depth, Record};
 
@@ -45,11 +50,13 @@ pub async fn discover(
     {
         block_in_place(|| record.add_discovery(&recording));
     }
+    let refused = refused_loads(context, target, number, &results, at_once).await;
     let mut result = results
         .into_iter()
         .reduce(joined)
         .expect("there is always a batch");
     let observation = &mut result.observation;
+    set_aside(&refused, observation);
     let listing = observation.evidence.discovery.listing();
     // Where the host shows no skill at all, the other ways have nothing to add.
     let has_skills = listing.is_some_and(|seen| !seen.listed.is_empty() || !seen.hidden.is_empty());
@@ -144,13 +151,7 @@ async fn load_every_skill(
     let batches = stream::iter(batches(&target.set_up.skills, at_once));
     let launches = batches
         .filter(|loads| future::ready(listed.get().is_none() || loads.iter().any(may_load)))
-        .map(|loads| {
-            let script = ModelSource::Scripted(Script::of([loads]));
-            let mut trial = target.trial(TrialKind::Discovery, script);
-            trial.number = Some(number);
-            trial.is_recorded = true;
-            super::run(context, target, trial)
-        });
+        .map(|loads| load(context, target, number, loads));
     let results = launches.buffered(at_once).inspect(|result| {
         let evidence = &result.observation.evidence;
         listed.get_or_init(|| match evidence.discovery.listing() {
@@ -159,6 +160,64 @@ async fn load_every_skill(
         });
     });
     results.collect().await
+}
+
+async fn load(
+    context: &Arc<TrialContext>,
+    target: &Arc<Target>,
+    number: u32,
+    loads: Vec<Action>,
+) -> TrialResult {
+    let script = ModelSource::Scripted(Script::of([loads]));
+    let mut trial = target.trial(TrialKind::Discovery, script);
+    trial.number = Some(number);
+    trial.is_recorded = true;
+    super::run(context, target, trial).await
+}
+
+/// The skills that failed to load, and that the sandbox refused something.
+///
+/// The loads of a launch share one turn, so a refusal may be any of theirs. Each failed one is
+/// therefore tried alone, and the answer is the same however the skills were shared out.
+async fn refused_loads(
+    context: &Arc<TrialContext>,
+    target: &Arc<Target>,
+    number: u32,
+    results: &[TrialResult],
+    at_once: usize,
+) -> BTreeMap<String, Refusal> {
+    let mut suspects = Vec::new();
+    for result in results {
+        let loads = result.observation.evidence.loads.iter();
+        let failed = loads.flat_map(|loads| &loads.attempted).cloned();
+        suspects.extend(failed.filter(|skill| result.unstored.refused_loads.contains_key(skill)));
+    }
+    let launches = stream::iter(suspects)
+        .map(|skill| load(context, target, number, vec![Action::Load(skill)]));
+    let results = launches.buffered(at_once);
+    let refused = results.flat_map(|result| stream::iter(result.unstored.refused_loads));
+    refused.collect().await
+}
+
+/// Keeps the refused loads from counting as failed. Where nothing else failed, there is no verdict.
+fn set_aside(refused: &BTreeMap<String, Refusal>, observation: &mut Observation) {
+    let evidence = &mut observation.evidence;
+    let has_failed_on_a_load = settle(evidence).reason == Some(Reason::LoadFailed);
+    let (Some(loads), Some(refusal)) = (&mut evidence.loads, refused.values().next()) else {
+        return;
+    };
+    let is_refused = |skill: &String| refused.contains_key(skill);
+    if has_failed_on_a_load && loads.attempted.iter().all(is_refused) {
+        evidence.turn = Turn::Unfinished(Reason::SandboxLimit);
+        let skills = comma_separated(refused.keys());
+        observation.detail = Some(format!("the load of {skills} needed {refusal}"));
+    } else {
+        loads.attempted.retain(|skill| !is_refused(skill));
+    }
+    observation.causes.retain(|_, skills| {
+        skills.retain(|skill| !is_refused(skill));
+        !skills.is_empty()
+    });
 }
 
 fn is_whole(evidence: &Evidence) -> bool {

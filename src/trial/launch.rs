@@ -93,6 +93,8 @@ impl Launch {
             args: command.args.clone(),
         });
         let mut process = self.context.sandbox.spawn(command).await?;
+        self.recorder
+            .watch_refusals(std::mem::take(&mut process.refusals));
         let prompt_count = follow_ups.len() as u32 + 1;
         if let Some(input) = process.input.take() {
             let prompts = follow_ups.into();

@@ -36,6 +36,7 @@ use crate::transcript::mask::public_line;
 use crate::verdict::codes::{Confinement, Mode, Reason};
 use crate::verdict::evidence::{Evidence, Question};
 use crate::verdict::receipt::Observation;
+use crate::verdict::timeline::Refusal;
 use crate::ways::{Exercise, Prompt, Recording};
 pub use discovery::{bare_record, discover};
 use target::{ModelAccess, Target};
@@ -119,9 +120,11 @@ pub struct TrialResult {
     pub unstored: Unstored,
 }
 
-/// What a live trial has for the running command alone. It goes into no receipt and no file.
+/// What a trial has for the running command alone. It goes into no receipt and no file.
 #[derive(Debug, Clone, Default)]
 pub struct Unstored {
+    /// The skills during whose load the sandbox refused something.
+    pub refused_loads: BTreeMap<String, Refusal>,
     /// What the provider said in its last error, without keys and prompts.
     pub providers_words: Option<String>,
     /// The start of the model's answer.

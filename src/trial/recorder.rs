@@ -14,9 +14,9 @@ use super::keep::KeptFolder;
 use crate::evidence::{Context, ListedSkill, Observer};
 use crate::gateway::Recorder;
 use crate::host::Host;
-use crate::host::log::{self, LogLine};
+use crate::host::log::{self, LogEntry, LogLine};
 use crate::model_api::Request;
-use crate::sandbox::Watcher;
+use crate::sandbox::{RefusalWatch, Watcher};
 use crate::transcript::mask::without_secrets;
 use crate::transcript::{Event, EventKind, Stop, Transcript};
 use crate::verdict::codes::Reason;
@@ -48,6 +48,7 @@ struct State {
     requests: Option<BTreeMap<u32, Request>>,
     /// Set while the running process is to get further prompts on its standard input.
     follow_ups: Option<FollowUps>,
+    refusals: RefusalWatch,
     unstored: Unstored,
 }
 
@@ -72,6 +73,7 @@ impl TrialRecorder {
                 silent_lines: Vec::new(),
                 requests: is_recorded.then(BTreeMap::new),
                 follow_ups: None,
+                refusals: RefusalWatch::Blind,
                 unstored: Unstored::default(),
             }),
             kept,
@@ -88,6 +90,11 @@ impl TrialRecorder {
     }
 
     fn push(&self, state: &mut State, kind: EventKind) {
+        if can_begin_or_end_a_call(&kind)
+            && let Some(refusal) = state.refusals.take_new()
+        {
+            self.push(state, EventKind::Refused(refusal));
+        }
         state.has_host_exited |= matches!(kind, EventKind::HostExit { .. });
         let event = Event {
             at_ms: self.launched.elapsed().as_millis() as u64,
@@ -120,6 +127,11 @@ impl TrialRecorder {
                 },
             );
         }
+    }
+
+    /// Records from now on what the sandbox refuses the process that has just started.
+    pub fn watch_refusals(&self, refusals: RefusalWatch) {
+        self.state().refusals = refusals;
     }
 
     pub fn expect_follow_ups(&self, follow_ups: FollowUps) {
@@ -171,6 +183,7 @@ impl TrialRecorder {
         let state = self.state();
         Unstored {
             first_words: start_of(state.observer.first_words(), secrets),
+            refused_loads: state.observer.refused_loads(),
             ..state.unstored.clone()
         }
     }
@@ -182,6 +195,16 @@ impl TrialRecorder {
             std::mem::take(&mut state.transcript),
             state.observer.last_words().to_owned(),
         )
+    }
+}
+
+fn can_begin_or_end_a_call(event: &EventKind) -> bool {
+    match event {
+        EventKind::Request(_) | EventKind::Reply(_) | EventKind::HostExit { .. } => true,
+        EventKind::Log(LogLine::Known(entries)) => entries
+            .iter()
+            .any(|entry| matches!(entry, LogEntry::Call { .. })),
+        _ => false,
     }
 }
 

@@ -229,6 +229,7 @@ async fn verify(
             )),
             put_back: PutBack::default(),
             output: format!("{error:#}"),
+            refusal: None,
         },
     };
     let shared = context.clone();
@@ -330,6 +331,7 @@ fn read_output(
         trouble,
         put_back: PutBack::default(),
         output: output.stdout + &output.stderr,
+        refusal: output.refusal,
     }
 }
 

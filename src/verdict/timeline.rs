@@ -108,6 +108,19 @@ pub enum Thread {
     Side,
 }
 
+/// What the sandbox saw itself refuse.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Serialize, Deserialize, strum::Display, strum::FromRepr,
+)]
+#[serde(rename_all = "snake_case")]
+#[repr(u8)]
+pub enum Refusal {
+    #[strum(to_string = "the network, which the sandbox does not give")]
+    Network,
+    #[strum(to_string = "a socket of a kind that only `full` gives")]
+    Socket,
+}
+
 /// How one request for the model ended.
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

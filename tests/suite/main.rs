@@ -25,6 +25,7 @@ mod protected_tests;
 mod providers;
 mod published_cases;
 mod real_servers;
+mod refusals;
 mod reports;
 mod routing;
 mod set_ups;

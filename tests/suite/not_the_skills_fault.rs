@@ -4,7 +4,7 @@ use crate::faults::after_mounting;
 use crate::support::model::{Act::*, *};
 use crate::support::*;
 
-fn run_line(host: &str, model: &Model) -> String {
+pub fn run_line(host: &str, model: &Model) -> String {
     format!(
         "run --canary 'canaries/*' --host {host} --endpoint {} --repeat 1 --json",
         model.url
@@ -64,7 +64,7 @@ fn an_inline_command_that_needs_the_network_is_a_limit_of_the_sandbox() {
 }
 
 #[test]
-fn the_same_work_gets_the_same_verdict_at_both_levels_or_sandbox_limit() {
+fn work_that_partial_refuses_is_sandbox_limit_or_a_failure_with_a_hint() {
     let project = Project::with_skills().with_keys();
     let listen = "node -e \"require('net').createServer().listen(0, '127.0.0.1', process.exit)\"";
     let work = [
@@ -85,15 +85,20 @@ fn the_same_work_gets_the_same_verdict_at_both_levels_or_sandbox_limit() {
     });
     let model = Model::by_case(plays.into());
     for host in [real(CLAUDE), real(CODEX)] {
-        for (level, limited) in [("full", "healthy_for_case"), ("partial", "sandbox_limit")] {
-            project
+        for (level, seen, unseen) in [
+            ("full", "healthy_for_case", "healthy_for_case"),
+            ("partial", "sandbox_limit", "artifact_missing"),
+        ] {
+            let ran = project
                 .run(&format!("{} --confinement {level}", run_line(host, &model)))
                 .cases_end(&[
-                    ("shared-folder", limited),
-                    ("server", limited),
+                    ("shared-folder", unseen),
+                    ("server", seen),
                     ("own-folder", "healthy_for_case"),
                     ("wrong", "verifier_failed"),
                 ]);
+            let detail = ran.receipt("shared-folder")["detail"].to_string();
+            assert_eq!(detail.contains("use TMPDIR"), level == "partial");
         }
     }
 }
@@ -164,7 +169,10 @@ fn a_disk_that_was_full_for_a_moment_spoils_a_failure_and_not_a_pass() {
     let project = Project::with_fake_host().with_keys();
     let fill = "cat /dev/zero > big 2>/dev/null";
     let plays = [
-        ("loud", format!("{fill}; echo 42 > answer.txt; rm big")),
+        (
+            "loud",
+            format!("{fill}; echo 42 > answer.txt; sleep 0.5; rm big"),
+        ),
         (
             "silent",
             format!("{fill}; sleep 0.5; echo 42 2>/dev/null > answer.txt; rm big"),

@@ -2,11 +2,13 @@
 //!
 //! Landlock filters TCP by port and not by address, and lets an owner change any file's mode and
 //! times. seccomp hands those calls to a thread of the shim's. It works on its own copy of their
-//! arguments, so the command cannot change them after the check.
+//! arguments, so the command cannot change them after the check. It tells the harness of each
+//! connection and socket that it refuses.
 
 use std::ffi::{CStr, OsStr};
 use std::fs::{self, File};
 use std::io;
+use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
@@ -16,9 +18,13 @@ use libc::{c_int, c_long, seccomp_notif};
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, Timespec, Timestamps};
 use rustix::io::Errno;
 use rustix::net::{AddressFamily, SocketFlags, SocketType};
+use rustix::pipe::{PipeFlags, pipe_with};
 
 use super::mediator_filter::{self, FCHMODAT2};
 use crate::sandbox::Access;
+use crate::verdict::timeline::Refusal;
+
+const DNS_PORT: u16 = 53;
 
 /// How to answer a call that is allowed.
 enum Answer {
@@ -42,10 +48,14 @@ struct Call<'a> {
     process: PathBuf,
     args: [u64; 6],
     writable: &'a [PathBuf],
+    /// The pipe that tells the harness of refusals.
+    refusals: &'a OwnedFd,
 }
 
 /// Starts to mediate the calls of this thread, and of every thread and process that it starts.
-pub fn start(access: &Access) -> io::Result<()> {
+/// Returns a pipe that gets a byte for each [`Refusal`].
+pub fn start(access: &Access) -> io::Result<OwnedFd> {
+    let (for_harness, refusals) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
     let writable: Vec<_> = access
         .writable
         .iter()
@@ -53,7 +63,11 @@ pub fn start(access: &Access) -> io::Result<()> {
         .collect();
     let (sender, receiver) = std::sync::mpsc::channel();
     // Started first, so that its own calls go straight to the kernel.
-    std::thread::spawn(move || receiver.recv().map(|listener| serve(&listener, &writable)));
+    std::thread::spawn(move || {
+        receiver
+            .recv()
+            .map(|listener| serve(&listener, &writable, &refusals))
+    });
     rustix::thread::set_no_new_privs(true)?;
     let mut instructions = mediator_filter::instructions(access.network);
     let program = libc::sock_fprog {
@@ -76,11 +90,12 @@ pub fn start(access: &Access) -> io::Result<()> {
     }
     // SAFETY: the call returned a new descriptor, which nothing else owns.
     let listener = unsafe { OwnedFd::from_raw_fd(descriptor as c_int) };
-    sender.send(listener).map_err(io::Error::other)
+    sender.send(listener).map_err(io::Error::other)?;
+    Ok(for_harness)
 }
 
 /// Answers mediated calls for as long as the shim lives.
-fn serve(listener: &OwnedFd, writable: &[PathBuf]) {
+fn serve(listener: &OwnedFd, writable: &[PathBuf], refusals: &OwnedFd) {
     loop {
         let request = match receive(listener) {
             Ok(request) => request,
@@ -97,6 +112,7 @@ fn serve(listener: &OwnedFd, writable: &[PathBuf]) {
             process: format!("/proc/{}", request.pid).into(),
             args: request.data.args,
             writable,
+            refusals,
         };
         reply(listener, request.id, call.make(request.data.nr.into()));
     }
@@ -171,10 +187,12 @@ fn reply_with_descriptor(
 
 impl Call<'_> {
     fn make(&self, number: c_long) -> io::Result<Answer> {
-        let [first, second, third, fourth, ..] = self.args;
+        let [first, second, third, fourth, fifth, _] = self.args;
         match number {
             libc::SYS_socket => loopback_socket(first as c_int, second as c_int),
-            libc::SYS_connect => self.check_address(second),
+            libc::SYS_connect => self.check_connection(second),
+            libc::SYS_bind => Err(self.refuse(Refusal::Socket)),
+            libc::SYS_sendto => Err(self.refuse_address(self.ipv4_address(fifth)?)),
             libc::SYS_ioctl => self.open_own_terminal(first as c_int, third as c_int),
             libc::SYS_fchmod => self.set_mode(first, 0, second, 0),
             libc::SYS_fchmodat => self.set_mode(first, second, third, 0),
@@ -220,11 +238,38 @@ impl Call<'_> {
     /// Allows a `connect` only to 127.0.0.1.
     ///
     /// The command could change the address after this check, but its socket cannot leave loopback.
-    fn check_address(&self, address: u64) -> io::Result<Answer> {
-        match self.memory(address, 8)?.get(4..) {
-            Some([127, 0, 0, 1]) => Ok(Answer::Proceed),
-            _ => Err(Errno::ACCESS.into()),
+    fn check_connection(&self, address: u64) -> io::Result<Answer> {
+        match self.ipv4_address(address)? {
+            Some(to) if *to.ip() == Ipv4Addr::LOCALHOST && !needs_network(to) => {
+                Ok(Answer::Proceed)
+            }
+            other => Err(self.refuse_address(other)),
         }
+    }
+
+    /// Reads a socket address from the caller's memory. `None` where it is of another family.
+    fn ipv4_address(&self, address: u64) -> io::Result<Option<SocketAddrV4>> {
+        let [family_0, family_1, port_0, port_1, a, b, c, d] = self.memory(address, 8)?[..] else {
+            return Ok(None);
+        };
+        let is_ipv4 = c_int::from(u16::from_ne_bytes([family_0, family_1])) == libc::AF_INET;
+        let port = u16::from_be_bytes([port_0, port_1]);
+        Ok(is_ipv4.then(|| SocketAddrV4::new(Ipv4Addr::new(a, b, c, d), port)))
+    }
+
+    /// A port on loopback is not reported, because it would be closed at `full` too.
+    fn refuse_address(&self, address: Option<SocketAddrV4>) -> io::Error {
+        if address.is_some_and(needs_network) {
+            return self.refuse(Refusal::Network);
+        }
+        Errno::ACCESS.into()
+    }
+
+    /// Tells the harness of a refusal, and returns the error for the caller.
+    fn refuse(&self, refusal: Refusal) -> io::Error {
+        // A pipe that is full already says that something was refused.
+        let _ = rustix::io::write(self.refusals, &[refusal as u8]);
+        Errno::ACCESS.into()
     }
 
     /// Opens the other end of a pseudo-terminal that the caller made.
@@ -317,9 +362,17 @@ impl Call<'_> {
     }
 }
 
+/// Whether this is another machine, or a name server, which would ask other machines.
+fn needs_network(address: SocketAddrV4) -> bool {
+    let is_local = address.ip().is_loopback() || address.ip().is_unspecified();
+    !is_local || address.port() == DNS_PORT
+}
+
 /// Creates a TCP socket that is tied to the loopback interface.
 ///
-/// Untying it takes a capability, and the command has none.
+/// Untying it takes a capability, and the command has none. A caller that asks for UDP gets one
+/// too, and is refused when it names an address. Only that tells the lookup of a name from the C
+/// library's sorting of the addresses of `localhost`.
 fn loopback_socket(family: c_int, kind: c_int) -> io::Result<Answer> {
     if family != libc::AF_INET {
         return Err(Errno::AFNOSUPPORT.into());
@@ -353,13 +406,14 @@ mod tests {
     #[test]
     fn a_listener_that_cannot_be_used_ends_the_service_and_confirms_no_caller() {
         let not_a_listener = OwnedFd::from(File::open("/dev/null").unwrap());
-        serve(&not_a_listener, &[]);
+        serve(&not_a_listener, &[], &not_a_listener);
         let call = Call {
             listener: &not_a_listener,
             id: 1,
             process: "/proc/self".into(),
             args: [0; 6],
             writable: &[],
+            refusals: &not_a_listener,
         };
         let readable = [1_u8; 8];
         assert!(call.memory(readable.as_ptr().addr() as u64, 8).is_err());

@@ -13,6 +13,8 @@ const FILE_SETATTR: c_long = 469;
 /// Where a filter finds the call's number, and the low halves of its first two arguments.
 const NUMBER_OFFSET: u32 = 0;
 const ARGUMENT_OFFSETS: [u32; 2] = [16, 24];
+/// The low half of the last argument of `sendto`, which is the length of its address.
+const ADDRESS_LENGTH_OFFSET: u32 = 56;
 
 /// The filter's action that hands a call to the shim.
 const MEDIATE: u32 = libc::SECCOMP_RET_USER_NOTIF;
@@ -44,7 +46,7 @@ fn actions_by_call(network: Network) -> Vec<(u32, &'static [c_long])> {
         actions.push((UNSUPPORTED, &[SYS_utime, SYS_utimes, SYS_futimesat]));
     }
     if network != Network::Open {
-        actions.push((MEDIATE, &[SYS_socket, SYS_connect]));
+        actions.push((MEDIATE, &[SYS_socket, SYS_connect, SYS_bind]));
     }
     actions
 }
@@ -87,6 +89,16 @@ pub fn instructions(network: Network) -> Vec<sock_filter> {
             load(argument),
             skip_unless(value, 1),
             finish(action),
+        ]);
+    }
+    if network != Network::Open {
+        // `send` is a `sendto` without an address, and need not wait for the shim.
+        program.extend([
+            load(NUMBER_OFFSET),
+            skip_unless(SYS_sendto as u32, 3),
+            load(ADDRESS_LENGTH_OFFSET),
+            instruction(BPF_JMP | BPF_JGT | BPF_K, 0, 1),
+            finish(MEDIATE),
         ]);
     }
     program.push(finish(SECCOMP_RET_ALLOW));

@@ -8,7 +8,7 @@ mod processes;
 mod seccomp;
 
 use std::io;
-use std::net::TcpListener;
+use std::os::fd::OwnedFd;
 use std::os::unix::process::CommandExt;
 
 use anyhow::{Context, Result};
@@ -52,23 +52,24 @@ impl Confiner {
 
     /// Sets up this shim, and returns the confined command to spawn, still without its arguments.
     ///
-    /// At `full`, it also returns the gateway's socket in the new network namespace.
-    pub fn enter(&self, command: &Command) -> Result<(std::process::Command, Option<TcpListener>)> {
+    /// It also returns the descriptors for the harness: those that show refusals, and then, at
+    /// `full`, the gateway's socket in the new network namespace.
+    pub fn enter(&self, command: &Command) -> Result<(std::process::Command, Vec<OwnedFd>)> {
         let level = self.level;
         let access = &command.access;
         processes::set_backstops(command.bounds);
-        let mut listener = None;
+        let mut for_harness = Vec::new();
         let mut restrictions = None;
         match level {
             Confinement::Full => {
-                listener = namespaces::enter(access, self.user, self.group)
+                for_harness = namespaces::enter(access, self.user, self.group)
                     .context("no user namespaces")?;
             }
             Confinement::Partial => {
                 let rules = landlock::rules(access)
                     .context("no Landlock with network rules (Linux 6.7)")?;
                 restrictions = Some((rules, seccomp::for_partial(access.network)?));
-                mediator::start(access).context("no seccomp notifications")?;
+                for_harness.push(mediator::start(access).context("no seccomp notifications")?);
             }
             Confinement::Unconfined => {}
         }
@@ -90,7 +91,7 @@ impl Confiner {
         // SAFETY: the only lock that the forked child takes is the allocator's, which the C
         // library resets.
         unsafe { launcher.pre_exec(confine) };
-        Ok((launcher, listener))
+        Ok((launcher, for_harness))
     }
 }
 

@@ -77,8 +77,9 @@ pub fn fork() -> io::Result<Option<Pid>> {
 }
 
 /// Moves the child of [`fork`] into its other namespaces and its new root, with the user and group
-/// that it had outside. Returns the socket for the gateway, if `access` has one.
-pub fn enter(access: &Access, user: Uid, group: Gid) -> Result<Option<TcpListener>> {
+/// that it had outside. Returns the new network's counters, and then the socket for the gateway, as
+/// far as `access` has those.
+pub fn enter(access: &Access, user: Uid, group: Gid) -> Result<Vec<OwnedFd>> {
     fs::write("/proc/self/setgroups", "deny")?;
     fs::write("/proc/self/uid_map", format!("{0} {0} 1", user.as_raw()))?;
     fs::write("/proc/self/gid_map", format!("{0} {0} 1", group.as_raw()))?;
@@ -89,13 +90,36 @@ pub fn enter(access: &Access, user: Uid, group: Gid) -> Result<Option<TcpListene
     // SAFETY: the file table is not among what is unshared.
     unsafe { rustix::thread::unshare_unsafe(namespaces) }?;
     build_root(access)?;
-    if access.network != Network::Open {
-        raise_loopback()?;
+    if access.network == Network::Open {
+        return Ok(Vec::new());
     }
-    match access.network {
-        Network::Gateway(port) => Ok(Some(TcpListener::bind((Ipv4Addr::LOCALHOST, port))?)),
-        Network::Closed | Network::Open => Ok(None),
+    raise_loopback()?;
+    // A kernel without IPv6 lacks the second.
+    let counters = ["/proc/self/net/snmp", "/proc/self/net/snmp6"].map(fs::File::open);
+    let mut descriptors: Vec<OwnedFd> = counters.into_iter().flatten().map(Into::into).collect();
+    if let Network::Gateway(port) = access.network {
+        descriptors.push(TcpListener::bind((Ipv4Addr::LOCALHOST, port))?.into());
     }
+    Ok(descriptors)
+}
+
+/// Names a name server that has no route, so that the kernel counts each lookup as refused. The
+/// machine's own may be on loopback, as systemd's and Docker's are.
+fn replace_name_server() -> io::Result<()> {
+    const SETTINGS: &str = "/etc/resolv.conf";
+    const OURS: &str = "/dev/.resolv.conf";
+    // An address that is reserved for documentation.
+    const TEXT: &str = "nameserver 192.0.2.1\n";
+    if Path::new(SETTINGS).exists() {
+        fs::write(OURS, TEXT)?;
+        let file = clone_tree(Path::new(OURS), true)?;
+        let flags = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_SYMLINKS;
+        return Ok(mount::move_mount(file, "", CWD, SETTINGS, flags)?);
+    }
+    // It is often a link into `/run`, which the new root lacks.
+    let target = Path::new("/etc").join(fs::read_link(SETTINGS).unwrap_or(SETTINGS.into()));
+    fs::create_dir_all(target.parent().unwrap_or(&target))?;
+    fs::write(target, TEXT)
 }
 
 fn in_new_root(path: impl AsRef<Path>) -> PathBuf {
@@ -120,6 +144,10 @@ fn build_root(access: &Access) -> Result<()> {
     process::chdir("/")?;
     // Links are made after the pivot, when none can lead back out to the old root.
     create_links(&granted)?;
+    if access.network != Network::Open {
+        // Without it a lookup still fails, and may only go uncounted.
+        let _ = replace_name_server();
+    }
     let read_only = NO_SUID_OR_DEVICES | MountFlags::BIND | MountFlags::RDONLY;
     Ok(mount::mount_remount("/", read_only, "")?)
 }

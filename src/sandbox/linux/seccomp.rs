@@ -131,10 +131,13 @@ fn refuse_other_sockets(refused: &mut Refusals, network: Network) -> Result<()> 
     );
     let mut sockets = vec![rule(&[(0, Ne, libc::AF_INET), (0, Ne, libc::AF_INET6)])?];
     if network != Network::Open {
-        for other in (0..=SOCKET_KIND_MASK as i32).filter(|other| *other != libc::SOCK_STREAM) {
+        // The shim answers for TCP and UDP, and makes a TCP socket for either.
+        let mediated = [libc::SOCK_STREAM, libc::SOCK_DGRAM];
+        for other in (0..=SOCKET_KIND_MASK as i32).filter(|other| !mediated.contains(other)) {
             sockets.push(kind(other)?);
         }
-        sockets.push(rule(&[(2, Ne, 0), (2, Ne, libc::IPPROTO_TCP)])?);
+        let protocols = [0, libc::IPPROTO_TCP, libc::IPPROTO_UDP];
+        sockets.push(rule(&protocols.map(|protocol| (2, Ne, protocol)))?);
         // `listen` binds, and TCP Fast Open connects, without a call that Landlock would see.
         refused.insert(libc::SYS_listen, Vec::new());
         let fast_open = MaskedEq(libc::MSG_FASTOPEN as u64);
