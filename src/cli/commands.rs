@@ -286,9 +286,12 @@ pub struct Diff {
     /// The commit, branch or tag to compare with
     #[arg(long, value_name = "REV")]
     pub base: String,
-    /// Also compare a live model's results, on the cases of the changed skills and their rivals
+    /// Also compare a live model's results, on the cases that the change can affect
     #[arg(long = "live")]
     pub is_live: bool,
+    /// With --live, run every case, even where only other skills have changed
+    #[arg(long, requires = "is_live")]
+    pub all_cases: bool,
     #[arg(long, default_value = "terminal", ignore_case = true)]
     pub format: DiffFormat,
     #[command(flatten)]

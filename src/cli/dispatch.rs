@@ -243,6 +243,7 @@ fn diff(call: Call, args: &commands::Diff) -> Result<Exit> {
     check_live_flags(args.is_live, &args.live)?;
     let request = DiffRequest {
         base: args.base.clone(),
+        all_cases: args.all_cases,
         live: args.is_live,
     };
     let call = call.with(&[

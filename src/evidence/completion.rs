@@ -11,7 +11,6 @@ use crate::transcript::{EventKind, ReplyEvent, RequestEvent, Stop};
 use crate::verdict::codes::Reason;
 use crate::verdict::timeline::{Exit, RequestEnd, Thread};
 
-const MAX_MODEL_CHARS: usize = 128;
 const MAX_WARNINGS: usize = 3;
 const MAX_LOGGED_REPLY_BYTES: usize = 1 << 20;
 
@@ -29,8 +28,8 @@ pub struct Completion {
 #[derive(Debug, Default)]
 struct Requests {
     has_any: bool,
-    /// The thread and the model of each request that has not ended yet, by its number.
-    open: BTreeMap<u32, (Thread, Option<String>)>,
+    /// The thread of each request that has not ended yet, by its number.
+    open: BTreeMap<u32, Thread>,
     /// The latest end on each thread.
     ends: BTreeMap<Thread, (RequestEnd, Option<String>)>,
     /// The latest end on any thread but the side one.
@@ -42,8 +41,6 @@ struct Requests {
     /// What the model said first on the main thread, in answer to the latest prompt.
     first_words: String,
     last_words: String,
-    model_named: Option<String>,
-    models: Vec<String>,
 }
 
 /// What the host's log shows.
@@ -132,14 +129,6 @@ impl Completion {
     /// The host's own warnings about its skills.
     pub fn warnings(&self) -> &BTreeSet<String> {
         &self.log.warnings
-    }
-
-    pub fn model_named(&self) -> Option<String> {
-        self.requests.model_named.clone()
-    }
-
-    pub fn models(&self) -> Vec<String> {
-        self.requests.models.clone()
     }
 
     pub fn last_words(&self) -> &str {
@@ -281,18 +270,11 @@ impl Completion {
 impl Requests {
     fn begin(&mut self, request: &RequestEvent) {
         self.has_any = true;
-        let model = request
-            .model
-            .as_ref()
-            .map(|name| name.chars().take(MAX_MODEL_CHARS).collect());
-        if request.thread == Thread::Main && self.model_named.is_none() {
-            self.model_named.clone_from(&model);
-        }
-        self.open.insert(request.number, (request.thread, model));
+        self.open.insert(request.number, request.thread);
     }
 
     fn end(&mut self, event: &ReplyEvent) {
-        let Some((thread, model)) = self.open.remove(&event.request) else {
+        let Some(thread) = self.open.remove(&event.request) else {
             return;
         };
         // What was still under way at a stop has no bearing on how the conversation ended.
@@ -310,11 +292,6 @@ impl Requests {
         if !event.end.is_answered() {
             return;
         }
-        if let Some(model) = model
-            && !self.models.contains(&model)
-        {
-            self.models.push(model);
-        }
         if thread == Thread::Main {
             self.main_turns += 1;
             if !event.reply.text.trim().is_empty() {
@@ -331,7 +308,7 @@ impl Requests {
         if self.stop == Some(Stop::Answered) && thread == Thread::Main {
             return Some(RequestEnd::Final);
         }
-        if self.stop.is_none() && self.open.values().any(|(open, _)| *open == thread) {
+        if self.stop.is_none() && self.open.values().any(|open| *open == thread) {
             return Some(RequestEnd::Abandoned);
         }
         self.ends.get(&thread).map(|(end, _)| *end)
@@ -349,10 +326,7 @@ impl Requests {
 
     /// Why a conversation whose main thread ended well still lacks some of the model's work.
     fn why_incomplete(&self, cut_short: Option<Trouble>) -> Option<Trouble> {
-        let threads = self
-            .ends
-            .keys()
-            .chain(self.open.values().map(|(thread, _)| thread));
+        let threads = self.ends.keys().chain(self.open.values());
         for &thread in threads.filter(|thread| matches!(thread, Thread::Subagent(_))) {
             // The main thread goes on as if the subagent had chosen to do nothing.
             if let Some(Trouble { reason, detail }) = self.failure_on(thread) {

@@ -13,6 +13,7 @@ mod hints;
 mod letters;
 mod listing;
 mod loads;
+mod models;
 mod refusals;
 mod roll_call;
 mod set_up_trouble;
@@ -41,6 +42,7 @@ pub use context::{CaseText, Context, ListingSource};
 use listing::ListingReader;
 pub use listing::{ListedEntry, ListedSkill, listing_in};
 use loads::{LoadFindings, LoadTracker};
+use models::Models;
 use refusals::Refusals;
 use set_up_trouble::SetUpTrouble;
 pub use skill_index::{Placement, SkillIndex};
@@ -78,6 +80,7 @@ pub struct Observer {
     listing: ListingReader,
     loads: LoadTracker,
     completion: Completion,
+    models: Models,
     refusals: Refusals,
     timeline: Timeline,
     tokens: Tokens,
@@ -104,6 +107,7 @@ impl Observer {
             listing: ListingReader::default(),
             loads: LoadTracker::default(),
             completion: Completion::default(),
+            models: Models::default(),
             refusals: Refusals::default(),
             tokens: Tokens::default(),
             loaded_at_last_requests: [0, 0],
@@ -121,6 +125,7 @@ impl Observer {
     /// Takes the next event of the transcript.
     pub fn observe(&mut self, event: &Event) {
         self.completion.observe(&event.kind);
+        self.models.observe(&event.kind);
         self.refusals
             .observe(&self.context, &self.listing, &event.kind);
         self.set_up.observe(&event.kind);
@@ -294,8 +299,9 @@ impl Observer {
             findings: Default::default(),
             sampled: BTreeMap::new(),
             usage: self.tokens.usage(context),
-            model_named: self.completion.model_named(),
-            models: self.completion.models(),
+            model_named: self.models.first_requested.clone(),
+            models: self.models.answered.clone(),
+            model_changes: self.models.changes.clone(),
             put_back: self.work.put_back.clone(),
             timeline: self.timeline.with_loads(found.steps),
             evidence,

@@ -167,6 +167,7 @@ impl Trial {
             end,
             trouble: None,
             error_body: None,
+            model: None,
             reply: Reply::saying("Words."),
             usage: Default::default(),
         };

@@ -208,6 +208,7 @@ impl Exchange {
             end,
             trouble,
             error_body: self.error_body.take(),
+            model: self.reader.model.clone(),
             reply: self.reader.reply(),
             usage: self.priced(self.reader.usage),
         };

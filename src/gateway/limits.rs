@@ -100,6 +100,7 @@ mod tests {
             },
             trouble: None,
             error_body: None,
+            model: None,
             reply: Default::default(),
             usage: Default::default(),
         }

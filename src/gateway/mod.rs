@@ -363,6 +363,7 @@ impl Gateway {
             end: RequestEnd::Final,
             trouble: None,
             error_body: None,
+            model: None,
             reply: Reply::default(),
             usage: Usage::default(),
         };

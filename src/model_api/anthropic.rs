@@ -97,6 +97,12 @@ impl Dialect for Messages {
         read
     }
 
+    fn read_answering_model<'a>(&self, event: &'a Value) -> Option<&'a str> {
+        event["message"]["model"]
+            .as_str()
+            .or(event["model"].as_str())
+    }
+
     fn read_reply_event(&self, event: &Value, reader: &mut ReplyReader) {
         for usage in [&event["usage"], &event["message"]["usage"]] {
             read_usage(usage, reader);

@@ -73,6 +73,10 @@ impl Dialect for ChatCompletions {
         read
     }
 
+    fn read_answering_model<'a>(&self, event: &'a Value) -> Option<&'a str> {
+        event["model"].as_str()
+    }
+
     fn read_reply_event(&self, event: &Value, reader: &mut ReplyReader) {
         let (usage, details) = (&event["usage"], &event["usage"]["prompt_tokens_details"]);
         reader.count_input(

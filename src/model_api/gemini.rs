@@ -76,6 +76,10 @@ impl Dialect for GenerateContent {
         read
     }
 
+    fn read_answering_model<'a>(&self, event: &'a Value) -> Option<&'a str> {
+        event["modelVersion"].as_str()
+    }
+
     fn read_reply_event(&self, event: &Value, reader: &mut ReplyReader) {
         let tokens = |field: &str| count(&event["usageMetadata"][field]);
         let input = tokens("promptTokenCount").saturating_add(tokens("toolUsePromptTokenCount"));

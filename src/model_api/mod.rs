@@ -65,6 +65,8 @@ trait Dialect {
     fn read_parameters(&self, fields: &Value) -> Parameters;
     fn read_tools(&self, tools: &Value) -> Vec<Tool>;
     fn read_message(&self, message: &Value) -> Message;
+    /// Reads the name of the model that answers, from an event of its reply that has it.
+    fn read_answering_model<'a>(&self, event: &'a Value) -> Option<&'a str>;
     /// Takes one event of a streamed reply, or a whole reply.
     fn read_reply_event(&self, event: &Value, reader: &mut ReplyReader);
     /// Writes a reply as one document.

@@ -37,6 +37,8 @@ impl Reply {
 pub struct ReplyReader {
     api: Api,
     pub usage: Usage,
+    /// The model that the provider says has answered.
+    pub model: Option<String>,
     /// `None` until the reply is whole or has failed.
     pub end: Option<RequestEnd>,
     /// Set where it has failed with an error of the provider's.
@@ -61,6 +63,7 @@ impl ReplyReader {
         Self {
             api,
             usage: Usage::default(),
+            model: None,
             end: None,
             error: None,
             bytes_held: 0,
@@ -75,7 +78,14 @@ impl ReplyReader {
 
     /// Takes one event of a stream, or a whole reply that was not streamed.
     pub fn read(&mut self, event: &Value) {
-        self.api.dialect().read_reply_event(event, self);
+        let dialect = self.api.dialect();
+        if let Some(model) = dialect
+            .read_answering_model(event)
+            .filter(|name| !name.is_empty())
+        {
+            self.model = Some(model.to_owned());
+        }
+        dialect.read_reply_event(event, self);
     }
 
     /// The same for an event that has yet to be parsed. What is not JSON says nothing.

@@ -130,6 +130,12 @@ impl Dialect for Responses {
         Message { role, parts }
     }
 
+    fn read_answering_model<'a>(&self, event: &'a Value) -> Option<&'a str> {
+        event["response"]["model"]
+            .as_str()
+            .or(event["model"].as_str())
+    }
+
     fn read_reply_event(&self, event: &Value, reader: &mut ReplyReader) {
         let response = event.get("response").unwrap_or(event);
         let (usage, details) = (

@@ -78,7 +78,7 @@ pub fn of(receipt: &Receipt, reason: Reason) -> Advice {
         ),
         Reason::DiskFull => advise(
             "the disk of the temporary folder was full",
-            "free some space or set TMPDIR, then try again or resume the run",
+            "free some space or set TMPDIR, then try again",
         ),
         Reason::ListingUnreadable => advise(
             "the skills are in the request, in a form that is not understood",

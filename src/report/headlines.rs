@@ -11,7 +11,7 @@ use crate::files::text::{comma_separated, counted};
 use crate::stats::known::KnownFailures;
 use crate::stats::scope::{Difference, Field};
 use crate::stats::streak::{Streak, StreakKind};
-use crate::verdict::codes::Outcome;
+use crate::verdict::codes::{Layer, Outcome};
 
 /// A cell's case, its target, and its streak.
 pub type CellStreak<'a> = (Option<&'a str>, &'a str, &'a Streak);
@@ -145,6 +145,14 @@ fn on_known_failure(cell: &CellView, known: &KnownFailures) -> Option<Bullet> {
         .until
         .map_or(String::new(), |day| format!(" until {day}"));
     let text = match (cell.counts.outcome, known.has_expired(entry)) {
+        (Outcome::Failed, false) if cell.new_layers.contains(&Layer::Manifest) => format!(
+            "Not the known failure: {name} was not run, because `skill-canary check` fails."
+        ),
+        (Outcome::Failed, false) if !cell.new_layers.is_empty() => format!(
+            "Not the known failure: {name} now fails at another layer, {}. Fix that, or name each \
+             layer that you accept under `layers` in [[known]].",
+            comma_separated(&cell.new_layers)
+        ),
         (Outcome::Failed, false) => format!("Known failure, accepted{until}: {name}. {reason}."),
         (Outcome::Failed, true) => format!(
             "Known failure that has expired: {name} was accepted{until}, and counts again. \

@@ -13,6 +13,7 @@ pub mod host_changes;
 pub mod html;
 pub mod junit;
 pub mod markdown;
+pub mod pairs;
 mod rerun;
 pub mod terminal;
 pub mod timeline;

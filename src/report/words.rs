@@ -202,7 +202,8 @@ mod tests {
             rate(Tally {
                 planned: 4,
                 held: 2,
-                failed: 1
+                failed: 1,
+                maybe_failed: 0,
             }),
             "2/3 (21-94%), 1 unknown"
         );
@@ -210,7 +211,8 @@ mod tests {
             rate(Tally {
                 planned: 2,
                 held: 0,
-                failed: 0
+                failed: 0,
+                maybe_failed: 0,
             }),
             "2 unknown"
         );

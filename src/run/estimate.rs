@@ -89,7 +89,10 @@ pub fn by_target(plan: &Plan, slots: &[Slot], store: Option<&Store>) -> Result<V
 fn cost_on(target: &Target, earlier: &Receipt) -> Option<f64> {
     let (usage, scope) = (earlier.usage, &earlier.meta.scope);
     let asked = &target.variant.model_asked;
-    let model = asked.as_ref().or(scope.model.as_ref());
+    let model = asked
+        .as_ref()
+        .or(scope.model_requested.as_ref())
+        .or(scope.model.as_ref());
     let price = model.and_then(|model| target.upstream()?.account.prices.of(model));
     // The first release did not keep fresh and cached input apart.
     let is_kept_apart = usage.fresh_tokens > 0 || usage.cached_tokens > 0;

@@ -9,7 +9,6 @@ pub mod estimate;
 pub mod matrix;
 pub mod pairs;
 pub mod plan;
-pub mod pooled_pairs;
 mod preflight;
 mod refusal;
 pub mod rerun;

@@ -198,6 +198,8 @@ fn scope_of(
         host_version: target.version.clone(),
         model: variant.model_asked.clone(),
         models: Vec::new(),
+        model_requested: None,
+        model_changes: Vec::new(),
         model_asked: variant.model_asked.clone(),
         policy: case.map(|case| case.routing.policy),
         window: case.and_then(|case| case.routing.window),

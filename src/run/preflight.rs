@@ -15,6 +15,7 @@ use crate::trial::verifier::{judge_answer, warn_of_unmatched_protect, with_passe
 use crate::trial::{self, ModelSource, SetupError, Trial, TrialContext, TrialKind, TrialResult};
 use crate::verdict::codes::{Mode, Outcome, Reason};
 use crate::verdict::evidence::{Discovery, Evidence, Turn, Verification};
+use crate::verdict::fault::Fault;
 use crate::verdict::settle::settle;
 use crate::verdict::timeline::Step;
 use crate::verdict::usage::Usage;
@@ -120,6 +121,7 @@ pub fn stopped_by_check(kind: &TrialKind, mut result: TrialResult) -> TrialResul
     observation.evidence = evidence;
     observation.usage = Usage::default();
     observation.models.clear();
+    observation.model_changes.clear();
     // The timeline is the check's, and a scripted model's turns must not pass for a live one's.
     observation
         .timeline
@@ -131,15 +133,8 @@ pub fn stopped_by_check(kind: &TrialKind, mut result: TrialResult) -> TrialResul
 /// Whether a busy machine or provider can cause this.
 fn is_transient(reason: Reason) -> bool {
     matches!(
-        reason,
-        Reason::Timeout
-            | Reason::LaunchFailed
-            | Reason::HostError
-            | Reason::LogUnreadable
-            | Reason::DiskFull
-            | Reason::SandboxLimit
-            | Reason::RateLimited
-            | Reason::ProviderError
+        reason.fault(),
+        Fault::Limit | Fault::Host | Fault::Sandbox | Fault::Provider
     )
 }
 

@@ -1,14 +1,16 @@
 //! A cell is one case on one variant: its trials, counted and judged together.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::auto_repeat;
-use super::known::KnownFailures;
-use crate::verdict::codes::{Outcome, Reason, State, Status};
+use crate::verdict::Names;
+use crate::verdict::codes::{Layer, Outcome, Reason, State, Status};
 use crate::verdict::coverage::NotCovered;
+use crate::verdict::fault::CountsAs;
+use crate::verdict::models::ModelChange;
 use crate::verdict::receipt::{Planned, Receipt};
 use crate::verdict::usage::Spending;
 use crate::verdict::variant::CellKey;
@@ -22,6 +24,8 @@ pub struct Tally {
     pub planned: u32,
     pub held: u32,
     pub failed: u32,
+    /// Of the trials with no verdict, those that may hide a failure. They count against a pass.
+    pub maybe_failed: u32,
 }
 
 impl std::ops::Add for Tally {
@@ -32,6 +36,7 @@ impl std::ops::Add for Tally {
             planned: self.planned.saturating_add(other.planned),
             held: self.held.saturating_add(other.held),
             failed: self.failed.saturating_add(other.failed),
+            maybe_failed: self.maybe_failed.saturating_add(other.maybe_failed),
         }
     }
 }
@@ -44,11 +49,39 @@ impl std::ops::Sub for Tally {
             planned: self.planned.saturating_sub(other.planned),
             held: self.held.saturating_sub(other.held),
             failed: self.failed.saturating_sub(other.failed),
+            maybe_failed: self.maybe_failed.saturating_sub(other.maybe_failed),
         }
     }
 }
 
 impl Tally {
+    /// Counts a trial that is among the planned ones.
+    pub fn count(&mut self, trial: CountsAs) {
+        match trial {
+            CountsAs::Pass => self.held += 1,
+            CountsAs::Failure => self.failed += 1,
+            CountsAs::ExcusedFailure | CountsAs::Unfinished => self.maybe_failed += 1,
+            CountsAs::Nothing => {}
+        }
+    }
+
+    /// The counts if each trial that may hide a failure was one.
+    pub fn worst_case(self) -> Self {
+        Self {
+            failed: self.failed + self.maybe_failed,
+            maybe_failed: 0,
+            ..self
+        }
+    }
+
+    /// The outcome under `rule`, which is a pass only if it is one in the worst case too.
+    pub(super) fn judged_by(self, rule: impl Fn(Self) -> Outcome) -> Outcome {
+        match rule(self) {
+            Outcome::Held if rule(self.worst_case()) != Outcome::Held => Outcome::Undecided,
+            outcome => outcome,
+        }
+    }
+
     pub fn decided(self) -> u32 {
         self.held + self.failed
     }
@@ -71,7 +104,7 @@ impl Tally {
         if plan.auto {
             auto_repeat::outcome(self, plan.min_pass_rate)
         } else {
-            self.outcome(plan.min_pass_rate)
+            self.judged_by(|tally| tally.outcome_by_rate(plan.min_pass_rate))
         }
     }
 
@@ -82,7 +115,7 @@ impl Tally {
 
     /// Judges a cell with a fixed number of trials. It needs enough of them decided, unless its
     /// failures settle it.
-    pub fn outcome(self, min_pass_rate: f64) -> Outcome {
+    pub(super) fn outcome_by_rate(self, min_pass_rate: f64) -> Outcome {
         let reaches =
             |held: u32, of: u32| f64::from(held) / f64::from(of) + ROUNDING_MARGIN >= min_pass_rate;
         if self.has_enough_decided() {
@@ -122,15 +155,20 @@ pub struct Cell {
     pub other_loads: BTreeMap<String, u32>,
     /// The trials in which it was seen that not even one of those was.
     pub no_load_at_all: u32,
+    /// Each model that was the first to answer in some trial.
+    pub models: Names,
+    /// In how many trials each change of model was seen.
+    pub model_changes: BTreeMap<ModelChange, u32>,
 }
 
 impl Cell {
     fn add(&mut self, receipt: Receipt) {
         self.tally.planned = self.tally.planned.max(receipt.meta.plan.repeats);
-        match receipt.outcome() {
-            Outcome::Held => self.tally.held += 1,
-            Outcome::Failed => self.tally.failed += 1,
-            Outcome::Undecided => {}
+        self.tally.count(receipt.counts_as());
+        let scope = &receipt.meta.scope;
+        self.models.extend(scope.models.first().cloned());
+        for change in &scope.model_changes {
+            *self.model_changes.entry(change.clone()).or_default() += 1;
         }
         if receipt.activation.status != Status::Unknown {
             self.no_load += u32::from(receipt.activation.loaded.is_empty());
@@ -166,6 +204,11 @@ impl Cell {
 
     pub fn is_flaky(&self) -> bool {
         self.tally.is_flaky(&self.first().meta.plan)
+    }
+
+    /// The layers at which its trials failed.
+    pub fn failed_layers(&self) -> BTreeSet<Layer> {
+        self.examples().filter_map(Receipt::failed_layer).collect()
     }
 
     /// One receipt for each state and reason in the cell.
@@ -258,10 +301,10 @@ impl Grid {
         self.cells.iter().filter(|(key, _)| !key.baseline)
     }
 
-    /// A failure that is known and accepted does not fail the run.
-    pub fn outcome(&self, known: &KnownFailures) -> Outcome {
+    /// The failure of a cell that is `accepted` does not fail the run.
+    pub fn outcome(&self, accepted: &BTreeSet<CellKey>) -> Outcome {
         let outcome_of = |(key, cell): (&CellKey, &Cell)| match cell.outcome() {
-            Outcome::Failed if known.accepts(key) => Outcome::Held,
+            Outcome::Failed if accepted.contains(key) => Outcome::Held,
             outcome => outcome,
         };
         let mut outcomes: Vec<_> = self.judged().map(outcome_of).collect();
@@ -290,8 +333,9 @@ mod tests {
                 planned,
                 held,
                 failed,
+                maybe_failed: 0,
             }
-            .outcome(rate)
+            .outcome_by_rate(rate)
         };
         assert_eq!(outcome(3, 2, 1, LIVE_PASS_RATE), Outcome::Held);
         assert_eq!(outcome(3, 2, 0, LIVE_PASS_RATE), Outcome::Held);
@@ -302,5 +346,23 @@ mod tests {
         assert_eq!(outcome(3, 0, 1, 1.0), Outcome::Failed);
         assert_eq!(outcome(1, 0, 0, 1.0), Outcome::Undecided);
         assert_eq!(outcome(4, 2, 2, 0.5), Outcome::Held);
+    }
+
+    #[test]
+    fn a_cell_passes_only_if_it_would_with_its_excused_failures_counted() {
+        let plan = Receipt::example().meta.plan;
+        let outcome = |held, failed, maybe_failed| {
+            let tally = Tally {
+                planned: 6,
+                held,
+                failed,
+                maybe_failed,
+            };
+            tally.outcome_under(&plan)
+        };
+        assert_eq!(outcome(3, 1, 2), Outcome::Undecided);
+        assert_eq!(outcome(3, 1, 0), Outcome::Held);
+        assert_eq!(outcome(4, 0, 2), Outcome::Held);
+        assert_eq!(outcome(2, 2, 2), Outcome::Failed);
     }
 }

@@ -138,6 +138,7 @@ mod tests {
             planned: 3,
             held,
             failed: 3 - held,
+            maybe_failed: 0,
         }
     }
 

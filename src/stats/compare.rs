@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::cell::Tally;
 use super::changes::{self, Change};
-use super::known::KnownFailures;
+use super::known::{FailedLayers, KnownFailures};
 use super::pairing::{self, Candidate, Models};
 use super::pools;
 use super::rates::chance_of_drop;
@@ -64,6 +64,8 @@ pub struct CellComparison {
     pub more_trials: Option<u32>,
     /// It failed, and `[[known]]` accepts that.
     pub accepted: bool,
+    #[serde(skip)]
+    pub failed_layers: FailedLayers,
 }
 
 #[derive(Debug, Clone, Default, Serialize, JsonSchema)]
@@ -93,6 +95,9 @@ pub fn compare(before: &[CellSummary], after: &[CellSummary]) -> Comparison {
     for (cell, (old, new)) in comparison.cells.iter_mut().zip(partners.iter().zip(after)) {
         let so_far = old.and_then(|old| Streak::of(old, None, None));
         cell.streak = Streak::of(new, *old, so_far.as_ref());
+        if let Some(old) = old {
+            cell.failed_layers = FailedLayers::default().followed_by(old).followed_by(new);
+        }
     }
 
     let paired: BTreeSet<_> = indexes.into_iter().flatten().collect();
@@ -130,6 +135,7 @@ impl CellComparison {
             pooled_with: None,
             more_trials: None,
             accepted: false,
+            failed_layers: FailedLayers::default().followed_by(cell),
         }
     }
 
@@ -243,7 +249,7 @@ impl Comparison {
                 .streak
                 .as_ref()
                 .is_some_and(|streak| streak.kind != StreakKind::Recovered);
-            cell.accepted = is_failing && known.accepts(&cell.key);
+            cell.accepted = is_failing && known.accepts(&cell.key, &cell.failed_layers);
         }
     }
 
@@ -289,6 +295,7 @@ fn trials_to_confirm([before, after]: [Tally; 2], level: f64) -> Option<u32> {
             planned: trials,
             held,
             failed: trials - held,
+            maybe_failed: 0,
         }
     };
     let is_enough = |trials: &u32| {

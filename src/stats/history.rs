@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::change_point::{self, ChangePoint, Stretch};
 use super::compare::{CellComparison, Comparison};
+use super::known::FailedLayers;
 use super::pairing::{self, Candidate, Models};
 use super::pools;
 use super::scope::Difference;
@@ -95,6 +96,7 @@ struct Past {
     cell: CellSummary,
     stretch: Stretch,
     streak: Option<Streak>,
+    failed_layers: FailedLayers,
     /// What differed from the run before, by the index of each run in which something did.
     differences: BTreeMap<usize, Vec<Difference>>,
     /// Another variant has followed on from it, such as a newer version.
@@ -162,12 +164,14 @@ impl Trend {
             cell: cell.clone(),
             stretch: Stretch::default(),
             streak: Streak::of(cell, None, None),
+            failed_layers: compared.failed_layers.clone(),
             differences: BTreeMap::new(),
             has_successor: false,
         };
         if let Some(earlier) = partner.and_then(|key| self.pasts.get_mut(key)) {
             earlier.has_successor = true;
             past.streak = Streak::of(cell, Some(&earlier.cell), earlier.streak.as_ref());
+            past.failed_layers = earlier.failed_layers.followed_by(cell);
             let asks_the_same = !compared
                 .scope
                 .iter()
@@ -186,6 +190,7 @@ impl Trend {
             past.stretch.push(self.runs, cell.tally);
         }
         compared.streak.clone_from(&past.streak);
+        compared.failed_layers.clone_from(&past.failed_layers);
         self.pasts.insert(cell.key.clone(), past);
     }
 

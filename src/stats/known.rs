@@ -1,10 +1,14 @@
 //! The failures that a team has accepted for now.
 
+use std::collections::BTreeSet;
+
 use jiff::civil::Date;
 use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
+use super::summary::CellSummary;
+use crate::verdict::codes::{Layer, Outcome};
 use crate::verdict::variant::CellKey;
 
 /// One `[[known]]` of the config.
@@ -15,6 +19,9 @@ pub struct KnownFailure {
     /// A host's name, without a version. Default: every host.
     pub host: Option<String>,
     pub reason: String,
+    /// The layers at which it may fail. Default: those at which it first failed, in the stored runs.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub layers: BTreeSet<Layer>,
     /// The last day, in UTC, on which it is accepted. Default: no end.
     #[serde(default, deserialize_with = "date")]
     #[schemars(with = "Option<String>")]
@@ -26,6 +33,13 @@ pub struct KnownFailure {
 pub struct KnownFailures {
     pub entries: Vec<KnownFailure>,
     pub today: Date,
+}
+
+/// The layers at which a cell fails now, and those at which it first did.
+#[derive(Debug, Clone, Default)]
+pub struct FailedLayers {
+    pub now: BTreeSet<Layer>,
+    pub at_first: BTreeSet<Layer>,
 }
 
 /// Reads a date of TOML's, or one in quotes.
@@ -44,9 +58,45 @@ fn is_same_name(written: &str, name: &str) -> bool {
     written.trim().eq_ignore_ascii_case(name)
 }
 
+impl FailedLayers {
+    /// For a cell that fails at these layers, and has no earlier failure on record.
+    pub fn first(layers: BTreeSet<Layer>) -> Self {
+        Self {
+            now: layers.clone(),
+            at_first: layers,
+        }
+    }
+
+    /// What a further run of the cell makes of this.
+    pub(super) fn followed_by(&self, cell: &CellSummary) -> Self {
+        let mut next = Self::default();
+        if cell.outcome() == Outcome::Failed {
+            next = Self::first(cell.failed_layers.clone());
+        }
+        // A night with a red manifest did not get as far as the case.
+        next.at_first.remove(&Layer::Manifest);
+        if !self.at_first.is_empty() {
+            next.at_first.clone_from(&self.at_first);
+        }
+        next
+    }
+}
+
 impl KnownFailure {
     pub fn is_for_case(&self, id: &str) -> bool {
         is_same_name(&self.case, id)
+    }
+
+    /// The layers of a failure that are not the known ones. A red manifest is never known: it stops
+    /// every case, so accepting it would pass a run that tested nothing.
+    pub fn new_layers(&self, failed: &FailedLayers) -> BTreeSet<Layer> {
+        let known = if self.layers.is_empty() {
+            &failed.at_first
+        } else {
+            &self.layers
+        };
+        let is_new = |layer: &Layer| *layer == Layer::Manifest || !known.contains(layer);
+        failed.now.iter().copied().filter(is_new).collect()
     }
 }
 
@@ -72,17 +122,16 @@ impl KnownFailures {
         entry.until.is_some_and(|until| until < self.today)
     }
 
-    /// Whether a failure of this cell is accepted today.
-    pub fn accepts(&self, cell: &CellKey) -> bool {
+    /// Whether this failure of a cell is accepted today.
+    pub fn accepts(&self, cell: &CellKey, failed: &FailedLayers) -> bool {
         self.entry_for(cell)
-            .is_some_and(|entry| !self.has_expired(entry))
+            .is_some_and(|entry| !self.has_expired(entry) && entry.new_layers(failed).is_empty())
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::stats::summary::CellSummary;
 
     #[test]
     fn a_failure_is_accepted_on_its_host_through_its_last_day() {
@@ -98,7 +147,7 @@ mod tests {
                 entries: vec![entry],
                 today,
             }
-            .accepts(&cell.key)
+            .accepts(&cell.key, &FailedLayers::first([Layer::Verifier].into()))
         };
         assert!(
             [
@@ -111,5 +160,31 @@ mod tests {
                 == [true; 4]
         );
         assert!(["host = 'copilot'", "until = 2027-02-28"].map(accepts) == [false; 2]);
+    }
+
+    #[test]
+    fn a_failure_at_another_layer_or_at_the_manifest_is_new() {
+        let is_known = |more: &str, at_first, now| {
+            let entry = format!("case = 'vat'\nreason = 'Reported'\n{more}");
+            let failed = FailedLayers {
+                now: BTreeSet::from([now]),
+                at_first: BTreeSet::from([at_first]),
+            };
+            let entry: KnownFailure = toml::from_str(&entry).unwrap();
+            entry.new_layers(&failed).is_empty()
+        };
+        assert!(is_known("", Layer::Verifier, Layer::Verifier));
+        assert!(!is_known("", Layer::Verifier, Layer::Activation));
+        assert!(!is_known("", Layer::Manifest, Layer::Manifest));
+        assert!(is_known(
+            "layers = ['activation']",
+            Layer::Verifier,
+            Layer::Activation
+        ));
+        assert!(!is_known(
+            "layers = ['activation']",
+            Layer::Verifier,
+            Layer::Verifier
+        ));
     }
 }

@@ -9,6 +9,7 @@ pub mod compare;
 pub mod history;
 pub mod known;
 mod pairing;
+pub mod pairs;
 mod pools;
 mod rates;
 pub mod scope;

@@ -37,6 +37,7 @@ mod tests {
             planned: of,
             held,
             failed: of - held,
+            maybe_failed: 0,
         }
     }
 

@@ -71,7 +71,11 @@ pub fn differences(old: &Scope, new: &Scope) -> Vec<Difference> {
         let (from, to) = (field.value_in(old), field.value_in(new));
         // Format 1 did not record the endpoint, and one that is not known has not changed.
         let is_unknown = field == Field::Endpoint && (from.is_none() || to.is_none());
-        if from != to && !is_unknown {
+        // Formats 1 and 2 recorded the model that was requested, and not the one that answered.
+        let is_only_named_otherwise = field == Field::Model
+            && old.model_requested.is_none()
+            && old.model == new.model_requested;
+        if from != to && !is_unknown && !is_only_named_otherwise {
             let [from, to] = [from, to].map(|value| value.unwrap_or("none".into()));
             differences.push(Difference { field, from, to });
         }

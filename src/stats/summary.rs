@@ -1,9 +1,11 @@
 //! What history keeps of a run: for each cell, its counts and one receipt.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 
 use super::cell::Tally;
-use crate::verdict::codes::{Mode, Outcome, State};
+use crate::verdict::codes::{Layer, Mode, Outcome, State};
 use crate::verdict::receipt::{Receipt, Scope};
 use crate::verdict::variant::CellKey;
 
@@ -21,6 +23,8 @@ pub struct CellSummary {
     pub tally: Tally,
     /// A failed trial where there is one, else a held one.
     pub example: Receipt,
+    /// For a cell that failed, each layer at which one of its trials did.
+    pub failed_layers: BTreeSet<Layer>,
 }
 
 impl CellSummary {
@@ -28,6 +32,7 @@ impl CellSummary {
         Self {
             key: example.meta.cell(),
             tally,
+            failed_layers: example.failed_layer().into_iter().collect(),
             example,
         }
     }
@@ -67,6 +72,7 @@ impl CellSummary {
                 planned: of,
                 held,
                 failed: of - held,
+                maybe_failed: 0,
             },
             receipt,
         )

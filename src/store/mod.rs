@@ -21,7 +21,7 @@ use tempfile::TempDir;
 use crate::blocking;
 use crate::verdict::variant::CellKey;
 pub use lock::RunLock;
-pub use receipts::{DecidedTrials, Tries};
+pub use receipts::{RunProgress, Tries};
 pub use runs::Run;
 pub use transfer::ImportCounts;
 

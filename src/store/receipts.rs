@@ -1,12 +1,14 @@
 //! Reading a run's receipts back, one at a time.
 
 use std::borrow::Cow;
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use anyhow::Result;
 
 use super::{Run, Store, key_text};
-use crate::stats::cell::{Grid, Tally};
+use crate::stats::auto_repeat::Progress;
+use crate::stats::cell::Grid;
+use crate::verdict::fault::CountsAs;
 use crate::verdict::receipt::Receipt;
 use crate::verdict::variant::CellKey;
 
@@ -43,24 +45,18 @@ impl StoredReceipt<'_> {
     }
 }
 
-/// The trials of one run that have a verdict.
+/// How far each cell of one run has got.
 #[derive(Debug, Default)]
-pub struct DecidedTrials(HashMap<String, (Tally, BTreeSet<u32>)>);
+pub struct RunProgress(HashMap<String, Progress>);
 
-impl DecidedTrials {
-    pub fn contains(&self, cell: &CellKey, trial: u32) -> bool {
-        !self.0.is_empty()
-            && self
-                .0
-                .get(&key_text(cell))
-                .is_some_and(|(_, trials)| trials.contains(&trial))
-    }
-
-    /// A cell's counts. Its trials with no verdict are among the planned ones.
-    pub fn tally(&self, cell: &CellKey) -> Tally {
-        self.0
-            .get(&key_text(cell))
-            .map_or(Tally::default(), |(tally, _)| *tally)
+impl RunProgress {
+    /// `None` for a cell that has no receipt.
+    pub fn of(&self, cell: &CellKey) -> Option<&Progress> {
+        // A new run asks this for each of its trials, and making a key takes time.
+        if self.0.is_empty() {
+            return None;
+        }
+        self.0.get(&key_text(cell))
     }
 }
 
@@ -112,25 +108,28 @@ impl Store {
         Ok(grid)
     }
 
-    pub fn decided_trials(&self, run_id: &str) -> Result<DecidedTrials> {
+    pub fn progress(&self, run_id: &str) -> Result<RunProgress> {
         let mut query = self.connection.prepare(
-            "SELECT key, trial, planned, cells.held, failed FROM runs
-             JOIN cells ON run = runs.number
-             LEFT JOIN receipts ON cell = cells.number AND receipts.held IS NOT NULL
+            "SELECT key, trial, receipts.held, json FROM runs
+             JOIN cells ON run = runs.number JOIN receipts ON cell = cells.number
              WHERE runs.id = ?1",
         )?;
-        let mut decided = DecidedTrials::default();
+        let mut progress = RunProgress::default();
         let mut rows = query.query([run_id])?;
         while let Some(row) = rows.next()? {
-            let (key, trial, planned, held, failed): (_, Option<u32>, _, _, _) = row.try_into()?;
-            let (tally, trials) = decided.0.entry(key).or_default();
-            *tally = Tally {
-                planned,
-                held,
-                failed,
-            };
-            trials.extend(trial);
+            let counts_as = counts_as(row.get(2)?, row.get_ref(3)?.as_str()?)?;
+            let cell = progress.0.entry(row.get(0)?).or_default();
+            cell.add(row.get(1)?, counts_as);
         }
-        Ok(decided)
+        Ok(progress)
     }
+}
+
+/// How a stored try counts. Only one with no verdict has to be parsed for that.
+pub(super) fn counts_as(held: Option<bool>, json: &str) -> Result<CountsAs> {
+    Ok(match held {
+        Some(true) => CountsAs::Pass,
+        Some(false) => CountsAs::Failure,
+        None => serde_json::from_str::<Receipt>(json)?.counts_as(),
+    })
 }

@@ -10,7 +10,7 @@ use rusqlite::{Params, params};
 use super::{Store, subject_text};
 use crate::stats::cell::Tally;
 use crate::stats::summary::{CellSummary, RunSummary};
-use crate::verdict::codes::Mode;
+use crate::verdict::codes::{Mode, Outcome};
 use crate::verdict::receipt::Receipt;
 
 const NEWEST_FIRST: &str = "ORDER BY started DESC, id DESC";
@@ -150,10 +150,10 @@ impl Store {
             .query_one(query, [run.number], |row| row.get(0))?)
     }
 
-    /// A run as history keeps it. This reads one receipt for each cell.
+    /// A run as history keeps it. Of a cell that passed, this reads one receipt.
     pub fn summary(&self, run: &Run) -> Result<RunSummary> {
         let mut query = self.connection.prepare_cached(
-            "SELECT planned, cells.held, failed, json FROM cells
+            "SELECT planned, cells.held, failed, json, number FROM cells
              JOIN receipts ON cell = number AND trial = example WHERE run = ?1 ORDER BY key",
         )?;
         let cells = query.query_and_then([run.number], |row| {
@@ -161,11 +161,14 @@ impl Store {
                 planned: row.get(0)?,
                 held: row.get(1)?,
                 failed: row.get(2)?,
+                maybe_failed: 0,
             };
-            Ok(CellSummary::new(
-                tally,
-                serde_json::from_str(row.get_ref(3)?.as_str()?)?,
-            ))
+            let mut cell =
+                CellSummary::new(tally, serde_json::from_str(row.get_ref(3)?.as_str()?)?);
+            if tally.undecided() > 0 || (tally.failed > 1 && cell.outcome() == Outcome::Failed) {
+                self.add_trials_that_did_not_pass(row.get(4)?, &mut cell)?;
+            }
+            Ok(cell)
         })?;
         Ok(RunSummary {
             id: run.id.clone(),
@@ -173,6 +176,23 @@ impl Store {
             mode: run.mode,
             cells: cells.collect::<Result<_>>()?,
         })
+    }
+
+    /// Adds what a cell's totals do not have: the trials that may hide a failure, and the layers at
+    /// which the others failed.
+    fn add_trials_that_did_not_pass(&self, number: i64, cell: &mut CellSummary) -> Result<()> {
+        let mut query = self
+            .connection
+            .prepare_cached("SELECT json FROM receipts WHERE cell = ?1 AND held IS NOT 1")?;
+        let mut rows = query.query([number])?;
+        while let Some(row) = rows.next()? {
+            let receipt: Receipt = serde_json::from_str(row.get_ref(0)?.as_str()?)?;
+            cell.failed_layers.extend(receipt.failed_layer());
+            if receipt.held.is_none() {
+                cell.tally.count(receipt.counts_as());
+            }
+        }
+        Ok(())
     }
 
     /// What `latest` meant in a run, by host.

@@ -1,12 +1,13 @@
 //! Adding receipts.
 //!
 //! A trial can have several tries, as after `--resume` or a shard's second run. The earliest try
-//! with a verdict counts, so that trying again cannot turn a failure into a pass. With no verdict,
-//! the latest try counts. The order in which they reach the store makes no difference.
+//! with a verdict or an excused failure counts, so that trying again cannot turn a failure into a
+//! pass. With neither, the latest try counts. The order in which they reach the store makes no difference.
 
 use anyhow::{Result, ensure};
 use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, params};
 
+use super::receipts::counts_as;
 use super::{Store, key_text, subject_text};
 use crate::files::tree::Tree;
 use crate::verdict::receipt::{LATEST, Receipt, TrialMeta};
@@ -127,13 +128,14 @@ impl TryRow {
     }
 
     /// Whether this try counts in place of `other`. IDs sort by time.
-    fn wins_over(&self, other: &Self) -> bool {
-        match (self.held, other.held) {
-            (Some(_), Some(_)) => self.id < other.id,
-            (Some(_), None) => true,
-            (None, Some(_)) => false,
-            (None, None) => self.id > other.id,
-        }
+    fn wins_over(&self, other: &Self) -> Result<bool> {
+        let is_final = |row: &Self| counts_as(row.held, &row.json).map(|counts| counts.is_final());
+        Ok(match (is_final(self)?, is_final(other)?) {
+            (true, true) => self.id < other.id,
+            (true, false) => true,
+            (false, true) => false,
+            (false, false) => self.id > other.id,
+        })
     }
 
     /// False for a try that only says that nothing was launched, as after an interruption.
@@ -170,7 +172,7 @@ pub(super) fn add(connection: &Connection, receipt: Receipt) -> Result<bool> {
         );
         return Ok(false);
     }
-    if !new.wins_over(&present) {
+    if !new.wins_over(&present)? {
         return rows.add_other_try(&new);
     }
     if present.held.is_some() {
@@ -205,9 +207,8 @@ impl TrialRows<'_> {
         )?;
         if row.held.is_some() {
             self.change_totals(1)?;
-            self.choose_example()?;
         }
-        Ok(())
+        self.choose_example()
     }
 
     /// Returns false where the try is known, or is not worth keeping.
@@ -256,7 +257,7 @@ impl TrialRows<'_> {
                  SELECT trial FROM receipts WHERE cell = ?1 AND held = (cells.failed = 0)
                  ORDER BY trial LIMIT 1
              )
-             WHERE number = ?1 AND (cells.failed = 0) IS NOT (
+             WHERE number = ?1 AND cells.held + cells.failed > 0 AND (cells.failed = 0) IS NOT (
                  SELECT held FROM receipts WHERE cell = ?1 AND trial = example
              )",
         )?;
@@ -277,6 +278,23 @@ mod tests {
         (receipt.meta.id, receipt.held) = (id.into(), held);
         (receipt.usage.input_tokens, receipt.usage.output_tokens) = (tokens, 0);
         receipt
+    }
+
+    #[test]
+    fn a_later_pass_does_not_take_the_place_of_an_excused_failure() {
+        let mut excused = Receipt::ending(crate::verdict::codes::Reason::SandboxLimit);
+        excused.meta.id = "1-excused".into();
+        let tries = [excused, one_try("2-held", Some(true), 3)];
+        for order in tries.iter().permutations(tries.len()) {
+            let folder = tempfile::tempdir().unwrap();
+            let store = Store::create(folder.path()).unwrap();
+            for receipt in order {
+                store.add(receipt, None).unwrap();
+            }
+            let run = store.find_run("latest").unwrap();
+            let tally = store.summary(&run).unwrap().cells[0].tally;
+            assert_eq!((tally.held, tally.maybe_failed), (0, 1));
+        }
     }
 
     #[test]

@@ -132,6 +132,9 @@ pub struct ReplyEvent {
     /// The body of the provider's error, without the key. Only `--keep` gets it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error_body: Option<String>,
+    /// The model that the provider says has answered.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<String>,
     pub reply: Reply,
     pub usage: Usage,
 }

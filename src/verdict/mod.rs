@@ -5,6 +5,8 @@
 pub mod codes;
 pub mod coverage;
 pub mod evidence;
+pub mod fault;
+pub mod models;
 pub mod policy;
 pub mod receipt;
 pub mod settle;

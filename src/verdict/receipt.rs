@@ -10,6 +10,7 @@ use super::Names;
 use super::codes::{Confinement, Layer, Layout, Mode, Outcome, Reason, State, Status, Witness};
 use super::coverage::NotCovered;
 use super::evidence::{Evidence, Question};
+use super::models::ModelChange;
 use super::policy::Policy;
 use super::settle::settle;
 use super::timeline::TimelineEvent;
@@ -117,6 +118,12 @@ pub struct Scope {
     /// Every model that answered a turn, subagents' included, in order.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub models: Vec<String>,
+    /// The model that the conversation's first request named. A provider may answer as another.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model_requested: Option<String>,
+    /// Where the host or the provider put another model in that one's place.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub model_changes: Vec<ModelChange>,
     /// Null where the choice was left to the host.
     pub model_asked: Option<String>,
     pub policy: Option<Policy>,
@@ -255,6 +262,7 @@ pub struct Observation {
     pub model_named: Option<String>,
     /// Every model that answered a turn, in order.
     pub models: Vec<String>,
+    pub model_changes: Vec<ModelChange>,
     pub detail: Option<String>,
     /// Each likely cause of a lost skill or description, with the skills that it befell.
     pub causes: BTreeMap<String, Names>,
@@ -274,6 +282,7 @@ impl Observation {
             usage: Usage::default(),
             model_named: None,
             models: Vec::new(),
+            model_changes: Vec::new(),
             detail: None,
             causes: BTreeMap::new(),
             largest_descriptions: BTreeMap::new(),
@@ -292,6 +301,10 @@ impl Receipt {
         let evidence = &observation.evidence;
         let verdict = settle(evidence);
         let first_model = observation.models.first().cloned();
+        meta.scope
+            .model_requested
+            .clone_from(&observation.model_named);
+        meta.scope.model_changes = observation.model_changes;
         meta.scope.model = first_model.or(observation.model_named).or(meta.scope.model);
         meta.scope.models = observation.models;
         Self {

@@ -18,12 +18,12 @@ use crate::case::ranker::{Method, Ranker};
 use crate::collection::Collection;
 use crate::config::Repeat;
 use crate::files::text::counted;
+use crate::run::estimate;
 use crate::run::matrix::Choice;
 use crate::run::plan::{Plan, Slot};
 use crate::run::resume::{PlanFile, RunRequest};
 use crate::run::shard::Shard;
 use crate::run::targets::Effort;
-use crate::run::{auto_trials, estimate};
 use crate::stats::auto_repeat::FAILURES_TO_FAIL;
 use crate::store::{RunLock, SharedStore, Store};
 use crate::trial::TrialKind;
@@ -311,16 +311,18 @@ impl Job<'_> {
         let Some(store) = store else {
             return Ok(plan.slots().collect());
         };
-        let decided = store.decided_trials(&plan.run)?;
-        let has_verdict = |slot: &Slot| match plan.repeats {
-            Repeat::Auto => decided.tally(&plan.cell_key(*slot)).decided() > 0,
-            Repeat::Times(_) => decided.contains(&plan.cell_key(*slot), slot.trial),
+        let stored = store.progress(&plan.run)?;
+        let has_verdict = |slot: &Slot| {
+            let cell = stored.of(&plan.cell_key(*slot));
+            cell.is_some_and(|cell| match plan.repeats {
+                Repeat::Auto => cell.has_final_trial(),
+                Repeat::Times(_) => cell.is_final(slot.trial),
+            })
         };
         let is_open = |slot: &Slot| match plan.repeats {
-            Repeat::Auto => auto_trials::needs_another_trial(
-                decided.tally(&plan.cell_key(*slot)),
-                plan.min_pass_rate(*slot),
-            ),
+            Repeat::Auto => stored
+                .of(&plan.cell_key(*slot))
+                .is_none_or(|cell| cell.needs_another_trial(plan.min_pass_rate(*slot))),
             Repeat::Times(_) => !has_verdict(slot),
         };
         // Otherwise a job with a fixed ID would show its first night's verdicts for ever.

@@ -256,7 +256,7 @@ impl<'a> Session<'a> {
         let drive = async |runner: &Runner| match plan.repeats {
             Repeat::Times(_) => runner.run(slots).await,
             Repeat::Auto => {
-                let stored = store.call_blocking(|store| store.decided_trials(&plan.run))?;
+                let stored = store.call_blocking(|store| store.progress(&plan.run))?;
                 auto_trials::run(runner, slots, &stored).await
             }
         };

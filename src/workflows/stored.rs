@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::report::{EarlierRuns, read_run};
 use super::{CommandResult, Invocation};
 use crate::files::text::counted;
 use crate::report::view::CellCounts;
@@ -72,7 +73,7 @@ pub(super) fn find_run(invocation: &Invocation, store: &Store, name: &str) -> Re
     if name.eq_ignore_ascii_case("latest")
         && let Some(live) = store.recent(Mode::Live, 1)?.pop()
         && live.id != run.id
-        && store.grid(&live)?.outcome(&invocation.options.known) != Outcome::Held
+        && outcome_of(invocation, store, &live)? != Outcome::Held
     {
         let kind = match run.mode {
             Mode::Live => "a probe",
@@ -85,6 +86,12 @@ pub(super) fn find_run(invocation: &Invocation, store: &Store, name: &str) -> Re
         ));
     }
     Ok(run)
+}
+
+fn outcome_of(invocation: &Invocation, store: &Store, run: &Run) -> Result<Outcome> {
+    let mut data = read_run(store, run, EarlierRuns::Included)?;
+    data.known = invocation.options.known.clone();
+    Ok(data.grid.outcome(&data.accepted()))
 }
 
 /// The last `limit` runs of each mode, and as many probes.

@@ -32,7 +32,7 @@ messages='{"role":"system","content":"'$listing'"},{"role":"user","content":"'${
 
 for ((turn = 0; turn < 100; turn++)); do
   pass_moment
-  body='{"model":"fake","user":"'$FAKE_VERSION'","stream":true,"tools":[{"function":{"name":"skill"}},{"function":{"name":"bash"}}],"messages":['$messages']}'
+  body='{"model":"'${FAKE_MODEL:-${default_model:-fake}}'","user":"'$FAKE_VERSION'","stream":true,"tools":[{"function":{"name":"skill"}},{"function":{"name":"bash"}}],"messages":['$messages']}'
   exec 3<>"/dev/tcp/127.0.0.1/${FAKE_URL##*:}"
   printf 'POST /v1/chat/completions HTTP/1.0\r\nauthorization: Bearer %s\r\ncontent-length: %s\r\n\r\n%s' "$FAKE_KEY" "${#body}" "$body" >&3
   pass_moment

@@ -1,6 +1,6 @@
 //! One cell, as reports show it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -9,7 +9,7 @@ use super::LocalData;
 use crate::report::advice::{self, Advice};
 use crate::report::{rerun, timeline, words};
 use crate::stats::cell::{Cell, Tally};
-use crate::stats::known::{KnownFailure, KnownFailures};
+use crate::stats::known::{FailedLayers, KnownFailure, KnownFailures};
 use crate::stats::streak::{Streak, StreakKind};
 use crate::verdict::Names;
 use crate::verdict::codes::{Layer, Mode, Outcome, Reason, Status};
@@ -34,6 +34,8 @@ pub struct CellCounts {
     pub held: u32,
     pub failed: u32,
     pub undecided: u32,
+    /// Of the undecided trials, those that may hide a failure. They count against a pass.
+    pub maybe_failed: u32,
     /// The share of the decided trials that held.
     pub rate: Option<f64>,
     /// The rate's 95% Wilson interval.
@@ -67,6 +69,11 @@ pub struct CellView {
     /// It failed, and that entry accepts this.
     #[serde(rename = "accepted")]
     pub is_accepted: bool,
+    /// The layers at which it fails, and which that entry is not about.
+    #[serde(skip)]
+    pub new_layers: BTreeSet<Layer>,
+    /// Each model that was the first to answer in one of its trials.
+    pub models: Names,
     /// What happened, in plain words.
     #[serde(skip)]
     pub summary: String,
@@ -124,6 +131,7 @@ impl CellCounts {
             held: tally.held,
             failed: tally.failed,
             undecided: tally.undecided(),
+            maybe_failed: tally.maybe_failed,
             rate: tally.rate(),
             interval: tally.interval(),
         }
@@ -135,10 +143,11 @@ impl CellView {
         key: &CellKey,
         cell: &Cell,
         labels: &Labels,
-        known: &KnownFailures,
+        (known, failure): (&KnownFailures, Option<&FailedLayers>),
         local: &dyn LocalData,
     ) -> Self {
         let typical = cell.typical();
+        let entry = known.entry_for(key).filter(|_| !key.baseline);
         let is_typical = cell.outcome() == typical.outcome();
         let failures = cell
             .groups
@@ -171,12 +180,13 @@ impl CellView {
             },
             rerun: rerun::command(&typical.meta, local),
             streak: None,
-            known: if key.baseline {
-                None
-            } else {
-                known.entry_for(key).cloned()
-            },
-            is_accepted: cell.outcome() == Outcome::Failed && known.accepts(key),
+            known: entry.cloned(),
+            is_accepted: failure.is_some_and(|failure| known.accepts(key, failure)),
+            new_layers: entry
+                .zip(failure)
+                .map(|(entry, failure)| entry.new_layers(failure))
+                .unwrap_or_default(),
+            models: cell.models.clone(),
             summary: if is_typical {
                 words::in_plain_words(typical)
             } else {
@@ -209,7 +219,7 @@ impl CellView {
 
     pub(super) fn is_newly_failing(&self) -> bool {
         let kind = self.streak.as_ref().map(|streak| streak.kind);
-        kind == Some(StreakKind::NewlyFailing) && !self.is_accepted
+        (kind == Some(StreakKind::NewlyFailing) && !self.is_accepted) || !self.new_layers.is_empty()
     }
 
     /// The cell in a grid: its marks, what happened, its rate, and last its code.

@@ -24,13 +24,13 @@ use crate::files::text::{comma_separated, counted};
 use crate::stats::cell::{Cell, Grid, OtherTries};
 use crate::stats::compare::Comparison;
 use crate::stats::history::History;
-use crate::stats::known::KnownFailures;
+use crate::stats::known::{FailedLayers, KnownFailures};
 use crate::transcript::kept::KeptContent;
 use crate::verdict::codes::{Mode, Outcome};
 use crate::verdict::coverage::{Gap, NotCovered};
 use crate::verdict::receipt::Receipt;
 use crate::verdict::usage::Spending;
-use crate::verdict::variant::Labels;
+use crate::verdict::variant::{CellKey, Labels};
 use crate::verdict::ways::{Sample, Way};
 pub use cell::{CellCounts, CellView, advice_for};
 pub use findings::HostFinding;
@@ -101,8 +101,39 @@ pub struct RunView {
     pub history: History,
 }
 
+impl RunData {
+    /// The layers at which each failed cell fails, and first did.
+    fn failures(&self) -> BTreeMap<CellKey, FailedLayers> {
+        let failed = self.grid.judged();
+        let failed = failed.filter(|(_, cell)| cell.outcome() == Outcome::Failed);
+        let mut failures: BTreeMap<_, _> = failed
+            .map(|(key, cell)| (key.clone(), FailedLayers::first(cell.failed_layers())))
+            .collect();
+        for cell in self
+            .history
+            .changes
+            .last()
+            .into_iter()
+            .flat_map(|latest| &latest.cells)
+        {
+            if let Some(layers) = failures.get_mut(&cell.key) {
+                layers.at_first.clone_from(&cell.failed_layers.at_first);
+            }
+        }
+        failures
+    }
+
+    /// The cells whose failure `[[known]]` accepts.
+    pub fn accepted(&self) -> BTreeSet<CellKey> {
+        let failures = self.failures().into_iter();
+        let accepted = failures.filter(|(key, layers)| self.known.accepts(key, layers));
+        accepted.map(|(key, _)| key).collect()
+    }
+}
+
 impl RunView {
     pub fn new(data: RunData, local: &dyn LocalData) -> Self {
+        let (failures, accepted) = (data.failures(), data.accepted());
         let RunData {
             id,
             started,
@@ -115,7 +146,9 @@ impl RunView {
         let mut cells: Vec<_> = grid
             .cells
             .iter()
-            .map(|(key, cell)| CellView::new(key, cell, &labels, &known, local))
+            .map(|(key, cell)| {
+                CellView::new(key, cell, &labels, (&known, failures.get(key)), local)
+            })
             .collect();
         if let Some(latest) = history.changes.last_mut() {
             latest.accept(&known);
@@ -134,7 +167,7 @@ impl RunView {
         Self {
             run: id,
             mode,
-            outcome: grid.outcome(&known),
+            outcome: grid.outcome(&accepted),
             newly_failing: judged
                 .iter()
                 .filter(|cell| cell.is_newly_failing())
@@ -150,7 +183,7 @@ impl RunView {
             started,
             spending: grid.spending,
             other_tries: grid.other_tries,
-            problems: problem::grouped(&grid, &labels, &known, local),
+            problems: problem::grouped(&grid, &labels, &accepted, local),
             remarks: remarks::of(&grid, &table, &listings),
             not_covered: not_covered(&grid),
             hosts: summaries(&grid, &table, &listings),

@@ -1,6 +1,6 @@
 //! What did not hold, grouped by cause.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -8,10 +8,9 @@ use serde::Serialize;
 use super::{LocalData, advice_for};
 use crate::report::words::{self, case_name, some_of};
 use crate::stats::cell::Grid;
-use crate::stats::known::KnownFailures;
 use crate::transcript::kept::KeptContent;
 use crate::verdict::codes::{Outcome, Reason, State};
-use crate::verdict::variant::Labels;
+use crate::verdict::variant::{CellKey, Labels};
 
 /// The trials on one target that did not hold, for one cause.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -50,14 +49,14 @@ pub struct AffectedCase {
 pub(super) fn grouped(
     grid: &Grid,
     labels: &Labels,
-    known: &KnownFailures,
+    accepted: &BTreeSet<CellKey>,
     local: &dyn LocalData,
 ) -> Vec<Problem> {
     let mut problems = BTreeMap::new();
     for (key, cell) in grid.judged() {
         for group in cell.groups.values() {
             let receipt = &group.example;
-            if receipt.outcome() == Outcome::Failed && known.accepts(key) {
+            if receipt.outcome() == Outcome::Failed && accepted.contains(key) {
                 continue;
             }
             let Some(advice) = advice_for(receipt) else {

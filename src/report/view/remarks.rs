@@ -6,10 +6,12 @@ use super::Table;
 
 use crate::files::text::counted;
 use crate::report::advice::likely_causes;
-use crate::report::words::{put_back, some_of};
+use crate::report::words::{case_name, put_back, some_of};
 use crate::stats::cell::{Grid, OtherTries};
 use crate::verdict::Names;
-use crate::verdict::codes::{Confinement, Layout, Mode, Reason};
+use crate::verdict::codes::{Confinement, Layout, Mode, Outcome, Reason};
+use crate::verdict::fault::CountsAs;
+use crate::verdict::models::{ChangedBy, ModelChange};
 use crate::verdict::receipt::Receipt;
 
 /// The remarks on a run. `listings` has a receipt for each column whose listing was seen.
@@ -44,6 +46,8 @@ pub(super) fn of(grid: &Grid, table: &Table, listings: &[Option<Receipt>]) -> Ve
         ));
     }
     remarks.extend(on_trials);
+    remarks.extend(on_model_changes(grid, table));
+    remarks.extend(on_excused_failures(grid));
     remarks.extend(on_other_tries(grid.other_tries));
     remarks
 }
@@ -113,6 +117,49 @@ fn on_trial(receipt: &Receipt, target: &str) -> Vec<String> {
         remarks.push("The trials ran without a sandbox.".to_owned());
     }
     remarks
+}
+
+fn on_model_changes(grid: &Grid, table: &Table) -> Vec<String> {
+    let mut trials = BTreeMap::<_, u32>::new();
+    for (key, cell) in &grid.cells {
+        let target = &table.targets[table.column_of(&key.variant)];
+        for (change, count) in &cell.model_changes {
+            *trials.entry((target, change)).or_default() += count;
+        }
+    }
+    let remark = |((target, change), count): ((&String, &ModelChange), u32)| {
+        let (ModelChange { by, from, to }, trials) = (change, counted(count as usize, "trial"));
+        match by {
+            ChangedBy::Host => format!(
+                "On {target}, the host changed from {from} to {to} in {trials}. --model holds it \
+                 to one model."
+            ),
+            ChangedBy::Provider => format!(
+                "On {target}, the host asked for {from}, and the provider answered as {to}, in \
+                 {trials}. The results are that model's."
+            ),
+        }
+    };
+    trials.into_iter().map(remark).collect()
+}
+
+/// Says why cells with enough passes among their decided trials are still undecided.
+fn on_excused_failures(grid: &Grid) -> Option<String> {
+    let held_back = grid.judged().filter(|(_, cell)| {
+        let is_excused = |receipt: &Receipt| receipt.counts_as() == CountsAs::ExcusedFailure;
+        cell.outcome() == Outcome::Undecided && cell.examples().any(is_excused)
+    });
+    let cases: BTreeSet<_> = held_back
+        .map(|(key, _)| case_name(key.case.as_deref()))
+        .collect();
+    (!cases.is_empty()).then(|| {
+        format!(
+            "Some trials of {} failed, perhaps because of the sandbox or the verifier. They count \
+             against a pass, and --resume does not try them again: remove the cause, and start a \
+             new run.",
+            some_of(cases)
+        )
+    })
 }
 
 fn on_other_tries(tries: OtherTries) -> Option<String> {

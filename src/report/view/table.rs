@@ -9,6 +9,7 @@ use super::CellView;
 use crate::report::words::case_name;
 use crate::verdict::Names;
 use crate::verdict::codes::Mode;
+use crate::verdict::models::is_same_model;
 use crate::verdict::variant::{Labels, Variant};
 
 /// One column for each variant, and one row for each case. Where plugins were tested one at a time,
@@ -17,7 +18,7 @@ use crate::verdict::variant::{Labels, Variant};
 pub struct Table {
     /// The columns' titles, by host and then by version.
     pub targets: Vec<String>,
-    /// The models that answered in each column, where its title does not name one.
+    /// The models that answered in each column, but for the one that its title names.
     models: Vec<Names>,
     pub(super) rows: Vec<Row>,
     columns: BTreeMap<Variant, usize>,
@@ -69,8 +70,12 @@ impl Table {
                 });
             let column = table.column_of(&cell.key.variant);
             row.cells[column] = Some(index);
-            if mode == Mode::Live && cell.key.variant.model_asked.is_none() {
-                table.models[column].extend(cell.counts.model.clone());
+            if mode == Mode::Live {
+                let asked = cell.key.variant.model_asked.as_ref();
+                let is_news =
+                    |model: &&String| !asked.is_some_and(|asked| is_same_model(asked, model));
+                let models = cell.models.iter().chain(&cell.counts.model);
+                table.models[column].extend(models.filter(is_news).cloned());
             }
         }
         table.rows = rows.into_values().collect();

@@ -1,5 +1,6 @@
 //! `diff`: the check of an upgrade, between two revisions of the collection.
 
+mod affected;
 mod base;
 mod result;
 mod skills;
@@ -11,11 +12,11 @@ use anyhow::Result;
 
 use super::comparison::ScriptedComparison;
 use super::session::Revision;
-use super::versions::{TestedVersion, VersionTester};
+use super::versions::VersionTester;
 use super::{Invocation, report};
 use crate::case::Case;
 use crate::files::text::counted;
-use crate::run::pooled_pairs;
+use crate::run::pairs::{self, Pooling};
 use crate::trial::TrialKind;
 use crate::verdict::codes::Mode;
 use crate::ways::Depth;
@@ -30,6 +31,8 @@ pub struct DiffRequest {
     pub base: String,
     /// Also compare a live model's results on both.
     pub live: bool,
+    /// Do that for every case, whatever has changed.
+    pub all_cases: bool,
 }
 
 pub async fn diff(invocation: &Invocation<'_>, request: &DiffRequest) -> Result<DiffResult> {
@@ -54,7 +57,6 @@ pub async fn diff(invocation: &Invocation<'_>, request: &DiffRequest) -> Result<
     if request.live {
         canaries.retain(|case| case.work().is_asked_for());
     }
-    let for_pairs = skills.cases_that_they_bear_on(&cases, &collection);
 
     let mut tester = VersionTester::open_on(
         invocation,
@@ -69,6 +71,12 @@ pub async fn diff(invocation: &Invocation<'_>, request: &DiffRequest) -> Result<
         sources: tester.session.sources().clone(),
     };
     let mut result = DiffResult::new(&base.name, skills, &for_new_skills);
+    let mut for_pairs = cases;
+    if request.live && !request.all_cases {
+        let sides = [&base.sources, &head.sources];
+        let skipped = affected::take_unaffected(&mut for_pairs, &result.skills, sides)?;
+        result.cases_skipped = skipped;
+    }
     for choice in choices {
         tester.choice = choice;
         let old = tester
@@ -81,26 +89,10 @@ pub async fn diff(invocation: &Invocation<'_>, request: &DiffRequest) -> Result<
         let comparison = ScriptedComparison::of(&old, &new, tester.session.collection());
         let target = result.add_scripted(comparison, [&old, &new]);
         if request.live && old.shows_a_skill() && new.shows_a_skill() {
-            let cases = if for_pairs.is_empty() && differ_beside_skills(&old, &new) {
-                &cases
-            } else {
-                &for_pairs
-            };
-            compare_live(&tester, [&base, &head], cases, &target, &mut result).await?;
+            compare_live(&tester, [&base, &head], &for_pairs, &target, &mut result).await?;
         }
     }
     Ok(result)
-}
-
-/// Whether something that is installed differs, such as a hook or the project's instructions.
-fn differ_beside_skills(old: &TestedVersion, new: &TestedVersion) -> bool {
-    let digests = |tested: &TestedVersion| -> Vec<_> {
-        let set_ups = tested.set_ups.iter();
-        set_ups
-            .map(|(target, _)| target.set_up.digest.clone())
-            .collect()
-    };
-    digests(old) != digests(new)
 }
 
 /// Runs these cases in pairs on the tester's host, and adds what they show to the result.
@@ -136,7 +128,7 @@ async fn compare_live(
     session.announce(&plan)?;
     session.cap_tokens_of_pairs(&plan);
     let run = session.run_with(&tester.store, &plan, async |runner| {
-        pooled_pairs::run(runner).await
+        pairs::run(runner, Pooling::BySkill).await
     });
     let (data, compared) = run.await?;
     result.add_live(target, compared, &report::view_of(&tester.store, data));

@@ -14,6 +14,7 @@ use crate::report::changes::Bullet;
 use crate::report::words::some_of;
 use crate::run::pairs::PairedComparison;
 use crate::stats::changes::{Change, Delivered, Shown, Standing};
+use crate::verdict::Names;
 use crate::verdict::codes::{Layer, Outcome, Status};
 use crate::verdict::coverage::NotCovered;
 use crate::verdict::usage::Spending;
@@ -38,6 +39,8 @@ pub struct DiffResult {
     pub(super) live: Vec<OnHost<PairedComparison>>,
     /// The cases about new skills, which have no base to be compared with.
     pub(super) cases_not_compared: Vec<String>,
+    /// The cases that `--live` left out, because only other skills changed.
+    pub(super) cases_skipped: Names,
     pub(super) not_covered: BTreeSet<NotCovered>,
     /// The stored runs.
     pub(super) runs: Vec<String>,
@@ -83,6 +86,7 @@ impl DiffResult {
             listings: Vec::new(),
             live: Vec::new(),
             cases_not_compared: for_new_skills.iter().map(|case| case.id.clone()).collect(),
+            cases_skipped: Names::new(),
             not_covered: BTreeSet::new(),
             runs: Vec::new(),
             spending: Spending::default(),

@@ -1,17 +1,11 @@
-//! Which skills differ between two revisions, and which cases that bears on.
-
-use std::sync::Arc;
+//! Which skills differ between two revisions.
 
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::case::Case;
-use crate::case::ranker::{Method, Ranker};
 use crate::collection::Collection;
 use crate::verdict::Names;
-
-/// How many of the skills that are most like a changed one may lose prompts to it.
-const RIVALS: usize = 2;
 
 #[derive(Debug, Default, Serialize, JsonSchema)]
 pub struct SkillChanges {
@@ -49,33 +43,5 @@ impl SkillChanges {
             Some(skill) => self.added.contains(skill),
             None => !case.routing.reject.is_empty() && case.routing.reject.is_subset(&self.added),
         }
-    }
-
-    /// The cases that name a changed skill, or expect one of those that are most like it.
-    pub fn cases_that_they_bear_on(&self, cases: &[Arc<Case>], new: &Collection) -> Vec<Arc<Case>> {
-        let changed = &self.added | &self.edited;
-        let ranker = Ranker::new(Method::Bm25, new);
-        let mut expected = changed.clone();
-        for id in &changed {
-            let skill = &new.skills[id];
-            let ranked = ranker.rank(&format!("{} {}", skill.name, skill.description));
-            let rivals = ranked
-                .iter()
-                .filter(|other| other.skill != id && other.score > 0.0);
-            expected.extend(rivals.take(RIVALS).map(|rival| rival.skill.to_owned()));
-        }
-        let bears_on = |case: &&Arc<Case>| {
-            let routing = &case.routing;
-            let nearest = ranker.rank(&case.prompt).into_iter().take(RIVALS);
-            routing
-                .expect
-                .as_ref()
-                .is_some_and(|skill| expected.contains(skill))
-                || !changed.is_disjoint(&(&routing.accept | &routing.reject))
-                || nearest
-                    .into_iter()
-                    .any(|near| near.score > 0.0 && changed.contains(near.skill))
-        };
-        cases.iter().filter(bears_on).cloned().collect()
     }
 }

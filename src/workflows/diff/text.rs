@@ -6,7 +6,7 @@ use super::result::{DiffResult, ListingSize, OnHost};
 use super::skills::SkillChanges;
 use crate::report::changes::{self, Bullet};
 use crate::report::words::{mark, some_of, spending};
-use crate::report::{coverage, markdown, terminal, ways};
+use crate::report::{coverage, markdown, pairs, terminal, ways};
 use crate::run::pairs::PairedComparison;
 use crate::stats::changes::Standing;
 use crate::verdict::codes::Outcome;
@@ -87,6 +87,12 @@ impl DiffResult {
                 some_of(&self.cases_not_compared)
             )));
         }
+        if !self.cases_skipped.is_empty() {
+            bullets.push(Bullet::neutral(format!(
+                "Skipped, because only other skills changed: {}. --all-cases runs them too.",
+                some_of(&self.cases_skipped)
+            )));
+        }
         bullets.extend(
             coverage::sentences(&self.not_covered, false)
                 .into_iter()
@@ -134,6 +140,8 @@ fn size_in_words(size: &ListingSize) -> Option<Bullet> {
 fn prompts_in_words(cases: Vec<&PairedComparison>) -> Vec<Bullet> {
     let (mut bullets, mut same, mut never_held) = (Vec::new(), Vec::new(), Vec::new());
     for case in cases {
+        let counts = &case.counts;
+        bullets.extend(pairs::dropped(&case.case, counts));
         let (outcome, what) = match case.outcome {
             Outcome::Failed if case.taken_by.is_empty() => {
                 (Some(Outcome::Failed), "lost".to_owned())
@@ -143,14 +151,14 @@ fn prompts_in_words(cases: Vec<&PairedComparison>) -> Vec<Bullet> {
                 format!("taken by {}", some_of(&case.taken_by)),
             ),
             Outcome::Undecided => (Some(Outcome::Undecided), "not settled".to_owned()),
-            Outcome::Held if case.held_to > case.held_from => {
+            Outcome::Held if counts.held_to > counts.held_from => {
                 (Some(Outcome::Held), "won".to_owned())
             }
-            Outcome::Held if case.held_to < case.held_from => {
+            Outcome::Held if counts.held_to < counts.held_from => {
                 (None, "dipped, within noise".to_owned())
             }
             Outcome::Held => {
-                let list = if case.held_to == 0 {
+                let list = if counts.held_to == 0 {
                     &mut never_held
                 } else {
                     &mut same
@@ -160,8 +168,9 @@ fn prompts_in_words(cases: Vec<&PairedComparison>) -> Vec<Bullet> {
             }
         };
         let text = format!(
-            "the prompt {}: {what} (held {} → {} of {}).",
-            case.case, case.held_from, case.held_to, case.pairs
+            "the prompt {}: {what} ({}).",
+            case.case,
+            pairs::counts(counts)
         );
         bullets.push(Bullet { outcome, text });
     }

@@ -16,9 +16,11 @@ use crate::case::Case;
 use crate::config::Repeat;
 use crate::files::text::counted;
 use crate::host::spec::Release;
+use crate::report::RunView;
 use crate::run::matrix::Choice;
-use crate::run::pairs;
+use crate::run::pairs::{self, PairedComparison, Pooling};
 use crate::run::plan::Plan;
+use crate::run::runner::Runner;
 use crate::run::targets::Effort;
 use crate::stats::sequential::Rule;
 use crate::trial::TrialKind;
@@ -50,27 +52,47 @@ pub async fn upgrade(
     let old = tester.test(&request.from).await?;
     let new = tester.test(&request.to).await?;
     let mut result = UpgradeResult::of_scripts(&tester, &old, &new);
-    if let Some((mut choice, cases)) = live
+    if let Some((choice, cases)) = live
         && old.shows_a_skill()
     {
-        // Otherwise a difference could be the model's, and not the host's.
-        if choice.model.is_none() && old.model() != new.model() {
-            choice.model = old.model().map(str::to_owned);
-            result.live_model.clone_from(&choice.model);
-        }
         let releases = [old.fixed(&request.from)?, new.fixed(&request.to)?];
-        let (plan, _) = live_plan(&tester, &choice, releases, cases, Effort::Install).await?;
-        let (data, compared) = tester
-            .session
-            .run_with(&tester.store, &plan, async |runner| {
-                pairs::run(runner).await
-            })
-            .await?;
-        result.add_live(&tester, &report::view_of(&tester.store, data), compared);
+        // Unless the user names a model, each version takes its own default, as it will for them.
+        let (view, compared) = compare_live(&tester, &choice, &releases, cases.clone()).await?;
+        result.add_live(&tester, &view, compared);
+        let regressed: Vec<_> = cases
+            .into_iter()
+            .filter(|case| result.has_regressed(&case.id))
+            .collect();
+        if old.model() == new.model() {
+            result.blame_host();
+        } else if let Some(model) = old.model()
+            && !regressed.is_empty()
+        {
+            // The model is to blame where the regression goes away with the old one put back.
+            let choice = Choice {
+                model: Some(model.to_owned()),
+                ..choice
+            };
+            let (view, compared) = compare_live(&tester, &choice, &releases, regressed).await?;
+            result.add_live_with_old_model(model, &view, &compared);
+        }
     } else if request.strict {
         result.apply_strict();
     }
     Ok(result)
+}
+
+/// Runs these cases in pairs on both releases.
+async fn compare_live(
+    tester: &VersionTester<'_>,
+    choice: &Choice<'_>,
+    releases: &[Release; 2],
+    cases: Vec<Arc<Case>>,
+) -> Result<(RunView, Vec<PairedComparison>)> {
+    let (plan, _) = live_plan(tester, choice, releases.clone(), cases, Effort::Install).await?;
+    let drive = async |runner: &Runner| pairs::run(runner, Pooling::EachCaseAlone).await;
+    let (data, compared) = tester.session.run_with(&tester.store, &plan, drive).await?;
+    Ok((report::view_of(&tester.store, data), compared))
 }
 
 /// The plan of the live pairs, at their most, or without `--live` that of the scripted trials.

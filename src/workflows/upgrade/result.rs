@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::files::text::{comma_separated, counted};
 use crate::report::{RunView, terminal};
-use crate::run::pairs::PairedComparison;
+use crate::run::pairs::{PairedComparison, RegressionCause};
 use crate::stats::changes::Change;
 use crate::verdict::codes::Outcome;
 use crate::verdict::coverage::NotCovered;
@@ -34,9 +34,10 @@ pub struct UpgradeResult {
     pub(super) host_changes: Vec<HostChange>,
     /// One entry for each case of `--live`.
     pub(super) live: Vec<PairedComparison>,
-    /// The model that `--live` held both versions to, because their defaults differ.
+    /// The old version's default model, where both versions were held to it to find what caused a
+    /// regression.
     pub(super) live_model: Option<String>,
-    /// The stored runs: the old version's, the new one's, and the live one.
+    /// The stored runs: the old version's, the new one's, and the live ones.
     pub(super) runs: Vec<String>,
     /// What the set-up or a signed-in user has, and the comparison could not exercise.
     pub(super) not_covered: BTreeSet<NotCovered>,
@@ -126,13 +127,13 @@ impl UpgradeResult {
         );
         if compared
             .iter()
-            .any(|case| case.outcome != Outcome::Held || case.held_from == 0)
+            .any(|case| case.outcome != Outcome::Held || case.counts.held_from == 0)
         {
             self.problems += &terminal::problems(view);
         }
         for case in compared
             .iter()
-            .filter(|case| case.pairs > 0 && case.held_from == 0)
+            .filter(|case| case.counts.pairs > 0 && case.counts.held_from == 0)
         {
             self.problems += &format!(
                 "\n! {} never held on the old version, so it had nothing to lose.\n",
@@ -142,6 +143,38 @@ impl UpgradeResult {
         self.runs.push(view.run.clone());
         self.spending = view.spending;
         self.live = compared;
+    }
+
+    pub(super) fn has_regressed(&self, case: &str) -> bool {
+        let mut cases = self.live.iter();
+        cases.any(|live| live.case == case && live.outcome == Outcome::Failed)
+    }
+
+    /// For versions that had the same model, so that nothing but the host differed.
+    pub(super) fn blame_host(&mut self) {
+        for case in &mut self.live {
+            case.cause = (case.outcome == Outcome::Failed).then_some(RegressionCause::Host);
+        }
+    }
+
+    /// Adds the pairs in which both versions had the old one's default model.
+    pub(super) fn add_live_with_old_model(
+        &mut self,
+        model: &str,
+        view: &RunView,
+        compared: &[PairedComparison],
+    ) {
+        for case in &mut self.live {
+            let again = compared.iter().find(|again| again.case == case.case);
+            case.cause = again.and_then(|again| match again.outcome {
+                Outcome::Failed => Some(RegressionCause::Host),
+                Outcome::Held => Some(RegressionCause::Model),
+                Outcome::Undecided => None,
+            });
+        }
+        self.live_model = Some(model.to_owned());
+        self.runs.push(view.run.clone());
+        self.spending.add(view.spending);
     }
 
     /// Makes a safe upgrade `unknown` where the host changed something of its own.

@@ -4,8 +4,8 @@ use super::UpgradeResult;
 use crate::files::text::counted;
 use crate::report::changes::{self, Bullet};
 use crate::report::words::{self, mark, printable};
-use crate::report::{coverage, host_changes, terminal, ways};
-use crate::run::pairs::PairedComparison;
+use crate::report::{coverage, host_changes, pairs, terminal, ways};
+use crate::run::pairs::{PairedComparison, RegressionCause};
 use crate::stats::changes::{Shown, Standing};
 use crate::verdict::codes::Outcome;
 use crate::workflows::CommandResult;
@@ -33,20 +33,36 @@ impl UpgradeResult {
         if lines.is_empty() {
             return String::new();
         }
-        let effect = match &self.live_model {
-            Some(model) => format!(
-                "The live trials held both versions to {}; --model tries another",
-                printable(model)
-            ),
-            None if self.live.is_empty() => {
-                "Only --live can tell what that does to a model's choices".to_owned()
-            }
-            None => "The live trials had these changes in them".to_owned(),
+        let effect = if self.live.is_empty() {
+            "Only --live can tell what that does to a model's choices"
+        } else {
+            "The live trials had these changes in them"
         };
         format!(
             "\nThe host changed this of its own. {effect}:\n  {}\n",
             lines.join("\n  ")
         )
+    }
+
+    /// What caused a live regression, and what to do about it.
+    fn cause_in_words(&self, case: &PairedComparison) -> String {
+        let old = &self.from;
+        match (case.cause, &self.live_model) {
+            (Some(RegressionCause::Model), Some(model)) => format!(
+                "the new default model is the cause. With {model}, the new version does as well as \
+                 the old, so upgrade with that model set"
+            ),
+            (Some(RegressionCause::Host), Some(model)) => format!(
+                "the host is the cause. It regresses with {model} on both versions too, so stay on \
+                 {old}"
+            ),
+            (Some(_), None) => {
+                format!("the host is the cause, since both had the same model. Stay on {old}")
+            }
+            (None, _) => "the default model changed too, and the trials could not tell which of \
+                          the two is the cause. --model holds both versions to one"
+                .to_owned(),
+        }
     }
 
     /// ", 17 descriptions lost".
@@ -72,11 +88,14 @@ impl UpgradeResult {
 impl CommandResult for UpgradeResult {
     fn text(&self) -> String {
         let mut bullets = changes::grouped(&self.changes);
-        let not_regressed = self
-            .live
-            .iter()
-            .filter(|case| case.outcome != Outcome::Failed);
-        bullets.extend(not_regressed.map(pairs_in_words));
+        for case in &self.live {
+            let words = match case.outcome {
+                Outcome::Failed => self.cause_in_words(case),
+                Outcome::Held | Outcome::Undecided => pairs::counts(&case.counts),
+            };
+            bullets.push(Bullet::neutral(format!("live, {}: {words}", case.case)));
+            bullets.extend(pairs::dropped(&case.case, &case.counts));
+        }
         let mut text = terminal::bullets(&bullets);
         if self.verdict == UpgradeVerdict::Safe {
             let is_same = bullets.is_empty() && self.host_changes.is_empty();
@@ -114,19 +133,4 @@ impl CommandResult for UpgradeResult {
     fn beside_json(&self) -> String {
         self.problems.clone() + &self.broken_in_words()
     }
-}
-
-fn pairs_in_words(case: &PairedComparison) -> Bullet {
-    let pairs = counted(case.pairs as usize, "pair");
-    let mut text = format!(
-        "live, {}: held {} → {} of {pairs}",
-        case.case, case.held_from, case.held_to
-    );
-    if case.unfinished_from > 0 || case.unfinished_to > 0 {
-        text += &format!(
-            ", unfinished {} → {}",
-            case.unfinished_from, case.unfinished_to
-        );
-    }
-    Bullet::neutral(text)
 }

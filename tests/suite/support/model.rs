@@ -265,6 +265,7 @@ impl Seen {
     /// The reply, as server-sent events.
     pub fn events(&self, act: &Act) -> Vec<String> {
         let (call, id) = (self.call(act), format!("t{}", fastrand::u64(..)));
+        let model = serde_json::from_str::<Value>(&self.body).unwrap_or_default()["model"].clone();
         let words = if let Act::Say(words) = act {
             words.as_str()
         } else {
@@ -286,7 +287,7 @@ impl Seen {
             let usage =
                 json!({"input_tokens": 40, "cache_read_input_tokens": 60, "output_tokens": 1});
             vec![
-                json!({"type": "message_start", "message": {"id": format!("m{id}"), "type": "message", "role": "assistant", "model": "m", "content": [], "usage": usage}}),
+                json!({"type": "message_start", "message": {"id": format!("m{id}"), "type": "message", "role": "assistant", "model": model, "content": [], "usage": usage}}),
                 json!({"type": "content_block_start", "index": 0, "content_block": block}),
                 json!({"type": "content_block_delta", "index": 0, "delta": delta}),
                 json!({"type": "content_block_stop", "index": 0}),
@@ -311,7 +312,7 @@ impl Seen {
             };
             (item["id"], item["status"]) = (json!(format!("i{id}")), json!("completed"));
             vec![
-                json!({"type": "response.created", "response": {"id": id, "created_at": 0, "model": "m"}}),
+                json!({"type": "response.created", "response": {"id": id, "created_at": 0, "model": model}}),
                 json!({"type": "response.output_item.added", "output_index": 0, "item": item}),
                 json!({"type": "response.output_item.done", "output_index": 0, "item": item}),
                 json!({"type": "response.completed", "response": {"id": id, "status": "completed", "output": [item], "usage": {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}}}),
