@@ -145,6 +145,7 @@ fn live_pairs_name_the_prompts_that_a_new_description_takes_in_a_repository_in_p
             taken("vat")
         ]
     );
+    assert_eq!(result["cases_skipped"], json!(["ode"]));
     assert!(result["live"][0]["pairs"].as_u64().unwrap() >= 3);
     assert!(result["live"][1]["pairs"].as_u64().unwrap() <= 3);
     assert!(
@@ -153,4 +154,34 @@ fn live_pairs_name_the_prompts_that_a_new_description_takes_in_a_repository_in_p
             .iter()
             .all(|seen| !seen.body.contains("THE-LABELS"))
     );
+}
+
+#[test]
+fn live_pairs_take_every_case_when_anything_but_skills_has_changed() {
+    let project = Project::new().with_keys();
+    let skill = |name: &str, description: &str| {
+        let path = format!(".claude/skills/{name}/SKILL.md");
+        project.write(&path, skill_text(name, description))
+    };
+    skill("alpha", "Helps with invoices.");
+    skill("gamma", "Writes poems.");
+    project.case("vat", "expect = \"alpha\"");
+    project.write("CLAUDE.md", "@AGENTS.md\n");
+    project.write("AGENTS.md", "Be brief.\n");
+    project.commit();
+    skill("gamma", "Writes poems, odes included.");
+    let model = Model::start(|seen| match seen.turn() {
+        0 if !seen.body.contains("NEVER USE SKILLS") => Load("alpha"),
+        _ => done(),
+    });
+    let line = format!(
+        "diff --base HEAD --live --canary vat --host {} --endpoint {}",
+        real(CLAUDE),
+        model.url
+    );
+    project
+        .run(&line)
+        .says("Skipped, because only other skills changed: vat.");
+    project.write("AGENTS.md", "NEVER USE SKILLS.\n");
+    project.run(&line).exits(1).says("the prompt vat: lost");
 }

@@ -36,6 +36,7 @@ mod support;
 mod team;
 mod threads;
 mod trust;
+mod unknowns;
 mod upgrade;
 mod usage;
 mod variants;
