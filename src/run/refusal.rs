@@ -20,7 +20,8 @@ pub fn shown_by(receipt: &Receipt, target: &Target) -> Option<SetupError> {
         return Some(reason.into());
     }
     // Only the main conversation's model counts, since other cases may need no other.
-    let model = receipt.meta.scope.model.as_deref();
+    let scope = &receipt.meta.scope;
+    let model = scope.model_requested.as_deref().or(scope.model.as_deref());
     let outage = upstream.outage(model)?;
     (outage.reason() == reason).then(|| refusal(outage, model))
 }
