@@ -1,5 +1,6 @@
 //! What a host is asked to do, and how the answer is judged.
 
+pub mod answers;
 pub mod boundaries;
 pub mod canary;
 pub mod case_files;

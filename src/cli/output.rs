@@ -5,9 +5,11 @@ use std::io::{self, Write};
 use anstyle::AnsiColor;
 use anyhow::Result;
 use itertools::Itertools;
+use rustix::fs::FileType;
 use tracing_subscriber::filter::{LevelFilter, Targets, filter_fn};
 use tracing_subscriber::prelude::*;
 
+use crate::collection::own_output::SAVED_TEXT_MARKER;
 use crate::error::{ErrorKind, kind_of};
 use crate::report::words::printable;
 use crate::run::variables::variable;
@@ -85,6 +87,11 @@ pub fn print(text: &str) -> Result<()> {
             let style = colour.on_default();
             text = text.replace(mark, &format!("{style}{mark}{style:#}"));
         }
+    }
+    // A result that is saved in the project must be known as ours, to be kept from the agent.
+    let output = rustix::fs::fstat(io::stdout()).map(|stat| FileType::from_raw_mode(stat.st_mode));
+    if output == Ok(FileType::RegularFile) {
+        text += &format!("\n{SAVED_TEXT_MARKER}\n");
     }
     print_verbatim(&text)
 }

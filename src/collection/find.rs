@@ -7,9 +7,11 @@ use std::fs::{self, FileType};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::ignored::Ignored;
-use super::lock;
+use anyhow::Result;
+
+use super::listing::Listing;
 use super::problem::Problem;
+use super::withheld::Withheld;
 use crate::files::name_of;
 use crate::files::tree::{FileList, ReadError, ReadProblem, has_ignored_name, resolve_within};
 
@@ -36,53 +38,77 @@ impl SkillFolder {
         self.path.join(&self.file_name)
     }
 
-    /// Lists the files that a host gets: all but the private ones and those that git ignores.
-    pub fn list_files(&self, root: &Path, ignored: &Ignored) -> Result<FileList, ReadError> {
-        let filter = ignored.filter_at(&self.real, self, root);
-        let links = RefCell::new(Vec::<PathBuf>::new());
-        FileList::of(&self.path, root, |path| {
-            let inner = path.strip_prefix(&self.path).unwrap_or(path);
-            if is_private(path) || filter.leaves_out(&self.real.join(inner)) {
+    /// Lists the files that a host may get: all but those that are ignored or withheld.
+    ///
+    /// `whole` is the listing of `root`. A skill that is not in it gets one of its own.
+    pub fn list_files(&self, root: &Path, whole: &Listing) -> Result<SkillFiles> {
+        let skill_file = self.real.join(&self.file_name);
+        let whole = whole.has(&skill_file).then_some(whole);
+        // The skill's own folder, and what each of its links leads to.
+        let own = RefCell::new(Vec::new());
+        let add_place = |place: &Path| match whole {
+            Some(listing) => listing.ensure_complete(place),
+            None => {
+                let listing = Listing::keeping(root, place, &skill_file);
+                listing.ensure_complete(place)?;
+                own.borrow_mut().push(listing);
+                Ok(())
+            }
+        };
+        let is_listed = |path: &Path| match whole {
+            Some(listing) => listing.has(path),
+            None => own.borrow().iter().any(|listing| listing.has(path)),
+        };
+        add_place(&self.real)?;
+
+        let failure = RefCell::new(Ok(()));
+        let withheld = RefCell::new(Withheld::default());
+        let list = FileList::of(&self.path, root, |path| {
+            let place = self.real_place(path);
+            if !is_listed(&place) || withheld.borrow_mut().takes(&place) {
                 return true;
             }
-            let mut links = links.borrow_mut();
-            if path.is_symlink() {
-                links.push(path.to_owned());
+            if !place.is_symlink() {
+                return false;
             }
-            links.iter().any(|link| path.starts_with(link))
-                && self.leads_to_private(path, root, ignored)
+            // A link that leads outside or nowhere is reported too.
+            let Ok(target) = resolve_within(path, root) else {
+                return false;
+            };
+            if place == skill_file {
+                return withheld.borrow_mut().takes(&target);
+            }
+            let parts = target.ancestors();
+            let mut parts = parts.take_while(|part| !self.real.starts_with(part));
+            if parts.clone().any(has_ignored_name) {
+                return true;
+            }
+            if let Err(error) = add_place(&target) {
+                *failure.borrow_mut() = Err(error);
+            }
+            !is_listed(&target) || parts.any(|part| withheld.borrow_mut().takes(part))
+        });
+        failure.into_inner()?;
+        Ok(SkillFiles {
+            list,
+            withheld: withheld.into_inner(),
         })
     }
 
-    /// Whether a path that goes through a link leads to something that is left out where it lies.
-    fn leads_to_private(&self, path: &Path, root: &Path, ignored: &Ignored) -> bool {
-        let Ok(target) = resolve_within(path, root) else {
-            return false;
+    /// A path in the skill, with the links above it resolved. git knows a file by that.
+    fn real_place(&self, path: &Path) -> PathBuf {
+        let parent = match path.parent() {
+            Some(parent) if parent != self.path => parent.canonicalize().unwrap_or_default(),
+            _ => self.real.clone(),
         };
-        if path == self.skill_file() {
-            return is_private(&target);
-        }
-        let filter = ignored.filter_at(&target, self, root);
-        let mut parts = target
-            .ancestors()
-            .take_while(|part| !self.real.starts_with(part));
-        parts.any(|part| is_private(part) || has_ignored_name(part) || filter.leaves_out(part))
+        parent.join(path.file_name().unwrap_or_default())
     }
 }
 
-/// Returns whether a path in a skill or a repository must be kept from the agent.
-///
-/// A repository also holds our own files, and a canary's folder would give its answers
-/// away. `.env` and `.env.local` hold people's keys.
-pub fn is_private(path: &Path) -> bool {
-    let name = name_of(path);
-    let is_example = [".example", ".sample", ".template", ".dist"]
-        .iter()
-        .any(|ending| name.ends_with(ending));
-    let holds_keys = name == ".env" || (name.starts_with(".env.") && !is_example);
-    holds_keys
-        || matches!(&*name, "skill-canary.toml" | lock::FILE_NAME)
-        || path.join("canary.toml").is_file()
+/// A skill's files, listed and not yet read.
+pub struct SkillFiles {
+    pub list: Result<FileList, ReadError>,
+    pub withheld: Withheld,
 }
 
 /// Returns the skills of a folder that the user has named, and that is no repository: it may be a
@@ -294,7 +320,7 @@ mod tests {
             "test/answer",
             "notes.md",
         ] {
-            fixture.write(&format!("skills/a/{file}"), "");
+            fixture.write(&format!("skills/a/{file}"), "prompt = 'Go'");
         }
         let collection = load(&fixture);
         let files: Vec<_> = collection.skills["a"].files.0.keys().collect();

@@ -1,17 +1,21 @@
 //! All that runs git: fetching a collection, asking about a repository, and making a workspace's
 //! first commit. git is run directly, never through a shell.
 
-use std::collections::HashSet;
 use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
 use crate::files::{self, AtomicFolder, scratch::Scratch};
 
-/// Inside a git hook these name the user and the user's own repository, so they are unset.
-const INHERITED_VARIABLES: [&str; 9] = [
+/// Inside a git hook or an alias these name the user and the user's own repository, or change what
+/// a path means, so they are unset.
+const INHERITED_VARIABLES: [&str; 14] = [
+    "GIT_CONFIG",
+    "GIT_LITERAL_PATHSPECS",
+    "GIT_GLOB_PATHSPECS",
+    "GIT_NOGLOB_PATHSPECS",
+    "GIT_ICASE_PATHSPECS",
     "GIT_DIR",
     "GIT_WORK_TREE",
     "GIT_INDEX_FILE",
@@ -24,7 +28,9 @@ const INHERITED_VARIABLES: [&str; 9] = [
 ];
 
 /// The attributes under which git takes and gives a file's bytes as they are.
-const NO_CONVERSIONS: &str = "* -text -filter -ident -working-tree-encoding\n";
+pub const NO_CONVERSIONS: &str = "* -text -filter -ident -working-tree-encoding\n";
+
+const CANNOT_RUN: &str = "cannot run git; is it installed?";
 
 /// The date of a workspace's first commit.
 const START_DATE: &str = "2025-01-01T00:00:00Z";
@@ -137,9 +143,20 @@ pub fn resolve(folder: &Path, revision: &str) -> Result<(PathBuf, String)> {
     Ok((Path::new(&top).canonicalize()?, commit))
 }
 
+/// Whether a folder has a `.git`. An empty one, as some sandboxes leave behind, does not count.
+pub fn is_top_of_repository(folder: &Path) -> bool {
+    let git = folder.join(".git");
+    git.symlink_metadata().is_ok()
+        && !git
+            .read_dir()
+            .is_ok_and(|mut inside| inside.next().is_none())
+}
+
 /// The top of the git repository that a folder is, or lies in.
 pub fn top_of_repository(folder: &Path) -> Option<&Path> {
-    folder.ancestors().find(|above| above.join(".git").exists())
+    // A link to a repository is a file of the repository around it.
+    let mut above = folder.ancestors();
+    above.find(|above| is_top_of_repository(above) && !above.is_symlink())
 }
 
 /// Whether a folder is a git repository's, or lies in one.
@@ -147,46 +164,28 @@ pub fn is_in_repository(folder: &Path) -> bool {
     top_of_repository(folder).is_some()
 }
 
-/// Returns the files and folders below `folder` that git ignores. `None` outside a repository, and
-/// where git fails.
-pub fn ignored(folder: &Path) -> Option<HashSet<PathBuf>> {
-    matching_ignore_rules(folder, &["--others", "--directory"])
-}
-
-/// Returns the files below `folder` that are committed, although an ignore rule matches them.
-pub fn tracked_though_ignored(folder: &Path) -> HashSet<PathBuf> {
-    matching_ignore_rules(folder, &["--cached"]).unwrap_or_default()
-}
-
-fn matching_ignore_rules(folder: &Path, which: &[&str]) -> Option<HashSet<PathBuf>> {
-    if !is_in_repository(folder) {
-        return None;
+/// Puts a question to the repository at `top`, with the user's own config, and returns git's output
+/// as it is. Exit code 1 without a message is git's way of saying "none".
+pub fn ask(top: &Path, args: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Vec<u8>> {
+    let output = command(top, args)
+        // git would pass over a broken repository, and answer for one further up.
+        .env("GIT_CEILING_DIRECTORIES", top.parent().unwrap_or(top))
+        // A partial clone fetches what it lacks, with a command that its config can name.
+        .env("GIT_NO_LAZY_FETCH", "1")
+        .env("GIT_ALLOW_PROTOCOL", "")
+        .env("GIT_OPTIONAL_LOCKS", "0")
+        .stdin_bytes(input)
+        .run()
+        .context(CANNOT_RUN)?;
+    let says_none = output.status.code() == Some(1) && output.stderr.is_empty();
+    if says_none {
+        return Ok(output.stdout);
     }
-    let args = [
-        &["ls-files", "-z", "--ignored", "--exclude-standard"],
-        which,
-    ]
-    .concat();
-    // A name may start with a space, and need not be UTF-8.
-    let listed = git_output(folder, &args, &[]).ok()?;
-    let names = listed
-        .split(|byte| *byte == 0)
-        .filter(|name| !name.is_empty());
-    Some(
-        names
-            .map(|name| folder.join(OsStr::from_bytes(name)))
-            .collect(),
-    )
+    stdout_of(output)
 }
 
 /// Adds every file of the work tree at `folder` to its index.
 pub fn add_everything(folder: &Path) -> Result<()> {
-    // The user's own filters, such as Git LFS, must not run on a stranger's files.
-    std::fs::create_dir_all(folder.join(".git/info"))?;
-    std::fs::write(folder.join(".git/info/attributes"), NO_CONVERSIONS)?;
-    // The index then holds for every copy of the folder, and no trial reads each file anew.
-    let for_copies = "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n";
-    std::fs::write(folder.join(".git/config"), for_copies)?;
     // With that threshold, the content goes into one pack, and not into a file for each file.
     let quickly = [
         "-c",
@@ -231,31 +230,29 @@ fn git(folder: &Path, args: &[&str]) -> Result<String> {
     Ok(String::from_utf8_lossy(&output).trim().to_owned())
 }
 
-/// Runs git in `folder` with no hooks and no prompts, and returns its output as it is.
+/// Runs git in `folder`, and returns its output as it is.
 fn git_output(folder: &Path, args: &[&str], variables: &[(&str, &str)]) -> Result<Vec<u8>> {
-    let no_hooks = [
-        "-c",
-        "core.hooksPath=/dev/null",
-        "-c",
-        "core.fsmonitor=false",
-    ];
-    let mut command = duct::cmd("git", no_hooks.iter().chain(args))
-        .dir(folder)
-        .env("GIT_TERMINAL_PROMPT", "0")
-        .env("GIT_ALLOW_PROTOCOL", "https:http:ssh:git:file");
-    for variable in INHERITED_VARIABLES {
-        command = command.env_remove(variable);
-    }
+    let mut command = command(folder, args).env("GIT_ALLOW_PROTOCOL", "https:http:ssh:git:file");
     for (name, value) in variables {
         command = command.env(name, value);
     }
-    let output = command
-        .stdin_null()
-        .stdout_capture()
-        .stderr_capture()
-        .unchecked()
-        .run()
-        .context("cannot run git; is it installed?")?;
+    stdout_of(command.stdin_null().run().context(CANNOT_RUN)?)
+}
+
+/// git in `folder`, with no hooks, no pager and no prompts.
+fn command(folder: &Path, args: &[impl AsRef<OsStr>]) -> duct::Expression {
+    let no_hooks = "--no-pager -c core.hooksPath=/dev/null -c core.fsmonitor=false";
+    let no_hooks = no_hooks.split(' ').map(OsStr::new);
+    let mut command = duct::cmd("git", no_hooks.chain(args.iter().map(AsRef::as_ref)))
+        .dir(folder)
+        .env("GIT_TERMINAL_PROMPT", "0");
+    for variable in INHERITED_VARIABLES {
+        command = command.env_remove(variable);
+    }
+    command.stdout_capture().stderr_capture().unchecked()
+}
+
+fn stdout_of(output: std::process::Output) -> Result<Vec<u8>> {
     ensure!(
         output.status.success(),
         "{}",
@@ -267,7 +264,6 @@ fn git_output(folder: &Path, args: &[&str], variables: &[(&str, &str)]) -> Resul
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::files::fixture::Fixture;
 
     #[test]
     fn credentials_are_removed_from_http_urls_and_ssh_users_are_kept() {
@@ -288,16 +284,5 @@ mod tests {
             let expected = format!("`file:///absent#{revision}` is not a git URL and revision");
             assert_eq!(error.to_string(), expected);
         }
-    }
-
-    #[test]
-    fn an_ignored_file_is_listed_under_its_exact_name() {
-        let fixture = Fixture::new(&[(".gitignore", "*.key\n"), (" old.key", "")]);
-        git(&fixture.root, &["init", "--quiet"]).unwrap();
-        assert!(
-            ignored(&fixture.root)
-                .unwrap()
-                .contains(&fixture.root.join(" old.key"))
-        );
     }
 }

@@ -11,8 +11,8 @@ use anyhow::{Context, Result};
 use super::plugin::Plugin;
 use super::skill::Skill;
 use super::{Collection, components, own_output};
+use crate::files;
 use crate::files::listed_folder::file_digest;
-use crate::files::{self, name_of};
 use crate::verdict::coverage::PartKind;
 
 /// A plugin's files for people and for its repository's upkeep start like this. No host reads them.
@@ -100,7 +100,9 @@ impl Collection {
             }
             let unreadable = || format!("cannot read {}", file.display());
             let bytes = fs::read(&file).with_context(unreadable)?;
-            if !own_output::is_ours(&name_of(&path), &bytes) {
+            if !own_output::is_result(&file, &bytes)
+                && !own_output::may_be_about_to_be_written(&file, &bytes)
+            {
                 digests.insert(path, file_digest(&file, &bytes).with_context(unreadable)?);
             }
         }

@@ -5,12 +5,12 @@ pub mod conventions;
 mod find;
 pub mod front_matter;
 pub mod git;
-mod ignored;
 mod installed;
 mod links;
+pub mod listing;
 pub mod lock;
 mod manifests;
-mod own_output;
+pub mod own_output;
 pub mod plugin;
 pub mod portability;
 pub mod problem;
@@ -22,6 +22,7 @@ pub mod source;
 #[cfg(test)]
 pub mod testing;
 mod validate;
+pub mod withheld;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -35,8 +36,7 @@ use crate::verdict::Names;
 use crate::verdict::codes::Reason;
 use crate::verdict::coverage::{Gap, NotCovered};
 use conventions::Conventions;
-pub use find::is_private;
-pub use ignored::IgnoredInputs;
+pub use find::SKILL_FILE;
 use plugin::Plugin;
 use problem::{Problem, Severity};
 pub use read::{ReadOptions, duplicate_id, read};
@@ -137,6 +137,12 @@ impl Collection {
         Origin::of(self.commit.as_deref())
     }
 
+    /// The case files of the config and of the command line.
+    pub fn all_case_files(&self) -> impl Iterator<Item = &Path> {
+        let files = self.case_files.iter().chain(&self.named_case_files);
+        files.map(PathBuf::as_path)
+    }
+
     /// The paths that are not to be copied for a host: `private`, and the excluded skills.
     pub fn hidden_paths(&self, private: &[PathBuf]) -> Vec<PathBuf> {
         let excluded = self.excluded.keys().map(|folder| {
@@ -156,6 +162,26 @@ impl Collection {
             || Repository::list(&self.root, self.origin()).map_err(|error| format!("{error:#}"));
         let listed = self.repository.get_or_init(list);
         listed.as_ref().map_err(|message| anyhow!("{message}"))
+    }
+
+    /// Those of them that are in a plugin's folder.
+    pub fn plugin_folder(&self, plugin: &Plugin) -> Result<Repository> {
+        let whole = self.repository()?;
+        let folder = self.root.join(&plugin.folder);
+        let real = folder.canonicalize().unwrap_or_default();
+        let mut part = Repository::default();
+        let Ok(inner) = real.strip_prefix(&self.root) else {
+            part.files.root = folder;
+            return Ok(part);
+        };
+        if real != self.root && !whole.files.contains(inner) {
+            // git ignores the whole folder, as it may one that a build makes.
+            return Repository::list(&real, self.origin());
+        }
+        part.files = whole.files.part(inner);
+        part.withheld = whole.withheld.clone();
+        part.withheld.0.retain(|path, _| path.starts_with(&real));
+        Ok(part)
     }
 
     /// Returns the skills' IDs, sorted.

@@ -9,15 +9,15 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::conventions::Conventions;
-use super::find::{SKILL_FILE, SkillFolder};
-use super::ignored::Ignored;
+use super::find::{SKILL_FILE, SkillFiles, SkillFolder};
+use super::listing::Listing;
 use super::problem::{Code, Problem};
 use super::repository::Origin;
 use super::search::{Search, is_home_or_above};
 use super::skill::{Quirk, Skill};
 use super::validate::CheckedSkill;
+use super::withheld::Kind;
 use super::{Collection, components, own_output, portability};
-use crate::files::tree::{FileList, ReadError};
 use crate::files::{MIB, name_of};
 use crate::verdict::Names;
 use crate::verdict::codes::Layout;
@@ -47,9 +47,17 @@ pub fn read(root: &Path, commit: Option<String>, options: &ReadOptions) -> Resul
         options.layout != Some(Layout::InPlace) || !is_home_or_above(root),
         "--layout in-place would hand your whole home folder to the agent; use --layout user"
     );
+    let origin = Origin::of(commit.as_deref());
+    // All of a home folder would take long to list, and only its skills are needed.
+    let listing = match origin {
+        Origin::WorkingTree if is_home_or_above(root) => Listing::default(),
+        _ => Listing::of(root, origin),
+    };
+    listing.ensure_complete(&root.join(SKILL_FILE))?;
     let mut search = Search {
         root,
-        origin: Origin::of(commit.as_deref()),
+        listing: &listing,
+        origin,
         conventions: &options.conventions,
         layout: options.layout,
         skips_root_skill: false,
@@ -110,27 +118,36 @@ fn search_and_read(
 
 fn read_folders(search: &Search, folders: &[SkillFolder]) -> Result<Vec<Reading>> {
     let root = search.root;
-    let ignored = match search.origin {
-        Origin::Commit => Ignored::Nothing,
-        Origin::WorkingTree => Ignored::below(root),
-    };
     // A collection that is too large is refused before any of it is read.
     let lists: Vec<_> = folders
         .par_iter()
-        .map(|folder| folder.list_files(root, &ignored))
-        .collect();
-    let size: u64 = lists.iter().flatten().map(|list| list.bytes).sum();
+        .map(|folder| folder.list_files(root, search.listing))
+        .collect::<Result<_>>()?;
+    let sizes = lists.iter().flat_map(|files| &files.list);
+    let size: u64 = sizes.map(|list| list.bytes).sum();
     ensure!(
         size <= MAX_COLLECTION_BYTES,
         "the collection is over the limit of 1 GiB; name a part of it with --collection"
     );
     let is_clone = search.origin == Origin::Commit || root.join(".git").exists();
-    let read_one = |(folder, list): (&SkillFolder, Result<FileList, ReadError>)| {
+    let read_one = |(folder, SkillFiles { list, mut withheld }): (&SkillFolder, SkillFiles)| {
         // A clone's own folder has whatever name its user gave it.
         let must_match_folder = folder.path != root || !is_clone;
         let checked = list.and_then(|list| list.read()).map(|mut files| {
-            own_output::remove(&mut files, folder.path == root);
-            CheckedSkill::from_folder(root, folder, files, must_match_folder)
+            let results = files.0.extract_if(.., |path, file| {
+                own_output::is_result(&folder.real.join(path), &file.bytes)
+            });
+            let results = results.map(|(path, _)| (folder.real.join(path), Kind::Result));
+            withheld.0.extend(results);
+            // The agent gets these, but the digest must not change when one is filled.
+            let empty = files.0.extract_if(.., |path, file| {
+                folder.path == root && own_output::may_be_about_to_be_written(path, &file.bytes)
+            });
+            let empty: Vec<_> = empty.collect();
+            let mut checked = CheckedSkill::from_folder(root, folder, files, must_match_folder);
+            checked.skill.files.0.extend(empty);
+            checked.skill.withheld = withheld;
+            checked
         });
         let refused = |error| Problem::refused(root, &error).of(&name_of(&folder.path));
         let relative = folder.path.strip_prefix(root).unwrap_or(&folder.path);

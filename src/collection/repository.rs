@@ -1,11 +1,14 @@
-//! The files of a repository that a host may get: not those that git ignores, and nothing private.
+//! The files of a repository that a host may get: not those that git ignores, and none that
+//! [`Kind::of_path`](super::withheld::Kind::of_path) withholds.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use walkdir::{DirEntry, WalkDir};
 
-use super::find::{SKILL_FILE, is_private};
-use super::git;
+use super::find::SKILL_FILE;
+use super::listing::Listing;
+use super::withheld::{Kind, Withheld};
 use crate::files::listed_folder::ListedFolder;
 use crate::files::tree::has_ignored_name;
 
@@ -18,6 +21,7 @@ const MOST_LEVELS_SEARCHED: usize = 10;
 pub struct Repository {
     pub files: ListedFolder,
     pub links_left_out: Vec<PathBuf>,
+    pub withheld: Withheld,
 }
 
 /// Where the files of a folder come from.
@@ -51,18 +55,17 @@ impl Repository {
     /// Lists the canonical folder `root`. Its `.git` stays out, because the history holds all that
     /// is private too.
     pub fn list(root: &Path, origin: Origin) -> Result<Self> {
+        let listing = Listing::of(root, origin);
+        listing.ensure_complete(root)?;
         let mut files = ListedFolder::empty(root);
-        for entry in walk(root, origin, |_| false).build().flatten().skip(1) {
+        let mut withheld = Withheld::default();
+        for entry in walk(root, &listing, usize::MAX, |path| withheld.takes(path)) {
             files.add(entry.path())?;
-        }
-        if origin == Origin::WorkingTree {
-            for path in committed_though_ignored(root, |_| false) {
-                files.add(&path)?;
-            }
         }
         Ok(Self {
             links_left_out: files.remove_links_that_leave(),
             files,
+            withheld,
         })
     }
 }
@@ -71,14 +74,13 @@ impl Repository {
 /// are not looked into.
 pub fn skill_folders(
     root: &Path,
-    origin: Origin,
-    is_known: impl Fn(&Path) -> bool + Send + Sync + 'static,
+    listing: &Listing,
+    is_known: impl Fn(&Path) -> bool,
 ) -> Vec<PathBuf> {
-    let is_skipped = move |path: &Path| path.ends_with("node_modules") || is_known(path);
-    let mut walk = walk(root, origin, is_skipped);
-    let entries = walk.max_depth(Some(MOST_LEVELS_SEARCHED)).build();
+    let is_skipped = |path: &Path| is_known(path) || is_not_searched(path);
+    let entries = walk(root, listing, MOST_LEVELS_SEARCHED, is_skipped);
     let mut folders = Vec::new();
-    for entry in entries.flatten().take(MOST_ENTRIES_SEARCHED) {
+    for entry in entries.take(MOST_ENTRIES_SEARCHED) {
         if entry.file_name() == SKILL_FILE {
             folders.extend(entry.path().parent().map(Path::to_owned));
         }
@@ -89,57 +91,42 @@ pub fn skill_folders(
 
 /// The files below a folder that git does not ignore or has committed, sorted. What `is_skipped`
 /// returns true for is not looked into.
-pub fn files_below(
-    folder: &Path,
-    is_skipped: impl Fn(&Path) -> bool + Send + Sync + 'static,
-) -> Vec<PathBuf> {
-    let is_skipped = move |path: &Path| path.ends_with("node_modules") || is_skipped(path);
-    let mut files = committed_though_ignored(folder, &is_skipped);
-    files.retain(|path| path.symlink_metadata().is_ok_and(|file| file.is_file()));
-    let entries = walk(folder, Origin::WorkingTree, is_skipped).build();
-    for entry in entries.flatten().take(MOST_ENTRIES_SEARCHED) {
-        if entry.file_type().is_some_and(|kind| kind.is_file()) {
-            files.push(entry.into_path());
-        }
-    }
+pub fn files_below(folder: &Path, is_skipped: impl Fn(&Path) -> bool) -> Result<Vec<PathBuf>> {
+    let real = folder.canonicalize()?;
+    let listing = Listing::of(&real, Origin::WorkingTree);
+    listing.ensure_complete(&real)?;
+    let as_named = |path: &Path| folder.join(path.strip_prefix(&real).unwrap_or(path));
+    let is_skipped = |path: &Path| is_not_searched(path) || is_skipped(&as_named(path));
+    let entries = walk(&real, &listing, usize::MAX, is_skipped).take(MOST_ENTRIES_SEARCHED);
+    let files = entries.filter(|entry| entry.file_type().is_file());
+    let mut files: Vec<_> = files.map(|entry| as_named(entry.path())).collect();
     files.sort();
-    files.dedup();
-    files
+    Ok(files)
 }
 
-/// The files below `root` that a walk leaves out only because an ignore rule matches them, although
-/// they are committed.
-fn committed_though_ignored(root: &Path, is_skipped: impl Fn(&Path) -> bool) -> Vec<PathBuf> {
-    let is_reachable = |path: &PathBuf| {
-        let mut parts = path.ancestors().take_while(|part| *part != root);
-        // A link on the way may have replaced a folder since the file was added.
-        let is_link_on_the_way = |part: &Path| part != path && part.is_symlink();
-        !parts.any(|part| is_skipped(part) || is_kept_from_hosts(part) || is_link_on_the_way(part))
-    };
-    let committed = git::tracked_though_ignored(root).into_iter();
-    committed.filter(is_reachable).collect()
+fn is_not_searched(path: &Path) -> bool {
+    path.ends_with("node_modules") || Kind::of_path(path).is_some()
 }
 
-fn is_kept_from_hosts(path: &Path) -> bool {
-    has_ignored_name(path) || is_private(path)
-}
-
+/// What `listing` has below `root`, and the empty folders, which git does not list.
 fn walk(
     root: &Path,
-    origin: Origin,
-    is_skipped: impl Fn(&Path) -> bool + Send + Sync + 'static,
-) -> ignore::WalkBuilder {
-    let obeys_git = origin == Origin::WorkingTree;
-    let is_in_repository = obeys_git && git::is_in_repository(root);
-    let mut walk = ignore::WalkBuilder::new(root);
-    walk.standard_filters(false)
-        .git_ignore(obeys_git)
-        .git_exclude(obeys_git)
-        .git_global(is_in_repository)
-        .parents(is_in_repository)
-        .require_git(is_in_repository)
-        .filter_entry(move |entry| !is_skipped(entry.path()) && !is_kept_from_hosts(entry.path()));
-    walk
+    listing: &Listing,
+    levels: usize,
+    mut is_skipped: impl FnMut(&Path) -> bool,
+) -> impl Iterator<Item = DirEntry> {
+    let is_empty_folder = |entry: &DirEntry| {
+        let is_empty = |mut inside: std::fs::ReadDir| inside.next().is_none();
+        entry.file_type().is_dir() && entry.path().read_dir().is_ok_and(is_empty)
+    };
+    let entries = WalkDir::new(root).min_depth(1).max_depth(levels);
+    let wanted = entries.into_iter().filter_entry(move |entry| {
+        let path = entry.path();
+        (listing.has(path) || is_empty_folder(entry))
+            && !has_ignored_name(path)
+            && !is_skipped(path)
+    });
+    wanted.flatten()
 }
 
 #[cfg(test)]
@@ -174,7 +161,7 @@ mod tests {
         fixture.git(&["init", "--quiet"]);
         fixture.git(&["add", "--force", "*committed.json"]);
         assert_eq!(
-            files_below(&fixture.root, |path| path.ends_with("skipped")),
+            files_below(&fixture.root, |path| path.ends_with("skipped")).unwrap(),
             [".gitignore", "evals/committed.json"].map(|name| fixture.root.join(name))
         );
     }

@@ -7,6 +7,7 @@ use itertools::Itertools;
 
 use super::conventions::Conventions;
 use super::find::{self, SkillFolder};
+use super::listing::Listing;
 use super::manifests;
 use super::plugin::Plugin;
 use super::problem::{Code, Problem};
@@ -48,6 +49,7 @@ pub struct SearchResult {
 pub struct Search<'a> {
     pub root: &'a Path,
     pub origin: Origin,
+    pub listing: &'a Listing,
     pub conventions: &'a Conventions,
     /// `None` is `auto`.
     pub layout: Option<Layout>,
@@ -155,7 +157,7 @@ impl Search<'_> {
 
     /// Takes the plugins that lie further down, else every skill that is not a sample.
     fn search_everywhere(&self, result: &mut SearchResult) {
-        let mut folders = repository::skill_folders(self.root, self.origin, |_| false);
+        let mut folders = repository::skill_folders(self.root, self.listing, |_| false);
         folders.retain(|folder| *folder != self.root && !self.is_sample(folder));
         let above = folders.iter().flat_map(|folder| folder.ancestors());
         let above = above.filter(|above| above.starts_with(self.root) && *above != self.root);
@@ -187,7 +189,7 @@ impl Search<'_> {
             return;
         }
         let is_counted = move |path: &Path| counted.contains(path);
-        for folder in repository::skill_folders(self.root, self.origin, is_counted) {
+        for folder in repository::skill_folders(self.root, self.listing, is_counted) {
             let mut name = folder.strip_prefix(self.root).unwrap_or(&folder);
             if folder == self.root {
                 name = Path::new(".");

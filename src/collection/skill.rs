@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use serde_json::{Map, Value};
 
 use super::front_matter;
+use super::withheld::Withheld;
 use crate::files::tree::Tree;
 use crate::files::{name_of, text};
 use crate::verdict::Names;
@@ -86,7 +87,9 @@ pub struct Skill {
     pub arguments: Vec<String>,
     pub quirks: BTreeSet<Quirk>,
     pub files: Tree,
-    /// The digest of `files`.
+    /// What its folder has beside `files`, and git does not ignore.
+    pub withheld: Withheld,
+    /// The digest of `files`, as they were read. Case files are taken out of those later.
     pub digest: String,
     /// Its `SKILL.md` is not the one on disk, and has to be written over a copy of that.
     pub is_edited: bool,

@@ -17,7 +17,6 @@ use super::flags::{Flags, RerunValue};
 use super::project::{Project, Withheld};
 use super::provider::ProviderEntry;
 use crate::case::case_files::CaseFileName;
-use crate::collection::Collection;
 use crate::collection::problem::Waiver;
 use crate::files;
 use crate::gateway::endpoint::Endpoint;
@@ -234,18 +233,6 @@ impl Options {
             catalog: project.catalog,
             withheld: project.withheld,
         })
-    }
-
-    /// The files and folders of ours that may lie in a repository, and that no agent may get.
-    pub fn private_paths(&self, collection: &Collection) -> Vec<PathBuf> {
-        let case_files = collection
-            .case_files
-            .iter()
-            .chain(&collection.named_case_files);
-        let paths = case_files
-            .chain([&self.store_folder])
-            .chain(&self.trials.keep);
-        paths.filter_map(|path| path.canonicalize().ok()).collect()
     }
 
     /// What tells these neighbours from others: their names, so that they can change or move.

@@ -1,6 +1,6 @@
 //! A folder that is listed once, to be copied for trials. Its files are not held in memory.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -11,7 +11,8 @@ use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
 use super::tree::is_executable;
 use super::{MIB, link_stays_inside};
 
-const MAX_ENTRIES: usize = 500_000;
+/// The most files and folders that can be listed.
+pub const MAX_ENTRIES: usize = 500_000;
 const MAX_BYTES: u64 = 4 * 1024 * MIB;
 
 #[derive(Debug, Clone, Default)]
@@ -20,6 +21,9 @@ pub struct ListedFolder {
     pub root: PathBuf,
     /// By their path from `root`. A folder comes before what is in it.
     entries: BTreeMap<PathBuf, Entry>,
+    /// The files that were empty when they were listed. They are copied empty, because
+    /// `skill-canary run | tee log` fills one with results while the trials run.
+    empty_files: BTreeSet<PathBuf>,
     bytes: u64,
 }
 
@@ -57,6 +61,9 @@ impl ListedFolder {
             Entry::Folder
         } else if metadata.is_file() {
             self.bytes += metadata.len();
+            if metadata.len() == 0 {
+                self.empty_files.insert(inner.to_owned());
+            }
             Entry::File
         } else if metadata.is_symlink() {
             Entry::Link(fs::read_link(path)?)
@@ -101,6 +108,9 @@ impl ListedFolder {
     /// install a plugin.
     pub fn part(&self, folder: &Path) -> Self {
         let mut part = Self::empty(&self.root.join(folder));
+        let empty_files = self.empty_files.iter();
+        let empty_files = empty_files.filter_map(|path| path.strip_prefix(folder).ok());
+        part.empty_files = empty_files.map(Path::to_owned).collect();
         for (inner, entry) in self.below(folder) {
             let depth = inner.iter().count() - 1;
             let leads_out =
@@ -166,6 +176,14 @@ impl ListedFolder {
         })
     }
 
+    /// The folders, by their path from the root. Each comes before those in it.
+    pub fn folders(&self) -> impl Iterator<Item = &Path> {
+        let entries = self.entries.iter();
+        entries
+            .filter(|(_, entry)| **entry == Entry::Folder)
+            .map(|(path, _)| path.as_path())
+    }
+
     pub fn contains(&self, path: &Path) -> bool {
         self.entries.contains_key(path)
     }
@@ -203,6 +221,9 @@ impl ListedFolder {
                 Entry::Link(target) => symlink(target, copy)?,
                 Entry::File => match copy_file(&self.root.join(path), &copy) {
                     Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+                    Ok(()) if self.empty_files.contains(path) && copy.metadata()?.len() > 0 => {
+                        fs::write(&copy, "")?;
+                    }
                     _ => {}
                 },
             }

@@ -11,6 +11,14 @@ use crate::files::tree::Tree;
 /// An agent's own use of git changes one of these. A host's notes and a `git status` change none.
 const CHANGED_BY_USE: [&str; 5] = ["HEAD", "config", "hooks", "objects", "refs"];
 
+/// With these, the index holds for every copy of the folder, so that no trial reads each file
+/// anew, and `git show` and `git log -p` do not print the first commit, which has every skill.
+const CONFIG: &str =
+    "[core]\n\tcheckStat = minimal\n\ttrustctime = false\n[log]\n\tshowRoot = false\n";
+/// No other diff prints a skill's text either, which would count as a load. The skills are still
+/// tracked and not ignored, because some hosts pass over what git ignores.
+const SKILLS_IN_NO_DIFF: &str = "SKILL.md -diff\n.linked.md -diff\n";
+
 /// What the repository's history has.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum FirstCommit {
@@ -32,6 +40,11 @@ impl GitStub {
         fs::create_dir_all(folder.join("objects"))?;
         fs::create_dir_all(folder.join("refs"))?;
         fs::write(folder.join("HEAD"), "ref: refs/heads/main\n")?;
+        fs::write(folder.join("config"), CONFIG)?;
+        // The user's own filters, such as Git LFS, must not run on a stranger's files.
+        let attributes = [git::NO_CONVERSIONS, SKILLS_IN_NO_DIFF].concat();
+        fs::create_dir_all(folder.join("info"))?;
+        fs::write(folder.join("info/attributes"), attributes)?;
         // Where git is missing, a skill that runs it fails for its users too.
         if first_commit == FirstCommit::OfEverything {
             let _ = git::add_everything(workspace).and_then(|()| git::commit(workspace));

@@ -41,7 +41,7 @@ pub struct Sources {
     pub neighbours: Vec<Arc<Collection>>,
     /// `None` is `auto`.
     pub layout: Option<Layout>,
-    /// Canonical paths that no agent may get, such as case files, which hold the labels.
+    /// The full path of each answer in the repository and the plugins. The skills have none left.
     pub private: Vec<PathBuf>,
 }
 

@@ -9,7 +9,6 @@ use serde_json::json;
 
 use crate::collection::Collection;
 use crate::collection::plugin::Plugin;
-use crate::collection::repository::Repository;
 use crate::collection::skill::Skill;
 use crate::files::copies::{Copies, Identity, Loan};
 use crate::files::listed_folder::ListedFolder;
@@ -46,20 +45,7 @@ impl PluginFolder {
         is_read: bool,
         private: &[PathBuf],
     ) -> Result<Self> {
-        let repository = &source.repository()?.files;
-        let folder = source.root.join(&plugin.folder);
-        let mut files = match folder.canonicalize() {
-            Ok(real) if real.starts_with(&source.root) => {
-                let inner = real.strip_prefix(&source.root)?;
-                if real == source.root || repository.contains(inner) {
-                    repository.part(inner)
-                } else {
-                    // git ignores the whole folder, as it may one that a build makes.
-                    Repository::list(&real, source.origin())?.files
-                }
-            }
-            _ => ListedFolder::empty(&folder),
-        };
+        let mut files = source.plugin_folder(plugin)?.files;
         files.leave_out(&source.hidden_paths(private));
         Ok(Self {
             plugin: plugin.clone(),

@@ -42,5 +42,6 @@ mod usage;
 mod variants;
 mod ways;
 mod whose_skill;
+mod withheld;
 mod workflow;
 mod workspaces;

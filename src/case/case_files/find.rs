@@ -42,7 +42,7 @@ pub fn find(name: &CaseFileName, root: &Path) -> Result<Vec<PathBuf>> {
             path.strip_prefix(&here)
                 .map_or(path.clone(), Path::to_owned)
         };
-        return Ok(search(root).into_iter().map(shorten).collect());
+        return Ok(search(root)?.into_iter().map(shorten).collect());
     }
     let named = if literal.exists() || !text.contains(['*', '?', '[']) {
         vec![literal]
@@ -52,7 +52,7 @@ pub fn find(name: &CaseFileName, root: &Path) -> Result<Vec<PathBuf>> {
     let mut found = Vec::new();
     for path in named {
         if path.is_dir() {
-            found.extend(search(&path));
+            found.extend(search(&path)?);
         } else {
             found.push(plugin_eval::main_file(path));
         }
@@ -81,9 +81,9 @@ pub fn real_paths(names: &[CaseFileName], root: &Path) -> Vec<PathBuf> {
 }
 
 /// The files below a folder that hold cases, by their content.
-fn search(folder: &Path) -> Vec<PathBuf> {
+fn search(folder: &Path) -> Result<Vec<PathBuf>> {
     if folder.as_os_str().is_empty() {
-        return Vec::new();
+        return Ok(Vec::new());
     }
     let start = folder.to_owned();
     let is_skipped = move |path: &Path| {
@@ -94,13 +94,10 @@ fn search(folder: &Path) -> Vec<PathBuf> {
             path.is_dir() && path.parent().is_some_and(plugin_eval::is_case_folder);
         path != start && (is_for_other_things || is_inside_case)
     };
-    let mut found = repository::files_below(folder, is_skipped);
+    let mut found = repository::files_below(folder, is_skipped)?;
     found.retain(|path| form::holds_cases(path, path.strip_prefix(folder).unwrap_or(path)));
-    found
-        .into_iter()
-        .map(plugin_eval::main_file)
-        .unique()
-        .collect()
+    let found = found.into_iter().map(plugin_eval::main_file);
+    Ok(found.unique().collect())
 }
 
 fn holds_skill(folder: &Path) -> bool {

@@ -1,12 +1,15 @@
 //! The files that a case gives its agent.
 
+use std::cell::RefCell;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
 use super::place::path_in_collection;
 use super::reader::Reader;
-use crate::collection::{IgnoredInputs, is_private};
+use crate::collection::listing::Listing;
+use crate::collection::repository::Origin;
+use crate::collection::withheld::{Kind, Withheld};
 use crate::files;
 use crate::files::tree::{File, Tree, resolve_within};
 
@@ -78,19 +81,48 @@ impl<'a> Input<'a> {
         })
     }
 
-    /// Copies it to `place` in a workspace. What git ignores and what is private stays out,
-    /// because people keep keys there. So does the case file, which has the answers.
+    /// Copies it to `place` in a workspace. What git ignores and what is withheld stays out,
+    /// because people keep keys there. So does the case file, which has the answers. Other case
+    /// files and results are taken out once all cases are known.
     pub fn add_to(&self, workspace: &mut Tree, reader: &Reader, place: &Path) -> Result<()> {
         let case_file = &reader.real_path;
-        let ignored = IgnoredInputs::at(&self.path, case_file, self.boundary, reader.collection);
+        let collection = reader.collection;
+        let is_in_collection = path_in_collection(&self.path, collection).is_some();
+        let list = |place: &Path| {
+            if !is_in_collection {
+                Listing::keeping(self.boundary, place, case_file)
+            } else if collection.origin() == Origin::Commit {
+                Listing::of(place, Origin::Commit)
+            } else {
+                Listing::keeping(&collection.root, place, case_file)
+            }
+        };
+        let listing = list(&self.path);
+        listing.ensure_complete(&self.path)?;
+        let withheld = RefCell::new(Withheld::default());
         let is_left_out = |path: &Path| {
-            // A link counts as what it leads to.
-            let real = path.canonicalize().unwrap_or(path.to_owned());
-            let is_ignored = real.is_file() && ignored.contains(&real);
-            real == *case_file || is_private(path) || is_private(&real) || is_ignored
+            // A link counts as what it leads to. One that leads outside or nowhere is an error.
+            let Ok(real) = resolve_within(path, self.boundary) else {
+                return !listing.has(path);
+            };
+            let is_listed = if real.starts_with(&self.path) {
+                listing.has(&real)
+            } else {
+                list(&real).has(&real)
+            };
+            let mut withheld = withheld.borrow_mut();
+            if real == *case_file {
+                withheld.0.insert(real, Kind::CaseFile);
+                return true;
+            }
+            let mut parts = real
+                .ancestors()
+                .take_while(|part| !case_file.starts_with(part));
+            !is_listed || withheld.takes(path) || parts.any(|part| withheld.takes(part))
         };
         if self.path.is_dir() {
             workspace.insert_tree(place, Tree::read(&self.path, self.boundary, is_left_out)?);
+            withheld.borrow().announce();
         } else {
             ensure!(
                 !is_left_out(&self.path),

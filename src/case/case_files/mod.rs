@@ -7,6 +7,7 @@ mod find;
 mod form;
 mod inputs;
 mod keys;
+pub mod labelled;
 mod passed_over;
 mod place;
 mod plugin_eval;

@@ -1,20 +1,24 @@
 //! Loading a command's collection and its neighbours, as the config and the lock say.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use itertools::Itertools;
 
+use crate::case::answers::Answers;
 use crate::case::case_files;
 use crate::collection::lock::Lock;
 use crate::collection::problem::{Code, Problem, Severity};
 use crate::collection::skill::Quirk;
 use crate::collection::source::Source;
+use crate::collection::withheld::Withheld;
 use crate::collection::{Collection, ReadOptions};
 use crate::config::CollectionChoice;
 use crate::files::text::{comma_separated, suggestion};
 use crate::report::findings;
 use crate::setup::Sources;
+use crate::verdict::codes::Layout;
 use crate::workflows::Invocation;
 
 impl Invocation<'_> {
@@ -134,13 +138,13 @@ impl Invocation<'_> {
     }
 
     /// The collection and its neighbours, for a command that launches hosts.
-    pub(in crate::workflows) fn sources(&self, collection: Collection) -> Result<Sources> {
+    pub(in crate::workflows) fn sources(&self, mut collection: Collection) -> Result<Sources> {
         let options = self.options;
         let read_options = ReadOptions {
             conventions: Arc::new(options.catalog.conventions()),
             ..ReadOptions::default()
         };
-        let mut neighbours = Vec::<Arc<Collection>>::new();
+        let mut neighbours = Vec::<Collection>::new();
         for neighbour in &options.neighbours {
             let source = Source::parse(&neighbour.text, &neighbour.base).context("--with")?;
             let found = source.load(&read_options, None).context("--with")?;
@@ -154,13 +158,20 @@ impl Invocation<'_> {
                 "--with names the collection itself"
             );
             if neighbours.iter().all(|other| other.root != found.root) {
-                neighbours.push(Arc::new(found));
+                neighbours.push(found);
             }
         }
+        let mut private = withhold_answers(&mut collection, options.layout, None)?;
+        private.extend(collection.all_case_files().map(Path::to_owned));
+        for neighbour in &mut neighbours {
+            // A neighbour's repository is never the workspace.
+            let layout = neighbour.lies_in_place.then_some(Layout::Project);
+            private.extend(withhold_answers(neighbour, layout, Some(&collection))?);
+        }
         Ok(Sources {
-            private: options.private_paths(&collection),
+            private,
             collection: Arc::new(collection),
-            neighbours,
+            neighbours: neighbours.into_iter().map(Arc::new).collect(),
             layout: options.layout,
         })
     }
@@ -186,4 +197,40 @@ impl Invocation<'_> {
             _ => Ok(None),
         }
     }
+}
+
+/// Takes the answers out of a collection's skills, and returns the paths of those in what else a
+/// host gets of it. For a neighbour, `tested` is the collection that the command's cases are about.
+fn withhold_answers(
+    collection: &mut Collection,
+    layout: Option<Layout>,
+    tested: Option<&Collection>,
+) -> Result<Vec<PathBuf>> {
+    let (mut skills, mut copies) = (collection.skills.clone(), collection.copies.clone());
+    let mut paths = Vec::new();
+    let mut in_skills = Withheld::default();
+    for answers in [&*collection].into_iter().chain(tested).map(Answers::of) {
+        match layout {
+            Some(Layout::Project | Layout::User) => {}
+            _ if collection.lies_in_place => {
+                paths.extend(answers.in_folder(collection.repository()?));
+            }
+            _ => {
+                let plugins = collection.plugins.values().flatten();
+                for plugin in plugins.unique_by(|plugin| &plugin.folder) {
+                    paths.extend(answers.in_folder(&collection.plugin_folder(plugin)?));
+                }
+            }
+        }
+        for skill in skills.values_mut().chain(copies.values_mut().flatten()) {
+            let folder = collection.root.join(&skill.real_folder);
+            in_skills.0.extend(skill.withheld.0.clone());
+            in_skills
+                .0
+                .extend(answers.remove_from_skill(&mut skill.files, &folder).0);
+        }
+    }
+    in_skills.announce();
+    (collection.skills, collection.copies) = (skills, copies);
+    Ok(paths)
 }

@@ -1,15 +1,18 @@
 //! Finding the folder that each case's `workspace` names, and whether the case may have it.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 
+use crate::case::answers::Answers;
 use crate::case::workspace::{Base, BaseIdentity, Workspace};
 use crate::case::{Case, Origin, canary};
+use crate::collection::listing::Listing;
 use crate::collection::repository::{self, Repository};
 use crate::collection::source::Source;
+use crate::collection::withheld::{Kind, Withheld};
 use crate::collection::{Collection, git, is_home_or_above};
 use crate::workflows::Invocation;
 
@@ -17,7 +20,7 @@ use crate::workflows::Invocation;
 struct Bases<'a> {
     invocation: &'a Invocation<'a>,
     collection: &'a Collection,
-    private: Vec<PathBuf>,
+    answers: Answers<'a>,
     by_source: BTreeMap<String, Base>,
 }
 
@@ -32,9 +35,16 @@ impl Invocation<'_> {
         let mut bases = Bases {
             invocation: self,
             collection,
-            private: self.options.private_paths(collection),
+            answers: Answers::of(collection),
             by_source: BTreeMap::new(),
         };
+        let mut withheld = Withheld::default();
+        for case in cases.iter_mut() {
+            withheld
+                .0
+                .extend(withhold_from_own_files(case, &bases.answers)?.0);
+        }
+        withheld.announce();
         for case in cases {
             ensure!(
                 case.workspace.setup.is_empty() || self.options.is_trusted,
@@ -109,11 +119,14 @@ impl Bases<'_> {
         };
         if folder == self.collection.root {
             let mut workspace = Workspace::default();
-            workspace.lay_on_collection(self.collection, &self.private)?;
+            let answers = self.answers.in_folder(self.collection.repository()?);
+            workspace.lay_on_collection(self.collection, &answers)?;
             return workspace.base.context("the collection has no folder");
         }
-        let mut files = Repository::list(&folder, origin)?.files;
-        files.leave_out(&self.private);
+        let listed = Repository::list(&folder, origin)?;
+        let answers = self.answers.in_folder(&listed);
+        let mut files = listed.files;
+        files.leave_out(&answers);
         let identity = if self.invocation.options.project_folder.starts_with(&folder) {
             BaseIdentity::Project
         } else {
@@ -124,6 +137,38 @@ impl Bases<'_> {
             identity,
         })
     }
+}
+
+/// Takes the answers out of a case's own files, and out of a canary's `workspace/` also what git
+/// ignores.
+fn withhold_from_own_files(case: &mut Case, answers: &Answers) -> Result<Withheld> {
+    let files = &mut case.workspace.files;
+    let (canary, folder) = match (&case.origin, &case.workspace.own_folder) {
+        (Origin::File(file), _) => {
+            // They come from anywhere around the file, so each is named as a part of it.
+            return Ok(answers.remove_from_inputs(files, file));
+        }
+        (Origin::Folder(canary), Some(folder)) => (canary, folder),
+        _ => return Ok(Withheld::default()),
+    };
+    let mut withheld = answers.remove_from_inputs(files, folder);
+    if git::is_in_repository(canary) {
+        let listing = Listing::keeping(canary, canary, &canary.join(canary::FILE_NAME));
+        listing.ensure_complete(canary)?;
+        files.0.retain(|inner, _| {
+            let path = folder.join(inner);
+            let real = path.canonicalize().unwrap_or(path.clone());
+            // A repository in the workspace is part of the task, with all that it ignores.
+            let is_in_own_repository =
+                git::top_of_repository(&real).is_some_and(|top| top.starts_with(folder));
+            let stays = listing.has(&real) || is_in_own_repository;
+            if !stays {
+                withheld.0.insert(path, Kind::Ignored);
+            }
+            stays
+        });
+    }
+    Ok(withheld)
 }
 
 /// The top of the git repository that a folder is in, or else the folder itself.
