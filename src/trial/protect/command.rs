@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::given::Given;
 use super::rules::{self, PACKAGE_MANAGERS, pattern};
-use crate::case::{Program, Verifier};
+use crate::case::{Case, Program, Verifier};
 use crate::files::tree::Tree;
 use crate::files::{name_of, text};
 
@@ -71,11 +71,11 @@ pub struct TestCommand {
 }
 
 impl TestCommand {
-    pub fn follow(verifier: &Verifier, given: &Given, has_solution: bool) -> Self {
+    pub fn follow(case: &Case, verifier: &Verifier, given: &Given) -> Self {
         let mut reader = Reader {
             given,
             canary_files: &verifier.files,
-            has_solution,
+            case,
             found: Self::default(),
             already_read: BTreeSet::new(),
         };
@@ -130,7 +130,7 @@ impl TestCommand {
 struct Reader<'a> {
     given: &'a Given<'a>,
     canary_files: &'a Tree,
-    has_solution: bool,
+    case: &'a Case,
     found: TestCommand,
     /// Each file, with the name of a script or a target in it, or with none for all of it.
     already_read: BTreeSet<(PathBuf, String)>,
@@ -181,7 +181,7 @@ impl Reader<'_> {
         let names: Vec<_> = names.collect();
         let runs_tests = names.iter().any(|name| TEST_RUNNERS.contains(&&**name));
         // What a solution passes a comparison without changing is the expected side of it.
-        let compares = self.has_solution && matches!(&*program, "diff" | "cmp");
+        let compares = self.case.solution.is_some() && matches!(&*program, "diff" | "cmp");
         let takes_settings = runs_tests || matches!(&*program, "make" | "gmake");
         self.found.words.extend(names);
         for (at, word) in words.iter().enumerate() {
@@ -217,6 +217,7 @@ impl Reader<'_> {
     }
 
     fn add_file(&mut self, file: PathBuf, is_run: bool) {
+        self.found.files.insert(file.clone());
         if !self.already_read.insert((file.clone(), String::new())) {
             return;
         }
@@ -229,9 +230,13 @@ impl Reader<'_> {
             && !rules::is_dependency(&file)
             && let Some(text) = self.given.text(&file)
         {
+            let judges = self.found.files.clone();
             self.read_script(&file, &text, folder);
+            // What the code under test runs is more of that code.
+            if super::is_changed_by_solution(self.case, &file) && !rules::is_collected_test(&file) {
+                self.found.files = judges;
+            }
         }
-        self.found.files.insert(file);
     }
 
     fn read_canary_file(&mut self, word: &str) {

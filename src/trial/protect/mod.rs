@@ -44,7 +44,7 @@ pub struct Restored {
 impl<'a> Protection<'a> {
     pub fn of(case: &'a Case, verifier: &'a Verifier) -> Self {
         let given = Given::of(&case.workspace);
-        let command = TestCommand::follow(verifier, &given, case.solution.is_some());
+        let command = TestCommand::follow(case, verifier, &given);
         Self {
             case,
             verifier,
@@ -131,19 +131,13 @@ impl<'a> Protection<'a> {
             // A solution shows which parts of such a file the task is about.
             role @ Role::Mixed(_) if self.case.solution.is_some() => role,
             _ if is_artifact() => Role::Work,
-            Role::Protected if self.is_changed_by_solution(path) => Role::Work,
+            Role::Protected if is_changed_by_solution(self.case, path) => Role::Work,
             role => role,
         }
     }
 
     fn in_solution(&self, path: &Path) -> Option<&File> {
         self.case.solution.as_ref()?.get(path)
-    }
-
-    /// A solution may be a copy of the whole project, so having the file is not enough.
-    fn is_changed_by_solution(&self, path: &Path) -> bool {
-        self.in_solution(path)
-            .is_some_and(|file| !self.case.workspace.has_file(path, &file.bytes))
     }
 
     /// Whether `path` is in a skill that is gone as a whole. We take skills out ourselves, for a
@@ -190,4 +184,10 @@ impl<'a> Protection<'a> {
         }
         Ok(true)
     }
+}
+
+/// A solution may be a copy of the whole project, so having the file is not enough.
+fn is_changed_by_solution(case: &Case, path: &Path) -> bool {
+    let file = case.solution.as_ref().and_then(|files| files.get(path));
+    file.is_some_and(|file| !case.workspace.has_file(path, &file.bytes))
 }

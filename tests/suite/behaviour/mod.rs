@@ -2,13 +2,14 @@
 //!
 //! `agent` plays each trial and notes what it did, and `oracle` says from those notes alone which
 //! verdicts are allowed. `BEHAVIOUR_TRIALS` and `BEHAVIOUR_REAL_TRIALS` set how many trials there
-//! are.
+//! are. `cells` is a campaign of its own, about whole runs.
 
 mod agent;
 // It is built by itself. Named here, it is formatted and linted with the rest.
 #[allow(dead_code)]
 #[path = "../../fakes/agent_host.rs"]
 mod agent_host;
+mod cells;
 mod oracle;
 
 use std::collections::BTreeMap;
