@@ -10,11 +10,11 @@ use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use tempfile::TempDir;
 
-use super::entries_below;
+use super::{entries_below, stand_in_for_folder};
 use crate::collection::git;
 
 /// The files at or below `place` that are committed or not ignored, in the repository at `top`.
-/// The rules that ignore `kept` do not count.
+/// If `kept` is ignored, the rules that ignore its whole folder do not count.
 pub fn list(top: &Path, place: &Path, kept: &Path) -> Result<Vec<PathBuf>> {
     let mut files = listed(top, place)?;
     if kept == top || git::top_of_repository(kept) != Some(top) {
@@ -26,7 +26,7 @@ pub fn list(top: &Path, place: &Path, kept: &Path) -> Result<Vec<PathBuf>> {
         !listed(top, kept)?.is_empty()
     };
     if !is_listed {
-        let entries = entries_below(place);
+        let (entries, kept) = (entries_below(place), &stand_in_for_folder(kept));
         files.extend(RuleCopy::new(top, &entries, kept)?.not_ignored(&entries, kept)?);
     }
     Ok(files)

@@ -41,12 +41,13 @@ impl Listing {
         }
     }
 
-    /// Lists a file or a folder, without the rules that ignore `kept`. A skill or a case that git
-    /// ignores as a whole is the user's own, and is still tested. Outside a repository, the rules
-    /// above `root` do not count either.
+    /// Lists a file or a folder. If `kept` is ignored, it is listed all the same, and the rules
+    /// that ignore its whole folder are set aside: a skill or a case that git ignores is the user's
+    /// own, and is still tested. Outside a repository, the rules above `root` do not count either.
     pub fn keeping(root: &Path, place: &Path, kept: &Path) -> Self {
         let mut listing = Self::default();
         listing.add(root, place, kept);
+        listing.paths.insert(comparable(kept).into_owned());
         listing
     }
 
@@ -96,6 +97,16 @@ impl Listing {
                 top.display()
             ),
         }
+    }
+}
+
+/// A path that is ignored only by the rules that ignore all of the folder that `kept` is, or lies
+/// in. A rule such as `*.local.json` is about names, and may match keys as well as a case file.
+fn stand_in_for_folder(kept: &Path) -> PathBuf {
+    if kept.is_dir() {
+        kept.to_owned()
+    } else {
+        kept.with_file_name("0any0")
     }
 }
 
@@ -247,6 +258,20 @@ mod tests {
         assert!(listing.ensure_complete(&fixture.root.join("a")).is_ok());
         for place in ["", "b", "b/file"] {
             assert!(listing.ensure_complete(&fixture.root.join(place)).is_err());
+        }
+    }
+
+    #[test]
+    fn a_rule_about_names_still_holds_where_it_matches_the_kept_file() {
+        for has_repository in [true, false] {
+            let fixture = Fixture::new(&[(".gitignore", "*.local.json\n")]);
+            let names = ["a/cases.local.json", "a/keys.local.json", "a/input.json"];
+            let paths = names.map(|name| fixture.write(name, ""));
+            if has_repository {
+                fixture.git(&["init", "--quiet"]);
+            }
+            let listing = Listing::keeping(&fixture.root, &fixture.root.join("a"), &paths[0]);
+            assert_eq!(paths.map(|path| listing.has(&path)), [true, false, true]);
         }
     }
 }

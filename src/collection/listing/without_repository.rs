@@ -7,11 +7,13 @@ use std::path::{Path, PathBuf};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use walkdir::WalkDir;
 
+use super::stand_in_for_folder;
 use crate::collection::git;
 use crate::files::text;
 
 /// The files at or below `place` that no `.gitignore` in or below `root` names, and each
-/// repository in it as one entry. The rules that ignore `kept` do not count.
+/// repository in it as one entry. If `kept` is ignored, the rules that ignore its whole folder do
+/// not count.
 pub fn list(root: &Path, place: &Path, kept: &Path, limit: usize) -> Vec<PathBuf> {
     let mut rules = HashMap::<PathBuf, Option<Gitignore>>::new();
     let mut is_ignored = |path: &Path, is_folder: bool| {
@@ -56,7 +58,7 @@ pub fn list(root: &Path, place: &Path, kept: &Path, limit: usize) -> Vec<PathBuf
     found
 }
 
-/// The rules of a folder's `.gitignore`, without those that ignore `kept`.
+/// The rules of a folder's `.gitignore`, without those that ignore `kept` with its whole folder.
 fn rules_in(folder: &Path, kept: &Path) -> Option<Gitignore> {
     let bytes = fs::read(folder.join(".gitignore")).ok()?;
     let patterns = text::decode(&bytes).unwrap_or_else(|_| String::from_utf8_lossy(&bytes).into());
@@ -69,7 +71,9 @@ fn rules_in(folder: &Path, kept: &Path) -> Option<Gitignore> {
             let _ = builder.add_line(None, line);
         }
         let rules = builder.build().ok()?;
-        let found = kept.map(|kept| rules.matched_path_or_any_parents(kept, kept.is_dir()));
+        let matched = |path: &Path| rules.matched_path_or_any_parents(path, path.is_dir());
+        let ignored = kept.filter(|kept| matched(kept).is_ignore());
+        let found = ignored.map(|kept| matched(&stand_in_for_folder(kept)));
         let Some(ignore::Match::Ignore(pattern)) = found else {
             return Some(rules);
         };
