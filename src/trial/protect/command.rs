@@ -36,6 +36,15 @@ static REDIRECTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"(?:^|[^2])>\s*[
 static HERE: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"\$\(dirname[^)]*\)|\$\{0%/\*\}|\$\{?(?:PWD|CANARY_DIR)\}?|\$\((?:pwd|CURDIR)\)")
 });
+/// The name of a script that judges, whatever is done with its output.
+static JUDGES_NAME: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"^(?:run[-_])?(?:checks?|verify|judge|grade|ci)(?:\.|$)"));
+/// A line that shows the same of a script.
+static RUNS_TESTS: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(r"\b(?:(?:npm|pnpm|yarn|run|cargo|go|make)\s+test|pytest|unittest|jest|vitest|mocha)\b")
+});
+/// An interpreter's option that takes the next word, as in `bash -eo pipefail`.
+static TAKES_VALUE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^-(?:[a-z]*o|W|X)$"));
 static STRING: LazyLock<Regex> = LazyLock::new(|| pattern(r#""([^"]*)"|'([^']*)'|`([^`]*)`"#));
 static MAKE_VARIABLE: LazyLock<Regex> = LazyLock::new(|| pattern(r"\$[({](\w+)[)}]"));
 
@@ -167,8 +176,11 @@ impl Reader<'_> {
     }
 
     fn read_command(&mut self, words: &[&str], folders: &[PathBuf], is_judge: bool) {
-        let is_option_value =
-            |at: usize| at > 0 && FILE_OPTIONS.contains(&words[at - 1]) && words[at - 1] != "-c";
+        let is_option_value = |at: usize| {
+            let before = if at > 0 { words[at - 1] } else { "" };
+            // After a shell's `-c` comes the program itself.
+            (FILE_OPTIONS.contains(&before) && before != "-c") || TAKES_VALUE.is_match(before)
+        };
         let program_at = (0..words.len())
             .find(|at| !BEFORE_PROGRAM.is_match(words[*at]) && !is_option_value(*at));
         let program = program_at.map_or(String::new(), |at| name_of(Path::new(words[at])));
@@ -197,12 +209,19 @@ impl Reader<'_> {
                 && (takes_settings || program_at.is_some_and(|program| at < program));
             // The value of another option, such as a file to measure coverage of, is no test.
             let is_test = runs_tests && (!option.starts_with("--") || option == "--test");
-            if (is_program && is_judge) || is_settings || is_test || compares {
-                for file in self.files_named(value, folders, is_test) {
+            let is_protected = (is_program && is_judge) || is_settings || is_test || compares;
+            for file in self.files_named(value, folders, is_test) {
+                if is_protected || (is_program && self.is_plainly_a_judge(&file)) {
                     self.add_file(file, is_program);
                 }
             }
         }
+    }
+
+    fn is_plainly_a_judge(&self, script: &Path) -> bool {
+        JUDGES_NAME.is_match(&name_of(script))
+            || rules::is_collected_test(script)
+            || (self.given.text(script)).is_some_and(|text| RUNS_TESTS.is_match(&text))
     }
 
     fn files_named(&self, word: &str, folders: &[PathBuf], may_be_glob: bool) -> Vec<PathBuf> {

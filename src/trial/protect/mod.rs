@@ -125,7 +125,13 @@ impl<'a> Protection<'a> {
             Some(false) => return Role::Work,
             None => {}
         }
-        let is_artifact = || self.case.artifacts.iter().any(|it| path.starts_with(it));
+        // An artifact such as `src` does not ask for changes to the tests in it. `tests` does.
+        let is_asked_for = |artifact: &Path| {
+            path == artifact
+                || (path.starts_with(artifact)
+                    && by_default(&self.rules, &artifact.join("file")) != Role::Work)
+        };
+        let is_artifact = || self.case.artifacts.iter().map(Path::new).any(is_asked_for);
         match by_default(&self.rules, path) {
             Role::Work => Role::Work,
             // A solution shows which parts of such a file the task is about.

@@ -78,12 +78,13 @@ static COLLECTED_TEST: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 /// Other tests, and what tests read. A name that a program's own code may have, such as
-/// `fixtures`, counts only at the top.
+/// `checks`, counts only at the top.
 static TEST_SUPPORT: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
-        r"(?:^|/)(?:__fixtures__|e2e|tests?[-_]\w+|\w+[-_.][Tt]ests?)/|
-          ^(?:t|specs|checks|fixtures?|snapshots?|goldens?|expected)/|
+        r"(?:^|/)(?:_*fixtures?_*|e2e|tests?[-_]\w+|\w+[-_.][Tt]ests?)/|
+          ^(?:t|specs|checks|snapshots?|goldens?|expected)/|
           (?:^|/)(?:tests?|conftest\.py|setupTests\.\w+|expected(?:[-_.][^/]*)?)$|
+          (?:^|/)(?:test(?:[Uu]til|[Hh]elper)|golden[-_.]|fixtures?\.(?:json|ya?ml|csv|txt))[^/]*$|
           \.(?:golden|expected|ambr)$",
     )
 });

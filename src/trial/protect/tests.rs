@@ -142,6 +142,26 @@ fn the_command_is_followed_to_the_scripts_that_judge_and_not_to_the_code_under_t
 }
 
 #[test]
+fn a_script_that_runs_tests_is_a_judge_also_where_its_output_is_read() {
+    check(
+        "verifier = ['sh', '-c', 'bash -eo pipefail a.sh && sh b.sh | grep ok; node check.js > log']",
+        &[("b.sh", "npm test")],
+        "a.sh b.sh check.js +.npmrc",
+        "",
+    );
+}
+
+#[test]
+fn an_artifact_that_is_a_folder_frees_its_tests_only_if_it_is_one_of_tests() {
+    check(
+        "verifier = 'true'\nartifacts = ['src', 'tests']",
+        &[],
+        "src/a.test.js src/fixtures/in.json src/testUtils.js",
+        "src/a.js tests/a.js",
+    );
+}
+
+#[test]
 fn what_the_task_is_to_change_stays_unless_the_canary_protects_it() {
     check(
         "verifier = 'pytest'\nartifacts = ['tests/asked.py']\n\
