@@ -21,21 +21,24 @@ mod support;
 #[allow(dead_code)]
 mod trivial_host;
 
-type Row = fn(&install::Peers);
+use std::cell::LazyCell;
+
+/// The peers are installed when a row first needs them.
+type Row = fn(&LazyCell<install::Peers>);
 
 const ROWS: [(&str, Row); 12] = [
-    ("trials", launches::fake_host),
-    ("claude", launches::real_host),
-    ("prompts", repeats::prompts),
-    ("workspace", repeats::workspace),
-    ("discover", launches::discover),
-    ("upgrade", launches::upgrade),
-    ("gateway", gateway::reading),
-    ("turns", gateway::turns),
-    ("check", collection::check),
-    ("history", store::history),
-    ("commands", commands::each),
-    ("build", build::release),
+    ("trials", |peers| launches::fake_host(peers)),
+    ("claude", |peers| launches::real_host(peers)),
+    ("prompts", |_| repeats::prompts()),
+    ("workspace", |_| repeats::workspace()),
+    ("discover", |peers| launches::discover(peers)),
+    ("upgrade", |peers| launches::upgrade(peers)),
+    ("gateway", |peers| gateway::reading(peers)),
+    ("turns", |peers| gateway::turns(peers)),
+    ("check", |peers| collection::check(peers)),
+    ("history", |peers| store::history(peers)),
+    ("commands", |peers| commands::each(peers)),
+    ("build", |peers| build::release(peers)),
 ];
 
 fn main() {
@@ -46,7 +49,10 @@ fn main() {
     if words.first().is_some_and(|word| word == measure::METER) {
         return measure::meter(&words[1..]);
     }
-    let peers = install::Peers::install();
+    let peers: LazyCell<_> = LazyCell::new(install::Peers::install);
+    if words.iter().any(|word| word == "install") {
+        LazyCell::force(&peers);
+    }
     for (_, row) in ROWS
         .iter()
         .filter(|(name, _)| words.is_empty() || words.iter().any(|word| word == name))

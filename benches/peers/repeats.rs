@@ -2,16 +2,16 @@
 //! cache, and in the copy of a large workspace.
 
 use crate::collection::prose;
-use crate::install::Peers;
 use crate::measure::{cost, interleaved, report};
-use crate::support::model::{Act, Model};
+use crate::support::model::{Act, Model, shell};
 use crate::support::{BINARY, CLAUDE, CODEX, OTHERS, PI, Project, QWEN, real, skill_text};
 
 const WORKSPACE_FILES: usize = 10_000;
-const FURTHER_TRIALS: u32 = 50;
+const WORKSPACE: &str = "canaries/task/workspace";
+const FURTHER_TRIALS: u32 = 20;
 
 /// How much of the first prompt of a repeat is the same, from its start, as that of the one before.
-pub fn prompts(_: &Peers) {
+pub fn prompts() {
     for host in [CLAUDE, CODEX, PI, QWEN].into_iter().chain(OTHERS) {
         let (project, model) = (Project::with_skills().with_keys(), Model::doing(Vec::new()));
         project.commit();
@@ -58,62 +58,65 @@ pub fn prompts(_: &Peers) {
     }
 }
 
-/// The time that one more trial takes in a large repository, the trivial host's own included.
-pub fn workspace(peers: &Peers) {
-    let (project, mut random) = (
-        Project::with_fake_host().with_keys(),
-        fastrand::Rng::with_seed(2),
-    );
-    std::fs::copy(&peers.trivial_host, project.path("../fake-host")).unwrap();
-    std::fs::remove_dir_all(project.path("skills")).unwrap();
+/// A project with the canary `task`, whose `workspace/` has this many files.
+fn project_with_workspace(files: usize) -> Project {
+    let (project, mut random) = (Project::new().with_keys(), fastrand::Rng::with_seed(2));
     project.write(
         "skills/alpha/SKILL.md",
         skill_text("alpha", "For invoices."),
     );
-    for number in 0..WORKSPACE_FILES {
-        let path = format!(
-            "app/part-{}/unit-{}/file-{number}.txt",
-            number / 500,
-            number / 20
-        );
+    project.canary("task");
+    for number in 0..files {
+        let (part, unit) = (number / 500, number / 20);
+        let path = format!("{WORKSPACE}/part-{part}/unit-{unit}/file-{number}.txt");
         project.write(&path, prose(&mut random, 300));
     }
-    project.case("task", "expect = 'alpha'\nworkspace = 'app'");
-    let model = Model::doing(vec![Act::Load("alpha")]);
-    let trials = |count: u32| {
+    project
+}
+
+/// The time that one more trial takes with a large `workspace/`, on Claude Code and with a verifier.
+pub fn workspace() {
+    let [large, empty] = [WORKSPACE_FILES, 0].map(project_with_workspace);
+    let model = Model::doing(vec![Act::Load("alpha"), shell("echo 42 > answer.txt")]);
+    let trials = |project: &Project, count: u32| {
         let line = format!(
-            "'{BINARY}' run --canary task --host fake=../fake-host --endpoint {} --repeat {count} \
-             --jobs 1 --keep-failed",
+            "'{BINARY}' run --canary task --host {} --endpoint {} --repeat {count} --jobs 1 \
+             --keep-failed --confinement full",
+            real(CLAUDE),
             model.url
         );
-        cost(&project, &line, &format!("loaded alpha, {count}/{count}"))
+        cost(project, &line, &format!("{count}/{count}"))
     };
-    let copy = "sh -c 'cp -a app ../temp/copy && rm -r ../temp/copy && echo copied'";
-    let [one, many, copied] = interleaved(
-        5,
-        [&|| trials(1), &|| trials(1 + FURTHER_TRIALS), &|| {
-            cost(&project, copy, "copied")
-        }],
+    let copy =
+        format!("sh -c 'cp -a {WORKSPACE} ../temp/copy && rm -r ../temp/copy && echo copied'");
+    let [one, many, one_empty, many_empty, copied] = interleaved(
+        3,
+        [
+            &|| trials(&large, 1),
+            &|| trials(&large, 1 + FURTHER_TRIALS),
+            &|| trials(&empty, 1),
+            &|| trials(&empty, 1 + FURTHER_TRIALS),
+            &|| cost(&large, &copy, "copied"),
+        ],
     );
     let further = (many.wall - one.wall) / f64::from(FURTHER_TRIALS);
-    let beside = "`cp -a` and `rm -r`";
-    let work = "a workspace of 10,000 files, for each further trial: wall";
-    report(
-        work,
-        "ms",
-        further * 1e3,
-        beside,
-        copied.wall * 1e3,
-        Some(0.25),
-    );
-    report(
-        "the same, for a run of one trial",
-        "ms",
-        one.wall * 1e3,
-        beside,
-        copied.wall * 1e3,
-        None,
-    );
+    let further_empty = (many_empty.wall - one_empty.wall) / f64::from(FURTHER_TRIALS);
+    for (work, seconds, target) in [
+        (
+            "a workspace of 10,000 files, for each further trial: wall",
+            further,
+            Some(0.25),
+        ),
+        (
+            "the same, less a trial with no files",
+            further - further_empty,
+            None,
+        ),
+        ("the same, for a run of one trial", one.wall, None),
+    ] {
+        let beside = "`cp -a` and `rm -r`";
+        report(work, "ms", seconds * 1e3, beside, copied.wall * 1e3, target);
+    }
     report(
         "the same: peak memory",
         "MiB",

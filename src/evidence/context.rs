@@ -78,7 +78,9 @@ impl CaseText {
             workspace,
             ..Self::default()
         };
-        case_text.shared = skills.fingerprints.scan(case_text.texts());
+        case_text.shared = skills.marks_in_files(&case_text.workspace);
+        let prompts = case_text.prompts.iter().map(String::as_str);
+        case_text.shared.extend(&skills.fingerprints.scan(prompts));
         if let Some(pattern) = &host.skills.summons {
             let calls = case_text
                 .prompts

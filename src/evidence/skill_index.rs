@@ -2,14 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::fingerprints::{Amount, Fingerprints, Marks};
 use crate::collection::Collection;
 use crate::collection::skill::Skill;
 use crate::files::name_of;
+use crate::files::tree::Tree;
 use crate::verdict::Names;
 use crate::verdict::policy::HOST_SKILL_PREFIX;
+
+/// Fewer files are soon scanned again.
+const FEWEST_FILES_TO_REMEMBER: usize = 200;
 
 #[derive(Debug, Default)]
 pub struct SkillIndex {
@@ -17,6 +21,8 @@ pub struct SkillIndex {
     pub(super) fingerprints: Fingerprints,
     /// The neighbours' skills and the host's own, each with the ID `host:NAME`.
     others: Vec<Skill>,
+    /// The marks in each large workspace that has been scanned. All trials of a case have the same.
+    scanned: Mutex<Vec<(Tree, Marks)>>,
 }
 
 /// How the skills were installed for a trial.
@@ -65,7 +71,26 @@ impl SkillIndex {
             collection: self.collection.clone(),
             fingerprints: Fingerprints::new(self.collection.skills.values().chain(&others)),
             others,
+            scanned: Mutex::default(),
         }
+    }
+
+    /// The text of skills that the files of a workspace have.
+    pub(super) fn marks_in_files(&self, files: &Tree) -> Marks {
+        let scan = || {
+            let texts = files.0.values().map(|file| str::from_utf8(&file.bytes));
+            self.fingerprints.scan(texts.flatten())
+        };
+        if files.0.len() < FEWEST_FILES_TO_REMEMBER {
+            return scan();
+        }
+        let mut scanned = self.scanned.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, marks)) = scanned.iter().find(|(known, _)| known == files) {
+            return marks.clone();
+        }
+        let marks = scan();
+        scanned.push((files.clone(), marks.clone()));
+        marks
     }
 
     /// The IDs of the collection's skills whose load can be seen in a request.

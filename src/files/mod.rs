@@ -1,12 +1,12 @@
 //! Users' files: reading them as text, holding folders in memory, and scratch space.
 
-pub mod copies;
 #[cfg(test)]
 pub mod fixture;
 #[cfg(test)]
 pub mod fuzz;
 pub mod json;
 pub mod listed_folder;
+pub mod originals;
 pub mod scratch;
 pub mod text;
 pub mod tree;

@@ -25,7 +25,7 @@ pub fn has_ignored_name(path: &Path) -> bool {
 }
 
 /// A file's content, and the one mode bit that is kept.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct File {
     pub bytes: Bytes,
     pub executable: bool,
@@ -47,7 +47,7 @@ pub fn is_executable(metadata: &fs::Metadata) -> bool {
 }
 
 /// A folder's files by relative path. Empty folders are not kept.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Tree(pub BTreeMap<PathBuf, File>);
 
 /// Why a folder could not be read into memory.
@@ -100,14 +100,34 @@ impl ReadError {
 /// `boundary`.
 pub fn resolve_within(path: &Path, boundary: &Path) -> Result<PathBuf, ReadError> {
     let refuse = |why| ReadError::new(path, why);
-    let real = path
-        .canonicalize()
-        .map_err(|_| refuse(ReadProblem::LinkBroken))?;
+    let real = resolve(path, boundary).map_err(|_| refuse(ReadProblem::LinkBroken))?;
     if real.starts_with(boundary) {
         Ok(real)
     } else {
         Err(refuse(ReadProblem::LinkLeaves))
     }
+}
+
+/// `canonicalize`, which also works for a `boundary` below `/proc/PID/root`, as an overlay is.
+///
+/// That link reads `/`, and so only the kernel can follow it into the other process's mounts.
+fn resolve(path: &Path, boundary: &Path) -> io::Result<PathBuf> {
+    #[cfg(target_os = "linux")]
+    if boundary.starts_with("/proc") {
+        use rustix::fs::{Mode, OFlags};
+        use std::os::fd::AsRawFd;
+        let opened = rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+        let there = fs::read_link(format!("/proc/self/fd/{}", opened.as_raw_fd()))?;
+        // The four parts of `/proc/PID/root` take the place of the leading slash.
+        return Ok(boundary
+            .iter()
+            .take(4)
+            .chain(there.iter().skip(1))
+            .collect());
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = boundary;
+    path.canonicalize()
 }
 
 /// A folder's files, listed and measured but not read, so that a folder over the limit is refused

@@ -1,6 +1,7 @@
 //! macOS: `sandbox-exec`. It has no namespaces, so its level is `partial`.
 
 use std::os::fd::OwnedFd;
+use std::path::Path;
 
 use anyhow::{Result, bail};
 use rustix::process::Pid;
@@ -52,6 +53,11 @@ pub fn can_nest() -> bool {
 /// Always fails; see [`can_nest`].
 pub fn nest(_: &Access) -> Result<()> {
     bail!("a sandbox cannot start inside another here")
+}
+
+/// Always fails: only Linux has overlays.
+pub fn mount_overlay(_: &Path) -> Result<()> {
+    bail!("only Linux has overlays")
 }
 
 /// Does nothing. macOS has no subreaper, so only the command's process group is ended.

@@ -7,6 +7,7 @@
 mod descriptors;
 mod monitor;
 mod output;
+mod overlay;
 mod process;
 mod refusals;
 pub mod remedy;
@@ -35,6 +36,7 @@ use tokio_util::sync::CancellationToken;
 use crate::files::scratch::Scratch;
 use crate::verdict::codes::Confinement;
 pub use monitor::{Bounds, Shortage};
+pub use overlay::Overlay;
 pub use process::{Exit, ProcessOutput, Watcher};
 pub use refusals::RefusalWatch;
 use spawner::Spawner;
@@ -57,6 +59,8 @@ pub struct Command {
     pub env: BTreeMap<String, String>,
     /// The real path of its working directory.
     pub folder: PathBuf,
+    /// That folder is an [`Overlay`]. The sandbox sets this.
+    pub is_in_overlay: bool,
     #[serde(skip)]
     pub stdin: String,
     /// More can be written to its standard input, through [`Process::input`](process::Process).

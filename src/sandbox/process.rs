@@ -77,7 +77,8 @@ pub struct Process {
 
 impl Sandbox {
     /// Starts a command in the sandbox, and returns once it is running.
-    pub async fn spawn(&self, command: Command) -> Result<Process> {
+    pub async fn spawn(&self, mut command: Command) -> Result<Process> {
+        self.name_overlay_for_shim(&mut command);
         let (mut control, shim_control) = UnixStream::pair()?;
         let shim_control = shim_control.into_std()?;
         shim_control.set_nonblocking(false)?;

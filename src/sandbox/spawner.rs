@@ -6,15 +6,15 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{ExitCode, Stdio};
 use std::time::{Duration, Instant};
 
 use rustix::process::{Pid, WaitOptions, wait};
 
-use super::descriptors;
 use super::platform::Confiner;
 use super::shim::{self, Streams};
+use super::{descriptors, overlay};
 use crate::verdict::codes::Confinement;
 
 /// The hidden subcommand that runs this binary as the spawner.
@@ -53,6 +53,16 @@ impl Spawner {
     pub fn fork(&self, streams: Streams) -> io::Result<()> {
         descriptors::send(&self.requests, &streams.each_ref().map(AsFd::as_fd))
     }
+
+    /// Starts a helper that mounts the overlay which it is told of on this socket.
+    pub fn mount_overlay(&self, socket: UnixStream) -> io::Result<()> {
+        descriptors::send(&self.requests, &[socket.as_fd()])
+    }
+
+    /// The root folder with the spawner's mounts, on Linux.
+    pub fn root(&self) -> PathBuf {
+        format!("/proc/{}/root", self.process.id().unwrap_or_default()).into()
+    }
 }
 
 impl Drop for Spawner {
@@ -74,14 +84,20 @@ pub fn serve(level: &str) -> ExitCode {
         return ExitCode::FAILURE;
     };
     let confiner = Confiner::prepare(level);
-    while let Some(streams) = next_request() {
-        match &confiner {
-            Ok(confiner) => match confiner.fork() {
+    while let Some(request) = next_request() {
+        match (request, &confiner) {
+            (Request::Overlay(socket), _) => {
+                if let Ok(None) = plain_fork() {
+                    return overlay::serve(socket)
+                        .map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+                }
+            }
+            (Request::Shim(streams), Ok(confiner)) => match confiner.fork() {
                 Ok(Some(shim)) => report_started(streams, shim),
                 Ok(None) => return shim::supervise(confiner, streams),
                 Err(error) => report_failure(streams, &error),
             },
-            Err(error) => report_failure(streams, error),
+            (Request::Shim(streams), Err(error)) => report_failure(streams, error),
         }
         // Reap the shims that have ended.
         while let Ok(Some(_)) = wait(WaitOptions::NOHANG) {}
@@ -90,8 +106,17 @@ pub fn serve(level: &str) -> ExitCode {
     ExitCode::SUCCESS
 }
 
-fn next_request() -> Option<Streams> {
-    descriptors::receive(io::stdin()).ok()?.try_into().ok()
+/// What the harness asks for. The number of descriptors says which.
+enum Request {
+    Shim(Streams),
+    Overlay(UnixStream),
+}
+
+fn next_request() -> Option<Request> {
+    match descriptors::receive(io::stdin()).ok()?.try_into() {
+        Ok(streams) => Some(Request::Shim(streams)),
+        Err(mut fewer) => Some(Request::Overlay(Vec::pop(&mut fewer).map(OwnedFd::into)?)),
+    }
 }
 
 fn report_started(streams: Streams, shim: Pid) {

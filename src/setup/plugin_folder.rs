@@ -10,17 +10,13 @@ use serde_json::json;
 use crate::collection::Collection;
 use crate::collection::plugin::Plugin;
 use crate::collection::skill::Skill;
-use crate::files::copies::{Copies, Identity, Loan};
 use crate::files::listed_folder::ListedFolder;
-use crate::files::scratch::Scratch;
 use crate::files::tree::Tree;
 use crate::files::{name_of, scratch};
 use crate::host::Host;
 
 /// The plugin that `--layout plugin` makes of skills that are in none.
 const MADE_UP_NAME: &str = "collection";
-/// A plugin with fewer files is as soon copied anew as put back.
-const FEWEST_FILES_TO_LEND: usize = 200;
 
 pub struct PluginFolder {
     pub plugin: Plugin,
@@ -97,25 +93,8 @@ impl PluginFolder {
         }
     }
 
-    /// Puts its files at `place`. A large plugin is there for as long as the loan is kept.
-    pub fn copy_to(
-        &self,
-        place: &Path,
-        copies: &Copies,
-        scratch: &Scratch,
-    ) -> io::Result<Option<Loan>> {
-        if self.files.files().count() < FEWEST_FILES_TO_LEND || place.exists() {
-            return self.files.copy_to(place).map(|()| None);
-        }
-        let identity = Identity {
-            listed: self.files.clone(),
-            digest: String::new(),
-        };
-        copies
-            .lend(scratch, identity, place, |original| {
-                self.files.copy_to(original)
-            })
-            .map(Some)
+    pub fn copy_to(&self, place: &Path) -> io::Result<()> {
+        self.files.copy_to(place)
     }
 
     /// Writes the manifest or the marketplace that a host needs to install the copy at `place`.

@@ -10,11 +10,11 @@ use super::{SetUp, StagedPlugin, WorkspaceCopy, special_files};
 use crate::case::workspace::Workspace;
 use crate::collection::skill::{Quirk, Skill};
 use crate::evidence::Placement;
-use crate::files::copies::Loan;
+use crate::files::originals::copy_folder;
 use crate::files::tree::{Tree, resolve_within};
 use crate::files::{name_of, scratch};
 use crate::host::Host;
-use crate::sandbox::View;
+use crate::sandbox::{Overlay, View};
 use crate::verdict::codes::Layout;
 
 /// What to write for one trial, and where.
@@ -26,6 +26,7 @@ pub struct Staging<'a> {
     /// A baseline gets none of the collection's skills.
     pub is_baseline: bool,
     pub is_confined: bool,
+    /// Where the workspace goes, unless it is an overlay.
     pub workspace_folder: &'a Path,
     pub home: &'a Path,
     pub plugins_folder: &'a Path,
@@ -40,24 +41,36 @@ pub struct Staged {
     /// The folders of the skills that the workspace did not have by itself.
     added_skills: Vec<PathBuf>,
     git_stub: Option<GitStub>,
-    /// The copies that go back for other trials, once this is dropped.
-    loans: Vec<Loan>,
+    /// Where the workspace is an overlay, it is there for as long as this is kept.
+    overlay: Option<Overlay>,
 }
 
 impl Staging<'_> {
     pub fn stage(&self) -> io::Result<Staged> {
-        let mut staged = Staged {
-            workspace: self.workspace_folder.to_owned(),
-            ..Staged::default()
-        };
+        let mut overlay = None;
         if self.is_baseline {
             // The first commit must not have the skills either.
             self.copy
                 .write_anew(self.workspace_folder, || self.remove_collections_skills())?;
         } else {
-            staged.loans.extend(self.copy.write(self.workspace_folder)?);
+            overlay = self.copy.write(self.workspace_folder)?;
         }
-        staged.git_stub = self.init_repository()?;
+        let folder = overlay.as_ref().map(|overlay| overlay.folder().to_owned());
+        let staging = Staging {
+            workspace_folder: folder.as_deref().unwrap_or(self.workspace_folder),
+            ..*self
+        };
+        staging.add_set_up(overlay)
+    }
+
+    /// Adds to the workspace, the home folder and the plugins' folder all that the host is to find.
+    fn add_set_up(&self, overlay: Option<Overlay>) -> io::Result<Staged> {
+        let mut staged = Staged {
+            workspace: self.workspace_folder.to_owned(),
+            git_stub: self.init_repository(overlay.is_some())?,
+            overlay,
+            ..Staged::default()
+        };
         if !self.is_baseline {
             staged.placement = self.install(&self.set_up.own, &mut staged)?;
         }
@@ -72,7 +85,7 @@ impl Staging<'_> {
 
     /// Without a sandbox, a repository is where a host stops looking for skills in the folders
     /// above. And a skill that runs git as it loads fails without a commit.
-    fn init_repository(&self) -> io::Result<Option<GitStub>> {
+    fn init_repository(&self, is_overlay: bool) -> io::Result<Option<GitStub>> {
         if self.copy.is_committed() {
             return Ok(Some(GitStub::of_project(self.workspace_folder)));
         }
@@ -92,7 +105,15 @@ impl Staging<'_> {
         if self.workspace_folder.join(".git").exists() {
             return Ok(None);
         }
-        GitStub::init(self.workspace_folder, first_commit).map(Some)
+        if !is_overlay {
+            return GitStub::init(self.workspace_folder, first_commit).map(Some);
+        }
+        // git cannot run in an overlay outside the sandbox, and this history has no file anyway.
+        let elsewhere = self.copy.scratch.child()?;
+        let mut stub = GitStub::init(elsewhere.path(), first_commit)?;
+        let made = std::mem::replace(&mut stub.folder, self.workspace_folder.join(".git"));
+        copy_folder(&made, &stub.folder)?;
+        Ok(Some(stub))
     }
 
     fn install(&self, member: &Member, staged: &mut Staged) -> io::Result<Placement> {
@@ -112,8 +133,7 @@ impl Staging<'_> {
             let number = staged.plugins.len() + 1;
             let parent = self.plugins_folder.join(number.to_string());
             let place = folder.place(self.host, &parent, self.home);
-            let loan = folder.copy_to(&place, self.copy.copies, self.copy.scratch)?;
-            staged.loans.extend(loan);
+            folder.copy_to(&place)?;
             let plugin = folder.declare(self.host, &parent, place)?;
             for skill in member.skills.skills.values() {
                 if folder.plugin.has_skill(skill)
@@ -289,11 +309,10 @@ impl Staged {
                 .is_some_and(|stub| stub.folder == path)
     }
 
-    /// Whether a file of a project, which has this metadata, is known to be as the agent got it.
-    pub fn is_unchanged(&self, path: &Path, metadata: &fs::Metadata) -> bool {
-        self.loans
-            .iter()
-            .any(|loan| loan.is_unchanged(path, metadata))
+    /// Whether `path`, and all below it, is known to be as the case gave it.
+    pub fn is_untouched(&self, path: &Path) -> bool {
+        let overlay = self.overlay.as_ref();
+        overlay.is_some_and(|overlay| overlay.is_untouched(path))
     }
 
     /// Makes the finished workspace safe for a verifier to read, and takes out what we put there

@@ -6,12 +6,18 @@ use std::path::Path;
 use super::git_stub::{FirstCommit, GitStub};
 use crate::case::workspace::Workspace;
 use crate::files;
-use crate::files::copies::{Copies, Identity, Loan};
+use crate::files::originals::{Identity, Originals};
 use crate::files::scratch::Scratch;
+use crate::sandbox::{Overlay, Sandbox};
 
+/// With fewer files, a copy is as quick as an overlay.
+const FEWEST_FILES_FOR_OVERLAY: usize = 200;
+
+#[derive(Clone, Copy)]
 pub struct WorkspaceCopy<'a> {
     pub workspace: &'a Workspace,
-    pub copies: &'a Copies,
+    pub originals: &'a Originals,
+    pub sandbox: &'a Sandbox,
     pub scratch: &'a Scratch,
     /// The agent is to work in it, and may look at its changes with git.
     pub has_task: bool,
@@ -23,24 +29,28 @@ impl WorkspaceCopy<'_> {
         self.has_task && self.workspace.is_repository() && !self.workspace.has(Path::new(".git"))
     }
 
-    /// Puts it at `folder`. A project's folder is there for as long as the loan is kept.
-    pub fn write(&self, folder: &Path) -> io::Result<Option<Loan>> {
-        let Some(listed) = self.workspace.listed() else {
+    /// Makes a workspace that nothing has used before. It is a copy at `folder`, unless this
+    /// returns an overlay, which has a folder of its own.
+    pub fn write(&self, folder: &Path) -> io::Result<Option<Overlay>> {
+        let (listed, files) = (self.workspace.listed(), &self.workspace.files);
+        if listed.is_none() && files.0.len() < FEWEST_FILES_FOR_OVERLAY {
             return self.write_anew(folder, || {}).map(|()| None);
-        };
-        let mut parts = vec![
-            self.workspace.files.digest(),
-            self.is_committed().to_string(),
-        ];
+        }
+        let mut parts = vec![self.is_committed().to_string()];
         parts.extend(self.workspace.structure.digest());
         let identity = Identity {
-            listed: listed.clone(),
+            listed,
+            files,
             digest: files::digest(parts),
         };
         let write = |original: &Path| self.write_anew(original, || {});
-        self.copies
-            .lend(self.scratch, identity, folder, write)
-            .map(Some)
+        let original = self.originals.get(self.scratch, identity, write)?;
+        if original.entry_count >= FEWEST_FILES_FOR_OVERLAY
+            && let Some(overlay) = self.sandbox.overlay(&original, self.scratch)
+        {
+            return Ok(Some(overlay));
+        }
+        original.copy_to(folder).map(|()| None)
     }
 
     /// Writes every file to `folder`, and lets `edit` change them before they are committed.

@@ -7,7 +7,6 @@ use super::prepare::Launch;
 use super::{TrialResult, Unstored, keep};
 use crate::blocking;
 use crate::case::Origin;
-use crate::case::workspace::Workspace;
 use crate::files;
 use crate::files::tree::Tree;
 use crate::sandbox::HOME;
@@ -24,9 +23,9 @@ impl Launch {
     pub fn read_workspace(&self) -> Tree {
         let given = self.trial.workspace(&self.target);
         if self.context.settings.keep.is_some() && !given.is_repository() {
-            keep::read_workspace(&self.staged, &Workspace::default())
+            keep::read_workspace(&self.staged, None)
         } else {
-            keep::read_workspace(&self.staged, given)
+            keep::read_workspace(&self.staged, Some(given))
         }
     }
 

@@ -127,16 +127,18 @@ fn warn_of(result: io::Result<()>) {
 }
 
 /// Reads the regular files of a finished workspace, without those that we put there for the host.
-/// Those that are in `given` with the same bytes are left out too.
-pub fn read_workspace(staged: &Staged, given: &Workspace) -> Tree {
+/// With `given`, those that it has with the same bytes are left out too.
+pub fn read_workspace(staged: &Staged, given: Option<&Workspace>) -> Tree {
     let mut tree = Tree::default();
     let mut bytes_left = MAX_WORKSPACE_BYTES;
     let mut left_out = 0;
     let entries = walkdir::WalkDir::new(&staged.workspace)
         .follow_root_links(false)
         .into_iter();
+    let is_left_out =
+        |path: &Path| staged.is_ours(path) || (given.is_some() && staged.is_untouched(path));
     let entries = entries
-        .filter_entry(|entry| !staged.is_ours(entry.path()))
+        .filter_entry(|entry| !is_left_out(entry.path()))
         .flatten();
     for entry in entries.filter(|entry| entry.file_type().is_file()) {
         let (Ok(path), Ok(metadata)) = (
@@ -145,9 +147,6 @@ pub fn read_workspace(staged: &Staged, given: &Workspace) -> Tree {
         ) else {
             continue;
         };
-        if given.is_repository() && staged.is_unchanged(entry.path(), &metadata) {
-            continue;
-        }
         if metadata.len() > bytes_left || tree.0.len() >= MAX_WORKSPACE_FILES {
             left_out += 1;
             continue;
@@ -155,7 +154,7 @@ pub fn read_workspace(staged: &Staged, given: &Workspace) -> Tree {
         let Ok(bytes) = fs::read(entry.path()) else {
             continue;
         };
-        if !given.has_file(path, &bytes) {
+        if !given.is_some_and(|given| given.has_file(path, &bytes)) {
             bytes_left -= metadata.len();
             let executable = is_executable(&metadata);
             tree.0.insert(

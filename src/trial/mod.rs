@@ -26,7 +26,7 @@ use crate::blocking;
 use crate::case::Case;
 use crate::case::workspace::Workspace;
 use crate::evidence::{ListingSource, SkillIndex};
-use crate::files::copies::Copies;
+use crate::files::originals::Originals;
 use crate::files::scratch::Scratch;
 use crate::files::tree::Tree;
 use crate::gateway::script::{Action, Script};
@@ -48,7 +48,7 @@ const ROLL_CALL_PROMPT: &str =
 /// What all trials of a command share.
 pub struct TrialContext {
     pub sandbox: Sandbox,
-    pub copies: Copies,
+    pub originals: Originals,
     pub scratch: Scratch,
     pub cancel: CancellationToken,
     pub settings: TrialSettings,
@@ -159,7 +159,8 @@ impl TrialContext {
     fn copy_of<'a>(&'a self, workspace: &'a Workspace, has_task: bool) -> WorkspaceCopy<'a> {
         WorkspaceCopy {
             workspace,
-            copies: &self.copies,
+            originals: &self.originals,
+            sandbox: &self.sandbox,
             scratch: &self.scratch,
             has_task,
         }

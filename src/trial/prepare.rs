@@ -31,7 +31,6 @@ pub struct Launch {
     pub context: Arc<TrialContext>,
     pub target: Arc<Target>,
     pub trial: Trial,
-    /// It comes before `trial_dir`, so that its copies go back before that folder is removed.
     pub staged: Staged,
     /// Holds the workspace, the home folder and the temporary folder, and removes them at the end.
     pub trial_dir: Scratch,
@@ -135,7 +134,7 @@ fn stage_and_configure(
     Ok((launch, start))
 }
 
-/// Writes the workspace and the set-up into `trial_dir`, and lets `command` write to the plugins.
+/// Writes the workspace and the set-up into `trial_dir`, and lets `command` write to them.
 fn stage(
     context: &TrialContext,
     target: &Target,
@@ -155,6 +154,7 @@ fn stage(
         plugins_folder: &plugins_folder,
     };
     let staged = staging.stage()?;
+    context.sandbox.set_workspace(command, &staged.workspace);
     if plugins_folder.exists() {
         context.sandbox.let_write(command, &plugins_folder, PLUGINS);
     }

@@ -17,10 +17,9 @@ use super::{SetupError, TrialContext};
 use crate::blocking;
 use crate::case::{Case, Program, Verifier};
 use crate::files::MIB;
-use crate::files::copies::Loan;
 use crate::files::scratch::Scratch;
 use crate::files::tree::{File, Tree};
-use crate::sandbox::{Command, ProcessOutput, WORKSPACE};
+use crate::sandbox::{Command, Overlay, ProcessOutput, WORKSPACE};
 use crate::transcript::VerifierEvent;
 use crate::verdict::codes::Reason;
 use crate::verdict::evidence::Verification;
@@ -75,18 +74,19 @@ pub async fn judge_answer(
     answer: &Tree,
 ) -> Result<Judgement, SetupError> {
     let (shared, own, answer) = (context.clone(), case.clone(), answer.clone());
-    let write = move || -> Result<(Option<Loan>, Scratch)> {
+    let write = move || -> Result<(PathBuf, Option<Overlay>, Scratch)> {
         let folder = shared.scratch.child()?;
         let workspace = folder.folder(WORKSPACE)?;
-        let loan = shared.copy_of(&own.workspace, true).write(&workspace)?;
+        let overlay = shared.copy_of(&own.workspace, true).write(&workspace)?;
+        let workspace = overlay.as_ref().map_or(workspace, |it| it.folder().into());
         answer.write(&workspace)?;
-        Ok((loan, folder))
+        Ok((workspace, overlay, folder))
     };
     let written = blocking::run(write).await;
-    let (loan, folder) =
+    let (workspace, overlay, folder) =
         written.map_err(|error| SetupError::from_error(Reason::VerifierBroken, &error))?;
-    let judgement = judge(context, case, &folder.path().join(WORKSPACE)).await;
-    blocking::run(move || drop((loan, folder))).await;
+    let judgement = judge(context, case, &workspace).await;
+    blocking::run(move || drop((overlay, folder))).await;
     judgement
 }
 

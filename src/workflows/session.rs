@@ -14,7 +14,7 @@ use crate::case::Case;
 use crate::collection::Collection;
 use crate::collection::problem::{Problem, Severity};
 use crate::config::Repeat;
-use crate::files::copies::Copies;
+use crate::files::originals::Originals;
 use crate::files::scratch::Scratch;
 use crate::files::text::comma_separated;
 use crate::gateway::budget::Budget;
@@ -96,7 +96,7 @@ impl<'a> Session<'a> {
         sandbox.bounds = options.bounds;
         let context = TrialContext {
             sandbox,
-            copies: Copies::default(),
+            originals: Originals::default(),
             scratch,
             cancel: invocation.cancel.clone(),
             settings: options.trials.clone(),

@@ -14,7 +14,7 @@ const NOBODY: u32 = 65_534;
 const SECRET: &str = "decoy-secret";
 
 /// Each level, as each user that this test can be.
-fn settings() -> Vec<(&'static str, Option<u32>)> {
+pub fn settings() -> Vec<(&'static str, Option<u32>)> {
     let users = if rustix::process::geteuid().is_root() {
         vec![None, Some(NOBODY)]
     } else {
@@ -26,7 +26,7 @@ fn settings() -> Vec<(&'static str, Option<u32>)> {
         .collect()
 }
 
-fn run_as(project: &Project, user: Option<u32>, line: &str) -> Ran {
+pub fn run_as(project: &Project, user: Option<u32>, line: &str) -> Ran {
     let Some(user) = user else {
         return project.run(line);
     };

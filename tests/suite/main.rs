@@ -11,6 +11,7 @@ mod direct;
 mod docs;
 mod explain;
 mod faults;
+mod fresh_workspace;
 mod hosts;
 mod leaks;
 mod limits;

@@ -3,6 +3,8 @@
 //! Hosts send files such as `AGENTS.md` along with their own instructions, and people keep lists of
 //! skills in those files.
 
+use std::borrow::Cow;
+
 use super::description::letters_of;
 use crate::evidence::context::Context;
 use crate::host::file::ListingRule;
@@ -74,7 +76,11 @@ fn users_listings(context: &Context, rule: &ListingRule) -> Vec<String> {
     let mut listings = Vec::new();
     for text in context.case_text.texts().chain(bodies) {
         // A pattern's `$` does not match before a carriage return.
-        let text = text.replace("\r\n", "\n");
+        let text = if text.contains('\r') {
+            Cow::Owned(text.replace("\r\n", "\n"))
+        } else {
+            Cow::Borrowed(text)
+        };
         for found in rule.start.find_iter(&text) {
             if rule.entry.is_match(&text[found.end()..]) {
                 listings.push(opening_letters(&text[found.start()..]));

@@ -4,6 +4,8 @@
 //! times. seccomp hands those calls to a thread of the shim's. It works on its own copy of their
 //! arguments, so the command cannot change them after the check. It tells the harness of each
 //! connection and socket that it refuses.
+//!
+//! At `full`, the same thread gets the renames of a command that works in an overlay.
 
 use std::ffi::{CStr, OsStr};
 use std::fs::{self, File};
@@ -12,7 +14,7 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use libc::{c_int, c_long, seccomp_notif};
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, Timespec, Timestamps};
@@ -21,6 +23,7 @@ use rustix::net::{AddressFamily, SocketFlags, SocketType};
 use rustix::pipe::{PipeFlags, pipe_with};
 
 use super::mediator_filter::{self, FCHMODAT2};
+use super::overlay;
 use crate::sandbox::Access;
 use crate::verdict::timeline::Refusal;
 
@@ -55,12 +58,28 @@ struct Call<'a> {
 /// Starts to mediate the calls of this thread, and of every thread and process that it starts.
 /// Returns a pipe that gets a byte for each [`Refusal`].
 pub fn start(access: &Access) -> io::Result<OwnedFd> {
-    let (for_harness, refusals) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
     let writable: Vec<_> = access
         .writable
         .iter()
         .filter_map(|path| path.canonicalize().ok())
         .collect();
+    install(mediator_filter::instructions(access.network), writable)
+}
+
+/// The same for renames alone, so that those of folders work in the overlay at `workspace`.
+pub fn start_for_renames(workspace: &Path) -> io::Result<()> {
+    install(
+        mediator_filter::instructions_for_renames(),
+        vec![workspace.to_owned()],
+    )
+    .map(drop)
+}
+
+fn install(
+    mut instructions: Vec<libc::sock_filter>,
+    writable: Vec<PathBuf>,
+) -> io::Result<OwnedFd> {
+    let (for_harness, refusals) = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
     let (sender, receiver) = std::sync::mpsc::channel();
     // Started first, so that its own calls go straight to the kernel.
     std::thread::spawn(move || {
@@ -69,7 +88,6 @@ pub fn start(access: &Access) -> io::Result<OwnedFd> {
             .map(|listener| serve(&listener, &writable, &refusals))
     });
     rustix::thread::set_no_new_privs(true)?;
-    let mut instructions = mediator_filter::instructions(access.network);
     let program = libc::sock_fprog {
         len: instructions.len() as u16,
         filter: instructions.as_mut_ptr(),
@@ -198,6 +216,13 @@ impl Call<'_> {
             libc::SYS_fchmodat => self.set_mode(first, second, third, 0),
             FCHMODAT2 => self.set_mode(first, second, third, fourth),
             libc::SYS_utimensat => self.set_times(first, second, third, fourth),
+            #[cfg(target_arch = "x86_64")]
+            libc::SYS_rename => self.prepare_rename(&[(libc::AT_FDCWD as u64, first)]),
+            // An exchange moves its second path too.
+            libc::SYS_renameat2 if fifth & u64::from(libc::RENAME_EXCHANGE) != 0 => {
+                self.prepare_rename(&[(first, second), (third, fourth)])
+            }
+            libc::SYS_renameat | libc::SYS_renameat2 => self.prepare_rename(&[(first, second)]),
             // Only x86-64's `chmod` is left.
             _ => self.set_mode(libc::AT_FDCWD as u64, first, second, 0),
         }
@@ -303,15 +328,31 @@ impl Call<'_> {
         Ok(OsStr::from_bytes(text.to_bytes()).into())
     }
 
+    /// The folder that the first argument of an `*at` call stands for.
+    fn folder_at(&self, descriptor: u64) -> PathBuf {
+        match descriptor as c_int {
+            libc::AT_FDCWD => self.process.join("cwd"),
+            descriptor => self.process.join(format!("fd/{descriptor}")),
+        }
+    }
+
+    /// Gets each folder among `sources` ready to be renamed. The kernel then makes the call, and
+    /// reports whatever is wrong with it.
+    fn prepare_rename(&self, sources: &[(u64, u64)]) -> io::Result<Answer> {
+        for ((folder, name), workspace) in itertools::iproduct!(sources, self.writable) {
+            if let Ok(name) = self.path_at(*name) {
+                let _ = overlay::make_movable(&self.folder_at(*folder).join(name), workspace);
+            }
+        }
+        Ok(Answer::Proceed)
+    }
+
     /// Opens the file that the arguments of an `*at` call name, if it is in a writable folder.
     ///
     /// Returns the open file and its path in `/proc/self/fd`, which the command cannot redirect.
     fn open_writable(&self, folder: u64, name: u64, flags: u64) -> io::Result<(OwnedFd, String)> {
         let name = self.path_at(name)?;
-        let base = match folder as c_int {
-            libc::AT_FDCWD => self.process.join("cwd"),
-            descriptor => self.process.join(format!("fd/{descriptor}")),
-        };
+        let base = self.folder_at(folder);
         let mut how = OFlags::PATH | OFlags::CLOEXEC;
         let path = if name.as_os_str().is_empty() {
             base

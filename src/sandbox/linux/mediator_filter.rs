@@ -1,5 +1,4 @@
-//! The seccomp filter that says which calls go to the shim at `partial`, and which are answered
-//! without it.
+//! The seccomp filters that say which calls go to the shim, and which are answered without it.
 
 use libc::{c_long, sock_filter};
 
@@ -51,19 +50,46 @@ fn actions_by_call(network: Network) -> Vec<(u32, &'static [c_long])> {
     actions
 }
 
-/// Returns the BPF program. It is written by hand because `seccompiler` has no `MEDIATE` action.
-pub fn instructions(network: Network) -> Vec<sock_filter> {
-    use libc::*;
-    let instruction = |code: u32, k, jf| sock_filter {
+fn instruction(code: u32, k: u32, jf: u8) -> sock_filter {
+    sock_filter {
         code: code as u16,
         jt: 0,
         jf,
         k,
-    };
-    let load = |offset| instruction(BPF_LD | BPF_W | BPF_ABS, offset, 0);
-    let skip_unless = |value, count| instruction(BPF_JMP | BPF_JEQ | BPF_K, value, count);
-    let finish = |action| instruction(BPF_RET | BPF_K, action, 0);
+    }
+}
 
+fn load(offset: u32) -> sock_filter {
+    instruction(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset, 0)
+}
+
+fn skip_unless(value: u32, count: u8) -> sock_filter {
+    instruction(libc::BPF_JMP | libc::BPF_JEQ | libc::BPF_K, value, count)
+}
+
+fn finish(action: u32) -> sock_filter {
+    instruction(libc::BPF_RET | libc::BPF_K, action, 0)
+}
+
+/// Returns the BPF program for a command that works in an overlay.
+pub fn instructions_for_renames() -> Vec<sock_filter> {
+    let calls = [
+        #[cfg(target_arch = "x86_64")]
+        libc::SYS_rename,
+        libc::SYS_renameat,
+        libc::SYS_renameat2,
+    ];
+    let mut program = vec![load(NUMBER_OFFSET)];
+    for call in calls {
+        program.extend([skip_unless(call as u32, 1), finish(MEDIATE)]);
+    }
+    program.push(finish(libc::SECCOMP_RET_ALLOW));
+    program
+}
+
+/// Returns the BPF program for `partial`. It is written by hand because `seccompiler` has no `MEDIATE` action.
+pub fn instructions(network: Network) -> Vec<sock_filter> {
+    use libc::*;
     // Refuse x32's call numbers. The other filter kills a process that uses any other architecture.
     let mut program = vec![
         load(NUMBER_OFFSET),

@@ -4,6 +4,7 @@ mod landlock;
 mod mediator;
 mod mediator_filter;
 mod namespaces;
+mod overlay;
 mod processes;
 mod seccomp;
 
@@ -17,6 +18,7 @@ use rustix::thread::{CapabilitySet, CapabilitySets};
 
 use super::{Access, Command, spawner};
 use crate::verdict::codes::Confinement;
+pub use overlay::mount_overlay;
 pub use processes::{end_descendants, out_of_memory_kills, usage_of_descendants};
 
 /// The levels to try, strongest first.
@@ -30,16 +32,17 @@ pub struct Confiner {
 }
 
 impl Confiner {
-    /// Installs the seccomp filter that every shim inherits. Called once, in the spawner.
+    /// Installs the seccomp filter that every shim inherits, and at `full` takes the namespaces
+    /// in which overlays are mounted. Called once, in the spawner.
     pub fn prepare(level: Confinement) -> Result<Self> {
         if level != Confinement::Unconfined {
             seccompiler::apply_filter(&seccomp::for_both_levels()?).context("no seccomp")?;
         }
-        Ok(Self {
-            level,
-            user: geteuid(),
-            group: getegid(),
-        })
+        let (user, group) = (geteuid(), getegid());
+        if level == Confinement::Full {
+            namespaces::enter_own_mounts(user, group).context("no user namespaces")?;
+        }
+        Ok(Self { level, user, group })
     }
 
     /// Forks a shim. Returns its ID in the spawner, and `None` in the shim.
@@ -64,6 +67,10 @@ impl Confiner {
             Confinement::Full => {
                 for_harness = namespaces::enter(access, self.user, self.group)
                     .context("no user namespaces")?;
+                if command.is_in_overlay {
+                    mediator::start_for_renames(&access.view.inside(&command.folder))
+                        .context("no seccomp notifications")?;
+                }
             }
             Confinement::Partial => {
                 let rules = landlock::rules(access)

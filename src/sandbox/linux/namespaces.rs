@@ -64,6 +64,20 @@ struct Mount {
     source: Option<OwnedFd>,
 }
 
+/// Moves the spawner into user and mount namespaces of its own, where it may mount.
+pub fn enter_own_mounts(user: Uid, group: Gid) -> io::Result<()> {
+    // SAFETY: the file table is not among what is unshared.
+    unsafe { rustix::thread::unshare_unsafe(UnshareFlags::NEWUSER | UnshareFlags::NEWNS) }?;
+    keep_identity(user, group)
+}
+
+/// Makes a process that is new in a user namespace the user and group that it was outside.
+fn keep_identity(user: Uid, group: Gid) -> io::Result<()> {
+    fs::write("/proc/self/setgroups", "deny")?;
+    fs::write("/proc/self/uid_map", format!("{0} {0} 1", user.as_raw()))?;
+    fs::write("/proc/self/gid_map", format!("{0} {0} 1", group.as_raw()))
+}
+
 /// Forks into new user and PID namespaces. Returns the child's ID, or `None` in the child.
 ///
 /// The child is the namespace's first process, so when it exits the kernel kills all the others.
@@ -80,9 +94,7 @@ pub fn fork() -> io::Result<Option<Pid>> {
 /// that it had outside. Returns the new network's counters, and then the socket for the gateway, as
 /// far as `access` has those.
 pub fn enter(access: &Access, user: Uid, group: Gid) -> Result<Vec<OwnedFd>> {
-    fs::write("/proc/self/setgroups", "deny")?;
-    fs::write("/proc/self/uid_map", format!("{0} {0} 1", user.as_raw()))?;
-    fs::write("/proc/self/gid_map", format!("{0} {0} 1", group.as_raw()))?;
+    keep_identity(user, group)?;
     let mut namespaces = UnshareFlags::NEWNS | UnshareFlags::NEWIPC;
     if access.network != Network::Open {
         namespaces |= UnshareFlags::NEWNET;
