@@ -15,11 +15,12 @@ const OWNER_MAY_DO_ALL: u32 = 0o700;
 
 /// Leaves only files, folders, links that stay inside the workspace, and links that the agent was
 /// given. `given_link` returns the target that the link at a path had at the start. `view` is
-/// the agent's.
+/// the agent's. A folder that `is_untouched` is not looked into.
 pub fn remove<'a>(
     workspace: &Path,
     view: &View,
     given_link: impl Fn(&Path) -> Option<&'a Path>,
+    is_untouched: impl Fn(&Path) -> bool,
 ) -> io::Result<()> {
     if !workspace.symlink_metadata()?.is_dir() {
         return Err(io::ErrorKind::NotADirectory.into());
@@ -29,6 +30,9 @@ pub fn remove<'a>(
     let mut links = Vec::new();
     let mut count = 0;
     while let Some(folder) = pending.pop() {
+        if is_untouched(&folder) {
+            continue;
+        }
         let permissions = folder.metadata()?.permissions();
         if permissions.mode() & OWNER_MAY_DO_ALL != OWNER_MAY_DO_ALL {
             fs::set_permissions(&folder, Permissions::from_mode(OWNER_MAY_DO_ALL))?;

@@ -324,7 +324,8 @@ impl Staged {
         view: &View,
     ) -> io::Result<()> {
         let workspace = &self.workspace;
-        special_files::remove(workspace, view, |link| given.link_at(link))?;
+        let is_untouched = |folder: &Path| self.is_untouched(folder);
+        special_files::remove(workspace, view, |link| given.link_at(link), is_untouched)?;
         for folder in &self.added_skills {
             let is_asked_for = artifacts
                 .iter()
