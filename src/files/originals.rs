@@ -1,6 +1,6 @@
-//! Workspaces that are written once for all trials of a command.
+//! Workspaces and canaries that are written once for all trials of a command.
 //!
-//! No trial ever writes to an original. Each gets an overlay on it, or a new copy of it.
+//! No trial ever writes to an original. It only reads it, or gets an overlay on it or a new copy.
 
 use std::collections::VecDeque;
 use std::os::unix::fs::symlink;
@@ -14,8 +14,10 @@ use super::listed_folder::{ListedFolder, copy_file};
 use super::scratch::Scratch;
 use super::tree::Tree;
 
+/// Fewer files are as soon written anew for each trial.
+pub const FEWEST_FILES_TO_SHARE: usize = 200;
 /// Each takes disk space.
-const MOST_ORIGINALS: usize = 8;
+const MOST_ORIGINALS: usize = 16;
 /// The name of an original, inside its temporary folder.
 const INNER: &str = "files";
 

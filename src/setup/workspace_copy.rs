@@ -6,12 +6,9 @@ use std::path::Path;
 use super::git_stub::{FirstCommit, GitStub};
 use crate::case::workspace::Workspace;
 use crate::files;
-use crate::files::originals::{Identity, Originals};
+use crate::files::originals::{FEWEST_FILES_TO_SHARE, Identity, Originals};
 use crate::files::scratch::Scratch;
 use crate::sandbox::{Overlay, Sandbox};
-
-/// With fewer files, a copy is as quick as an overlay.
-const FEWEST_FILES_FOR_OVERLAY: usize = 200;
 
 #[derive(Clone, Copy)]
 pub struct WorkspaceCopy<'a> {
@@ -33,7 +30,7 @@ impl WorkspaceCopy<'_> {
     /// returns an overlay, which has a folder of its own.
     pub fn write(&self, folder: &Path) -> io::Result<Option<Overlay>> {
         let (listed, files) = (self.workspace.listed(), &self.workspace.files);
-        if listed.is_none() && files.0.len() < FEWEST_FILES_FOR_OVERLAY {
+        if listed.is_none() && files.0.len() < FEWEST_FILES_TO_SHARE {
             return self.write_anew(folder, || {}).map(|()| None);
         }
         let mut parts = vec![self.is_committed().to_string()];
@@ -45,7 +42,7 @@ impl WorkspaceCopy<'_> {
         };
         let write = |original: &Path| self.write_anew(original, || {});
         let original = self.originals.get(self.scratch, identity, write)?;
-        if original.entry_count >= FEWEST_FILES_FOR_OVERLAY
+        if original.entry_count >= FEWEST_FILES_TO_SHARE
             && let Some(overlay) = self.sandbox.overlay(&original, self.scratch)
         {
             return Ok(Some(overlay));

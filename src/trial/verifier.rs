@@ -17,6 +17,7 @@ use super::{SetupError, TrialContext};
 use crate::blocking;
 use crate::case::{Case, Program, Verifier};
 use crate::files::MIB;
+use crate::files::originals::{FEWEST_FILES_TO_SHARE, Identity, Original};
 use crate::files::scratch::Scratch;
 use crate::files::tree::{File, Tree};
 use crate::sandbox::{Command, Overlay, ProcessOutput, WORKSPACE};
@@ -349,11 +350,11 @@ async fn run(
     limit: Duration,
 ) -> Result<VerifierRun> {
     let (shared, verifier, real_path) = (context.clone(), verifier.clone(), workspace.to_owned());
-    let (folder, command) = blocking::run(move || prepare(&shared, &verifier, &real_path)).await?;
+    let (folders, command) = blocking::run(move || prepare(&shared, &verifier, &real_path)).await?;
     let workspace = command.access.view.inside(workspace);
     let output = context.sandbox.run(command, limit, &context.cancel).await;
-    let canary_folder = folder.path().join(CANARY_FOLDER);
-    blocking::run(move || drop(folder)).await;
+    let canary_folder = folders.canary();
+    blocking::run(move || drop(folders)).await;
     Ok(VerifierRun {
         output: output?,
         canary_folder,
@@ -361,15 +362,56 @@ async fn run(
     })
 }
 
-/// Writes the verifier's own files into a new folder. Returns that folder, and the command.
+/// The folders of one run of a verifier, which are there for as long as this is kept.
+struct Folders {
+    own: Scratch,
+    /// The canary's files, where all runs read the same copy of them.
+    shared: Option<Arc<Original>>,
+}
+
+impl Folders {
+    /// A large canary's files, which include its `workspace/`, are written only once. That takes a
+    /// sandbox, in which no verifier can change them.
+    fn new(context: &TrialContext, files: &Tree) -> Result<Self> {
+        let own = context.scratch.child()?;
+        if !context.is_confined() || files.0.len() < FEWEST_FILES_TO_SHARE {
+            files.write(&own.folder(CANARY_FOLDER)?)?;
+            return Ok(Self { own, shared: None });
+        }
+        let identity = Identity {
+            listed: None,
+            files,
+            digest: CANARY_FOLDER.to_owned(),
+        };
+        let original = context
+            .originals
+            .get(&context.scratch, identity, |to| files.write(to))?;
+        Ok(Self {
+            own,
+            shared: Some(original),
+        })
+    }
+
+    fn canary(&self) -> PathBuf {
+        match &self.shared {
+            Some(original) => original.folder(),
+            None => self.own.path().join(CANARY_FOLDER),
+        }
+    }
+}
+
+/// Writes the verifier's own files. Returns their folders, and the command.
 fn prepare(
     context: &TrialContext,
     verifier: &Verifier,
     workspace: &Path,
-) -> Result<(Scratch, Command)> {
+) -> Result<(Folders, Command)> {
     let sandbox = &context.sandbox;
-    let folder = context.scratch.child()?;
-    let (canary_dir, tools) = (folder.folder(CANARY_FOLDER)?, folder.folder("tools")?);
+    let folders = match verifier.program {
+        Program::BuiltIn(_) => Folders::new(context, &Tree::default())?,
+        Program::Command(_) => Folders::new(context, &verifier.files)?,
+    };
+    let (canary_dir, tools) = (folders.canary(), folders.own.folder("tools")?);
     let words = match &verifier.program {
         Program::BuiltIn(name) => {
             vec![
@@ -378,15 +420,12 @@ fn prepare(
                 name.clone(),
             ]
         }
-        Program::Command(words) => {
-            verifier.files.write(&canary_dir)?;
-            words
-                .iter()
-                .map(|word| resolve_word(word, &canary_dir))
-                .collect()
-        }
+        Program::Command(words) => words
+            .iter()
+            .map(|word| resolve_word(word, &canary_dir))
+            .collect(),
     };
-    let mut command = sandbox.command(Path::new(&words[0]), &folder, &[])?;
+    let mut command = sandbox.command(Path::new(&words[0]), &folders.own, &[])?;
     command.args = words[1..].to_vec();
     sandbox.set_workspace(&mut command, workspace);
     command
@@ -411,7 +450,7 @@ fn prepare(
             tools.join("confine").display().to_string(),
         );
     }
-    Ok((folder, command))
+    Ok((folders, command))
 }
 
 /// `./x` is the canary's file where it has one. Else it means the workspace's, as it would to the

@@ -116,6 +116,25 @@ fn in_an_overlay_folders_can_be_renamed_and_all_see_the_finished_work() {
 }
 
 #[test]
+fn a_verifier_reads_a_large_canarys_files_and_cannot_change_them_for_the_next() {
+    let verifier = r#"#!/bin/sh
+        given=$CANARY_DIR/workspace/src/a/one
+        grep -qx one "$given" || exit 1
+        echo changed | tee "$given"
+        grep -qx 42 answer.txt"#;
+    for level in [
+        "--confinement full",
+        "--confinement partial",
+        "--unconfined",
+    ] {
+        let (project, model) = project_with("canaries/task/workspace", "echo 42 > answer.txt");
+        project.script("canaries/task/verify.sh", verifier);
+        let line = two_trials(&model, "full").replace("--confinement full", level);
+        project.run(&line).ends(&["healthy_for_case"; 2]);
+    }
+}
+
+#[test]
 fn a_large_workspace_with_no_history_gets_one_where_a_skill_runs_git() {
     let work = "test \"$(stat -f -c %T .)\" = overlayfs; git log -1; echo 42 > answer.txt";
     let (project, model) = project_with("canaries/task/workspace", work);
