@@ -6,11 +6,13 @@
 
 mod blocking;
 mod case;
+mod checks;
 mod cli;
 mod collection;
 mod config;
 mod error;
 mod evidence;
+mod facts;
 mod files;
 mod gateway;
 mod host;
@@ -26,7 +28,6 @@ mod trial;
 mod verdict;
 #[path = "../verifiers/mod.rs"]
 mod verifiers;
-mod ways;
 mod workflows;
 
 use std::process::ExitCode;
@@ -56,7 +57,7 @@ mod tests {
 
     /// The modules from the bottom up. Each may use only those before it, so there is no circle.
     const LAYERS: &str = "blocking error files verdict model_api sandbox collection case host \
-                          transcript stats evidence gateway setup ways trial store config \
+                          transcript facts stats evidence gateway setup checks trial store config \
                           run report workflows cli";
 
     #[test]

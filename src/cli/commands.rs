@@ -292,6 +292,9 @@ pub struct Diff {
     /// With --live, run every case, even where only other skills have changed
     #[arg(long, requires = "is_live")]
     pub all_cases: bool,
+    /// Also fail on a warning that the base does not have
+    #[arg(long)]
+    pub strict: bool,
     #[arg(long, default_value = "terminal", ignore_case = true)]
     pub format: DiffFormat,
     #[command(flatten)]

@@ -244,6 +244,7 @@ fn diff(call: Call, args: &commands::Diff) -> Result<Exit> {
     let request = DiffRequest {
         base: args.base.clone(),
         all_cases: args.all_cases,
+        strict: args.strict,
         live: args.is_live,
     };
     let call = call.with(&[

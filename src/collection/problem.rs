@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::skill::Quirk;
 use crate::files::tree::{ReadError, ReadProblem};
 use crate::verdict::codes::Reason;
+use crate::verdict::finding::FindingCode;
 
 /// Whether a problem fails the check.
 #[derive(Debug, Clone, Copy, PartialEq, strum::Display)]
@@ -161,7 +162,7 @@ impl Problem {
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Waiver {
-    /// The code of the findings to waive, as `check` prints it.
+    /// The code of the findings to waive, as `check` or `discover` prints it.
     pub code: String,
     /// Only those in the files or folders that match this pattern, from the collection's folder.
     pub path: Option<String>,
@@ -170,24 +171,26 @@ pub struct Waiver {
 impl Waiver {
     /// What is wrong with it, if anything is.
     pub fn mistake(&self) -> Option<String> {
-        if serde_json::from_value::<Code>(self.code.to_lowercase().into()).is_err() {
+        let is_checks = serde_json::from_value::<Code>(self.code.to_lowercase().into()).is_ok();
+        if !is_checks && self.code.parse::<FindingCode>().is_err() {
             let code = &self.code;
             return Some(format!(
-                "no finding has the code `{code}`; `check` prints each in brackets"
+                "no finding has the code `{code}`; `check` and `discover` print each in brackets"
             ));
         }
         let error = glob::Pattern::new(self.path.as_ref()?).err()?;
         Some(format!("`path` is not a valid pattern: {}", error.msg))
     }
 
-    pub fn covers(&self, problem: &Problem) -> bool {
-        if !self.code.eq_ignore_ascii_case(&problem.code.to_string()) {
+    /// Whether it waives the findings of this code in this file.
+    pub fn covers(&self, code: &str, file: &str) -> bool {
+        if !self.code.eq_ignore_ascii_case(code) {
             return false;
         }
         let Some(path) = &self.path else { return true };
         let path = path.trim_start_matches("./").trim_end_matches('/');
         glob::Pattern::new(path).is_ok_and(|pattern| {
-            let mut places = Path::new(&problem.file).ancestors();
+            let mut places = Path::new(file).ancestors();
             places.any(|place| pattern.matches_path(place))
         })
     }

@@ -79,7 +79,7 @@ pub struct Config {
     pub plugins: Vec<String>,
     /// Skills to leave out, by name or by folder.
     pub exclude: Vec<String>,
-    /// Findings of `check` to waive.
+    /// Findings to waive.
     pub ignore: Vec<Waiver>,
     /// Keep the transcript and the files of each trial that does not hold, in the store's folder.
     pub keep_failed: Option<bool>,

@@ -113,6 +113,15 @@ impl Completion {
         has_ended && self.requests.stop.is_none() && self.setup_failure.is_none()
     }
 
+    /// Whether the host logged an end to its latest turn, and nothing cut it short.
+    pub fn has_ended_by_itself(&self) -> bool {
+        let is_halted = matches!(self.requests.stop, Some(Stop::Halted { .. }));
+        self.log.end.is_some()
+            && !is_halted
+            && self.setup_failure.is_none()
+            && matches!(self.exit(), Exit::Code(_) | Exit::Lingered)
+    }
+
     /// How many requests of the main conversation the model has answered since the latest prompt.
     pub fn main_turns(&self) -> u32 {
         self.requests.main_turns

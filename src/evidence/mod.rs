@@ -232,6 +232,12 @@ impl Observer {
         self.completion.is_host_done()
     }
 
+    /// Whether the host was seen through every prompt, so that what did not arrive was not sent. An
+    /// error that the host reports is an end too, since a check may be about just that.
+    pub fn has_seen_it_all(&self) -> bool {
+        !self.has_prompts_left() && self.completion.has_ended_by_itself()
+    }
+
     /// How the host has listed each skill, by the skill's ID.
     pub fn listed_skills(&self) -> &BTreeMap<String, ListedSkill> {
         self.listing.skills()
@@ -289,6 +295,7 @@ impl Observer {
             loads: could_see_loads.then_some(found.loads),
             missing_artifacts: self.work.missing_artifacts.clone(),
             verification: self.work.verification,
+            checks: None,
         };
         let sandbox_cause = self.refusals.sandbox_cause(context, &mut evidence);
         Observation {

@@ -1,5 +1,6 @@
 //! Users' files: reading them as text, holding folders in memory, and scratch space.
 
+pub mod cached;
 #[cfg(test)]
 pub mod fixture;
 #[cfg(test)]

@@ -4,11 +4,11 @@
 
 use super::words::some_of;
 use crate::gateway::detail;
-use crate::stats::changes::Shown;
 use crate::verdict::Names;
 use crate::verdict::codes::{Confinement, Mode, Reason};
 use crate::verdict::policy::HOST_SKILL_PREFIX;
 use crate::verdict::receipt::{Receipt, is_plain_run_id};
+use crate::verdict::shown::Shown;
 use crate::verdict::timeline::Step;
 
 const UPDATE_HOST_FILE: &str =
@@ -152,6 +152,14 @@ pub fn of(receipt: &Receipt, reason: Reason) -> Advice {
             "`run --resume latest` does the rest of a run",
         ),
         Reason::SandboxLimit => sandbox_limit(receipt),
+        Reason::PartBroken => advise(
+            "a part of the set-up does not work",
+            "fix the findings that are errors, or waive one with [[ignore]] in skill-canary.toml",
+        ),
+        Reason::CheckUnfinished => advise(
+            "a launch for one of the checks did not finish",
+            "try again with a longer --timeout, or leave those checks out with --quick",
+        ),
         Reason::NotOffered => not_offered(receipt),
         Reason::LoadFailed => load_failed(receipt),
         Reason::NoSkill => no_skill(receipt),

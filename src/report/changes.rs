@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::headlines;
 use super::words::{case_name, rate, some_of};
+use super::{headlines, note};
+use crate::facts::compare::Change;
 use crate::files::text::{comma_separated, counted};
 use crate::stats::cell::Tally;
-use crate::stats::changes::Change;
 use crate::stats::compare::{CellComparison, Comparison, Finding};
 use crate::stats::scope::{Difference, Field};
 use crate::verdict::codes::Outcome;
@@ -32,33 +32,41 @@ impl Bullet {
 pub fn grouped<'a>(changes: impl IntoIterator<Item = &'a Change>) -> Vec<Bullet> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for change in changes {
-        let kind = (
-            !change.regression,
-            change.way,
-            change.layer,
-            &change.from,
-            &change.to,
-        );
-        groups.entry(kind).or_default().push(&change.subject);
+        let order = (!change.regression, change.way, change.layer);
+        let kind = (order, &change.from, &change.to, &change.cause);
+        groups.entry(kind).or_default().push(change);
     }
-    let mut bullets = Vec::new();
-    for ((is_harmless, way, layer, from, to), subjects) in groups {
-        let place = way.map_or(layer.to_string(), |way| way.to_string());
-        let count = if subjects.len() > 1 {
-            format!(" ({})", subjects.len())
-        } else {
-            String::new()
-        };
-        bullets.push(Bullet {
-            outcome: if is_harmless {
-                None
-            } else {
-                Some(Outcome::Failed)
-            },
-            text: format!("{place}: {from} → {to}{count}: {}", some_of(subjects)),
-        });
+    groups.values().map(|alike| in_a_bullet(alike)).collect()
+}
+
+/// Changes that differ only in their subject, with the place, the cause and the next step.
+fn in_a_bullet(alike: &[&Change]) -> Bullet {
+    let change = alike[0];
+    let Change { from, to, .. } = change;
+    let way = change
+        .way
+        .map_or(change.layer.to_string(), |way| way.to_string());
+    let subjects = some_of(alike.iter().map(|change| &change.subject));
+    let mut text = match (
+        alike.len(),
+        note::place(change.file.as_deref(), change.line),
+    ) {
+        (1, Some(place)) => format!("{way}: {from} → {to}: {subjects}, in {place}"),
+        (1, None) => format!("{way}: {from} → {to}: {subjects}"),
+        (count, _) => format!("{way}: {from} → {to} ({count}): {subjects}"),
+    };
+    text.extend(change.code.iter().map(|code| format!(" [{code}]")));
+    text.extend(
+        change
+            .cause
+            .iter()
+            .map(|cause| format!(". {}", note::cause_in_words(cause))),
+    );
+    text.extend(change.next_step.map(|step| format!(". Next: {step}.")));
+    Bullet {
+        outcome: change.regression.then_some(Outcome::Failed),
+        text,
     }
-    bullets
 }
 
 /// The changes that are more than noise.

@@ -13,10 +13,16 @@ use crate::verdict::ways::{Sample, Way};
 /// How many names of one kind a sentence has without `-v`.
 const NAMES_SHOWN: usize = 4;
 
-/// One sentence for each reason why something was left out.
+/// One sentence for each reason why something was left out. What the user can do nothing about
+/// needs `is_verbose`.
 pub fn sentences(not_covered: &BTreeSet<NotCovered>, is_verbose: bool) -> Vec<String> {
     let mut by_reason = BTreeMap::<Gap, BTreeMap<PartKind, Vec<&str>>>::new();
-    for gap in not_covered {
+    let is_beyond_the_user =
+        |gap: &&NotCovered| matches!(gap.why, Gap::HostLacks | Gap::BehindGateway);
+    for gap in not_covered
+        .iter()
+        .filter(|gap| is_verbose || !is_beyond_the_user(gap))
+    {
         let kinds = by_reason.entry(gap.why).or_default();
         kinds.entry(gap.kind).or_default().push(&gap.name);
     }
@@ -34,18 +40,18 @@ pub fn sentences(not_covered: &BTreeSet<NotCovered>, is_verbose: bool) -> Vec<St
     by_reason.into_iter().map(sentence).collect()
 }
 
-/// Says on how many skills each way was tried, where that was not all. Else it is empty.
-pub fn sampled(samples: &BTreeMap<Way, Sample>) -> String {
+/// Says on how many skills each way was tried, where that was not all.
+pub fn sampled(samples: &BTreeMap<Way, Sample>) -> Option<String> {
     if samples.is_empty() {
-        return String::new();
+        return None;
     }
     let counts = samples
         .iter()
         .map(|(way, Sample { taken, of })| format!("[{way}] on {taken} of {of}"));
-    format!(
-        "To save time, some checks ran on a sample of the skills: {}.\n",
+    Some(format!(
+        "To save time, some checks ran on a sample of the skills: {}.",
         comma_separated(counts)
-    )
+    ))
 }
 
 /// "5 skills (a, b, c, d, …)".
@@ -63,6 +69,8 @@ fn named(kind: PartKind, names: &[&str], is_verbose: bool) -> String {
         PartKind::Link => "link",
         PartKind::Way => "way",
         PartKind::CaseFile => "case file",
+        PartKind::Case => "case",
+        PartKind::File => "file",
         PartKind::SignIn => return names.join("; "),
     };
     let mut shown = names.to_vec();
@@ -135,6 +143,9 @@ fn reason_in_words(why: Gap, names: &[&str]) -> String {
         Gap::NotObserved => {
             "The host did not go through with it; --keep DIR keeps that launch.".into()
         }
+        Gap::NotSampled => "Others were taken, to save time.".into(),
+        Gap::Blocked => "It had failed at an earlier step.".into(),
+        Gap::TooShort => "Its body is too short for a load to be seen; add a few lines.".into(),
         Gap::BehindGateway => "A host may differ in that for a user who is signed in.".into(),
         Gap::CasesUnreadable => {
             "Each could not be read, whole or in part; `skill-canary boundaries` says why.".into()

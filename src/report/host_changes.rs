@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::words::{printable, shortened, some_of};
+use crate::checks::host_profile::{HostChange, HostChangeKind};
 use crate::files::text::{comma_separated, counted};
-use crate::ways::host_profile::{HostChange, HostChangeKind};
 
 /// How much of the host's words about skills is shown without `-v`.
 const DIFF_LINES_SHOWN: usize = 4;

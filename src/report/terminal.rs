@@ -8,9 +8,9 @@ use itertools::Itertools;
 use super::changes::{self, Bullet};
 use super::view::{Problem, SkillFate, largest_in_words};
 use super::words::{LEGEND, case_name, mark, printable, shortened, some_of};
-use super::{RunView, coverage};
-use crate::stats::changes::{Delivered, Shown};
+use super::{RunView, coverage, note};
 use crate::transcript::kept::KeptContent;
+use crate::verdict::shown::{Delivered, Shown};
 
 /// How much a run's summary quotes of what was kept. `explain` shows more.
 const QUOTED_CASES: usize = 3;
@@ -47,7 +47,7 @@ pub fn render(view: &RunView, is_verbose: bool) -> String {
         return text
             + &format!(
                 "\n{}Run {}. {}{more}\n",
-                coverage::sampled(&view.sampled),
+                coverage::sampled(&view.sampled).map_or(String::new(), |line| line + "\n"),
                 printable(&view.run),
                 view.caveat()
             );
@@ -85,15 +85,20 @@ fn exceptions(view: &RunView, is_verbose: bool) -> String {
     } else {
         usize::MAX
     };
-    let mut text: String = view.problems.iter().take(most).map(problem).collect();
-    if view.problems.len() > most {
-        let others = view.problems[most..].iter().map(|problem| &problem.target);
+    let problems: Vec<_> = view
+        .problems
+        .iter()
+        .filter(|problem| !problem.has_findings)
+        .collect();
+    let mut text: String = problems.iter().take(most).copied().map(problem).collect();
+    if problems.len() > most {
+        let others = problems[most..].iter().map(|problem| &problem.target);
         text += &format!(
             "\nThese have problems too, which -v shows: {}\n",
             printable(&some_of(others))
         );
     }
-    text + &notes(&view.notes(is_verbose))
+    text + &note::render(&view.findings, is_verbose) + &notes(&view.remarks_and_gaps(is_verbose))
 }
 
 /// The cause and the next step for each thing that did not hold.

@@ -103,6 +103,7 @@ pub fn in_plain_words(receipt: &Receipt) -> String {
         (State::ManifestInvalid, _) => "`check` fails",
         (_, Some(Reason::NoSkill | Reason::StayedOut)) if loaded.is_empty() => "loaded no skill",
         (_, Some(Reason::LoadFailed)) => "skill did not load",
+        (_, Some(Reason::PartBroken)) => "a part does not work",
         (_, Some(Reason::RejectedSkill)) => "tried a rejected skill",
         (_, Some(Reason::WrongSkill)) if !loaded.is_empty() => {
             return format!("loaded {loaded} instead");

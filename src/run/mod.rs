@@ -1,11 +1,14 @@
 //! Many trials: which variants, which cases, in what order, and what is checked before them.
 
 pub mod auto_trials;
+pub mod control;
 pub mod controls;
 pub mod credentials;
 pub mod default_hosts;
 mod direct;
 pub mod estimate;
+pub mod inspect;
+mod loads;
 pub mod matrix;
 pub mod pairs;
 pub mod plan;

@@ -12,7 +12,7 @@ use serde::Serialize;
 
 use super::plan::Slot;
 use super::runner::Runner;
-use crate::stats::changes::{Change, Standing};
+use crate::facts::compare::Change;
 use crate::stats::pairs::{self, PairCounts};
 use crate::stats::sequential::{Decision, Rule};
 use crate::verdict::Names;
@@ -226,18 +226,15 @@ impl PairedComparison {
     /// The regression, if the pairs showed one.
     pub fn regression(&self) -> Option<Change> {
         let counts = &self.counts;
-        let standing = |held, unfinished| Standing::Pairs {
-            held,
-            unfinished,
-            of: counts.pairs,
+        let in_words = |(held, unfinished)| match unfinished {
+            0 => format!("held {held} of {}", counts.pairs),
+            _ => format!("held {held} of {}, {unfinished} unfinished", counts.pairs),
         };
-        (self.outcome == Outcome::Failed).then(|| Change {
-            layer: self.layer,
-            way: None,
-            subject: self.case.clone(),
-            from: standing(counts.held_from, counts.unfinished_from),
-            to: standing(counts.held_to, counts.unfinished_to),
-            regression: true,
-        })
+        let sides = [
+            (counts.held_from, counts.unfinished_from),
+            (counts.held_to, counts.unfinished_to),
+        ];
+        (self.outcome == Outcome::Failed)
+            .then(|| Change::of_live_case(&self.case, self.layer, sides.map(in_words)))
     }
 }

@@ -13,9 +13,11 @@ use anyhow::{Context, Result};
 use futures_util::{StreamExt, stream};
 use tokio::sync::{OnceCell, Semaphore};
 
+use super::inspect::{Inspection, Inspector};
 use super::plan::{Plan, Slot};
 use super::preflight::{self, HostFacts};
 use super::refusal;
+use crate::case::Case;
 use crate::gateway::budget::Budget;
 use crate::store::SharedStore;
 use crate::trial::target::Target;
@@ -27,7 +29,6 @@ use crate::verdict::evidence::Evidence;
 use crate::verdict::receipt::{Receipt, TrialMeta};
 use crate::verdict::usage::Usage;
 use crate::verdict::variant::CellKey;
-use crate::ways::{Depth, Record};
 
 /// How many different errors of one target's provider are shown.
 const MOST_PROVIDERS_WORDS: usize = 3;
@@ -51,10 +52,7 @@ pub struct RunnerConfig<'a> {
     pub provider_jobs: usize,
     /// `discover --allow-invalid`: launch although the manifest is red.
     pub allows_invalid: bool,
-    /// How many of the ways a discovery tries.
-    pub depth: Depth,
-    /// The records of discoveries are kept, for a comparison.
-    pub keeps_records: bool,
+    pub inspector: &'a Inspector,
     /// For a probe: where the start of the model's answer in each cell goes.
     pub first_words: Option<&'a RefCell<BTreeMap<CellKey, String>>>,
 }
@@ -68,8 +66,6 @@ pub struct Runner<'a> {
     rows: BTreeMap<Option<&'a str>, Vec<PreparedRow>>,
     /// Limits the trials at once against each provider.
     providers: BTreeMap<String, Semaphore>,
-    /// What each target's discovery showed, by the target's place in the plan.
-    pub records: RefCell<BTreeMap<usize, Arc<Record>>>,
 }
 
 type PreparedRow = OnceCell<Result<TrialKind, SetupError>>;
@@ -83,8 +79,10 @@ struct TargetState {
 }
 
 /// One try of a trial, once it is stored.
-struct FinishedTry {
-    receipt: Receipt,
+pub struct FinishedTry {
+    pub receipt: Receipt,
+    /// For a discovery that was launched.
+    pub inspection: Option<Inspection>,
     /// A reply broke off after the host may have acted on it.
     has_dropped_stream: bool,
 }
@@ -134,38 +132,54 @@ impl<'a> Runner<'a> {
                 })
                 .collect(),
             providers: providers.collect(),
-            records: RefCell::default(),
         })
     }
 
     /// Runs these trials of the plan.
     pub async fn run(&self, slots: &[Slot]) -> Result<()> {
+        self.run_each(slots, |_, _| {}).await
+    }
+
+    /// The same, and hands each trial to `take` as it ends.
+    pub async fn run_each(
+        &self,
+        slots: &[Slot],
+        mut take: impl FnMut(Slot, FinishedTry),
+    ) -> Result<()> {
         self.config.listener.planned(slots.len() as u64);
-        let trials = stream::iter(slots).map(|slot| self.trial(*slot, |_| {}));
+        let trials =
+            stream::iter(slots).map(async |slot| (*slot, self.finish_trial(*slot, |_| {}).await));
         let mut trials = trials.buffer_unordered(self.config.jobs);
         // After a failure to store, the rest are cancelled and waited for, so that none is left
         // running.
         let mut first_error = None;
-        while let Some(stored) = trials.next().await {
-            first_error = first_error.or(stored.err());
+        while let Some((slot, stored)) = trials.next().await {
+            first_error = first_error.or(stored.map(|finished| take(slot, finished)).err());
         }
         first_error.map_or(Ok(()), Err)
     }
 
     /// Runs one trial, and stores its receipt. `amend` is for a plan that grows as it goes.
-    ///
+    pub async fn trial(&self, slot: Slot, amend: impl Fn(&mut TrialMeta)) -> Result<Receipt> {
+        Ok(self.finish_trial(slot, amend).await?.receipt)
+    }
+
     /// A stream that broke off half way cannot be sent again, because the host has acted on it. So
     /// the whole trial is made once more, in a fresh workspace, and both tries stay on record.
-    pub async fn trial(&self, slot: Slot, amend: impl Fn(&mut TrialMeta)) -> Result<Receipt> {
+    async fn finish_trial(
+        &self,
+        slot: Slot,
+        amend: impl Fn(&mut TrialMeta),
+    ) -> Result<FinishedTry> {
         let first = self.try_trial(slot, &amend).await?;
         let upstream = self.plan.targets[slot.target].upstream();
         let may_retry = upstream.is_some_and(|upstream| upstream.retries > 0);
         let is_providers_error = first.receipt.reason == Some(Reason::ProviderError);
         if first.has_dropped_stream && is_providers_error && may_retry {
             self.config.listener.planned(1);
-            return Ok(self.try_trial(slot, &amend).await?.receipt);
+            return self.try_trial(slot, &amend).await;
         }
-        Ok(first.receipt)
+        Ok(first)
     }
 
     /// Makes one try, and stores its receipt.
@@ -175,9 +189,12 @@ impl<'a> Runner<'a> {
         let checked = self.check(slot).await;
         let mut meta = self.plan.meta(slot);
         let started = Instant::now();
-        let mut result = match checked {
-            Ok((kind, facts)) => self.launch(slot, kind, facts).await,
-            Err(result) => result,
+        let (mut result, inspection) = match checked {
+            Ok((kind, facts)) => match kind.case() {
+                Some(case) => (self.launch(slot, kind, case, facts).await, None),
+                None => self.inspect(slot, &meta).await,
+            },
+            Err(result) => (result, None),
         };
         let not_covered = &mut result.observation.not_covered;
         // A server that needs the network fails to start too, and the first says more.
@@ -218,6 +235,7 @@ impl<'a> Runner<'a> {
         self.pass_on_words(slot, &receipt, &result.unstored);
         Ok(FinishedTry {
             receipt,
+            inspection,
             has_dropped_stream: result.unstored.has_dropped_stream,
         })
     }
@@ -258,11 +276,14 @@ impl<'a> Runner<'a> {
         }
     }
 
-    async fn launch(&self, slot: Slot, kind: &TrialKind, facts: HostFacts) -> TrialResult {
+    async fn launch(
+        &self,
+        slot: Slot,
+        kind: &TrialKind,
+        case: &Case,
+        facts: HostFacts,
+    ) -> TrialResult {
         let (context, target) = (self.config.context, &self.plan.targets[slot.target]);
-        let Some(case) = kind.case() else {
-            return self.discover(slot).await;
-        };
         let model = match (self.plan.mode, &target.access) {
             (Mode::Scripted, _) => ModelSource::rehearsing(case),
             (Mode::Live, Some(access)) => ModelSource::Live(access.clone()),
@@ -277,21 +298,15 @@ impl<'a> Runner<'a> {
         trial::run(context, target, trial).await
     }
 
-    async fn discover(&self, slot: Slot) -> TrialResult {
+    async fn inspect(&self, slot: Slot, meta: &TrialMeta) -> (TrialResult, Option<Inspection>) {
         let (config, target) = (self.config, &self.plan.targets[slot.target]);
         // The jobs are shared out among the plan's discoveries, each of which has several launches.
         // A rehearsal gets no share, because it is one launch and is soon over.
         let repeats = self.plan.repeats.fewest() as usize;
         let discoveries = self.plan.targets.len().saturating_mul(repeats);
         let at_once = (config.jobs / discoveries).max(1);
-        let (result, record) =
-            trial::discover(config.context, target, slot.trial, at_once, config.depth).await;
-        if config.keeps_records {
-            self.records
-                .borrow_mut()
-                .insert(slot.target, Arc::new(record));
-        }
-        result
+        let (result, inspection) = config.inspector.inspect(target, meta, at_once).await;
+        (result, Some(inspection))
     }
 
     /// Checks that a trial may be launched. The error is its result where it may not.

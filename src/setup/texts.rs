@@ -1,17 +1,16 @@
 //! The text of a set-up beside its skills, and the names by which a host knows its parts.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::SetUp;
 use crate::collection::components::Component;
 use crate::collection::front_matter::{self, FrontMatter};
 use crate::collection::skill::Skill;
 use crate::files::json::strings;
-use crate::files::{self, MIB, text};
+use crate::files::{MIB, text};
 use crate::host::Host;
 use crate::verdict::Names;
-use crate::verdict::codes::Layout;
 use crate::verdict::coverage::PartKind;
 
 /// No host passes on a larger file, and a plugin with more text than this is mostly other things.
@@ -42,27 +41,11 @@ impl SetUp {
         self.read_texts(self.own_components().into_iter().map(|part| part.file))
     }
 
-    /// The text of every file that a host may pass on to the model, by its path.
-    pub fn texts(&self) -> BTreeMap<String, String> {
-        let source = &self.own.source;
-        let mut texts = self.component_texts();
-        // Instructions take in other files as `@path`.
-        let mut paths = Vec::new();
-        for (path, text) in &texts {
-            let imports = text
-                .split_whitespace()
-                .filter_map(|word| word.strip_prefix('@'));
-            let folder = Path::new(path).parent().unwrap_or(Path::new(""));
-            paths.extend(imports.filter_map(|import| files::relative_inside(folder.join(import))));
-        }
-        let installed = match self.own.layout {
-            Layout::Plugin => source.plugin_files(&self.own.selected),
-            Layout::InPlace => source.repository_settings(),
-            Layout::Project | Layout::User => Ok(BTreeMap::new()),
-        };
-        paths.extend(installed.unwrap_or_default().into_keys());
-        texts.extend(self.read_texts(paths));
-        texts
+    /// The text of each file of instructions, by its path.
+    pub fn instructions(&self) -> BTreeMap<String, String> {
+        let parts = self.own_components().into_iter();
+        let parts = parts.filter(|part| part.kind == PartKind::Instructions);
+        self.read_texts(parts.map(|part| part.file))
     }
 
     fn read_texts(&self, paths: impl IntoIterator<Item = PathBuf>) -> BTreeMap<String, String> {

@@ -2,9 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::changes::{Change, Shown, Standing};
-use crate::verdict::codes::{Outcome, Status};
-use crate::verdict::receipt::Receipt;
+use crate::verdict::codes::Outcome;
 
 /// Positions in a list whose first is good and whose last is bad.
 #[derive(Debug, Clone)]
@@ -44,56 +42,6 @@ impl Bisection {
     /// The positions that are not yet known to be good or bad.
     pub fn between(&self) -> std::ops::Range<usize> {
         self.last_good + 1..self.first_bad
-    }
-}
-
-/// Judges a version's scripted receipts by one loss of the bad end's.
-///
-/// Another loss, which a later version mended, must not draw the search away from it.
-pub fn judge_by_loss(receipts: &[Receipt], loss: &Change) -> Outcome {
-    let Some(standing) = standing_of(receipts, loss) else {
-        return Outcome::Undecided;
-    };
-    match (&standing, &loss.to) {
-        _ if standing == loss.from => Outcome::Held,
-        _ if standing == loss.to => Outcome::Failed,
-        (Standing::Shown(Shown::Cut(_)), Standing::Shown(Shown::Cut(_)))
-            if standing < loss.from =>
-        {
-            Outcome::Failed
-        }
-        (Standing::Status(Status::Unknown), _) => Outcome::Undecided,
-        _ if standing > loss.to => Outcome::Held,
-        // A greater loss hides whether this one is there.
-        _ => Outcome::Undecided,
-    }
-}
-
-/// How the subject of a loss stands in these receipts, where that was observed.
-fn standing_of(receipts: &[Receipt], loss: &Change) -> Option<Standing> {
-    let subject = &loss.subject;
-    // A marketplace has a discovery for each plugin.
-    let mut discoveries = receipts
-        .iter()
-        .filter(|receipt| receipt.meta.case.is_none());
-    match loss.to {
-        Standing::Shown(_) => discoveries
-            .find_map(|one| one.shown(subject))
-            .map(Standing::Shown),
-        Standing::Delivered(_) => discoveries
-            .find_map(|one| one.delivered(subject))
-            .map(Standing::Delivered),
-        Standing::Status(_) => {
-            let of_case = receipts
-                .iter()
-                .find(|one| one.meta.case.as_ref() == Some(subject))?;
-            let (_, status) = of_case
-                .layers()
-                .into_iter()
-                .find(|(layer, _)| *layer == loss.layer)?;
-            Some(Standing::Status(status))
-        }
-        Standing::Seen(_) | Standing::Pairs { .. } => None,
     }
 }
 

@@ -6,7 +6,6 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::cell::Tally;
-use super::changes::{self, Change};
 use super::known::{FailedLayers, KnownFailures};
 use super::pairing::{self, Candidate, Models};
 use super::pools;
@@ -14,7 +13,10 @@ use super::rates::chance_of_drop;
 use super::scope::{Difference, differences};
 use super::streak::{Streak, StreakKind};
 use super::summary::CellSummary;
+use crate::facts::Facts;
+use crate::facts::compare::{self, Change, Sides};
 use crate::verdict::codes::{Outcome, codes};
+use crate::verdict::receipt::Receipt;
 use crate::verdict::variant::{CellKey, Labels};
 
 /// The chances that a comparison of two unchanged runs finds a change in some cell, and in some
@@ -183,7 +185,7 @@ impl Comparison {
                 cell.before = Some(old.tally);
                 cell.finding = plain_finding(old, new);
                 cell.scope = differences(old.scope(), new.scope());
-                let changes = changes::of_skills(&old.example, &new.example);
+                let changes = changes_of_skills(&old.example, &new.example);
                 if !changes.is_empty() {
                     let of_target = comparison.skills.entry(cell.target.clone()).or_default();
                     of_target.extend(changes);
@@ -270,6 +272,26 @@ impl Comparison {
             Finding::Improved | Finding::Noise | Finding::Same => Some(Outcome::Held),
         }))
     }
+}
+
+/// What became of single skills between two trials. One that either did not show is no change.
+fn changes_of_skills(old: &Receipt, new: &Receipt) -> Vec<Change> {
+    let [old, new] = [old, new].map(|receipt| {
+        let mut facts = Facts::default();
+        facts.add_listing_and_loads(receipt);
+        facts
+    });
+    let compared = compare::Comparison::of(&old, &new, Sides::Revisions);
+    let of = |difference| {
+        let keys = compared
+            .keys(difference)
+            .filter(|key| old.get(key).is_some());
+        keys.map(move |key| (key, difference))
+    };
+    let changes = of(compare::Difference::Lost).chain(of(compare::Difference::Gained));
+    changes
+        .map(|(key, difference)| compared.change(key, difference))
+        .collect()
 }
 
 /// What can be said of two cells without statistics.

@@ -4,7 +4,6 @@ pub mod auto_repeat;
 pub mod bisection;
 pub mod cell;
 mod change_point;
-pub mod changes;
 pub mod compare;
 pub mod history;
 pub mod known;

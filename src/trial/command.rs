@@ -7,6 +7,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::target::{ModelAccess, Target};
+use crate::checks::{Check, Grants};
 use crate::collection::components;
 use crate::files::tree::{Tree, resolve_within};
 use crate::host::file::Part;
@@ -14,7 +15,6 @@ use crate::host::template::{fill, fill_value, overlay};
 use crate::model_api::Api;
 use crate::sandbox::{Command, Network, View};
 use crate::setup::StagedPlugin;
-use crate::ways::{Exercise, Grants};
 
 /// The model that a rehearsal names on a host that has no default.
 const SCRIPTED_MODEL: &str = "scripted";
@@ -42,7 +42,7 @@ pub struct HostLaunch<'a> {
     pub plugins: &'a [StagedPlugin],
     /// The real path of the host's home folder.
     pub home: &'a Path,
-    pub exercise: Option<&'a Exercise>,
+    pub check: Option<&'a Check>,
 }
 
 /// A part of the host file's `launch` table that applies, and the plugin that it is for.
@@ -184,9 +184,7 @@ impl HostLaunch<'_> {
         if self.gateway.is_some() && self.is_first_party() {
             parts.extend(&launch.first_party);
         }
-        let grants = self
-            .exercise
-            .map_or(Grants::Everything, |exercise| exercise.grants);
+        let grants = self.check.map_or(Grants::Everything, |check| check.grants);
         if grants == Grants::Everything {
             parts.extend(&launch.grants);
             parts.extend(if self.is_confined {
@@ -206,7 +204,7 @@ impl HostLaunch<'_> {
             (Some(recipe), Grants::SkillTool) => parts.extend(&recipe.skill_tool),
             _ => {}
         }
-        parts.extend(self.exercise.and_then(|exercise| exercise.first.as_ref()));
+        parts.extend(self.check.and_then(|check| check.first.as_ref()));
         let mut parts: Vec<_> = parts.into_iter().map(|part| (part, None)).collect();
         for plugin in self.plugins {
             let part = match plugin.marketplace {

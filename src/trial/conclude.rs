@@ -7,6 +7,7 @@ use super::prepare::Launch;
 use super::{TrialResult, Unstored, keep};
 use crate::blocking;
 use crate::case::Origin;
+use crate::checks::{LaunchCapture, MARK_PREFIX};
 use crate::files;
 use crate::files::tree::Tree;
 use crate::sandbox::HOME;
@@ -16,7 +17,6 @@ use crate::verdict::codes::Outcome;
 use crate::verdict::receipt::Observation;
 use crate::verdict::settle::settle;
 use crate::verdict::timeline::Step;
-use crate::ways::{MARK_PREFIX, Recording};
 
 impl Launch {
     /// The files that changed. `--keep` has the others too, unless they are a whole project.
@@ -66,7 +66,7 @@ impl Launch {
             observation,
             content: None,
             host_skills: self.read_host_skills(),
-            recording: None,
+            capture: None,
             unstored: self.unstored(),
         };
         let has_held = settle(&result.observation.evidence).outcome == Outcome::Held;
@@ -82,24 +82,22 @@ impl Launch {
         if is_kept_if_failed && !has_held {
             result.content = Some(content(&workspace, "changed"));
         }
-        result.recording = self.recording(transcript, &workspace).map(Arc::new);
+        result.capture = self.capture(transcript, &workspace).map(Arc::new);
         (result, for_keep)
     }
 
-    /// The recording of the launch, where one is to be made. `changed` has the files of the
+    /// The capture of the launch, where one is to be made. `changed` has the files of the
     /// workspace that the launch made or changed.
-    fn recording(&self, transcript: Transcript, changed: &Tree) -> Option<Recording> {
+    fn capture(&self, transcript: Transcript, changed: &Tree) -> Option<LaunchCapture> {
         let home = self.trial_dir.path().join(HOME);
         let home_for_host = self.view.inside(&home);
-        let mut recording = self
-            .recorder
-            .recording(transcript, home_for_host.parent()?)?;
+        let mut capture = self.recorder.capture(transcript, home_for_host.parent()?)?;
         let marks = files::matching(&home, &format!("{MARK_PREFIX}*")).unwrap_or_default();
         let made = changed.0.keys().map(|path| path.display().to_string());
-        recording.files_made = made
+        capture.files_made = made
             .chain(marks.iter().map(|mark| files::name_of(mark)))
             .collect();
-        Some(recording)
+        Some(capture)
     }
 
     fn unstored(&self) -> Unstored {
@@ -116,7 +114,7 @@ impl Launch {
 
     /// The host's own skills, where this launch is the check before a live run.
     fn read_host_skills(&self) -> HostSkills {
-        if self.trial.number.is_some() || self.trial.is_recorded {
+        if self.trial.number.is_some() || self.trial.is_captured {
             return HostSkills::new();
         }
         let Ok(install) = &self.target.install else {

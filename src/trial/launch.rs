@@ -39,7 +39,7 @@ pub async fn run(context: Arc<TrialContext>, target: Arc<Target>, trial: Trial) 
     // The verifier may change the workspace, so what is to be kept is read first.
     let mut workspace = Tree::default();
     let settings = &launch.context.settings;
-    if settings.keep.is_some() || settings.keep_failed || launch.trial.kind.exercise().is_some() {
+    if settings.keep.is_some() || settings.keep_failed || launch.trial.kind.check().is_some() {
         let shared = launch.clone();
         workspace = blocking::run(move || shared.read_workspace()).await;
     }

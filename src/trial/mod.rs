@@ -3,7 +3,6 @@
 mod command;
 mod conclude;
 mod crash;
-mod discovery;
 mod host_skills;
 mod keep;
 mod launch;
@@ -25,6 +24,7 @@ use tokio_util::sync::CancellationToken;
 use crate::blocking;
 use crate::case::Case;
 use crate::case::workspace::Workspace;
+use crate::checks::{Check, LaunchCapture, Prompt};
 use crate::evidence::{ListingSource, SkillIndex};
 use crate::files::originals::Originals;
 use crate::files::scratch::Scratch;
@@ -37,8 +37,6 @@ use crate::verdict::codes::{Confinement, Mode, Reason};
 use crate::verdict::evidence::{Evidence, Question};
 use crate::verdict::receipt::Observation;
 use crate::verdict::timeline::Refusal;
-use crate::ways::{Exercise, Prompt, Recording};
-pub use discovery::{bare_record, discover};
 use target::{ModelAccess, Target};
 
 const DISCOVERY_PROMPT: &str = "This is a check of your set-up. There is no task.";
@@ -81,7 +79,7 @@ pub enum TrialKind {
     /// Discovery in direct mode: the live model is asked to name its skills.
     RollCall,
     /// One of the other ways in which `discover` uses the skills. It gets no receipt of its own.
-    Exercise(Arc<Exercise>),
+    Check(Arc<Check>),
     Case(Arc<Case>),
     /// The same case, without the collection.
     Baseline(Arc<Case>),
@@ -104,8 +102,8 @@ pub struct Trial {
     pub listing_source: ListingSource,
     /// The collection's index, or one that also knows the host's own skills.
     pub skills: Arc<SkillIndex>,
-    /// Its result is to have a recording.
-    pub is_recorded: bool,
+    /// Its result is to have a capture.
+    pub is_captured: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -116,7 +114,7 @@ pub struct TrialResult {
     /// The host's own skills. Only the check of a host reads them.
     pub host_skills: host_skills::HostSkills,
     /// All that was seen of the launch, where that was asked for.
-    pub recording: Option<Arc<Recording>>,
+    pub capture: Option<Arc<LaunchCapture>>,
     pub unstored: Unstored,
 }
 
@@ -188,7 +186,7 @@ impl Target {
             model,
             number: None,
             listing_source,
-            is_recorded: false,
+            is_captured: false,
             skills: self.set_up.skills.clone(),
         }
     }
@@ -200,7 +198,7 @@ impl Trial {
         let subject = match &self.kind {
             TrialKind::Discovery => "discovery".to_owned(),
             TrialKind::RollCall => "roll-call".to_owned(),
-            TrialKind::Exercise(exercise) => format!("way-{}", exercise.way()),
+            TrialKind::Check(check) => format!("way-{}", check.way),
             TrialKind::Case(case) => case.id.clone(),
             TrialKind::Baseline(case) => format!("{}-baseline", case.id),
         };
@@ -223,7 +221,7 @@ impl Trial {
 impl TrialKind {
     pub fn case(&self) -> Option<&Arc<Case>> {
         match self {
-            Self::Discovery | Self::RollCall | Self::Exercise(_) => None,
+            Self::Discovery | Self::RollCall | Self::Check(_) => None,
             Self::Case(case) | Self::Baseline(case) => Some(case),
         }
     }
@@ -236,9 +234,9 @@ impl TrialKind {
         matches!(self, Self::Baseline(_))
     }
 
-    fn exercise(&self) -> Option<&Exercise> {
+    fn check(&self) -> Option<&Check> {
         match self {
-            Self::Exercise(exercise) => Some(exercise),
+            Self::Check(check) => Some(check),
             _ => None,
         }
     }
@@ -248,7 +246,7 @@ impl TrialKind {
         match self {
             Self::Discovery => vec![Prompt::new(DISCOVERY_PROMPT)],
             Self::RollCall => vec![Prompt::new(ROLL_CALL_PROMPT)],
-            Self::Exercise(exercise) => exercise.prompts.clone(),
+            Self::Check(check) => check.prompts.clone(),
             Self::Case(case) | Self::Baseline(case) => [&case.prompt]
                 .into_iter()
                 .chain(&case.then)
@@ -266,7 +264,7 @@ impl TrialKind {
 
     pub fn question(&self) -> Question {
         match self {
-            Self::Discovery | Self::RollCall | Self::Exercise(_) => Question::Discovery,
+            Self::Discovery | Self::RollCall | Self::Check(_) => Question::Discovery,
             Self::Case(case) => Question::Case {
                 routing: case.routing.clone(),
                 work: case.work(),
@@ -343,7 +341,7 @@ impl TrialResult {
             observation: Observation::of(evidence),
             content: None,
             host_skills: Default::default(),
-            recording: None,
+            capture: None,
             unstored: Unstored::default(),
         }
     }

@@ -21,9 +21,9 @@ use crate::sandbox::{Command, HOME, View};
 use crate::setup::{Staged, Staging};
 use crate::verdict::codes::Reason;
 
-/// The turns that an exercise gets. `--max-turns` bounds what a live model spends, and an exercise
+/// The turns that a check gets. `--max-turns` bounds what a live model spends, and a check
 /// has a turn for each skill.
-const EXERCISE_TURNS: u32 = 200;
+const CHECK_TURNS: u32 = 200;
 const PLUGINS: &str = "plugins";
 
 /// A trial whose folder is ready.
@@ -96,7 +96,7 @@ fn stage_and_configure(
 
     let workspace = trial.workspace(&target);
     let components = target.set_up.components(workspace);
-    let exercise = trial.kind.exercise();
+    let check = trial.kind.check();
     let host_launch = HostLaunch {
         target: &target,
         gateway: address.as_ref(),
@@ -105,17 +105,17 @@ fn stage_and_configure(
         has_components: !components.is_empty(),
         plugins: &staged.plugins,
         home: &trial_dir.path().join(HOME),
-        exercise,
+        check,
     };
     let before = host_launch.configure(&mut command)?;
-    let later = exercise.and_then(|exercise| exercise.later.as_ref());
+    let later = check.and_then(|check| check.later.as_ref());
     let processes = turns::processes(&target.host, &command, &prompts, later);
 
     let texts = workspace.texts(&components);
     let recorder = Arc::new(TrialRecorder::new(
         evidence_context(&context, &target, &trial, placement, texts),
         kept_folder(&context, &target, &trial),
-        trial.is_recorded,
+        trial.is_captured,
     ));
     let launch = Launch {
         context,
@@ -158,8 +158,8 @@ fn stage(
     if plugins_folder.exists() {
         context.sandbox.let_write(command, &plugins_folder, PLUGINS);
     }
-    if let Some(exercise) = trial.kind.exercise()
-        && let Some((skill, files)) = &exercise.edit
+    if let Some(check) = trial.kind.check()
+        && let Some((skill, files)) = &check.edit
     {
         staged.edit(skill, files)?;
     }
@@ -189,8 +189,8 @@ fn gateway_config(
         backend,
         prompt: prompts.remove(0),
         follow_ups: prompts,
-        max_turns: if trial.kind.exercise().is_some() {
-            EXERCISE_TURNS
+        max_turns: if trial.kind.check().is_some() {
+            CHECK_TURNS
         } else {
             context.settings.max_turns
         },

@@ -11,6 +11,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::Unstored;
 use super::keep::KeptFolder;
+use crate::checks::LaunchCapture;
 use crate::evidence::{Context, ListedSkill, Observer};
 use crate::gateway::Recorder;
 use crate::host::Host;
@@ -22,7 +23,6 @@ use crate::transcript::{Event, EventKind, Stop, Transcript};
 use crate::verdict::codes::Reason;
 use crate::verdict::receipt::Observation;
 use crate::verdict::timeline::Thread;
-use crate::ways::Recording;
 
 /// How much of the start of a reply a probe shows.
 const FIRST_WORDS_CHARS: usize = 200;
@@ -44,7 +44,7 @@ struct State {
     log_events: usize,
     /// The kinds of log line that say nothing, and that the transcript has one of.
     silent_lines: Vec<LogLine>,
-    /// Each request whole, by its number. `None` where no recording is to be made.
+    /// Each request whole, by its number. `None` where no capture is to be made.
     requests: Option<BTreeMap<u32, Request>>,
     /// Set while the running process is to get further prompts on its standard input.
     follow_ups: Option<FollowUps>,
@@ -61,7 +61,7 @@ pub struct FollowUps {
 }
 
 impl TrialRecorder {
-    pub fn new(context: Context, kept: Option<KeptFolder>, is_recorded: bool) -> Self {
+    pub fn new(context: Context, kept: Option<KeptFolder>, is_captured: bool) -> Self {
         Self {
             host: context.host.clone(),
             launched: Instant::now(),
@@ -71,7 +71,7 @@ impl TrialRecorder {
                 has_host_exited: false,
                 log_events: 0,
                 silent_lines: Vec::new(),
-                requests: is_recorded.then(BTreeMap::new),
+                requests: is_captured.then(BTreeMap::new),
                 follow_ups: None,
                 refusals: RefusalWatch::Blind,
                 unstored: Unstored::default(),
@@ -160,10 +160,13 @@ impl TrialRecorder {
         }
     }
 
-    /// A recording of the launch, where one is to be made. It has no files yet.
-    pub fn recording(&self, transcript: Transcript, trial_folder: &Path) -> Option<Recording> {
+    /// A capture of the launch, where one is to be made and the launch ran to its end. It has no files yet.
+    pub fn capture(&self, transcript: Transcript, trial_folder: &Path) -> Option<LaunchCapture> {
         let mut state = self.state();
-        Some(Recording {
+        if !state.observer.has_seen_it_all() {
+            return None;
+        }
+        Some(LaunchCapture {
             requests: state.requests.take()?,
             context: state.observer.context().clone(),
             listed: state.observer.listed_skills().clone(),
@@ -215,7 +218,7 @@ fn start_of(answer: &str, secrets: &[SecretString]) -> String {
 }
 
 impl State {
-    /// A case ends at the host's first error. In an exercise, an error is one more thing to see.
+    /// A case ends at the host's first error. In a check, an error is one more thing to see.
     fn can_go_on(&self) -> bool {
         self.observer.can_go_on(self.requests.is_some())
     }

@@ -1,10 +1,10 @@
 //! Giving a host several prompts: to one process where it takes them, else to one each.
 
+use crate::checks::Prompt;
 use crate::host::Host;
 use crate::host::file::Part;
 use crate::host::template::fill_value;
 use crate::sandbox::Command;
-use crate::ways::Prompt;
 
 /// One process of a launch.
 pub struct Process {

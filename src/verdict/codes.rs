@@ -40,6 +40,7 @@ codes! {
         SandboxLimit, NotOffered, QuotaExhausted, PromptTruncated,
         LoadFailed, NoSkill, WrongSkill, UndeclaredCombination,
         NoSolution, ArtifactMissing, StayedOut, Observed, NoVerifier, VerifierFailed,
+        PartBroken, CheckUnfinished,
     }
 
     /// Where a load was seen: in the host's log, or in its requests.

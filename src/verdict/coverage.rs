@@ -13,7 +13,9 @@ codes! {
         Way,
         /// Something that a host does for a user who is signed in.
         SignIn,
-        CaseFile,
+        CaseFile, Case,
+        /// A manifest, or another file that `check` has read.
+        File,
     }
 
     /// Why a part of a set-up was not exercised.
@@ -50,6 +52,12 @@ codes! {
         HostLacks,
         /// The launch that was to show it was not seen to its end.
         NotObserved,
+        /// The check costs a launch for each skill, and others were taken.
+        NotSampled,
+        /// Its part had failed at an earlier step, such as the listing.
+        Blocked,
+        /// A skill's body is too short for its load to be seen.
+        TooShort,
         /// The host behaves otherwise behind a gateway.
         BehindGateway,
         /// A case file, or a case in it, could not be read.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Names;
-use super::codes::{Mode, Reason, Witness};
+use super::codes::{Mode, Outcome, Reason, Witness};
 use super::policy::Routing;
 
 /// What `settle` needs to know of a trial. It holds no prompt, reply or file content.
@@ -22,6 +22,16 @@ pub struct Evidence {
     /// `None` where nobody looked.
     pub missing_artifacts: Option<Vec<String>>,
     pub verification: Verification,
+    /// For `discover`, once its checks have run.
+    pub checks: Option<Checks>,
+}
+
+/// What the checks of `discover` come to.
+#[derive(Debug, Clone)]
+pub struct Checks {
+    pub outcome: Outcome,
+    /// The skills whose failure in the listing or at the load the user has waived.
+    pub waived: Names,
 }
 
 /// What a trial is meant to find out.
@@ -125,6 +135,7 @@ impl Evidence {
             loads: None,
             missing_artifacts: None,
             verification: Verification::NotRun,
+            checks: None,
         }
     }
 }

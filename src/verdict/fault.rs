@@ -51,9 +51,12 @@ impl Reason {
             NoSolution | StayedOut | Observed | NoVerifier => Fault::Nobody,
             InvalidSkill | SkillSetDiffers | PinDiffers => Fault::Failure(Layer::Manifest),
             Shadowed | NotDiscovered => Fault::Failure(Layer::Discovery),
-            RejectedSkill | LoadFailed | NoSkill | WrongSkill | UndeclaredCombination => {
-                Fault::Failure(Layer::Activation)
-            }
+            RejectedSkill
+            | LoadFailed
+            | NoSkill
+            | WrongSkill
+            | UndeclaredCombination
+            | PartBroken => Fault::Failure(Layer::Activation),
             ArtifactMissing => Fault::Failure(Layer::Artifact),
             VerifierFailed => Fault::Failure(Layer::Verifier),
             SandboxLimit | DiskFull => Fault::Sandbox,
@@ -61,7 +64,7 @@ impl Reason {
             Timeout | TurnLimit | OutputLimit => Fault::Limit,
             LaunchFailed | HostError | LogUnreadable => Fault::Host,
             VersionDiffers | ListingUnreadable | LogDrift | LoadUndetectable
-            | DiscoveryUnobserved | NotOffered => Fault::Evidence,
+            | DiscoveryUnobserved | NotOffered | CheckUnfinished => Fault::Evidence,
             RateLimited | ProviderError | PromptTruncated => Fault::Provider,
             AuthFailed | QuotaExhausted | NoCredentials => Fault::Account,
             BudgetSpent | Interrupted | InstallFailed | SetupFailed => Fault::Run,

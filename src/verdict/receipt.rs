@@ -10,12 +10,13 @@ use super::Names;
 use super::codes::{Confinement, Layer, Layout, Mode, Outcome, Reason, State, Status, Witness};
 use super::coverage::NotCovered;
 use super::evidence::{Evidence, Question};
+use super::finding::Finding;
 use super::models::ModelChange;
 use super::policy::Policy;
 use super::settle::settle;
 use super::timeline::TimelineEvent;
 use super::usage::Usage;
-use super::ways::{Finding, Sample, Way};
+use super::ways::{Sample, Way};
 
 /// The format of receipts and of `--json`. Adding a field does not raise it.
 pub const SCHEMA: u32 = 1;
@@ -52,9 +53,12 @@ pub struct Receipt {
     /// What the set-up has, and the trial could not exercise.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub not_covered: BTreeSet<NotCovered>,
-    /// For `discover`: what does not work, in the ways other than `listing` and `tool`.
+    /// For `discover`: what does not work.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub findings: BTreeSet<Finding>,
+    /// `findings` has those of the listing and the loads too, which formats 1 and 2 left out.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_every_finding: bool,
     /// For `discover`: the ways that were tried on only some of the skills.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub sampled: BTreeMap<Way, Sample>,
@@ -334,6 +338,7 @@ impl Receipt {
             usage: observation.usage,
             detail: observation.detail,
             not_covered: observation.not_covered,
+            has_every_finding: evidence.checks.is_some(),
             findings: observation.findings,
             sampled: observation.sampled,
             kept: false,

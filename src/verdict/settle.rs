@@ -1,5 +1,6 @@
 //! The table of states in `docs/states.md`: the first row that fits wins.
 
+use super::Names;
 use super::codes::{Mode, Outcome, Reason, State, Status};
 use super::evidence::{Discovery, Evidence, Loads, Question, Turn, Verification, Work};
 use super::policy::Routing;
@@ -55,12 +56,17 @@ pub fn settle(evidence: &Evidence) -> Verdict {
     if let Some(setup_failure) = evidence.setup_failure {
         return unknown(setup_failure);
     }
+    let checks = evidence.checks.as_ref();
+    let has_any = |skills: &Names| match checks {
+        Some(checks) => !skills.is_subset(&checks.waived),
+        None => !skills.is_empty(),
+    };
     match &evidence.discovery {
         Discovery::Unreadable => return unknown(Reason::ListingUnreadable),
-        Discovery::Seen(listing) if !listing.shadowed.is_empty() => {
+        Discovery::Seen(listing) if has_any(&listing.shadowed) => {
             return failed(State::ManifestInvalid, Reason::Shadowed);
         }
-        Discovery::Seen(listing) if !listing.missing.is_empty() => {
+        Discovery::Seen(listing) if has_any(&listing.missing) => {
             return failed(State::ManifestInvalid, Reason::NotDiscovered);
         }
         Discovery::Seen(_) | Discovery::Unobserved => {}
@@ -68,17 +74,28 @@ pub fn settle(evidence: &Evidence) -> Verdict {
     if tried_rejected_skill(evidence) {
         return failed(State::RoutingAmbiguous, Reason::RejectedSkill);
     }
+    let of_checks = checks.map_or(Outcome::Held, |checks| checks.outcome);
+    let part_broken = failed(State::Discoverable, Reason::PartBroken);
     if let Turn::Unfinished(reason) = evidence.turn {
-        return unknown(reason);
+        // What another launch has shown to be broken stays so.
+        return if of_checks == Outcome::Failed {
+            part_broken
+        } else {
+            unknown(reason)
+        };
     }
     match (&evidence.question, &evidence.loads) {
         (Question::Baseline(work), _) => settle_work(evidence, *work, State::Baseline)
             .unwrap_or(held(State::Baseline, Some(Reason::NoVerifier))),
         _ if evidence.discovery.listing().is_none() => unknown(Reason::DiscoveryUnobserved),
-        (Question::Discovery, Some(loads)) if !loads.attempted.is_empty() => {
+        (Question::Discovery, Some(loads)) if has_any(&loads.attempted) => {
             failed(State::Discoverable, Reason::LoadFailed)
         }
-        (Question::Discovery, _) => held(State::Discoverable, None),
+        (Question::Discovery, _) => match of_checks {
+            Outcome::Held => held(State::Discoverable, None),
+            Outcome::Failed => part_broken,
+            Outcome::Undecided => unknown(Reason::CheckUnfinished),
+        },
         (Question::Case { .. }, None) => unknown(Reason::LoadUndetectable),
         (Question::Case { routing, work }, Some(loads)) => {
             settle_case(evidence, routing, *work, loads)

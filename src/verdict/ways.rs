@@ -1,4 +1,4 @@
-//! The ways in which a skill is used, and what a receipt says of one that does not work.
+//! The ways in which a skill is used.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -28,17 +28,11 @@ codes! {
         Resume,
         /// The set-up's other text arrives: instructions, hook output, commands, agents and tools.
         Context,
+        /// Its files are valid, as `check` reads them.
+        Check,
+        /// A canary passes when a script plays its solution.
+        Rehearsal,
     }
-}
-
-/// A way in which one skill does not work on one host.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-pub struct Finding {
-    pub way: Way,
-    /// What is wrong, and what to do about it.
-    pub message: String,
-    /// For `context`, the hook or the file.
-    pub skill: String,
 }
 
 /// How many skills a way was tried on. Of skills that are alike, only some are tried in the slower

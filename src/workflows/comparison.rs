@@ -1,199 +1,163 @@
-//! The one comparison of two tested versions, which `upgrade`, `diff` and each step of `bisect`
-//! make.
+//! Filling the result of a comparison from two tested sides, and from pairs of live trials.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::Path;
+use std::collections::BTreeSet;
 
-use super::versions::TestedVersion;
-use crate::collection::Collection;
-use crate::stats::changes::{Change, Shown, Standing, between_versions};
-use crate::verdict::codes::{Outcome, codes};
-use crate::verdict::coverage::{Gap, NotCovered, PartKind};
-use crate::verdict::receipt::Receipt;
-use crate::verdict::ways::{Finding, Sample, Way};
-use crate::ways::compare::{self, Side, UserText};
+use super::report;
+use super::sides::{Side, SideTester};
+use crate::facts::compare::{Comparison, Difference, Sides};
+use crate::facts::{Code, Fault, Key};
+use crate::report::RunView;
+use crate::report::comparison::{ComparisonView, on_host};
+use crate::report::note::Note;
+use crate::report::words::some_of;
+use crate::run::pairs::{self, PairedComparison, Pooling};
+use crate::run::plan::Plan;
+use crate::run::runner::Runner;
+use crate::verdict::codes::Outcome;
+use crate::verdict::coverage::NotCovered;
+use crate::verdict::finding::FindingCode;
+use crate::verdict::ways::Way;
 
-codes! {
-    UpgradeVerdict { Safe, Regressed, Unknown }
+/// Compares the facts of two sides.
+pub fn compare<'a>(old: &'a Side, new: &'a Side, sides: Sides) -> Comparison<'a> {
+    let mut comparison = Comparison::of(&old.facts, &new.facts, sides);
+    // A signed-in user has a larger budget than this version gives behind our gateway.
+    if sides == Sides::HostVersions && new.gateway_gaps().shrink_listing {
+        comparison.forgive(|key, fault| is_lost_to_the_budget(new, key, fault));
+    }
+    comparison
 }
 
-impl From<Outcome> for UpgradeVerdict {
-    fn from(outcome: Outcome) -> Self {
-        match outcome {
-            Outcome::Held => Self::Safe,
-            Outcome::Failed => Self::Regressed,
-            Outcome::Undecided => Self::Unknown,
+fn is_lost_to_the_budget(side: &Side, key: &Key, fault: &Fault) -> bool {
+    let has_own_cause = side.targets.iter().any(|target| {
+        let skill = target.set_up.collection().skills.get(&key.subject.name);
+        skill.is_some_and(|skill| !skill.quirks.is_disjoint(&target.host.skills.cuts))
+    });
+    match fault.code {
+        Code::Seen(FindingCode::DescriptionDropped) => true,
+        Code::Seen(FindingCode::DescriptionCut) => !has_own_cause,
+        _ => false,
+    }
+}
+
+impl ComparisonView {
+    /// Adds what the scripts showed on one host. With `is_strict`, a new warning fails too.
+    pub(super) fn add_sides(&mut self, [old, new]: [&Side; 2], sides: Sides, is_strict: bool) {
+        let comparison = compare(old, new, sides);
+        let (host, target) = (&new.targets[0].variant.host, new.name());
+        // What `check` has read is the same on every host, and is given for the first.
+        let is_first_host = self.runs.is_empty() && self.changes.is_empty();
+        let mut changes = comparison.changes();
+        changes.retain(|change| is_first_host || change.way != Some(Way::Check));
+        self.changes.extend(on_host(&target, changes));
+        for (notes, difference) in [
+            (&mut self.findings, Difference::NewWarning),
+            (&mut self.already_broken, Difference::StillBroken),
+        ] {
+            let keys = comparison.keys(difference);
+            let keys = keys.filter(|key| is_first_host || key.way != Way::Check);
+            let found = keys.filter_map(|key| Note::of_key(&new.facts, key));
+            notes.extend(found.map(|note| note.on(host, &target)));
         }
-    }
-}
+        self.removed
+            .extend(comparison.removed().map(ToString::to_string));
+        self.not_covered.extend(new.not_covered());
+        self.not_covered.extend(old.gateway_gaps().not_covered);
+        self.sampled
+            .extend(new.views.iter().flat_map(|view| view.sampled.clone()));
+        self.runs
+            .extend([old, new].iter().flat_map(|side| side.runs()));
 
-impl From<UpgradeVerdict> for Outcome {
-    fn from(verdict: UpgradeVerdict) -> Self {
-        match verdict {
-            UpgradeVerdict::Safe => Self::Held,
-            UpgradeVerdict::Regressed => Self::Failed,
-            UpgradeVerdict::Unknown => Self::Undecided,
-        }
-    }
-}
-
-/// What the scripted launches of two versions show.
-pub struct ScriptedComparison {
-    /// `Held` where the new version is as good as the old.
-    pub outcome: Outcome,
-    pub changes: Vec<Change>,
-    pub already_broken: BTreeSet<Finding>,
-    /// The ways that were seen on the old version, and could not be on the new.
-    pub lost_sight_of: BTreeSet<Way>,
-    pub not_covered: BTreeSet<NotCovered>,
-    /// For each way that was tried on only some skills, on how many.
-    pub sampled: BTreeMap<Way, Sample>,
-}
-
-impl ScriptedComparison {
-    pub fn of(old: &TestedVersion, new: &TestedVersion, collection: &Collection) -> Self {
-        let pairs = paired_receipts(old, new);
-        let of_receipts = between_versions(pairs.iter().copied());
-        let views = old.views.iter().chain(&new.views);
-        let mut comparison = Self {
-            outcome: Outcome::Held,
-            changes: of_receipts.changes,
-            already_broken: pairs
-                .iter()
-                .flat_map(|(old, new)| &old.load_findings() & &new.load_findings())
-                .collect(),
-            lost_sight_of: BTreeSet::new(),
-            not_covered: views
-                .flat_map(|view| view.not_covered.iter().cloned())
-                .collect(),
-            sampled: new
-                .views
-                .iter()
-                .flat_map(|view| view.sampled.clone())
-                .collect(),
-        };
-        comparison
-            .not_covered
-            .extend(old.gateway_gaps().not_covered);
-        comparison.add_gateway_gaps(new, collection);
-        comparison.add_ways(old, new);
-        let is_regressed = comparison.changes.iter().any(|change| change.regression);
-        let is_seen = of_receipts.is_observed && comparison.lost_sight_of.is_empty();
-        comparison.outcome = if is_regressed {
-            Outcome::Failed
-        } else if is_seen {
-            Outcome::Held
-        } else {
-            Outcome::Undecided
-        };
-        comparison
-    }
-
-    /// The outcome, which is no pass where some cases could not be read.
-    pub fn outcome_of_all_asked(&self) -> Outcome {
+        self.add_outcome(comparison.outcome(is_strict));
         if self.not_covered.iter().any(NotCovered::leaves_undecided) {
-            return Outcome::overall([self.outcome, Outcome::Undecided]);
+            self.add_outcome(Outcome::Undecided);
         }
-        self.outcome
-    }
-
-    /// Adds the new version's gaps behind our gateway. A description that is lost to a budget which
-    /// only the gateway causes is no regression.
-    fn add_gateway_gaps(&mut self, new: &TestedVersion, collection: &Collection) {
-        let gaps = new.gateway_gaps();
-        self.not_covered.extend(gaps.not_covered);
-        if !gaps.shrink_listing {
-            return;
-        }
-        let Some((target, _)) = new.set_ups.first() else {
-            return;
-        };
-        for change in &mut self.changes {
-            let quirks = collection
-                .skills
-                .get(&change.subject)
-                .map(|skill| &skill.quirks);
-            let is_own_fault =
-                quirks.is_some_and(|quirks| !quirks.is_disjoint(&target.host.skills.cuts));
-            match change.to {
-                Standing::Shown(Shown::Dropped) => change.regression = false,
-                Standing::Shown(Shown::Cut(_)) if !is_own_fault => change.regression = false,
-                _ => {}
+        self.explain_unknowns(&comparison, [old, new]);
+        if comparison
+            .keys(Difference::Lost)
+            .any(|key| key.way == Way::Rehearsal)
+        {
+            for view in &new.views {
+                self.explain_cases(view, Outcome::Failed);
             }
         }
     }
 
-    fn add_ways(&mut self, old: &TestedVersion, new: &TestedVersion) {
-        for (target, record) in &old.set_ups {
-            let mut partners = new.set_ups.iter();
-            let Some((new_target, new_record)) =
-                partners.find(|(other, _)| other.variant.plugins == target.variant.plugins)
-            else {
-                continue;
-            };
-            // Between two revisions, a line that the user has taken out was not lost.
-            let set_up = &new_target.set_up;
-            let mut files = set_up.texts();
-            // A skill that no longer counts is one loss, and its files are not another.
-            let skills = || target.set_up.collection().skills.values();
-            files.retain(|path, _| !skills().any(|skill| Path::new(path) == skill.file));
-            let user = UserText {
-                collection: set_up.collection(),
-                files: &files,
-                servers: &set_up.server_names(),
-            };
-            let bare = &old.bare;
-            let compared = compare::compare(Side { record, bare }, new_record, &user);
-            for change in compared.changes {
-                if !self.follows_from_a_loss(&change) && !self.changes.contains(&change) {
-                    self.changes.push(change);
-                }
+    fn explain_unknowns(&mut self, comparison: &Comparison, [old, new]: [&Side; 2]) {
+        let unknown: Vec<_> = comparison.keys(Difference::Unknown).collect();
+        if unknown.is_empty() {
+            return;
+        }
+        let ways: BTreeSet<_> = unknown.iter().map(|key| key.way).collect();
+        let subjects: BTreeSet<_> = unknown.iter().map(|key| &key.subject).collect();
+        let text = format!(
+            "On {}, these checks were not seen on both sides: {}, for {}. --keep DIR keeps their launches.",
+            new.name(),
+            some_of(ways),
+            some_of(subjects)
+        );
+        self.explain(Some(Outcome::Undecided), text);
+        self.explain_side(old);
+        self.explain_side(new);
+    }
+
+    /// Adds why the trials of a side got no verdict, or were not launched.
+    pub(super) fn explain_side(&mut self, side: &Side) {
+        for problem in side.views.iter().flat_map(|view| &view.problems) {
+            if problem.outcome == Outcome::Undecided || !side.was_launched() {
+                self.explain(Some(problem.outcome), problem.in_a_sentence());
             }
-            self.already_broken.extend(compared.already_broken);
-            self.lost_sight_of.extend(compared.lost_sight_of);
-            let never_seen = compared.never_seen.into_iter();
-            self.not_covered.extend(
-                never_seen.map(|way| NotCovered::new(PartKind::Way, way, Gap::NotObserved)),
-            );
         }
     }
 
-    /// A skill that is gone, or does not load, fails in every other way too. That is said once.
-    fn follows_from_a_loss(&self, change: &Change) -> bool {
-        let mut earlier = self.changes.iter();
-        earlier.any(|earlier| earlier.subject == change.subject && earlier.hides_other_ways())
+    /// Adds why the trials of some cases had this outcome.
+    fn explain_cases(&mut self, view: &RunView, outcome: Outcome) {
+        for problem in &view.problems {
+            if problem.outcome == outcome && problem.cases.iter().any(|one| one.case.is_some()) {
+                self.explain(Some(outcome), problem.in_a_sentence());
+            }
+        }
     }
 
-    pub fn regressions(&self) -> Vec<Change> {
-        self.changes
-            .iter()
-            .filter(|change| change.regression)
-            .cloned()
-            .collect()
+    /// Adds what the pairs of one live run showed.
+    pub(super) fn add_live(&mut self, target: &str, live: LiveRun) {
+        let LiveRun { view, cases } = live;
+        let regressions = cases.iter().filter_map(PairedComparison::regression);
+        self.changes.extend(on_host(target, regressions));
+        let outcome = Outcome::overall(cases.iter().map(|case| case.outcome));
+        if outcome != Outcome::Held {
+            self.explain_cases(&view, Outcome::Failed);
+            self.explain_cases(&view, Outcome::Undecided);
+        }
+        // Where a provider answered as another model, the comparison is not of what was asked for.
+        for remark in &view.model_remarks {
+            self.explain(None, remark);
+        }
+        self.live.extend(on_host(target, cases));
+        self.add_cost_of(&view);
+        self.add_outcome(outcome);
+    }
+
+    pub(super) fn add_cost_of(&mut self, view: &RunView) {
+        self.spending.add(view.spending);
+        self.runs.push(view.run.clone());
     }
 }
 
-/// Pairs each of the old version's receipts with the new version's for the same case.
-///
-/// One revision may have a plugin that the other lacks, so where none has the same plugins, one
-/// with a skill in common is taken.
-fn paired_receipts<'a>(
-    old: &'a TestedVersion,
-    new: &'a TestedVersion,
-) -> Vec<(&'a Receipt, &'a Receipt)> {
-    let mut pairs = Vec::new();
-    for before in &old.receipts {
-        let of_case = || {
-            new.receipts
-                .iter()
-                .filter(|now| now.meta.case == before.meta.case)
-        };
-        let partner = of_case()
-            .find(|now| now.meta.plan.plugins_asked == before.meta.plan.plugins_asked)
-            .or_else(|| of_case().find(|now| !now.skills().is_disjoint(&before.skills())));
-        if let Some(now) = partner {
-            pairs.push((before, now));
-        }
+/// A finished run of pairs.
+pub struct LiveRun {
+    pub view: RunView,
+    pub cases: Vec<PairedComparison>,
+}
+
+impl SideTester<'_> {
+    /// Runs the cases of a plan in pairs. Its two targets are the old side and the new.
+    pub async fn run_pairs(&self, plan: &Plan, pooling: Pooling) -> anyhow::Result<LiveRun> {
+        let drive = async |runner: &Runner| pairs::run(runner, pooling).await;
+        let (data, cases) = self.session.run_with(&self.store, plan, drive).await?;
+        Ok(LiveRun {
+            view: report::view_of(&self.store, data),
+            cases,
+        })
     }
-    pairs
 }

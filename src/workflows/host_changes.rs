@@ -2,26 +2,22 @@
 
 use itertools::Itertools;
 
-use super::versions::TestedVersion;
+use super::sides::Side;
 use crate::case::ranker::{Method, Ranker};
+use crate::checks::host_profile::{HostChange, HostChangeKind};
 use crate::collection::Collection;
 use crate::setup::SetUp;
-use crate::ways::host_profile::{HostChange, HostChangeKind};
 
 /// Any two descriptions share a word such as "use", which does not make them rivals.
 const FEWEST_SHARED_TERMS: usize = 2;
 
 /// What the host changed of its own, each with what of the user's it bears on.
-pub fn between(
-    old: &TestedVersion,
-    new: &TestedVersion,
-    collection: &Collection,
-) -> Vec<HostChange> {
-    let (Some(before), Some(now)) = (old.profile(), new.profile()) else {
+pub fn between(old: &Side, new: &Side, collection: &Collection) -> Vec<HostChange> {
+    let (Some(before), Some(now)) = (&old.profile, &new.profile) else {
         return Vec::new();
     };
     let ranker = Ranker::new(Method::Bm25, collection);
-    let mut changes = before.changes_to(&now);
+    let mut changes = before.changes_to(now);
     for change in &mut changes {
         match change.kind {
             HostChangeKind::BuiltInSkill if !change.is_removal() => {
@@ -33,7 +29,7 @@ pub fn between(
                 }
             }
             HostChangeKind::Tool if change.is_removal() => {
-                let set_ups = new.set_ups.iter().map(|(target, _)| &target.set_up);
+                let set_ups = new.targets.iter().map(|target| &target.set_up);
                 let parts = set_ups.flat_map(|set_up| parts_that_name(set_up, &change.subject));
                 change.bears_on = parts.unique().collect();
             }

@@ -18,10 +18,10 @@ pub mod probe;
 pub mod report;
 pub mod run;
 mod session;
+mod sides;
 pub mod stored;
 pub mod upgrade;
 pub mod verify;
-mod versions;
 
 use schemars::JsonSchema;
 use serde::Serialize;

@@ -18,6 +18,7 @@ use crate::store::kept::KeptTrials;
 use crate::store::{Run, SharedStore, Store, Tries};
 use crate::transcript::kept::KeptContent;
 use crate::verdict::codes::{Mode, Outcome};
+use crate::verdict::finding::Severity;
 use crate::verdict::receipt::Receipt;
 
 /// How many runs a report looks back over, its own included.
@@ -34,7 +35,7 @@ pub struct RunResult {
     /// The folder that `--keep` named.
     #[serde(skip)]
     pub(super) keep_folder: Option<PathBuf>,
-    /// `discover --strict`: a description that is cut or dropped fails the command.
+    /// `discover --strict`: a warning fails the command.
     #[serde(skip)]
     pub(super) is_strict: bool,
     #[serde(skip)]
@@ -116,7 +117,8 @@ impl RunResult {
     }
 
     fn fails_strictly(&self) -> bool {
-        self.is_strict && self.view.listings.has_lost_description()
+        let mut findings = self.view.findings.iter();
+        self.is_strict && findings.any(|note| note.severity == Severity::Warning)
     }
 
     /// What the command's own flags add to a report.
@@ -126,7 +128,7 @@ impl RunResult {
             text += &format!("Each launch has a kept folder in {}\n", folder.display());
         }
         if self.fails_strictly() {
-            text += "A description was cut or dropped, which fails with --strict.\n";
+            text += "Warnings fail with --strict. An [[ignore]] in the config waives one.\n";
         }
         text
     }

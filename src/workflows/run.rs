@@ -15,6 +15,7 @@ use super::{CommandResult, Invocation};
 use crate::case::Case;
 use crate::case::boundaries::rank_case;
 use crate::case::ranker::{Method, Ranker};
+use crate::checks::Depth;
 use crate::collection::Collection;
 use crate::config::Repeat;
 use crate::files::text::counted;
@@ -29,7 +30,6 @@ use crate::store::{RunLock, SharedStore, Store};
 use crate::trial::TrialKind;
 use crate::verdict::codes::{Mode, Outcome};
 use crate::verdict::variant::Variant;
-use crate::ways::Depth;
 
 const LOCK_RETRY_INTERVAL: Duration = Duration::from_millis(200);
 
@@ -66,7 +66,7 @@ pub async fn discover(
     let mut session = Session::open(invocation, collection).await?;
     session.allows_invalid = discovery.allow_invalid;
     if discovery.quick {
-        session.depth.set(Depth::Loads);
+        session.inspector.depth.set(Depth::Loads);
     }
     let job = Job {
         session: &session,
@@ -79,6 +79,7 @@ pub async fn discover(
     let mut result = job.run_or_plan().await?;
     if let RunOrPlan::Run(run) = &mut result {
         run.is_strict = discovery.strict;
+        run.view.add_warnings(session.collection());
     }
     Ok(result)
 }

@@ -1,6 +1,6 @@
 //! What the commands that launch something share: the sandbox, the budget, and running a plan.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::fs;
 use std::sync::Arc;
@@ -21,6 +21,7 @@ use crate::gateway::budget::Budget;
 use crate::host::log::LogRule;
 use crate::report::view::RunData;
 use crate::report::words::{dollars, printable};
+use crate::run::inspect::Inspector;
 use crate::run::plan::{Plan, Slot};
 use crate::run::runner::{Runner, RunnerConfig};
 use crate::run::shard::Shard;
@@ -35,7 +36,6 @@ use crate::trial::{TrialContext, TrialKind};
 use crate::verdict::Names;
 use crate::verdict::codes::Mode;
 use crate::verdict::variant::CellKey;
-use crate::ways::Depth;
 
 pub struct Session<'a> {
     pub invocation: &'a Invocation<'a>,
@@ -43,10 +43,7 @@ pub struct Session<'a> {
     sources: Sources,
     /// `discover --allow-invalid`: launch although the manifest is red.
     pub allows_invalid: bool,
-    /// How many of the ways a discovery tries.
-    pub depth: Cell<Depth>,
-    /// The records of discoveries are kept, for a comparison.
-    pub keeps_records: bool,
+    pub inspector: Inspector,
     /// Whether a finished run is read together with the runs before it.
     pub earlier_runs: EarlierRuns,
     /// For a probe: the start of the model's answer in each cell.
@@ -101,13 +98,13 @@ impl<'a> Session<'a> {
             cancel: invocation.cancel.clone(),
             settings: options.trials.clone(),
         };
+        let context = Arc::new(context);
         Ok(Self {
             invocation,
-            context: Arc::new(context),
+            inspector: Inspector::new(context.clone(), options.waivers.clone()),
+            context,
             sources,
             allows_invalid: false,
-            depth: Cell::new(Depth::Everything),
-            keeps_records: false,
             earlier_runs: EarlierRuns::LeftOut,
             first_words: None,
             budget: Arc::new(Budget::new(options.live.max_cost)),
@@ -282,8 +279,7 @@ impl<'a> Session<'a> {
             jobs: options.jobs,
             provider_jobs: options.live.provider_jobs,
             allows_invalid: self.allows_invalid,
-            depth: self.depth.get(),
-            keeps_records: self.keeps_records,
+            inspector: &self.inspector,
             first_words: self.first_words.as_ref(),
         };
         let result = drive(&Runner::begin(config, plan).await?).await?;

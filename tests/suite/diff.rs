@@ -43,7 +43,7 @@ fn an_edit_is_no_loss_and_a_skill_that_stops_loading_or_counting_is() {
         manifest(&["./skills/alpha", "./skills/beta"]),
     );
     let result = project.run(&format!("{line} --json")).exits(1).json();
-    assert_eq!(regressions(&result), ["tool beta", "listing gamma"]);
+    assert_eq!(regressions(&result), ["listing gamma", "tool beta"]);
 }
 
 #[test]

@@ -31,7 +31,12 @@ fn only_a_loss_is_a_regression_and_no_evidence_is_unknown() {
     let lost = upgrade("1.0.0", "1.1.0").exits(1).json();
     assert_eq!(
         lost["changes"][0],
-        json!({"layer": "discovery", "way": "listing", "subject": "beta", "from": "description whole", "to": "not listed", "regression": true})
+        json!({
+            "target": "fake@1.1.0", "layer": "discovery", "way": "listing", "subject": "beta",
+            "from": "description whole", "to": "not listed", "regression": true,
+            "code": "not_listed", "file": "skills/beta/SKILL.md",
+            "next_step": "fix the cause, or leave it out with --exclude; --keep DIR keeps what the host sent"
+        })
     );
     assert_eq!(upgrade("1.1.0", "1.5.0").exits(0).json()["verdict"], "safe");
     assert_eq!(

@@ -54,7 +54,11 @@ fn a_hooks_output_that_a_release_cuts_short_is_a_loss_of_context() {
         .exits(1)
         .json();
     assert_eq!(regressions(&result), ["context hook SessionStart"]);
-    assert_eq!(result["changes"][0]["from"], "300 lines reaching the model");
+    let to = result["changes"][0]["to"].as_str().unwrap();
+    assert!(
+        to.ends_with("of the 300 lines that it prints arrive"),
+        "{to}"
+    );
 }
 
 #[test]
@@ -197,7 +201,7 @@ fn discover_finds_what_is_listed_and_loads_and_still_does_not_work() {
     );
     let result = project
         .run(&format!("discover --host {} --json", real(CLAUDE)))
-        .exits(0)
+        .exits(1)
         .json();
     assert_eq!(
         findings(&result["findings"]),
@@ -220,7 +224,11 @@ fn each_host_goes_through_with_the_ways_that_it_has_and_names_the_others() {
     );
     let expected: [(&str, &[&str], &[&str]); 5] = [
         (CLAUDE, &[], &[]),
-        (CODEX, &["permissions"], &["listing alpha"]),
+        (
+            CODEX,
+            &["permissions"],
+            &["listing alpha", "compaction alpha"],
+        ),
         (OTHERS[0], &["compaction", "permissions"], &["name alpha"]),
         (OTHERS[1], &["compaction"], &[]),
         (OTHERS[2], &[], &["name alpha"]),
@@ -242,6 +250,8 @@ fn each_host_goes_through_with_the_ways_that_it_has_and_names_the_others() {
             "{host}"
         );
         assert_eq!(findings(&result["findings"]), broken, "{host}");
+        let mut all = result["findings"].as_array().unwrap().iter();
+        assert!(all.all(|finding| finding["severity"] == "host"), "{host}");
     }
 }
 

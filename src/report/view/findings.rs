@@ -2,35 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use schemars::JsonSchema;
-use serde::Serialize;
-
 use super::Table;
+use crate::report::note::Note;
 use crate::stats::cell::Grid;
-use crate::verdict::ways::{Finding, Sample, Way};
+use crate::verdict::ways::{Sample, Way};
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
-pub struct HostFinding {
-    pub host: String,
-    /// What reports call the host at its version.
-    pub target: String,
-    #[serde(flatten)]
-    pub finding: Finding,
-}
-
-pub(super) fn of(grid: &Grid, table: &Table) -> Vec<HostFinding> {
-    let mut findings = BTreeSet::new();
+pub(super) fn of(grid: &Grid, table: &Table) -> Vec<Note> {
+    let mut notes = BTreeSet::new();
     for (key, cell) in grid.judged() {
-        let receipt = cell.typical();
-        for finding in &receipt.load_findings() | &receipt.findings {
-            findings.insert(HostFinding {
-                host: key.variant.host.clone(),
-                target: table.targets[table.column_of(&key.variant)].clone(),
-                finding,
-            });
-        }
+        let (host, target) = (
+            &key.variant.host,
+            &table.targets[table.column_of(&key.variant)],
+        );
+        let of_cell = Note::of_receipt(cell.typical()).into_iter();
+        notes.extend(of_cell.map(|note| note.on(host, target)));
     }
-    findings.into_iter().collect()
+    notes.into_iter().collect()
 }
 
 /// For each way, the smallest sample on any host. A marketplace's plugins count together.

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use super::Table;
 use crate::stats::cell::Grid;
-use crate::stats::changes::{Delivered, Shown};
 use crate::verdict::Names;
 use crate::verdict::codes::Status;
 use crate::verdict::receipt::Receipt;
+use crate::verdict::shown::{Delivered, Shown};
 
 /// Skills by the columns of the run's table.
 #[derive(Debug)]
@@ -105,12 +105,6 @@ impl ListingTable {
             rows.push((skill, fates));
         }
         Self { rows }
-    }
-
-    /// Whether any host cut or dropped any description.
-    pub fn has_lost_description(&self) -> bool {
-        let mut fates = self.rows.iter().flat_map(|(_, fates)| fates);
-        fates.any(|fate| matches!(fate.shown, Some(Shown::Dropped | Shown::Cut(_))))
     }
 }
 

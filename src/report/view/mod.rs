@@ -13,13 +13,15 @@ mod table;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use itertools::Itertools;
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::changes::Bullet;
-use super::{coverage, headlines, ways, words};
+use super::note::{self, Note};
+use super::{coverage, headlines, words};
+use crate::collection::{Collection, problem as problem_of_check};
+use crate::facts::Facts;
 use crate::files::text::{comma_separated, counted};
 use crate::stats::cell::{Cell, Grid, OtherTries};
 use crate::stats::compare::Comparison;
@@ -33,7 +35,6 @@ use crate::verdict::usage::Spending;
 use crate::verdict::variant::{CellKey, Labels};
 use crate::verdict::ways::{Sample, Way};
 pub use cell::{CellCounts, CellView, advice_for};
-pub use findings::HostFinding;
 pub use listing::{ListingTable, SkillFate};
 pub use problem::Problem;
 pub use routing::RoutingRow;
@@ -84,10 +85,13 @@ pub struct RunView {
     pub not_covered: BTreeSet<NotCovered>,
     /// For `discover`: what each host made of the collection.
     pub hosts: Vec<HostSummary>,
-    /// For `discover`: each way in which a skill does not work on a host.
-    pub findings: Vec<HostFinding>,
+    /// For `discover`: each part that does not work on a host, and the warnings of `check`.
+    pub findings: Vec<Note>,
     /// For `discover`: the ways that were tried on only some of the skills.
     pub sampled: BTreeMap<Way, Sample>,
+    /// Those of the remarks that are about a change of model.
+    #[serde(skip)]
+    pub model_remarks: Vec<String>,
     /// What broke and since when, and after that the lesser news.
     #[serde(skip)]
     pub headlines: Vec<Bullet>,
@@ -185,6 +189,7 @@ impl RunView {
             other_tries: grid.other_tries,
             problems: problem::grouped(&grid, &labels, &accepted, local),
             remarks: remarks::of(&grid, &table, &listings),
+            model_remarks: remarks::on_model_changes(&grid, &table),
             not_covered: not_covered(&grid),
             hosts: summaries(&grid, &table, &listings),
             findings: findings::of(&grid, &table),
@@ -213,25 +218,39 @@ impl RunView {
         })
     }
 
-    /// What a person should read beside the problems: the findings that those do not have, the
-    /// remarks, and what was left out.
-    pub fn notes(&self, is_verbose: bool) -> Vec<String> {
-        let mut notes = Vec::new();
-        let others = self
+    /// Adds the warnings of `check`, but for those that a launch has shown too.
+    pub fn add_warnings(&mut self, collection: &Collection) {
+        let mut facts = Facts::default();
+        facts.add_problems(collection.problems(problem_of_check::Severity::Warning));
+        let shown = self
             .findings
             .iter()
-            .filter(|one| !matches!(one.finding.way, Way::Listing | Way::Tool));
-        for (target, findings) in &others.chunk_by(|one| &one.target) {
-            let sentences = ways::findings(findings.map(|one| &one.finding));
-            notes.extend(
-                sentences
-                    .iter()
-                    .map(|sentence| format!("On {target}, {sentence}")),
-            );
-        }
-        notes.extend_from_slice(&self.remarks);
-        notes.extend(coverage::sentences(&self.not_covered, is_verbose));
-        notes
+            .map(|note| (note.subject.clone(), note.code.clone()));
+        let shown: BTreeSet<_> = shown.collect();
+        let notes = facts
+            .iter()
+            .filter_map(|(key, _)| Note::of_key(&facts, key));
+        self.findings.extend(
+            notes.filter(|note| !shown.contains(&(note.subject.clone(), note.code.clone()))),
+        );
+    }
+
+    /// What a person should read beside the problems, as sentences.
+    pub fn notes(&self, is_verbose: bool) -> Vec<String> {
+        [
+            note::sentences(&self.findings, is_verbose),
+            self.remarks_and_gaps(is_verbose),
+        ]
+        .concat()
+    }
+
+    /// The remarks, and what was left out.
+    pub fn remarks_and_gaps(&self, is_verbose: bool) -> Vec<String> {
+        [
+            self.remarks.clone(),
+            coverage::sentences(&self.not_covered, is_verbose),
+        ]
+        .concat()
     }
 
     pub fn is_discovery(&self) -> bool {

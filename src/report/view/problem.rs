@@ -9,7 +9,7 @@ use super::{LocalData, advice_for};
 use crate::report::words::{self, case_name, some_of};
 use crate::stats::cell::Grid;
 use crate::transcript::kept::KeptContent;
-use crate::verdict::codes::{Outcome, Reason, State};
+use crate::verdict::codes::{Layer, Outcome, Reason, State};
 use crate::verdict::variant::{CellKey, Labels};
 
 /// The trials on one target that did not hold, for one cause.
@@ -25,6 +25,9 @@ pub struct Problem {
     /// False where its cells held all the same, so that it is only a flake.
     #[serde(skip)]
     has_failed_cell: bool,
+    /// The findings say all of it, and more.
+    #[serde(skip)]
+    pub has_findings: bool,
     /// The state and reason, as text.
     #[serde(skip)]
     pub verdict: String,
@@ -78,6 +81,10 @@ pub(super) fn grouped(
                 next_step: advice.next_step,
                 cases: Vec::new(),
                 has_failed_cell: false,
+                has_findings: key.case.is_none()
+                    && receipt
+                        .failed_layer()
+                        .is_some_and(|layer| layer != Layer::Manifest),
                 verdict,
                 summary: words::in_plain_words(receipt),
             });
@@ -96,6 +103,20 @@ pub(super) fn grouped(
 }
 
 impl Problem {
+    /// Its cases, its cause and the next step, for a list.
+    pub fn in_a_sentence(&self) -> String {
+        let Self {
+            cause,
+            next_step,
+            verdict,
+            ..
+        } = self;
+        format!(
+            "On {}: {cause} [{verdict}]. Next: {next_step}.",
+            self.title()
+        )
+    }
+
     /// "codex@1.0.0, first, second (1 of 3)".
     pub fn title(&self) -> String {
         let cases = self.cases.iter().map(|affected| {

@@ -30,6 +30,10 @@ pub(super) fn of(grid: &Grid, table: &Table, listings: &[Option<Receipt>]) -> Ve
         let target = &table.targets[table.column_of(&key.variant)];
         for receipt in cell.examples() {
             on_trials.extend(on_trial(receipt, target));
+            // `discover` has findings for these.
+            if key.case.is_none() {
+                continue;
+            }
             let skills = in_part.entry((target, receipt.meta.mode)).or_default();
             skills.extend(receipt.discovery.load_partial.iter().cloned());
         }
@@ -59,7 +63,9 @@ fn on_descriptions(receipt: &Receipt, target: &str) -> Vec<String> {
     );
     let total = receipt.discovery.description_percent.len();
     let mut remarks = Vec::new();
-    if !dropped.is_empty() {
+    // `discover` has findings for what is dropped or cut.
+    let is_case = receipt.meta.case.is_some();
+    if is_case && !dropped.is_empty() {
         let all = counted(total, "description");
         let loss = if dropped.len() == total {
             format!("showed the model none of the {all}")
@@ -84,7 +90,7 @@ fn on_descriptions(receipt: &Receipt, target: &str) -> Vec<String> {
              both, and yours only by PLUGIN:NAME."
         ));
     }
-    if !cut.is_empty() {
+    if is_case && !cut.is_empty() {
         let loss = format!(
             "cut {} short: {}",
             counted(cut.len(), "description"),
@@ -119,7 +125,7 @@ fn on_trial(receipt: &Receipt, target: &str) -> Vec<String> {
     remarks
 }
 
-fn on_model_changes(grid: &Grid, table: &Table) -> Vec<String> {
+pub(super) fn on_model_changes(grid: &Grid, table: &Table) -> Vec<String> {
     let mut trials = BTreeMap::<_, u32>::new();
     for (key, cell) in &grid.cells {
         let target = &table.targets[table.column_of(&key.variant)];

@@ -8,9 +8,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::files::text::{comma_separated, counted};
-use crate::stats::changes::{Delivered, Shown};
 use crate::verdict::codes::{Layout, Outcome};
 use crate::verdict::receipt::Receipt;
+use crate::verdict::shown::{Delivered, Shown};
 
 /// How many of the largest descriptions are named.
 const LARGEST_NAMED: usize = 3;

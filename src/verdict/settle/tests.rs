@@ -104,6 +104,7 @@ fn evidence() -> impl Strategy<Value = Evidence> {
                 missing_artifacts,
                 verification,
             )| Evidence {
+                checks: None,
                 mode,
                 question,
                 manifest_fault,

@@ -3,25 +3,17 @@
 use super::{BisectResult, SoughtChange};
 use crate::files::text::comma_separated;
 use crate::host::catalog::HostFile;
-use crate::report::words::some_of;
 use crate::report::{changes, host_changes, markdown};
-use crate::stats::changes::Standing;
-use crate::workflows::versions::TestedVersion;
 
 /// The report on a search that has named its versions.
-pub fn render(
-    result: &BisectResult,
-    file: &HostFile,
-    on: Option<&SoughtChange>,
-    bad: &TestedVersion,
-) -> String {
+pub fn render(result: &BisectResult, file: &HostFile, on: Option<&SoughtChange>) -> String {
     let (name, title) = (
         markdown::escaped(&file.name),
         markdown::escaped(&file.base.title),
     );
     let (last_good, first_bad) = (
         result.last_good.as_deref().unwrap_or_default(),
-        &bad.version,
+        result.first_bad.as_deref().unwrap_or_default(),
     );
     let what = match on {
         Some(sought) => format!("changes its `{}`", sought.kind),
@@ -44,27 +36,6 @@ pub fn render(
     for line in host_changes::lines(&result.host_changes, true) {
         // Indented lines are code in Markdown, and so stay text.
         text += &format!("    {line}\n");
-    }
-    for (cause, skills) in bad
-        .receipts
-        .iter()
-        .filter(|receipt| receipt.meta.case.is_none())
-        .flat_map(|receipt| &receipt.discovery.causes)
-    {
-        let is_lost = |skill: &&String| {
-            let mut losses = result
-                .changes
-                .iter()
-                .filter(|change| !matches!(change.to, Standing::Seen(_)));
-            losses.any(|change| change.subject == **skill)
-        };
-        let lost = some_of(skills.iter().filter(is_lost));
-        if !lost.is_empty() {
-            text += &format!(
-                "\nLikely cause for {}: {cause}.\n",
-                markdown::escaped(&lost)
-            );
-        }
     }
     text + &format!(
         "\nThis was read from the requests that the host sent to a scripted model, on {} {}. \

@@ -5,16 +5,15 @@ use std::str::FromStr;
 use anyhow::{Error, Result, anyhow};
 use strum::VariantArray;
 
+use crate::checks::host_profile::{HostChange, HostChangeKind};
 use crate::collection::Collection;
+use crate::facts::compare::judge_by_loss;
+use crate::facts::{Facts, Key};
 use crate::files::text::comma_separated;
-use crate::stats::bisection::judge_by_loss;
-use crate::stats::changes::{Change, Standing};
 use crate::verdict::Names;
 use crate::verdict::codes::Outcome;
-use crate::ways::host_profile::{HostChange, HostChangeKind};
-use crate::workflows::comparison::ScriptedComparison;
 use crate::workflows::host_changes;
-use crate::workflows::versions::TestedVersion;
+use crate::workflows::sides::Side;
 
 /// `--on KIND[:SUBJECT]`.
 #[derive(Debug, Clone)]
@@ -64,25 +63,21 @@ impl SoughtChange {
 
 /// What the bad end has and the good one has not.
 pub enum Goal<'a> {
-    Losses(Vec<Change>),
+    /// With the facts of the bad end.
+    Losses(Vec<Key>, Facts),
     /// With the steps of it that the bad end has made.
     HostChange(&'a SoughtChange, Names),
 }
 
 impl Goal<'_> {
     /// Whether `tested` is still good, as compared with the good end.
-    pub fn judge(
-        &self,
-        good: &TestedVersion,
-        tested: &TestedVersion,
-        collection: &Collection,
-    ) -> Outcome {
+    pub fn judge(&self, good: &Side, tested: &Side, collection: &Collection) -> Outcome {
         match self {
-            Self::Losses(losses) => {
-                let compared = ScriptedComparison::of(good, tested, collection);
-                Outcome::overall(losses.iter().map(|loss| judge_by(loss, tested, &compared)))
+            Self::Losses(losses, bad) => {
+                let tables = [&good.facts, &tested.facts, bad];
+                Outcome::overall(losses.iter().map(|loss| judge_by_loss(loss, tables)))
             }
-            Self::HostChange(..) if tested.profile().is_none() => Outcome::Undecided,
+            Self::HostChange(..) if tested.profile.is_none() => Outcome::Undecided,
             // A text changes a little with many releases, so the one that made most of it is
             // sought.
             Self::HostChange(sought, steps) => {
@@ -95,30 +90,5 @@ impl Goal<'_> {
                 }
             }
         }
-    }
-}
-
-fn judge_by(loss: &Change, tested: &TestedVersion, compared: &ScriptedComparison) -> Outcome {
-    if !matches!(loss.to, Standing::Seen(_)) {
-        return judge_by_loss(&tested.receipts, loss);
-    }
-    let regressions = compared.regressions();
-    let of_subject = || {
-        regressions
-            .iter()
-            .filter(|change| change.subject == loss.subject)
-    };
-    if of_subject().any(|change| change.way == loss.way && change.from == loss.from) {
-        return Outcome::Failed;
-    }
-    // A skill that is gone, or does not load, hides whether it has this loss.
-    let is_hidden = of_subject().any(|change| change.hides_other_ways());
-    let is_unseen = loss
-        .way
-        .is_some_and(|way| compared.lost_sight_of.contains(&way));
-    if is_hidden || is_unseen || tested.profile().is_none() || !tested.shows_a_skill() {
-        Outcome::Undecided
-    } else {
-        Outcome::Held
     }
 }

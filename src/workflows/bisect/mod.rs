@@ -10,20 +10,22 @@ use schemars::JsonSchema;
 use semver::Version;
 use serde::Serialize;
 
-use super::comparison::ScriptedComparison;
-use super::versions::{TestedVersion, VersionTester};
+use super::comparison::compare;
+use super::sides::{Side, SideTester};
 use super::{CommandResult, Invocation, host_changes};
+use crate::checks::Depth;
+use crate::checks::host_profile::HostChange;
 use crate::collection::Collection;
 use crate::error::EnvironmentError;
+use crate::facts::compare::{Change, Comparison, Difference, Sides};
 use crate::host::install::package_of;
 use crate::host::npm::{self, Unavailable};
 use crate::host::spec::Release;
+use crate::report::terminal;
 use crate::stats::bisection::Bisection;
-use crate::stats::changes::{Change, Standing};
 use crate::verdict::codes::{Mode, Outcome};
 use crate::verdict::coverage::{NotCovered, PartKind};
-use crate::ways::Depth;
-use crate::ways::host_profile::HostChange;
+use crate::verdict::ways::Way;
 use goal::Goal;
 pub use goal::SoughtChange;
 
@@ -66,7 +68,7 @@ pub async fn bisect(
         ensure!(good < bad, "--good must be older than --bad");
     }
     let canaries = canaries.into_iter().map(Arc::new).collect();
-    let tester = VersionTester::open(invocation, collection, canaries, depth).await?;
+    let tester = SideTester::open(invocation, collection, canaries, depth).await?;
     tester.refuse_if_unusable([good, bad])?;
     let package = &package_of(tester.choice.file)?.package;
     let published = npm::releases(package, &invocation.cancel).map_err(|error| {
@@ -86,7 +88,7 @@ pub async fn bisect(
 }
 
 struct Search<'a> {
-    tester: &'a VersionTester<'a>,
+    tester: &'a SideTester<'a>,
     on: Option<&'a SoughtChange>,
     result: BisectResult,
 }
@@ -95,14 +97,14 @@ impl<'a> Search<'a> {
     async fn run(&mut self, good: &Release, bad: &Release, published: &[Version]) -> Result<()> {
         let good = self.tester.test(good).await?;
         self.result.tried.push(good.version.clone());
-        if !good.shows_a_skill() {
+        if !good.facts.shows_a_skill() {
             self.give_up(&good, "was not seen to show the model any skill");
             return Ok(());
         }
         let bad = self.tester.test(bad).await?;
         self.result.tried.push(bad.version.clone());
-        let compared = ScriptedComparison::of(&good, &bad, self.collection());
-        self.result.not_covered = compared.not_covered.iter().cloned().collect();
+        let compared = compare(&good, &bad, Sides::HostVersions);
+        self.result.not_covered = bad.not_covered().into_iter().collect();
         self.result
             .not_covered
             .retain(|gap| gap.kind != PartKind::SignIn);
@@ -116,14 +118,17 @@ impl<'a> Search<'a> {
     /// What to look for between the two ends. The error says of the bad end why there is nothing.
     fn goal(
         &self,
-        good: &TestedVersion,
-        bad: &TestedVersion,
-        compared: &ScriptedComparison,
+        good: &Side,
+        bad: &Side,
+        compared: &Comparison,
     ) -> Result<Goal<'a>, &'static str> {
         let not_compared = "could not be compared with the good version";
         let Some(sought) = self.on else {
-            return match compared.outcome {
-                Outcome::Failed => Ok(Goal::Losses(compared.regressions())),
+            return match compared.outcome(false) {
+                Outcome::Failed => Ok(Goal::Losses(
+                    compared.keys(Difference::Lost).cloned().collect(),
+                    bad.facts.clone(),
+                )),
                 Outcome::Held => Err("does not regress against the good version"),
                 Outcome::Undecided => Err(not_compared),
             };
@@ -131,7 +136,7 @@ impl<'a> Search<'a> {
         let steps = sought.steps_in(&host_changes::between(good, bad, self.collection()));
         if !steps.is_empty() {
             Ok(Goal::HostChange(sought, steps))
-        } else if bad.profile().is_some() {
+        } else if bad.profile.is_some() {
             Err("has made no such change since the good version; `upgrade` lists what it has")
         } else {
             Err(not_compared)
@@ -142,16 +147,17 @@ impl<'a> Search<'a> {
         self.tester.session.collection()
     }
 
-    fn give_up(&mut self, tested: &TestedVersion, why: &str) {
-        self.note(tested.problems().trim_end());
+    fn give_up(&mut self, tested: &Side, why: &str) {
+        let causes: String = tested.views.iter().map(terminal::causes).collect();
+        self.note(causes.trim_end());
         self.result.report = format!("No version can be named: {} {why}.\n", tested.version);
     }
 
     /// Halves the versions between the two ends, until the first that is bad is found.
     async fn narrow(
         &mut self,
-        good: &TestedVersion,
-        mut bad: TestedVersion,
+        good: &Side,
+        mut bad: Side,
         goal: &Goal<'_>,
         published: &[Version],
     ) -> Result<()> {
@@ -167,12 +173,12 @@ impl<'a> Search<'a> {
 
         // A loss in the listing or in a load shows without the other ways, which cost most of the
         // time.
-        if let Goal::Losses(losses) = &goal
+        if let Goal::Losses(losses, _) = &goal
             && losses
                 .iter()
-                .all(|loss| !matches!(loss.to, Standing::Seen(_)))
+                .all(|loss| matches!(loss.way, Way::Listing | Way::Tool | Way::Rehearsal))
         {
-            self.tester.session.depth.set(Depth::Loads);
+            self.tester.session.inspector.depth.set(Depth::Loads);
         }
         let mut bisection = Bisection::over(versions.len());
         let mut last_good = None;
@@ -204,12 +210,13 @@ impl<'a> Search<'a> {
             .collect();
         match goal {
             // An older loss that the bad end does not have is not what this version broke.
-            Goal::Losses(losses) => {
-                self.result.changes =
-                    ScriptedComparison::of(good, &bad, self.collection()).regressions();
-                self.result
-                    .changes
-                    .retain(|change| losses.iter().any(|loss| loss.subject == change.subject));
+            Goal::Losses(losses, _) => {
+                let compared = compare(good, &bad, Sides::HostVersions);
+                let lost = compared
+                    .keys(Difference::Lost)
+                    .filter(|key| losses.contains(key));
+                let changes = lost.map(|key| compared.change(key, Difference::Lost));
+                self.result.changes = changes.collect();
             }
             Goal::HostChange(sought, _) => {
                 let before = last_good.as_ref().unwrap_or(good);
@@ -221,13 +228,12 @@ impl<'a> Search<'a> {
                 });
             }
         }
-        self.result.report =
-            bug_report::render(&self.result, self.tester.choice.file, self.on, &bad);
+        self.result.report = bug_report::render(&self.result, self.tester.choice.file, self.on);
         Ok(())
     }
 
     /// `None` where the version cannot be installed on this machine.
-    async fn test_if_available(&mut self, version: &Version) -> Result<Option<TestedVersion>> {
+    async fn test_if_available(&mut self, version: &Version) -> Result<Option<Side>> {
         self.result.tried.push(version.to_string());
         match self.tester.test(&Release::Exact(version.clone())).await {
             Ok(tested) => Ok(Some(tested)),

@@ -2,25 +2,28 @@
 
 mod affected;
 mod base;
+mod leftovers;
 mod result;
 mod skills;
-mod text;
 
 use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::comparison::ScriptedComparison;
+use super::Invocation;
 use super::session::Revision;
-use super::versions::VersionTester;
-use super::{Invocation, report};
+use super::sides::{Side, SideTester};
 use crate::case::Case;
+use crate::checks::Depth;
+use crate::facts::compare::Sides;
 use crate::files::text::counted;
-use crate::run::pairs::{self, Pooling};
+use crate::report::comparison::{ComparisonView, on_host};
+use crate::run::pairs::Pooling;
 use crate::trial::TrialKind;
-use crate::verdict::codes::Mode;
-use crate::ways::Depth;
+use crate::verdict::Names;
+use crate::verdict::codes::{Mode, Outcome};
 pub use result::DiffResult;
+use result::ListingSize;
 use skills::SkillChanges;
 
 /// What a receipt calls the revision that is being checked.
@@ -33,6 +36,8 @@ pub struct DiffRequest {
     pub live: bool,
     /// Do that for every case, whatever has changed.
     pub all_cases: bool,
+    /// A new warning fails the comparison too.
+    pub strict: bool,
 }
 
 pub async fn diff(invocation: &Invocation<'_>, request: &DiffRequest) -> Result<DiffResult> {
@@ -58,7 +63,7 @@ pub async fn diff(invocation: &Invocation<'_>, request: &DiffRequest) -> Result<
         canaries.retain(|case| case.work().is_asked_for());
     }
 
-    let mut tester = VersionTester::open_on(
+    let mut tester = SideTester::open_on(
         invocation,
         choices[0].clone(),
         collection,
@@ -70,7 +75,14 @@ pub async fn diff(invocation: &Invocation<'_>, request: &DiffRequest) -> Result<
         name: HEAD.to_owned(),
         sources: tester.session.sources().clone(),
     };
-    let mut result = DiffResult::new(&base.name, skills, &for_new_skills);
+    let mut result = DiffResult {
+        comparison: ComparisonView::new(invocation.options.is_verbose),
+        base: base.name.clone(),
+        skills,
+        listings: Vec::new(),
+        cases_not_compared: for_new_skills.iter().map(|case| case.id.clone()).collect(),
+        cases_skipped: Names::new(),
+    };
     let mut for_pairs = cases;
     if request.live && !request.all_cases {
         let sides = [&base.sources, &head.sources];
@@ -79,33 +91,71 @@ pub async fn diff(invocation: &Invocation<'_>, request: &DiffRequest) -> Result<
     }
     for choice in choices {
         tester.choice = choice;
-        let old = tester
-            .test_revision(&tester.choice.release, Some(&base))
-            .await?;
-        tester.choice.release = old.fixed(&tester.choice.release)?;
-        let new = tester
-            .test_revision(&tester.choice.release, Some(&head))
-            .await?;
-        let comparison = ScriptedComparison::of(&old, &new, tester.session.collection());
-        let target = result.add_scripted(comparison, [&old, &new]);
-        if request.live && old.shows_a_skill() && new.shows_a_skill() {
-            compare_live(&tester, [&base, &head], &for_pairs, &target, &mut result).await?;
+        let [old, new] =
+            compare_scripted(&mut tester, [&base, &head], request, &mut result).await?;
+        if !request.live {
+            continue;
+        }
+        if old.facts.shows_a_skill() && new.facts.shows_a_skill() {
+            let view = &mut result.comparison;
+            compare_live(&tester, [&base, &head], &for_pairs, &new.name(), view).await?;
+        } else if !for_pairs.is_empty() {
+            let why = format!(
+                "{} did not show a skill on both revisions, so no live model was asked.",
+                new.name()
+            );
+            result.comparison.explain(Some(Outcome::Undecided), why);
+            result.comparison.add_outcome(Outcome::Undecided);
         }
     }
     Ok(result)
 }
 
+/// Tests both revisions on the tester's host, and adds what they show to the result.
+async fn compare_scripted(
+    tester: &mut SideTester<'_>,
+    [base, head]: [&Revision; 2],
+    request: &DiffRequest,
+    result: &mut DiffResult,
+) -> Result<[Side; 2]> {
+    // An error that the base has too is no loss, and must not keep the rest from being compared.
+    tester.session.allows_invalid = true;
+    let old = tester
+        .test_revision(&tester.choice.release, Some(base))
+        .await?;
+    tester.choice.release = old.fixed(&tester.choice.release)?;
+    let mut new = tester
+        .test_revision(&tester.choice.release, Some(head))
+        .await?;
+    tester.session.allows_invalid = false;
+
+    leftovers::add_faults(&result.skills, &old.facts, &mut new.facts);
+    new.facts.waive(&tester.session.invocation.options.waivers);
+    result
+        .comparison
+        .add_sides([&old, &new], Sides::Revisions, request.strict);
+    let size = ListingSize {
+        chars_from: old.listing_chars(),
+        chars_to: new.listing_chars(),
+    };
+    result.listings.extend(on_host(&new.name(), [size]));
+    Ok([old, new])
+}
+
 /// Runs these cases in pairs on the tester's host, and adds what they show to the result.
 async fn compare_live(
-    tester: &VersionTester<'_>,
+    tester: &SideTester<'_>,
     revisions: [&Revision; 2],
     cases: &[Arc<Case>],
     target: &str,
-    result: &mut DiffResult,
+    result: &mut ComparisonView,
 ) -> Result<()> {
     let session = &tester.session;
     if cases.is_empty() {
-        result.note_no_case();
+        result.explain(
+            None,
+            "No case is about a changed skill or its rivals, so no live model was asked.",
+        );
         return Ok(());
     }
     let named: Vec<_> = cases.iter().map(Arc::as_ref).collect();
@@ -127,10 +177,6 @@ async fn compare_live(
     ));
     session.announce(&plan)?;
     session.cap_tokens_of_pairs(&plan);
-    let run = session.run_with(&tester.store, &plan, async |runner| {
-        pairs::run(runner, Pooling::BySkill).await
-    });
-    let (data, compared) = run.await?;
-    result.add_live(target, compared, &report::view_of(&tester.store, data));
+    result.add_live(target, tester.run_pairs(&plan, Pooling::BySkill).await?);
     Ok(())
 }

@@ -101,8 +101,12 @@ impl Invocation<'_> {
             let differences = lock.differences(&collection)?;
             collection.problems.extend(differences);
         }
-        let is_waived =
-            |problem: &Problem| options.waivers.iter().any(|waiver| waiver.covers(problem));
+        let is_waived = |problem: &Problem| {
+            options
+                .waivers
+                .iter()
+                .any(|waiver| waiver.covers(&problem.code.to_string(), &problem.file))
+        };
         collection.problems.retain(|problem| !is_waived(problem));
         if collection.skills.is_empty() && collection.fault().is_none() {
             ensure!(

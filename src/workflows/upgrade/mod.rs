@@ -1,7 +1,6 @@
 //! `upgrade`: is a new version of a host safe for this collection?
 
 mod result;
-mod text;
 
 use std::collections::BTreeMap;
 use std::num::NonZero;
@@ -9,23 +8,24 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 
+use super::comparison::LiveRun;
 use super::plan::PlanResult;
-use super::versions::{VersionTester, only_choice};
-use super::{Invocation, report};
+use super::sides::{Side, SideTester, only_choice};
+use super::{Invocation, host_changes};
 use crate::case::Case;
+use crate::checks::Depth;
 use crate::config::Repeat;
+use crate::facts::compare::Sides;
 use crate::files::text::counted;
 use crate::host::spec::Release;
-use crate::report::RunView;
+use crate::report::comparison::ComparisonView;
 use crate::run::matrix::Choice;
-use crate::run::pairs::{self, PairedComparison, Pooling};
+use crate::run::pairs::{Pooling, RegressionCause};
 use crate::run::plan::Plan;
-use crate::run::runner::Runner;
 use crate::run::targets::Effort;
 use crate::stats::sequential::Rule;
 use crate::trial::TrialKind;
-use crate::verdict::codes::Mode;
-use crate::ways::Depth;
+use crate::verdict::codes::{Mode, Outcome};
 pub use result::UpgradeResult;
 
 pub struct UpgradeRequest {
@@ -39,7 +39,7 @@ pub struct UpgradeRequest {
 
 /// What a check of an upgrade is about to run.
 struct Prepared<'a> {
-    tester: VersionTester<'a>,
+    tester: SideTester<'a>,
     /// The host for `--live`, and its cases.
     live: Option<(Choice<'a>, Vec<Arc<Case>>)>,
 }
@@ -51,48 +51,89 @@ pub async fn upgrade(
     let Prepared { tester, live } = prepare(invocation, request).await?;
     let old = tester.test(&request.from).await?;
     let new = tester.test(&request.to).await?;
-    let mut result = UpgradeResult::of_scripts(&tester, &old, &new);
-    if let Some((choice, cases)) = live
-        && old.shows_a_skill()
-    {
+    let mut comparison = ComparisonView::new(invocation.options.is_verbose);
+    comparison.add_sides([&old, &new], Sides::HostVersions, false);
+    let rehearsals = counted(tester.canaries.len(), "rehearsal");
+    let mut result = UpgradeResult {
+        comparison,
+        host: tester.choice.file.name.clone(),
+        from: old.version.clone(),
+        to: new.version.clone(),
+        covered: format!(
+            "each way of using the skills and {rehearsals} with a scripted model: what the host \
+             sends, not a model's choices"
+        ),
+        host_changes: host_changes::between(&old, &new, tester.session.collection()),
+        live_model: None,
+    };
+    let comparison = &mut result.comparison;
+    if !old.facts.shows_a_skill() {
+        let why = "The old version showed no skill, so there is nothing to compare with.";
+        comparison.explain(Some(Outcome::Undecided), why);
+        comparison.explain_side(&old);
+        comparison.add_outcome(Outcome::Undecided);
+    } else if let Some((choice, cases)) = live {
+        result.covered = format!(
+            "each way of using the skills, {rehearsals}, and a live model on {}, looking for a drop \
+             of 0.4 in a pass rate",
+            counted(cases.len(), "case")
+        );
         let releases = [old.fixed(&request.from)?, new.fixed(&request.to)?];
-        // Unless the user names a model, each version takes its own default, as it will for them.
-        let (view, compared) = compare_live(&tester, &choice, &releases, cases.clone()).await?;
-        result.add_live(&tester, &view, compared);
-        let regressed: Vec<_> = cases
-            .into_iter()
-            .filter(|case| result.has_regressed(&case.id))
-            .collect();
-        if old.model() == new.model() {
-            result.blame_host();
-        } else if let Some(model) = old.model()
-            && !regressed.is_empty()
-        {
-            // The model is to blame where the regression goes away with the old one put back.
-            let choice = Choice {
-                model: Some(model.to_owned()),
-                ..choice
-            };
-            let (view, compared) = compare_live(&tester, &choice, &releases, regressed).await?;
-            result.add_live_with_old_model(model, &view, &compared);
-        }
-    } else if request.strict {
-        result.apply_strict();
+        compare_live(
+            &tester,
+            (choice, cases),
+            [&old, &new],
+            releases,
+            &mut result,
+        )
+        .await?;
+    } else if request.strict && !result.host_changes.is_empty() {
+        let why = "The host itself has changed, which is `unknown` with --strict.";
+        comparison.explain(Some(Outcome::Undecided), why);
+        comparison.add_outcome(Outcome::Undecided);
     }
     Ok(result)
 }
 
-/// Runs these cases in pairs on both releases.
+/// Runs the cases in pairs on both releases, and finds what caused each regression.
 async fn compare_live(
-    tester: &VersionTester<'_>,
-    choice: &Choice<'_>,
-    releases: &[Release; 2],
-    cases: Vec<Arc<Case>>,
-) -> Result<(RunView, Vec<PairedComparison>)> {
-    let (plan, _) = live_plan(tester, choice, releases.clone(), cases, Effort::Install).await?;
-    let drive = async |runner: &Runner| pairs::run(runner, Pooling::EachCaseAlone).await;
-    let (data, compared) = tester.session.run_with(&tester.store, &plan, drive).await?;
-    Ok((report::view_of(&tester.store, data), compared))
+    tester: &SideTester<'_>,
+    (choice, mut cases): (Choice<'_>, Vec<Arc<Case>>),
+    [old, new]: [&Side; 2],
+    releases: [Release; 2],
+    result: &mut UpgradeResult,
+) -> Result<()> {
+    let run_pairs = async |choice: &Choice<'_>, cases| {
+        let (plan, _) = live_plan(tester, choice, releases.clone(), cases, Effort::Install).await?;
+        tester.run_pairs(&plan, Pooling::EachCaseAlone).await
+    };
+    // Unless the user names a model, each version takes its own default, as it will for them.
+    let live = run_pairs(&choice, cases.clone()).await?;
+    cases.retain(|case| outcome_of(&live, &case.id) == Outcome::Failed);
+    result.comparison.add_live(&new.name(), live);
+    match old.model() {
+        _ if cases.is_empty() => {}
+        None => result.add_causes(|_| None),
+        model if model == new.model() => result.add_causes(|_| Some(RegressionCause::Host)),
+        Some(model) => {
+            // The model is to blame where the regression goes away with the old one put back.
+            result.live_model = Some(model.to_owned());
+            let model = result.live_model.clone();
+            let again = run_pairs(&Choice { model, ..choice }, cases).await?;
+            result.comparison.add_cost_of(&again.view);
+            result.add_causes(|case| match outcome_of(&again, case) {
+                Outcome::Failed => Some(RegressionCause::Host),
+                Outcome::Held => Some(RegressionCause::Model),
+                Outcome::Undecided => None,
+            });
+        }
+    }
+    Ok(())
+}
+
+fn outcome_of(live: &LiveRun, case: &str) -> Outcome {
+    let compared = live.cases.iter().find(|one| one.case == case);
+    compared.map_or(Outcome::Undecided, |one| one.outcome)
 }
 
 /// The plan of the live pairs, at their most, or without `--live` that of the scripted trials.
@@ -156,7 +197,7 @@ async fn prepare<'a>(
     if request.live {
         canaries.retain(|case| case.work().is_asked_for());
     }
-    let tester = VersionTester::open(invocation, collection, canaries, Depth::Everything).await?;
+    let tester = SideTester::open(invocation, collection, canaries, Depth::Everything).await?;
     tester.refuse_if_unusable([&request.from, &request.to])?;
     Ok(Prepared {
         tester,
@@ -166,7 +207,7 @@ async fn prepare<'a>(
 
 /// The plan of the live pairs, announced, and the cap on its tokens.
 async fn live_plan(
-    tester: &VersionTester<'_>,
+    tester: &SideTester<'_>,
     choice: &Choice<'_>,
     releases: [Release; 2],
     cases: Vec<Arc<Case>>,

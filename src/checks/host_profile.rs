@@ -8,7 +8,7 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::recording::{Recording, texts_of};
+use super::capture::{LaunchCapture, texts_of};
 use super::text::{lines_of, masked};
 use crate::host::log::LogEntry;
 use crate::verdict::Names;
@@ -50,22 +50,22 @@ pub struct HostChange {
 }
 
 impl HostProfile {
-    pub(super) fn of(recording: &Recording) -> Option<Self> {
-        let request = recording.first_request()?;
-        let context = &recording.context;
+    pub fn of(capture: &LaunchCapture) -> Option<Self> {
+        let request = capture.first_request()?;
+        let context = &capture.context;
         let mask = |text: &str| {
             masked(
                 text,
                 &[
-                    &recording.trial_folder,
-                    &recording.trial_folder.replace('/', "-"),
+                    &capture.trial_folder,
+                    &capture.trial_folder.replace('/', "-"),
                     &context.host_version,
                 ],
             )
         };
         let changeable = context.host.ways.changeable.as_ref();
         let is_noise = |text: &str| changeable.is_some_and(|noise| noise.is_match(text));
-        let entries = recording.listing_in(request);
+        let entries = capture.listing_in(request);
         let in_listing: BTreeSet<_> = entries
             .iter()
             .flat_map(|entry| lines_of(&entry.whole))
@@ -124,7 +124,7 @@ impl HostProfile {
         for entry in entries.into_iter().filter(|entry| entry.skill.is_none()) {
             profile.built_in_skills.insert(entry.name, entry.whole);
         }
-        profile.warnings = warnings_of(recording).map(|line| mask(&line)).collect();
+        profile.warnings = warnings_of(capture).map(|line| mask(&line)).collect();
         Some(profile)
     }
 
@@ -149,10 +149,6 @@ impl HostProfile {
             warnings: self.warnings.clone(),
             ..bare.clone()
         }
-    }
-
-    pub(super) fn tools(&self) -> &Names {
-        &self.tools
     }
 
     /// What the listing says of one of the host's own skills.
@@ -235,14 +231,14 @@ impl HostChange {
 }
 
 /// The lines of the host's warnings, from its log and from its standard error.
-fn warnings_of(recording: &Recording) -> impl Iterator<Item = String> {
-    let logged = recording.log_entries().filter_map(|entry| match entry {
+fn warnings_of(capture: &LaunchCapture) -> impl Iterator<Item = String> {
+    let logged = capture.log_entries().filter_map(|entry| match entry {
         LogEntry::Warning(text) | LogEntry::Notice(text) | LogEntry::PluginRefused(text) => {
             Some(text.as_str())
         }
         _ => None,
     });
-    logged.chain([recording.stderr()]).flat_map(lines_of)
+    logged.chain([capture.stderr()]).flat_map(lines_of)
 }
 
 /// The lines that only the old text has, and those that only the new one has.

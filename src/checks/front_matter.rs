@@ -11,15 +11,16 @@ use itertools::Itertools;
 use serde_json::Value;
 use strum::VariantArray;
 
-use super::exercise::{Exercise, Grants, MARK_PREFIX, Purpose};
-use super::record::{Aspect, Fact, Record};
-use super::recording::Recording;
+use super::capture::LaunchCapture;
+use super::check::{Check, Grants, MARK_PREFIX, Reader};
 use super::{Planner, sample};
 use crate::collection::skill::Skill;
+use crate::facts::{Aspect, Fact, Facts, Key};
 use crate::files::json::{items, text};
 use crate::files::tree::{File, Tree};
 use crate::gateway::script::{Action, Script};
 use crate::host::recipes::{Field, FrontMatterRecipe};
+use crate::verdict::finding::FindingCode;
 use crate::verdict::timeline::Thread;
 use crate::verdict::ways::Way;
 
@@ -28,8 +29,8 @@ const MOST_LAUNCHES: usize = 8;
 const TOOLS_CALLED: [&str; 2] = ["Bash", "Write"];
 
 /// What one launch is to show of one skill.
-#[derive(Debug, Clone)]
-pub struct FieldCheck {
+#[derive(Debug)]
+struct FieldCheck {
     skill: String,
     fields: BTreeSet<Field>,
     hooks: Vec<Hook>,
@@ -102,7 +103,11 @@ pub(super) fn plan(planner: &mut Planner) {
         if fields.remove(&Field::AllowedTools)
             && has_tried_grants.insert(skill.front_matter["allowed-tools"].is_array())
         {
+            planner.claim(skill, Way::FrontMatter, aspect_of(Field::AllowedTools));
             planner.add(for_allowed_tools(skill, recipe));
+        }
+        for field in fields.iter().filter(|field| **field != Field::Hooks) {
+            planner.claim(skill, Way::FrontMatter, aspect_of(*field));
         }
         if !fields.is_empty() {
             planner.add(for_other_fields(skill, fields));
@@ -110,7 +115,11 @@ pub(super) fn plan(planner: &mut Planner) {
     }
 }
 
-fn for_allowed_tools(skill: &Skill, recipe: &FrontMatterRecipe) -> Exercise {
+fn aspect_of(field: Field) -> Aspect {
+    Aspect::Field(field.to_string())
+}
+
+fn for_allowed_tools(skill: &Skill, recipe: &FrontMatterRecipe) -> Check {
     let granted = match &skill.front_matter["allowed-tools"] {
         Value::Array(tools) => tools
             .iter()
@@ -132,14 +141,14 @@ fn for_allowed_tools(skill: &Skill, recipe: &FrontMatterRecipe) -> Exercise {
         hooks: Vec::new(),
     };
     let script = Script::of([vec![Action::Load(skill.id.clone())], vec![command]]);
-    Exercise {
+    Check {
         grants: Grants::SkillTool,
         edit: Some((skill.id.clone(), files)),
-        ..Exercise::new(Purpose::FrontMatter(check), script)
+        ..Check::new(Way::FrontMatter, check, script)
     }
 }
 
-fn for_other_fields(skill: &Skill, fields: BTreeSet<Field>) -> Exercise {
+fn for_other_fields(skill: &Skill, fields: BTreeSet<Field>) -> Check {
     let (mut hooks, mut edit) = (Vec::new(), None);
     if fields.contains(&Field::Hooks) {
         let files;
@@ -159,14 +168,15 @@ fn for_other_fields(skill: &Skill, fields: BTreeSet<Field>) -> Exercise {
         .collect();
     let script = Script::of([vec![Action::Load(skill.id.clone())], work]);
     let skill = skill.id.clone();
-    Exercise {
+    Check {
         edit,
-        ..Exercise::new(
-            Purpose::FrontMatter(FieldCheck {
+        ..Check::new(
+            Way::FrontMatter,
+            FieldCheck {
                 skill,
                 fields,
                 hooks,
-            }),
+            },
             script,
         )
     }
@@ -254,115 +264,70 @@ fn stand_in_for(command: &str, skill: &Skill, files: &mut Tree) -> Option<(Strin
     })
 }
 
-pub(super) fn read(check: &FieldCheck, recording: &Recording, record: &mut Record) {
-    let id = &check.skill;
-    let on = |is_main: bool| {
-        let texts = recording.new_texts(|sent| {
-            sent.calls_before > 0 && (sent.event.thread == Thread::Main) == is_main
-        });
-        recording.bodies_in(&texts).contains(id)
-    };
-    let (is_inline, is_forked) = (on(true), on(false));
-    if !is_inline && !is_forked {
-        return;
-    }
-    let sent = recording.sent();
-    let after_load = || {
-        sent.iter()
-            .filter(|sent| sent.calls_before > 0)
-            .map(|sent| sent.event)
-    };
-    let asked = |key: &str| {
-        text(&recording.context.skills.collection.skills[id].front_matter[key]).to_lowercase()
-    };
-    let mut note = |aspect, does_work: bool, works: &str, broken: &str, remedy: &str| {
-        let fact = if does_work {
-            Fact::works(works)
-        } else {
-            Fact::broken(broken, remedy)
+impl Reader for FieldCheck {
+    fn read(&self, capture: &LaunchCapture, facts: &mut Facts) {
+        let id = &self.skill;
+        let on = |is_main: bool| {
+            let texts = capture.new_texts(|sent| {
+                sent.calls_before > 0 && (sent.event.thread == Thread::Main) == is_main
+            });
+            capture.bodies_in(&texts).contains(id)
         };
-        record.note(Way::FrontMatter, id, aspect, fact);
-    };
-    let in_settings = "set that in the host's own settings";
-    for field in &check.fields {
-        match field {
-            Field::Model => {
-                // An alias such as `haiku` is a part of the model's name.
-                let model = asked("model");
-                let model = model.split('[').next().unwrap_or_default();
-                let is_used = after_load().any(|event| {
-                    event
-                        .model
-                        .as_ref()
-                        .is_some_and(|used| used.contains(model))
-                });
-                note(
-                    Aspect::Model,
-                    is_used,
-                    "`model` is used",
-                    "`model` is not used after the load",
-                    in_settings,
-                );
-            }
-            Field::Effort => {
-                let efforts: Vec<_> = after_load()
-                    .filter_map(|event| event.parameters.effort.as_ref())
-                    .collect();
-                // Some models take no effort at all.
-                if !efforts.is_empty() {
-                    let is_used = efforts.contains(&&asked("effort"));
-                    note(
-                        Aspect::Effort,
-                        is_used,
-                        "`effort` is used",
-                        "`effort` is not used after the load",
-                        in_settings,
-                    );
+        let (is_inline, is_forked) = (on(true), on(false));
+        if !is_inline && !is_forked {
+            return;
+        }
+        let sent = capture.sent();
+        let after_load = || {
+            sent.iter()
+                .filter(|sent| sent.calls_before > 0)
+                .map(|sent| sent.event)
+        };
+        let asked = |key: &str| text(&capture.skill(id).front_matter[key]).to_lowercase();
+        let key = |aspect| Key::of_skill(id, Way::FrontMatter, aspect);
+        for &field in &self.fields {
+            let has_effect = match field {
+                Field::Model => {
+                    // An alias such as `haiku` is a part of the model's name.
+                    let model = asked("model");
+                    let model = model.split('[').next().unwrap_or_default();
+                    after_load()
+                        .flat_map(|event| &event.model)
+                        .any(|used| used.contains(model))
                 }
-            }
-            Field::Context => note(
-                Aspect::Fork,
-                is_forked,
-                "`context: fork` runs it in a subagent",
-                "`context: fork` is ignored, and it runs inline",
-                "have its body ask for a subagent",
-            ),
-            Field::AllowedTools => note(
-                Aspect::AllowedTools,
-                recording
+                Field::Effort => after_load()
+                    .any(|event| event.parameters.effort.as_ref() == Some(&asked("effort"))),
+                Field::Context => is_forked,
+                Field::AllowedTools => capture
                     .files_made
                     .contains(&format!("{MARK_PREFIX}allowed")),
-                "`allowed-tools` grants its tools",
-                "`allowed-tools` grants nothing after the load",
-                "allow those tools in the host's own settings",
-            ),
-            Field::Hooks => {}
+                Field::Hooks => continue,
+            };
+            let fact = Fact::works_if(has_effect, FindingCode::FieldIgnored.about(field));
+            facts.record(key(aspect_of(field)), fact);
         }
-    }
-    for hook in &check.hooks {
-        if let Some(fact) = hook.fact(recording) {
-            record.note(Way::FrontMatter, id, Aspect::Hook(hook.name.clone()), fact);
+        for hook in &self.hooks {
+            if let Some(fact) = hook.fact(capture) {
+                facts.record(key(Aspect::Hook(hook.name.clone())), fact);
+            }
         }
     }
 }
 
 impl Hook {
     /// `None` for a hook that did not run, and had no cause to.
-    fn fact(&self, recording: &Recording) -> Option<Fact> {
-        let (name, marks) = (&self.name, &recording.files_made);
+    fn fact(&self, capture: &LaunchCapture) -> Option<Fact> {
+        let marks = &capture.files_made;
         if !marks.contains(&self.mark) {
-            let remedy = "put it into a plugin's or the repository's hooks";
-            return self
-                .is_due
-                .then(|| Fact::broken(format!("its {name} hook does not run"), remedy));
+            let fault = FindingCode::HookDoesNotRun.about(&self.name);
+            return self.is_due.then_some(Fact::Broken(fault));
         }
         Some(match &self.script {
-            Some((path, mark)) if !marks.contains(mark) => Fact::broken(
-                format!("its {name} hook never starts {path}"),
-                "a hook runs in the project's folder, and gets no variable for the skill's; name \
-                 the script from the plugin's or the project's root",
+            Some((path, mark)) => Fact::works_if(
+                marks.contains(mark),
+                FindingCode::HookScriptNotStarted.about(path),
             ),
-            _ => Fact::works(format!("its {name} hook runs")),
+            None => Fact::Works,
         })
     }
 }

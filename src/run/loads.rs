@@ -1,136 +1,62 @@
-//! The trial of `discover`: is each skill listed, does its body arrive, and does it work in each
-//! way?
+//! The first launches of `discover`, which have the host load every skill.
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
-use std::pin::pin;
 use std::sync::Arc;
 
-use anyhow::Result;
 use futures_util::{StreamExt, future, stream};
-use tokio::task::block_in_place;
 
-use super::target::Target;
-use super::{ModelSource, TrialContext, TrialKind, TrialResult};
-use crate::collection::ReadOptions;
-use crate::collection::source::Source;
+use crate::checks::LaunchCapture;
 use crate::evidence::SkillIndex;
 use crate::files::text::comma_separated;
 use crate::gateway::script::{Action, Script};
-use crate::setup::selection::Selection;
-use crate::setup::{SetUp, Sources};
+use crate::trial::target::Target;
+use crate::trial::{self, ModelSource, TrialContext, TrialKind, TrialResult};
 use crate::verdict::Names;
-use crate::verdict::codes::{Layout, Reason};
-use crate::verdict::coverage::{Gap, NotCovered, PartKind};
+use crate::verdict::codes::Reason;
 use crate::verdict::evidence::{Evidence, Turn};
 use crate::verdict::receipt::Observation;
 use crate::verdict::settle::settle;
 use crate::verdict::timeline::Refusal;
-use crate::ways::host_profile::HostProfile;
-use crate::ways::{self, Depth, Record};
 
 /// Past this, hosts start to shrink their history, or refuse it as too long.
 const BODY_BYTES_PER_LAUNCH: usize = 400_000;
 /// Claude Code spends about as long on this many loads as on starting.
 const LOADS_WORTH_A_LAUNCH: usize = 40;
 
-/// Tries every skill in each way, as far as `depth` goes, with `at_once` launches at a time.
-pub async fn discover(
+/// What those launches showed.
+pub struct Loaded {
+    /// All of them as one trial.
+    pub result: TrialResult,
+    /// Each that ran to its end.
+    pub captures: Vec<Arc<LaunchCapture>>,
+    /// The skills whose load failed for want of something that the sandbox refuses.
+    pub refused: Names,
+}
+
+/// Makes the trial with this number, with `at_once` launches at a time.
+pub async fn run(
     context: &Arc<TrialContext>,
     target: &Arc<Target>,
     number: u32,
     at_once: usize,
-    depth: Depth,
-) -> (TrialResult, Record) {
-    let mut record = Record::default();
+) -> Loaded {
     let mut results = load_every_skill(context, target, number, at_once).await;
-    for recording in results
+    let captures = results
         .iter_mut()
-        .filter_map(|result| result.recording.take())
-    {
-        block_in_place(|| record.add_discovery(&recording));
-    }
+        .filter_map(|one| one.capture.take())
+        .collect();
     let refused = refused_loads(context, target, number, &results, at_once).await;
     let mut result = results
         .into_iter()
         .reduce(joined)
         .expect("there is always a batch");
-    let observation = &mut result.observation;
-    set_aside(&refused, observation);
-    let listing = observation.evidence.discovery.listing();
-    // Where the host shows no skill at all, the other ways have nothing to add.
-    let has_skills = listing.is_some_and(|seen| !seen.listed.is_empty() || !seen.hidden.is_empty());
-    if !has_skills || !record.has_discovery() {
-        return (result, record);
+    set_aside(&refused, &mut result.observation);
+    Loaded {
+        result,
+        captures,
+        refused: refused.into_keys().collect(),
     }
-    let depth = if depth == Depth::Everything && !target.set_up.is_first {
-        Depth::Skills
-    } else {
-        depth
-    };
-    let plan = ways::plan(&target.host, &target.set_up, depth);
-    let launches = stream::iter(plan.exercises).map(async |exercise| {
-        let script = ModelSource::Scripted(exercise.script.clone());
-        let exercise = Arc::new(exercise);
-        let mut trial = target.trial(TrialKind::Exercise(exercise.clone()), script);
-        trial.is_recorded = true;
-        (exercise, super::run(context, target, trial).await.recording)
-    });
-    let mut launches = pin!(launches.buffered(at_once));
-    while let Some((exercise, recording)) = launches.next().await {
-        block_in_place(|| record.add_exercise(&exercise, recording.as_deref()));
-    }
-    observation.findings = record.findings();
-    observation.sampled = plan.sampled;
-    observation.not_covered.extend(plan.not_covered);
-    let unobserved = record.unobserved.iter();
-    observation
-        .not_covered
-        .extend(unobserved.map(|way| NotCovered::new(PartKind::Way, way, Gap::NotObserved)));
-    (result, record)
-}
-
-/// What a target's host sends with nothing of the user's, but for the model that their set-up
-/// chooses. It has the starter's skills, because a host with none says nothing about skills.
-pub async fn bare_record(
-    context: &Arc<TrialContext>,
-    target: &Target,
-    profile: &HostProfile,
-) -> Result<Record> {
-    let sources = Sources {
-        collection: Arc::new(Source::Starter.load(&ReadOptions::default(), None)?),
-        ..Sources::default()
-    };
-    let set_up = SetUp::new(
-        &sources,
-        (&target.variant.host, &target.host),
-        &Selection::ALL,
-        false,
-    )?;
-    let mut bare = Target {
-        set_up: Arc::new(set_up),
-        ..target.clone()
-    };
-    if target.variant.layout == Layout::InPlace && bare.variant.model_asked.is_none() {
-        let has_default = target
-            .host
-            .provider
-            .as_ref()
-            .is_some_and(|provider| !provider.needs_model);
-        if has_default {
-            bare.variant.model_asked.clone_from(&profile.model);
-        }
-    }
-    let mut trial = bare.trial(
-        TrialKind::Discovery,
-        ModelSource::Scripted(Script::default()),
-    );
-    trial.is_recorded = true;
-    let mut record = Record::default();
-    if let Some(recording) = super::run(context, &Arc::new(bare), trial).await.recording {
-        record.add_discovery(&recording);
-    }
-    Ok(record)
 }
 
 /// Has the host load every skill. A large collection takes several launches.
@@ -171,8 +97,8 @@ async fn load(
     let script = ModelSource::Scripted(Script::of([loads]));
     let mut trial = target.trial(TrialKind::Discovery, script);
     trial.number = Some(number);
-    trial.is_recorded = true;
-    super::run(context, target, trial).await
+    trial.is_captured = true;
+    trial::run(context, target, trial).await
 }
 
 /// The skills that failed to load, and that the sandbox refused something.

@@ -2,24 +2,29 @@
 
 use itertools::Itertools;
 
-use super::exercise::{Exercise, Prompt, Purpose};
-use super::record::{Aspect, Fact, Grade, Record};
-use super::recording::Recording;
-use super::{Depth, Planner, sample};
+use super::capture::LaunchCapture;
+use super::check::{Check, Prompt, Reader};
+use super::text::Received;
+use super::{Depth, Planner, loading, sample};
 use crate::collection::front_matter::as_boolean;
 use crate::collection::skill::Skill;
+use crate::facts::{Aspect, Fact, Facts, Key};
 use crate::gateway::script::{Action, Script};
 use crate::host::file::Part;
 use crate::host::recipes::NameRecipe;
 use crate::host::template::fill;
+use crate::verdict::finding::FindingCode;
 use crate::verdict::ways::Way;
 
 /// The most skills that are called, where each call costs a turn, and where it costs a launch.
 const MOST_TURNS: usize = 24;
 const MOST_LAUNCHES: usize = 4;
 
-#[derive(Debug, Clone)]
-pub struct Call {
+#[derive(Debug)]
+struct Calls(Vec<Call>);
+
+#[derive(Debug)]
+struct Call {
     skill: String,
     /// Which prompt calls it, from 0.
     prompt: usize,
@@ -43,7 +48,7 @@ pub(super) fn plan(planner: &mut Planner) {
     let is_cheap = recipe.takes_many || host.turns.stream.is_some();
     let most = if is_cheap { MOST_TURNS } else { MOST_LAUNCHES };
     let skills = sample::of(&callable, most, sample::is_hidden_anywhere);
-    planner.note_sample(Way::Name, skills.len(), callable.len());
+    planner.claim_sample(Way::Name, &Aspect::Loads, &callable, &skills);
     let named = skills
         .iter()
         .map(|skill| (*skill, planner.set_up.name_of(skill, host)));
@@ -75,7 +80,7 @@ fn call_of(recipe: &NameRecipe, name: &str) -> String {
     )
 }
 
-fn in_one_prompt(recipe: &NameRecipe, named: &[(&Skill, String)]) -> Exercise {
+fn in_one_prompt(recipe: &NameRecipe, named: &[(&Skill, String)]) -> Check {
     let (arguments, word) = arguments(0);
     let call = |(skill, _): &(&Skill, String)| Call {
         skill: skill.id.clone(),
@@ -87,26 +92,26 @@ fn in_one_prompt(recipe: &NameRecipe, named: &[(&Skill, String)]) -> Exercise {
         let demands = named.iter().map(|(_, name)| Action::Demand(name.clone()));
         script = Script::of([demands.collect()]);
     }
-    let mut exercise = Exercise::new(Purpose::Name(named.iter().map(call).collect()), script);
+    let mut check = Check::new(Way::Name, Calls(named.iter().map(call).collect()), script);
     let calls = named
         .iter()
         .map(|(_, name)| call_of(recipe, name))
         .join(" ");
-    exercise.prompts = vec![Prompt::new(format!("{calls} {arguments}").trim())];
+    check.prompts = vec![Prompt::new(format!("{calls} {arguments}").trim())];
     let args = recipe
         .args
         .iter()
         .map(|arg| fill(arg, &[("name", &named[0].1)]));
-    exercise.first = Some(Part {
+    check.first = Some(Part {
         args: args.collect(),
         ..Part::default()
     });
-    exercise
+    check
 }
 
 /// The first prompt calls nothing, so that a skill that forks cannot pass for the main
 /// conversation.
-fn in_turns(recipe: &NameRecipe, named: &[(&Skill, String)]) -> Exercise {
+fn in_turns(recipe: &NameRecipe, named: &[(&Skill, String)]) -> Check {
     let (mut calls, mut prompts) = (Vec::new(), Vec::new());
     for (prompt, (skill, name)) in (1..).zip(named) {
         let (arguments, word) = arguments(prompt);
@@ -121,59 +126,40 @@ fn in_turns(recipe: &NameRecipe, named: &[(&Skill, String)]) -> Exercise {
             word,
         });
     }
-    let mut exercise = Exercise::new(Purpose::Name(calls), Script::default());
-    exercise.prompts.extend(prompts);
-    exercise
+    let mut check = Check::new(Way::Name, Calls(calls), Script::default());
+    check.prompts.extend(prompts);
+    check
 }
 
-pub(super) fn read(calls: &[Call], recording: &Recording, record: &mut Record) {
-    for (prompt, calls) in &calls.iter().chunk_by(|call| call.prompt) {
-        let with_prompt =
-            recording.new_texts(|sent| sent.prompt == prompt && sent.calls_before == 0);
-        let in_all = recording.new_texts(|sent| sent.prompt == prompt);
-        let (sent, reached) = (
-            recording.bodies_in(&with_prompt),
-            recording.bodies_in(&in_all),
-        );
-        for Call { skill, word, .. } in calls {
-            let mut fact = if sent.contains(skill) {
-                Fact::works("calling it by name sends its body")
-            } else if reached.contains(skill) {
-                Fact::new(
-                    Grade::Partly,
-                    "in a headless run, calling it by name sends no body, though the \
-                    model can then ask for it",
-                )
-                .with_remedy("have the prompt ask for the skill in words")
-            } else {
-                Fact::broken(
-                    "in a headless run, calling it by name sends no body, and nothing else \
-                     brings it",
-                    "let the model load it, or use a version of the host that takes the call",
-                )
-            };
-            // A skill that does not load at all has its finding already.
-            if !record.loads(skill)
-                && !recording
-                    .context
-                    .host
-                    .hides(&recording.context.skills.collection.skills[skill])
-            {
-                fact.remedy = None;
-            }
-            record.note(Way::Name, skill, Aspect::Body, fact);
-            if reached.contains(skill) {
-                let fact = if in_all.iter().any(|text| text.contains(word)) {
-                    Fact::works("its arguments arrive")
+impl Reader for Calls {
+    fn read(&self, capture: &LaunchCapture, facts: &mut Facts) {
+        for (prompt, calls) in &self.0.iter().chunk_by(|call| call.prompt) {
+            let with_prompt =
+                capture.new_texts(|sent| sent.prompt == prompt && sent.calls_before == 0);
+            let in_all = capture.new_texts(|sent| sent.prompt == prompt);
+            let (sent, reached) = (capture.bodies_in(&with_prompt), capture.bodies_in(&in_all));
+            let mut arrived = Vec::new();
+            for Call { skill, word, .. } in calls {
+                let key = |aspect| Key::of_skill(skill, Way::Name, aspect);
+                let fact = if sent.contains(skill) {
+                    Fact::Works
+                } else if reached.contains(skill) {
+                    Fact::Partly(FindingCode::CallSendsNoBody.into())
+                } else if capture.context.host.hides(capture.skill(skill)) {
+                    Fact::broken(FindingCode::Unreachable)
                 } else {
-                    Fact::broken(
-                        "its arguments do not arrive",
-                        "put `$ARGUMENTS` into its body",
-                    )
+                    Fact::broken(FindingCode::CallFails)
                 };
-                record.note(Way::Name, skill, Aspect::Arguments, fact);
+                facts.record(key(Aspect::Loads), fact);
+                if reached.contains(skill) {
+                    let has_arguments = in_all.iter().any(|text| text.contains(word));
+                    let fact = Fact::works_if(has_arguments, FindingCode::ArgumentsLost);
+                    facts.record(key(Aspect::Arguments), fact);
+                    arrived.push(capture.skill(skill));
+                }
             }
+            let received = Received::of(&in_all, &capture.trial_folder);
+            loading::record_text(Way::Name, &arrived, &received, facts);
         }
-        record.add_text(Way::Name, &in_all, recording);
     }
 }

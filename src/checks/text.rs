@@ -75,11 +75,12 @@ pub enum Arrival {
 }
 
 impl Received {
-    pub fn add(&mut self, texts: &[String], trial_folder: &str) {
+    pub fn of(texts: &[String], trial_folder: &str) -> Self {
+        let mut lines = FxHashSet::default();
         for text in texts {
-            self.lines
-                .extend(lines_of(&without_folder(text, trial_folder)));
+            lines.extend(lines_of(&without_folder(text, trial_folder)));
         }
+        Self { lines }
     }
 
     /// For each piece, whether some line has it. A short piece has to be a whole line.
@@ -143,7 +144,7 @@ impl Received {
 }
 
 /// The lines of a body that are long enough to be told, each with its number in the body from 1.
-pub fn telling_lines(body: &str) -> Vec<(usize, String)> {
+pub fn distinctive_lines(body: &str) -> Vec<(usize, String)> {
     let mut lines = Vec::new();
     for (number, line) in (1..).zip(body.lines()) {
         let line = line.split_whitespace().join(" ");
@@ -154,17 +155,23 @@ pub fn telling_lines(body: &str) -> Vec<(usize, String)> {
     lines
 }
 
-/// Whether a line has fared worse on the new side.
-pub fn is_loss(line: &str, old: Arrival, new: Arrival) -> bool {
-    match (old, new) {
-        (Arrival::Absent, _) => false,
-        // A variable or a command that a host has learnt to fill in does what its author meant.
-        (Arrival::AsWritten, Arrival::Filled) => NUMBERED.is_match(line),
-        (Arrival::Filled, Arrival::AsWritten) => PLACEHOLDER
-            .find_iter(line)
-            .any(|placeholder| !NUMBERED.is_match(placeholder.as_str())),
-        _ => old != new,
-    }
+/// The names of the placeholders in a line, but for the numbered ones.
+pub fn placeholders_in(line: &str) -> impl Iterator<Item = &str> {
+    let found = PLACEHOLDER.find_iter(line).map(|found| found.as_str());
+    // An inline command is the user's text, which no result may hold.
+    found.filter_map(|text| match text {
+        _ if text.starts_with('!') => Some("an inline command"),
+        _ if NUMBERED.is_match(text) => None,
+        name => Some(name),
+    })
+}
+
+/// Each `$1` and the like in a line that has no other placeholder, so that only those can have
+/// changed it.
+pub fn numbered_in(line: &str) -> impl Iterator<Item = &str> {
+    let has_no_other = placeholders_in(line).next().is_none();
+    let found = NUMBERED.find_iter(line).filter(move |_| has_no_other);
+    found.map(|found| found.as_str())
 }
 
 #[cfg(test)]
@@ -172,9 +179,7 @@ mod tests {
     use super::*;
 
     fn received(text: &str) -> Received {
-        let mut received = Received::default();
-        received.add(&[text.to_owned()], "/tmp/one");
-        received
+        Received::of(&[text.to_owned()], "/tmp/one")
     }
 
     #[test]
@@ -191,23 +196,18 @@ mod tests {
     }
 
     #[test]
-    fn only_a_placeholder_that_both_sides_fill_may_differ() {
+    fn a_line_with_a_placeholder_is_known_by_the_text_around_it() {
         let lines = [
             "Run the script in ${CLAUDE_SKILL_DIR}",
             "Print it with awk '{print $1}'",
         ];
-        let written = received(&lines.join("\n")).arrivals(&lines);
-        let filled =
-            received("Run the script in /a\nPrint it with awk '{print }'").arrivals(&lines);
-        let gone = received("Nothing of it.").arrivals(&lines);
-        let losses = |old: &[Arrival], new: &[Arrival]| {
-            [0, 1].map(|at| is_loss(lines[at], old[at], new[at]))
-        };
-        assert_eq!(losses(&filled, &filled), [false, false]);
-        assert_eq!(losses(&written, &filled), [false, true]);
-        assert_eq!(losses(&filled, &written), [true, false]);
-        assert_eq!(losses(&filled, &gone), [true, true]);
-        assert_eq!(losses(&gone, &written), [false, false]);
+        let arrivals = |text: &str| received(text).arrivals(&lines);
+        assert_eq!(arrivals(&lines.join("\n")), [Arrival::AsWritten; 2]);
+        let filled = "Run the script in /a\nPrint it with awk '{print }'";
+        assert_eq!(arrivals(filled), [Arrival::Filled; 2]);
+        assert_eq!(arrivals("Nothing of it."), [Arrival::Absent; 2]);
+        assert_eq!(placeholders_in(lines[0]).join(""), "${CLAUDE_SKILL_DIR}");
+        assert_eq!(numbered_in(lines[1]).join(""), "$1");
     }
 
     #[test]

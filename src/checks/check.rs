@@ -1,6 +1,9 @@
 //! One scripted launch that uses a set-up in one way.
 
-use super::{by_name, front_matter, subagent};
+use std::fmt::Debug;
+
+use super::LaunchCapture;
+use crate::facts::Facts;
 use crate::files::tree::Tree;
 use crate::gateway::script::Script;
 use crate::host::file::Part;
@@ -10,9 +13,10 @@ use crate::verdict::ways::Way;
 pub const MARK_PREFIX: &str = "canary-mark-";
 const TASK: &str = "This is a check of your set-up. Follow the script.";
 
-#[derive(Debug, Clone)]
-pub struct Exercise {
-    pub(super) purpose: Purpose,
+#[derive(Debug)]
+pub struct Check {
+    pub way: Way,
+    pub reader: Box<dyn Reader>,
     pub prompts: Vec<Prompt>,
     /// What the model does after the first prompt. It answers the others in words.
     pub script: Script,
@@ -25,16 +29,10 @@ pub struct Exercise {
     pub edit: Option<(String, Tree)>,
 }
 
-/// The way that an exercise is for, with what its reader needs to know. Skills are given by ID.
-#[derive(Debug, Clone)]
-pub(super) enum Purpose {
-    Name(Vec<by_name::Call>),
-    Files(Vec<String>),
-    FrontMatter(front_matter::FieldCheck),
-    Permissions(Vec<String>),
-    Subagent(Vec<subagent::Agent>),
-    Compaction(Option<String>),
-    Resume(Option<String>),
+/// Fills the keys that a check has declared.
+pub trait Reader: Debug + Send + Sync {
+    /// Reads a launch that was seen to its end. `facts` has what the earlier launches showed.
+    fn read(&self, capture: &LaunchCapture, facts: &mut Facts);
 }
 
 /// One thing that the user says.
@@ -62,29 +60,18 @@ impl Prompt {
     }
 }
 
-impl Exercise {
-    /// An exercise with one prompt, and the usual grants.
-    pub(super) fn new(purpose: Purpose, script: Script) -> Self {
+impl Check {
+    /// A check with one prompt, and the usual grants.
+    pub(super) fn new(way: Way, reader: impl Reader + 'static, script: Script) -> Self {
         Self {
-            purpose,
+            way,
+            reader: Box::new(reader),
             prompts: vec![Prompt::new(TASK)],
             script,
             grants: Grants::Everything,
             first: None,
             later: None,
             edit: None,
-        }
-    }
-
-    pub fn way(&self) -> Way {
-        match self.purpose {
-            Purpose::Name(_) => Way::Name,
-            Purpose::Files(_) => Way::Files,
-            Purpose::FrontMatter(_) => Way::FrontMatter,
-            Purpose::Permissions(_) => Way::Permissions,
-            Purpose::Subagent(_) => Way::Subagent,
-            Purpose::Compaction(_) => Way::Compaction,
-            Purpose::Resume(_) => Way::Resume,
         }
     }
 }

@@ -3,13 +3,14 @@
 
 use std::path::Path;
 
-use super::exercise::{Exercise, Purpose};
-use super::record::{Aspect, Fact, Record};
-use super::recording::Recording;
+use super::capture::LaunchCapture;
+use super::check::{Check, Reader};
 use super::{Planner, text};
 use crate::collection::portability::started_scripts;
 use crate::collection::skill::Skill;
+use crate::facts::{Aspect, Fact, Facts, Key};
 use crate::gateway::script::{Action, FILE_REPORT, Script};
+use crate::verdict::finding::FindingCode;
 use crate::verdict::ways::Way;
 
 const MOST_SKILLS: usize = 24;
@@ -19,6 +20,10 @@ const LARGEST_FILE_READ: usize = 20_000;
 const LONGEST_LINE_READ: usize = 200;
 /// A shorter line can be in a request by chance.
 const SHORTEST_LINE_READ: usize = 20;
+
+/// The IDs of the skills whose files a launch tests.
+#[derive(Debug)]
+struct FilesOf(Vec<String>);
 
 /// A file that a skill's body names, and whether the body starts it as a program.
 fn named_files(skill: &Skill) -> Vec<(&Path, bool)> {
@@ -47,7 +52,7 @@ fn reference(skill: &Skill) -> Option<(&Path, String)> {
             return None;
         }
         let content = str::from_utf8(bytes).ok()?;
-        let mut lines = text::telling_lines(content)
+        let mut lines = text::distinctive_lines(content)
             .into_iter()
             .map(|(_, line)| line);
         let line = lines.find(|line| {
@@ -64,7 +69,7 @@ pub(super) fn plan(planner: &mut Planner) {
     }
     let mut skills = planner.offered();
     skills.retain(|skill| !named_files(skill).is_empty());
-    let count = skills.len();
+    let with_files = skills.clone();
     // A skill that forks sends its body elsewhere, and a hook may refuse our commands.
     skills.retain(|skill| {
         !["context", "hooks"]
@@ -77,7 +82,7 @@ pub(super) fn plan(planner: &mut Planner) {
     };
     skills.sort_by_cached_key(|skill| (!cannot_start(skill), started_scripts(skill).is_empty()));
     skills.truncate(MOST_SKILLS);
-    planner.note_sample(Way::Files, skills.len(), count);
+    planner.claim_sample(Way::Files, &Aspect::Folder, &with_files, &skills);
     if skills.is_empty() {
         return;
     }
@@ -103,79 +108,55 @@ pub(super) fn plan(planner: &mut Planner) {
         });
     }
     let ids = skills.iter().map(|skill| skill.id.clone()).collect();
-    planner.add(Exercise::new(
-        Purpose::Files(ids),
+    planner.add(Check::new(
+        Way::Files,
+        FilesOf(ids),
         Script::of([loads, checks]),
     ));
 }
 
-pub(super) fn read(ids: &[String], recording: &Recording, record: &mut Record) {
-    let texts = recording.new_texts(|sent| sent.calls_before > 0);
-    let loaded = recording.bodies_in(&texts);
-    let reports: Vec<_> = texts
-        .iter()
-        .flat_map(|text| text.lines())
-        .filter_map(|line| Some(line.split_once(FILE_REPORT)?.1.trim()))
-        .collect();
-    if reports.is_empty() && !loaded.is_empty() {
-        record.unobserved.insert(Way::Files);
-        return;
-    }
-    let skills = &recording.context.skills.collection.skills;
-    let to_read = ids
-        .iter()
-        .find_map(|id| Some((id, reference(&skills[id])?)));
-    for (number, id) in ids
-        .iter()
-        .enumerate()
-        .filter(|(_, id)| loaded.contains(*id))
-    {
+impl Reader for FilesOf {
+    fn read(&self, capture: &LaunchCapture, facts: &mut Facts) {
+        let texts = capture.new_texts(|sent| sent.calls_before > 0);
+        let loaded = capture.bodies_in(&texts);
+        let lines = texts.iter().flat_map(|text| text.lines());
+        let reports: Vec<_> = lines
+            .filter_map(|line| Some(line.split_once(FILE_REPORT)?.1.trim()))
+            .collect();
+        if reports.is_empty() {
+            return;
+        }
         let has = |report: String| reports.contains(&report.as_str());
-        if !has(format!("{number} found")) {
-            let fact = Fact::broken(
-                "the host does not say where the skill is, or it is not there",
-                "put what the model needs into its body",
-            );
-            record.note(Way::Files, id, Aspect::Folder, fact);
-            continue;
-        }
-        record.note(
-            Way::Files,
-            id,
-            Aspect::Folder,
-            Fact::works("it is where the host says"),
-        );
-        for (file, (path, is_started)) in named_files(&skills[id]).into_iter().enumerate() {
-            let name = path.display().to_string();
-            let fact = if !has(format!("{number} {file} readable")) {
-                Fact::broken(
-                    format!("{name} is not there"),
-                    "check that the host installs it; a link may not survive",
-                )
-            } else if !is_started {
-                Fact::works(format!("{name} can be read"))
-            } else if has(format!("{number} {file} startable")) {
-                Fact::works(format!("{name} can be started"))
-            } else {
-                Fact::broken(
-                    format!("{name} is not executable"),
-                    "run `chmod +x` on it, or have the skill start it through its interpreter",
-                )
-            };
-            record.note(Way::Files, id, Aspect::File(name), fact);
-        }
-        if let Some((_, (path, line))) = to_read.as_ref().filter(|(read, _)| *read == id) {
-            let mut received = text::Received::default();
-            received.add(&texts, &recording.trial_folder);
-            let fact = if received.has_each(&[line])[0] {
-                Fact::works(format!("the model can read {}", path.display()))
-            } else {
-                Fact::broken(
-                    format!("the host's own tool does not read {}", path.display()),
-                    "allow the skill's folder in the host's settings",
-                )
-            };
-            record.note(Way::Files, id, Aspect::ReadTool, fact);
+        let mut ids = self.0.iter();
+        let to_read = ids.find_map(|id| Some((id, reference(capture.skill(id))?.1)));
+        let ids = self.0.iter().enumerate();
+        for (number, id) in ids.filter(|(_, id)| loaded.contains(*id)) {
+            let key = |aspect| Key::of_skill(id, Way::Files, aspect);
+            let is_found = has(format!("{number} found"));
+            let fact = Fact::works_if(is_found, FindingCode::FolderUnknown);
+            facts.record(key(Aspect::Folder), fact);
+            if !is_found {
+                continue;
+            }
+            let files = named_files(capture.skill(id)).into_iter();
+            for (file, (path, is_started)) in files.enumerate() {
+                let name = path.display().to_string();
+                let fact = if has(format!("{number} {file} readable")) {
+                    let can_start = !is_started || has(format!("{number} {file} startable"));
+                    Fact::works_if(can_start, FindingCode::ScriptNotExecutable.about(&name))
+                } else {
+                    Fact::Broken(FindingCode::FileNotInstalled.about(&name))
+                };
+                facts.record(key(Aspect::File(name)), fact);
+            }
+            if let Some((_, line)) = to_read.as_ref().filter(|(read, _)| *read == id) {
+                let is_read =
+                    text::Received::of(&texts, &capture.trial_folder).has_each(&[line])[0];
+                facts.record(
+                    key(Aspect::ReadTool),
+                    Fact::works_if(is_read, FindingCode::ReadRefused),
+                );
+            }
         }
     }
 }

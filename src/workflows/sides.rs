@@ -1,5 +1,5 @@
-//! What `upgrade`, `bisect` and `diff` share: the same scripted launches, on one version or
-//! revision after another.
+//! What `upgrade`, `bisect` and `diff` share: the same scripted launches, on one side after
+//! another. A side is a version of a host with a revision of the set-up.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -10,21 +10,23 @@ use itertools::Itertools;
 use super::session::{Revision, Session};
 use super::{Invocation, report};
 use crate::case::Case;
+use crate::checks::Depth;
+use crate::checks::host_profile::HostProfile;
 use crate::collection::Collection;
+use crate::facts::Facts;
 use crate::host::install::find_local;
 use crate::host::spec::{HostSpec, Release};
-use crate::report::{RunView, terminal};
+use crate::report::RunView;
+use crate::run::control;
 use crate::run::matrix::{self, Choice};
-use crate::run::plan::Plan;
+use crate::run::plan::{Plan, Slot};
+use crate::run::runner::{FinishedTry, Runner};
 use crate::run::targets::Effort;
 use crate::store::SharedStore;
+use crate::trial::TrialKind;
 use crate::trial::target::Target;
-use crate::trial::{self, TrialKind};
 use crate::verdict::codes::Mode;
 use crate::verdict::coverage::{Gap, NotCovered, PartKind};
-use crate::verdict::receipt::Receipt;
-use crate::ways::host_profile::HostProfile;
-use crate::ways::{Depth, Record};
 
 /// The one host and model whose versions are compared.
 pub fn only_choice<'a>(invocation: &Invocation<'a>, mode: Mode) -> Result<Choice<'a>> {
@@ -56,33 +58,33 @@ pub fn only_choice<'a>(invocation: &Invocation<'a>, mode: Mode) -> Result<Choice
 }
 
 /// Runs the same scripted trials on any version of one host.
-pub struct VersionTester<'a> {
+pub struct SideTester<'a> {
     pub session: Session<'a>,
     pub store: SharedStore,
     pub choice: Choice<'a>,
     pub canaries: Vec<Arc<Case>>,
 }
 
-pub struct TestedVersion {
+/// What one side was seen to do.
+pub struct Side {
     pub version: String,
-    /// Discovery first, then the canaries by ID.
-    pub receipts: Vec<Receipt>,
+    /// A marketplace has one for each plugin.
+    pub targets: Vec<Arc<Target>>,
+    pub facts: Facts,
+    /// Its stored runs.
     pub views: Vec<RunView>,
-    /// Each set-up, with what it did in each way. A marketplace has one for each plugin.
-    pub set_ups: Vec<(Arc<Target>, Arc<Record>)>,
-    /// The host with nothing of the user's.
-    pub bare: Record,
+    /// What the host does of its own with this set-up, where that was seen.
+    pub profile: Option<HostProfile>,
 }
 
 /// How a version differs behind our gateway from what a signed-in user has.
-#[derive(Default)]
 pub struct GatewayGaps {
     pub not_covered: BTreeSet<NotCovered>,
     /// They make the listing's budget smaller.
     pub shrink_listing: bool,
 }
 
-impl<'a> VersionTester<'a> {
+impl<'a> SideTester<'a> {
     pub async fn open(
         invocation: &'a Invocation<'a>,
         collection: Collection,
@@ -100,9 +102,8 @@ impl<'a> VersionTester<'a> {
         canaries: Vec<Arc<Case>>,
         depth: Depth,
     ) -> Result<Self> {
-        let mut session = Session::open(invocation, collection).await?;
-        session.depth.set(depth);
-        session.keeps_records = true;
+        let session = Session::open(invocation, collection).await?;
+        session.inspector.depth.set(depth);
         Ok(Self {
             store: session.create_store().await?,
             session,
@@ -156,48 +157,71 @@ impl<'a> VersionTester<'a> {
         Ok(vec![plan(targets, rows)])
     }
 
-    pub async fn test(&self, release: &Release) -> Result<TestedVersion> {
-        self.test_revision(release, None).await
+    /// Tests a version of the host, with what it does of its own in place of the set-up's texts.
+    pub async fn test(&self, release: &Release) -> Result<Side> {
+        let mut side = self.test_revision(release, None).await?;
+        if let Some(with_set_up) = &side.profile {
+            let bare = control::bare_profile(&self.session.context, &side.targets[0], with_set_up);
+            side.profile = bare.await?.map(|bare| with_set_up.with_texts_of(&bare));
+        }
+        Ok(side)
     }
 
     pub async fn test_revision(
         &self,
         release: &Release,
         revision: Option<&Revision>,
-    ) -> Result<TestedVersion> {
+    ) -> Result<Side> {
         let plans = self.plans(release, Effort::Install, revision).await?;
-        let mut tested = TestedVersion {
+        let mut side = Side {
             version: plans[0].targets[0].version.clone(),
-            receipts: Vec::new(),
+            targets: plans[0].targets.clone(),
+            facts: Facts::default(),
             views: Vec::new(),
-            set_ups: Vec::new(),
-            bare: Record::default(),
+            profile: None,
         };
         for plan in &plans {
             let slots: Vec<_> = plan.slots().collect();
-            let (data, records) = self
-                .session
-                .run_with(&self.store, plan, async |runner| {
-                    runner.run(&slots).await?;
-                    Ok(runner.records.take())
-                })
-                .await?;
-            let cells = data.grid.cells.values();
-            tested
-                .receipts
-                .extend(cells.map(|cell| cell.typical().clone()));
-            tested.views.push(report::view_of(&self.store, data));
-            let with_target = |(target, record): (usize, _)| (plan.targets[target].clone(), record);
-            tested.set_ups.extend(records.into_iter().map(with_target));
+            let add = |slot, finished| self.add_trial(&mut side, plan, slot, finished);
+            let drive = async |runner: &Runner| runner.run_each(&slots, add).await;
+            let (data, ()) = self.session.run_with(&self.store, plan, drive).await?;
+            side.views.push(report::view_of(&self.store, data));
         }
-        if let Some((target, profile)) = tested.first_profile() {
-            tested.bare = trial::bare_record(&self.session.context, target, profile).await?;
+        let sources = revision.map_or(self.session.sources(), |revision| &revision.sources);
+        // A set-up can have errors of its own, such as two plugins' skills in one folder.
+        let of_set_ups = side
+            .targets
+            .iter()
+            .flat_map(|target| &target.set_up.collection().problems);
+        let problems = sources.collection.problems.iter().chain(of_set_ups);
+        side.facts
+            .add_problems(problems.unique_by(ToString::to_string));
+        Ok(side)
+    }
+
+    fn add_trial(&self, side: &mut Side, plan: &Plan, slot: Slot, finished: FinishedTry) {
+        let FinishedTry {
+            receipt,
+            inspection,
+            ..
+        } = finished;
+        match (&receipt.meta.case, inspection) {
+            (Some(case), _) => side.facts.add_rehearsal(case, &receipt),
+            (None, Some(inspection)) => {
+                side.facts.merge(inspection.facts);
+                if slot.target == 0 {
+                    side.profile = inspection.profile;
+                }
+            }
+            (None, None) => {
+                let target = &plan.targets[slot.target];
+                side.facts.merge(self.session.inspector.claims_of(target));
+            }
         }
-        Ok(tested)
     }
 }
 
-impl TestedVersion {
+impl Side {
     /// The release that was tested when `asked` was named. `latest` must not move in between.
     pub fn fixed(&self, asked: &Release) -> Result<Release> {
         if *asked == Release::Latest {
@@ -207,35 +231,43 @@ impl TestedVersion {
         }
     }
 
-    /// The causes of what did not hold, as text.
-    pub fn problems(&self) -> String {
-        self.views.iter().map(terminal::causes).collect()
+    /// What reports call the host at this version.
+    pub fn name(&self) -> String {
+        self.targets[0].variant.name_at(&self.version)
     }
 
-    pub fn shows_a_skill(&self) -> bool {
-        self.receipts.iter().any(Receipt::shows_a_skill)
+    pub fn runs(&self) -> impl Iterator<Item = String> {
+        self.views.iter().map(|view| view.run.clone())
     }
 
-    fn first_profile(&self) -> Option<(&Arc<Target>, &HostProfile)> {
-        let mut set_ups = self.set_ups.iter();
-        set_ups.find_map(|(target, record)| Some((target, record.profile.as_ref()?)))
+    /// Whether the host got as far as a listing.
+    pub fn was_launched(&self) -> bool {
+        let mut hosts = self.views.iter().flat_map(|view| &view.hosts);
+        hosts.any(|host| host.is_listing_seen)
     }
 
-    /// What the host does of its own. `None` where that was not seen.
-    pub fn profile(&self) -> Option<HostProfile> {
-        let (_, with_set_up) = self.first_profile()?;
-        Some(with_set_up.with_texts_of(self.bare.profile.as_ref()?))
+    /// The characters of the longest listing.
+    pub fn listing_chars(&self) -> Option<usize> {
+        let hosts = self.views.iter().flat_map(|view| &view.hosts);
+        hosts.filter_map(|host| host.listing_chars).max()
     }
 
     /// The model that the host asked for.
     pub fn model(&self) -> Option<&str> {
-        self.first_profile()?.1.model.as_deref()
+        self.profile.as_ref()?.model.as_deref()
+    }
+
+    /// What the set-up or a signed-in user has, and no launch could exercise.
+    pub fn not_covered(&self) -> BTreeSet<NotCovered> {
+        let of_views = self
+            .views
+            .iter()
+            .flat_map(|view| view.not_covered.iter().cloned());
+        of_views.chain(self.gateway_gaps().not_covered).collect()
     }
 
     pub fn gateway_gaps(&self) -> GatewayGaps {
-        let Some((target, _)) = self.set_ups.first() else {
-            return GatewayGaps::default();
-        };
+        let target = &self.targets[0];
         let asked = target.variant.model_asked.as_deref();
         let mut gaps: Vec<_> = target.host.gateway_gap.iter().collect();
         gaps.retain(|gap| gap.holds_for(&self.version, self.model(), asked));

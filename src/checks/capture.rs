@@ -1,18 +1,20 @@
-//! All that was seen of one launch, with its content. It is held in memory, and never stored.
+//! All that was seen of one launch that ran to its end, with its content. It is held in memory, and never stored.
 
 use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::text::Received;
+use crate::collection::skill::Skill;
 use crate::evidence::{self, Context, ListedEntry, ListedSkill};
 use crate::files::json::strings;
 use crate::host::log::{LogEntry, LogLine};
 use crate::model_api::{Message, Part, Request, Role};
-use crate::transcript::{EventKind, RequestEvent, Stop, Transcript};
+use crate::transcript::{EventKind, RequestEvent, Transcript};
 use crate::verdict::Names;
-use crate::verdict::timeline::{Exit, Thread};
+use crate::verdict::timeline::Thread;
 
-pub struct Recording {
+pub struct LaunchCapture {
     pub context: Context,
     pub transcript: Transcript,
     /// Each request whole, by its number.
@@ -37,41 +39,20 @@ pub struct Sent<'a> {
     pub whole: &'a Request,
 }
 
-impl std::fmt::Debug for Recording {
+impl std::fmt::Debug for LaunchCapture {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(out, "a recording of {} requests", self.requests.len())
+        write!(out, "a capture of {} requests", self.requests.len())
     }
 }
 
-impl Recording {
+impl LaunchCapture {
     fn events(&self) -> impl Iterator<Item = &EventKind> {
         self.transcript.events.iter().map(|event| &event.kind)
     }
 
-    /// Whether the host was seen through every prompt, so that what did not arrive was not sent.
-    pub(super) fn has_finished(&self) -> bool {
-        let mut prompts = 1;
-        let mut has_ended = false;
-        for event in self.events() {
-            match event {
-                EventKind::Prompt { .. } => (prompts, has_ended) = (prompts + 1, false),
-                EventKind::Log(LogLine::Known(entries)) => {
-                    let is_end =
-                        |entry| matches!(entry, &LogEntry::Finished | &LogEntry::Failed { .. });
-                    has_ended |= entries.iter().any(is_end);
-                }
-                EventKind::SetupFailure { .. }
-                | EventKind::Shortage { .. }
-                | EventKind::Stop(Stop::Halted { .. }) => return false,
-                EventKind::HostExit { exit, .. }
-                    if !matches!(exit, Exit::Code(_) | Exit::Lingered) =>
-                {
-                    return false;
-                }
-                _ => {}
-            }
-        }
-        has_ended && prompts == self.context.case_text.prompts.len()
+    /// One of the skills under test.
+    pub(super) fn skill(&self, id: &str) -> &Skill {
+        &self.context.skills.collection.skills[id]
     }
 
     /// The requests that offer tools or belong to a subagent, in order. A title is no part of the
@@ -116,6 +97,11 @@ impl Recording {
             }
         }
         texts
+    }
+
+    /// The same, ready to be searched for lines.
+    pub(super) fn received(&self, is_wanted: impl Fn(&Sent) -> bool) -> Received {
+        Received::of(&self.new_texts(is_wanted), &self.trial_folder)
     }
 
     /// The entries of the listing in a request.

@@ -1,0 +1,150 @@
+//! The checks: scripted launches that use a set-up in each way that people do. No I/O.
+//!
+//! Each way has a module with two halves. Its `plan` declares the keys that the set-up claims, and
+//! adds a [`Check`] for each launch that it needs. The check's [`Reader`] then fills those keys from
+//! the [`LaunchCapture`]. A key that no reader fills stays not observed, so a launch that hangs, or
+//! a reader that cannot tell, needs no code of its own. `run/inspect.rs` makes the launches.
+//!
+//! - `loading` claims the listing and the loads, which the first launches show.
+//! - `text` and `sample` are helpers for the ways; `host_profile` reads what the host does itself.
+
+mod by_name;
+mod capture;
+mod check;
+mod context;
+mod conversation;
+mod files;
+mod front_matter;
+pub mod host_profile;
+mod loading;
+mod permissions;
+mod sample;
+mod subagent;
+mod text;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::collection::skill::Skill;
+use crate::facts::{Aspect, Fact, Facts, Key};
+use crate::host::Host;
+use crate::setup::SetUp;
+use crate::verdict::coverage::{Gap, NotCovered, PartKind};
+use crate::verdict::ways::{Sample, Way};
+pub use capture::LaunchCapture;
+pub use check::{Check, Grants, MARK_PREFIX, Prompt, Reader};
+
+/// How many of the ways to try.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Depth {
+    /// `listing` and `tool`, which the first launches show.
+    Loads,
+    /// Also those that depend on the skills. The others are left to a marketplace's first plugin.
+    Skills,
+    Everything,
+}
+
+/// What one set-up claims on one host, and the launches that try it.
+#[derive(Default)]
+pub struct CheckPlan {
+    /// Every key. Those that need a launch are not observed yet.
+    pub claims: Facts,
+    /// These read the launches that load every skill, and need none of their own.
+    pub readers_of_loads: Vec<Box<dyn Reader>>,
+    pub checks: Vec<Check>,
+    pub not_covered: BTreeSet<NotCovered>,
+    /// For each way that is tried on only some of the skills that it applies to, on how many.
+    pub sampled: BTreeMap<Way, Sample>,
+}
+
+/// What each way's `plan` is given.
+struct Planner<'a> {
+    host: &'a Host,
+    set_up: &'a SetUp,
+    depth: Depth,
+    /// The skills whose load can be seen, by ID.
+    skills: Vec<&'a Skill>,
+    plan: CheckPlan,
+}
+
+/// Plans the checks. Which skills they take depends on the skills alone, so that it is the same on
+/// every version of a host.
+pub fn plan(host: &Host, set_up: &SetUp, depth: Depth) -> CheckPlan {
+    let collection = set_up.collection();
+    let detectable = set_up.skills.detectable();
+    let mut planner = Planner {
+        host,
+        set_up,
+        depth: match depth {
+            Depth::Everything if !set_up.is_first => Depth::Skills,
+            depth => depth,
+        },
+        skills: detectable.map(|id| &collection.skills[id]).collect(),
+        plan: CheckPlan::default(),
+    };
+    loading::plan(&mut planner);
+    if depth == Depth::Loads {
+        return planner.plan;
+    }
+    context::plan(&mut planner);
+    by_name::plan(&mut planner);
+    files::plan(&mut planner);
+    front_matter::plan(&mut planner);
+    permissions::plan(&mut planner);
+    subagent::plan(&mut planner);
+    conversation::plan(&mut planner);
+    planner.plan
+}
+
+impl<'a> Planner<'a> {
+    /// The skills that a model may load by itself.
+    fn offered(&self) -> Vec<&'a Skill> {
+        let skills = self.skills.iter().copied();
+        skills
+            .filter(|skill| !sample::is_hidden_anywhere(skill))
+            .collect()
+    }
+
+    fn add(&mut self, check: Check) {
+        self.plan.checks.push(check);
+    }
+
+    /// Declares a claim of a skill's.
+    fn claim(&mut self, skill: &Skill, way: Way, aspect: Aspect) {
+        let key = Key::of_skill(&skill.id, way, aspect);
+        self.plan.claims.claim(key, &skill.file);
+    }
+
+    /// Declares a claim whose fact is known without a launch.
+    fn settle(&mut self, skill: &Skill, way: Way, aspect: Aspect, fact: Fact) {
+        self.claim(skill, way, aspect.clone());
+        let key = Key::of_skill(&skill.id, way, aspect);
+        self.plan.claims.record(key, fact);
+    }
+
+    /// Notes that the host has no recipe for a way, or for the part of one that `name` says.
+    fn lacks(&mut self, name: impl std::fmt::Display) {
+        let gap = NotCovered::new(PartKind::Way, name, Gap::HostLacks);
+        self.plan.not_covered.insert(gap);
+    }
+
+    /// Claims an aspect of `all` these skills, of which only those that are `taken` are tried.
+    fn claim_sample(&mut self, way: Way, aspect: &Aspect, all: &[&Skill], taken: &[&Skill]) {
+        let taken: BTreeSet<_> = taken.iter().map(|skill| &skill.id).collect();
+        for skill in all {
+            if taken.contains(&skill.id) {
+                self.claim(skill, way, aspect.clone());
+            } else {
+                let fact = Fact::NotObserved(Gap::NotSampled);
+                self.settle(skill, way, aspect.clone(), fact);
+            }
+        }
+        self.note_sample(way, taken.len(), all.len());
+    }
+
+    /// Notes that a way is tried on only some of the skills that it applies to.
+    fn note_sample(&mut self, way: Way, taken: usize, of: usize) {
+        if taken < of {
+            self.plan.sampled.insert(way, Sample { taken, of });
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! The name of one claim: which part of the set-up, used in which way, does what.
+
+use std::fmt;
+
+use crate::verdict::codes::Layer;
+use crate::verdict::coverage::PartKind;
+use crate::verdict::ways::Way;
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Key {
+    pub subject: Subject,
+    pub way: Way,
+    pub aspect: Aspect,
+}
+
+/// A part of a set-up, or a case.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Subject {
+    pub kind: PartKind,
+    pub name: String,
+}
+
+/// One thing that can work or not, within a way. A name in it tells two of a kind apart, and has to
+/// be the same on both sides of a comparison.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Aspect {
+    /// It is listed with its whole description, or hidden as it asks.
+    Listed,
+    /// Its body reaches the model.
+    Loads,
+    /// Its lines arrive as they are written.
+    Text,
+    /// The host fills in this placeholder.
+    Placeholder(String),
+    Arguments,
+    /// The host says where the skill is.
+    Folder,
+    /// The file with this path is there, and can start if it is a script.
+    File(String),
+    /// The host's own tool reads a file of the skill's.
+    ReadTool,
+    /// This field of front matter takes effect.
+    Field(String),
+    /// This hook runs.
+    Hook(String),
+    InlineCommands,
+    /// The agent with this name gets the skill.
+    Agent(String),
+    /// This tool of a server's is offered.
+    Tool(String),
+    /// This layer of a rehearsal passes.
+    Layer(Layer),
+    /// `check` has no problem of this code. The number tells several apart.
+    Check(String, usize),
+}
+
+impl Key {
+    pub fn new(subject: Subject, way: Way, aspect: Aspect) -> Self {
+        Self {
+            subject,
+            way,
+            aspect,
+        }
+    }
+
+    pub fn of_skill(skill: &str, way: Way, aspect: Aspect) -> Self {
+        Self::new(Subject::new(PartKind::Skill, skill), way, aspect)
+    }
+
+    /// The least key that a subject can have.
+    pub(super) fn first_of(subject: &Subject) -> Self {
+        Self::new(subject.clone(), Way::Listing, Aspect::Listed)
+    }
+
+    /// Whether `other` can only work once this key of the same subject does: a part has to be valid,
+    /// then listed, then loaded, before anything else.
+    pub(super) fn comes_before(&self, other: &Self) -> bool {
+        let step = |key: &Self| match (key.way, &key.aspect) {
+            (Way::Check, _) => 0,
+            (Way::Listing, _) => 1,
+            (Way::Tool, Aspect::Loads) => 2,
+            _ => 3,
+        };
+        step(self) < step(other)
+    }
+
+    /// The layer of a trial that it belongs to.
+    pub fn layer(&self) -> Layer {
+        match (self.way, &self.aspect) {
+            (_, Aspect::Layer(layer)) => *layer,
+            (Way::Check, _) => Layer::Manifest,
+            (Way::Context, _) | (_, Aspect::Listed) => Layer::Discovery,
+            _ => Layer::Activation,
+        }
+    }
+}
+
+impl Subject {
+    pub fn new(kind: PartKind, name: impl Into<String>) -> Self {
+        Self {
+            kind,
+            name: name.into(),
+        }
+    }
+}
+
+/// A skill, a case and a file go by their names. Any other part has its kind in front.
+impl fmt::Display for Subject {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let name = &self.name;
+        match self.kind {
+            PartKind::Hook | PartKind::Command | PartKind::Agent | PartKind::Plugin => {
+                write!(out, "{} {name}", self.kind)
+            }
+            PartKind::McpServer | PartKind::LspServer => write!(out, "server {name}"),
+            _ => name.fmt(out),
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! One table of facts: for each thing that a set-up asks for, whether it was seen to work. No I/O.
+//!
+//! A [`Key`] names a claim, such as "this skill answers to its name". The keys come from the set-up
+//! before any launch, and each starts as not observed, so a fact cannot go missing unseen. `checks/`
+//! declares and fills them. `discover` shows one table, and `upgrade`, `diff` and `bisect` hold two
+//! against each other.
+//!
+//! - `key` and `fault` have the parts of an entry, and `words` the text for them.
+//! - `sources` takes facts from a receipt and from `check`, and gives a receipt its findings.
+//! - `compare` has the one rule for two tables.
+
+pub mod compare;
+mod fault;
+mod key;
+mod sources;
+mod words;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use crate::collection::problem::Waiver;
+use crate::verdict::codes::Outcome;
+use crate::verdict::coverage::{Gap, NotCovered, PartKind};
+use crate::verdict::finding::{FindingCode, Severity};
+use crate::verdict::ways::Way;
+pub use fault::{Cause, Code, Fault};
+pub use key::{Aspect, Key, Subject};
+
+/// What was seen of one claim.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Fact {
+    Works,
+    /// Users get some of it.
+    Partly(Fault),
+    Broken(Fault),
+    NotObserved(Gap),
+    /// The claim does not apply on this host, or the user has waived its fault.
+    NotApplicable,
+}
+
+/// The facts of one set-up on one version of a host.
+#[derive(Debug, Clone, Default)]
+pub struct Facts {
+    entries: BTreeMap<Key, Fact>,
+    /// The file that defines each subject, relative to the collection.
+    files: BTreeMap<Subject, String>,
+}
+
+impl Fact {
+    /// The fact of a claim whose launch has not been seen to its end.
+    pub const UNFINISHED: Self = Self::NotObserved(Gap::NotObserved);
+
+    pub fn broken(code: FindingCode) -> Self {
+        Self::Broken(code.into())
+    }
+
+    /// `Works` where it does, and else broken with this fault.
+    pub fn works_if(does_work: bool, fault: impl Into<Fault>) -> Self {
+        if does_work {
+            Self::Works
+        } else {
+            Self::Broken(fault.into())
+        }
+    }
+
+    pub fn fault(&self) -> Option<&Fault> {
+        match self {
+            Self::Partly(fault) | Self::Broken(fault) => Some(fault),
+            Self::Works | Self::NotObserved(_) | Self::NotApplicable => None,
+        }
+    }
+
+    fn fault_mut(&mut self) -> Option<&mut Fault> {
+        match self {
+            Self::Partly(fault) | Self::Broken(fault) => Some(fault),
+            Self::Works | Self::NotObserved(_) | Self::NotApplicable => None,
+        }
+    }
+
+    /// Orders facts from the worst news to the best.
+    fn rank(&self) -> u8 {
+        match self {
+            Self::Broken(_) => 0,
+            Self::Partly(_) => 1,
+            Self::NotObserved(_) => 2,
+            Self::Works => 3,
+            Self::NotApplicable => 4,
+        }
+    }
+}
+
+impl Facts {
+    /// Declares a claim of the part that `file` defines. It is not observed until it is recorded.
+    pub fn claim(&mut self, key: Key, file: &Path) {
+        self.files
+            .entry(key.subject.clone())
+            .or_insert_with(|| file.display().to_string());
+        self.entries.entry(key).or_insert(Fact::UNFINISHED);
+    }
+
+    /// Records what was seen. A key that only a launch can reveal, such as one of a server's tools,
+    /// needs no claim first.
+    pub fn record(&mut self, key: Key, fact: Fact) {
+        self.entries.insert(key, fact);
+    }
+
+    pub fn get(&self, key: &Key) -> Option<&Fact> {
+        self.entries.get(key)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&Key, &Fact)> {
+        self.entries.iter()
+    }
+
+    /// The entries of one subject.
+    pub fn of_subject<'a>(
+        &'a self,
+        subject: &'a Subject,
+    ) -> impl Iterator<Item = (&'a Key, &'a Fact)> {
+        let from_its_first = self.entries.range(Key::first_of(subject)..);
+        from_its_first.take_while(move |(key, _)| key.subject == *subject)
+    }
+
+    /// The file in which to look for a fault: its own, or else its subject's.
+    pub fn file_of<'a>(&'a self, key: &Key, fault: &'a Fault) -> Option<&'a str> {
+        fault.file.as_deref().or(self.file_defining(&key.subject))
+    }
+
+    pub fn file_defining(&self, subject: &Subject) -> Option<&str> {
+        self.files.get(subject).map(String::as_str)
+    }
+
+    /// Whether the model got this skill's body, or some of it, when it asked for it.
+    pub fn loads(&self, skill: &str) -> bool {
+        matches!(
+            self.get(&Key::of_skill(skill, Way::Tool, Aspect::Loads)),
+            Some(Fact::Works | Fact::Partly(_))
+        )
+    }
+
+    /// Whether the host lists a skill, or keeps one for the user to call.
+    pub fn shows_a_skill(&self) -> bool {
+        self.iter().any(|(key, fact)| {
+            key.way == Way::Listing && matches!(fact, Fact::Works | Fact::Partly(_))
+        })
+    }
+
+    /// Adds another table, such as a further plugin's. Of a key that both have, the worse counts.
+    pub fn merge(&mut self, other: Self) {
+        self.files.extend(other.files);
+        for (key, fact) in other.entries {
+            if self.get(&key).is_none_or(|own| fact.rank() < own.rank()) {
+                self.record(key, fact);
+            }
+        }
+    }
+
+    /// Whether this key cannot work for a reason that another key of its subject already gives, as
+    /// when a skill is not listed, and so does not answer to its name either.
+    pub fn follows_from_another(&self, key: &Key) -> bool {
+        let mut others = self.of_subject(&key.subject);
+        others.any(|(other, fact)| other.comes_before(key) && stops_the_rest(other, fact))
+    }
+
+    /// Ends the launches. A claim that was not observed because its subject had failed before then
+    /// is no open question.
+    pub fn close(&mut self) {
+        let open = self.iter().filter(|(_, fact)| **fact != Fact::Works);
+        let blocked = open.filter(|(key, _)| self.follows_from_another(key));
+        for key in blocked.map(|(key, _)| key.clone()).collect::<Vec<_>>() {
+            self.record(key, Fact::NotObserved(Gap::Blocked));
+        }
+    }
+
+    /// Each fault, but for those that follow from another.
+    pub fn faults(&self) -> impl Iterator<Item = (&Key, &Fault)> {
+        let faults = self
+            .iter()
+            .filter_map(|(key, fact)| Some((key, fact.fault()?)));
+        faults.filter(|(key, _)| !self.follows_from_another(key))
+    }
+
+    /// Marks the faults that a plain skill has too, given by their way and code.
+    pub fn blame_host(&mut self, of_control: &BTreeSet<(Way, FindingCode)>) {
+        for (key, fact) in &mut self.entries {
+            if let Some(fault) = fact.fault_mut()
+                && let Code::Seen(code) = fault.code
+                && code.can_be_the_hosts()
+                && of_control.contains(&(key.way, code))
+            {
+                fault.severity = Severity::Host;
+            }
+        }
+    }
+
+    /// Takes out the faults that the user has waived, and returns their subjects' names.
+    pub fn waive(&mut self, waivers: &[Waiver]) -> Vec<Key> {
+        let is_waived = |(key, fault): &(&Key, &Fault)| {
+            let (code, file) = (fault.code.to_string(), self.file_of(key, fault));
+            let mut waivers = waivers.iter();
+            waivers.any(|waiver| waiver.covers(&code, file.unwrap_or_default()))
+        };
+        let waived = self.faults().filter(is_waived);
+        let waived: Vec<_> = waived.map(|(key, _)| key.clone()).collect();
+        for key in &waived {
+            self.record(key.clone(), Fact::NotApplicable);
+        }
+        waived
+    }
+
+    /// What one table comes to: failed for an error, and undecided for a launch that did not finish.
+    pub fn outcome(&self) -> Outcome {
+        if self
+            .faults()
+            .any(|(_, fault)| fault.severity == Severity::Error)
+        {
+            Outcome::Failed
+        } else if self.iter().any(|(_, fact)| *fact == Fact::UNFINISHED) {
+            Outcome::Undecided
+        } else {
+            Outcome::Held
+        }
+    }
+
+    /// What was not observed, and why.
+    pub fn not_covered(&self) -> BTreeSet<NotCovered> {
+        let gap_of = |(key, fact): (&Key, &Fact)| match fact {
+            // A result says of a sample how large it was.
+            Fact::NotObserved(Gap::Blocked | Gap::NotSampled) => None,
+            Fact::NotObserved(Gap::NotObserved) => {
+                Some(NotCovered::new(PartKind::Way, key.way, Gap::NotObserved))
+            }
+            Fact::NotObserved(why) => {
+                Some(NotCovered::new(key.subject.kind, &key.subject.name, *why))
+            }
+            _ => None,
+        };
+        self.iter().filter_map(gap_of).collect()
+    }
+}
+
+/// Whether nothing more can be learnt of a subject that has this fact.
+fn stops_the_rest(key: &Key, fact: &Fact) -> bool {
+    match fact {
+        Fact::Broken(fault) => fault.code.is_fatal(),
+        Fact::NotObserved(Gap::NeedsNetwork) => key.aspect == Aspect::Loads,
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests;

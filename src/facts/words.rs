@@ -1,0 +1,205 @@
+//! Facts as text. Receipts hold only the codes, so a stored run is read in today's words.
+
+use super::{Aspect, Code, Fact, Fault, Key};
+use crate::verdict::coverage::PartKind;
+use crate::verdict::finding::{Amount, FindingCode};
+use crate::verdict::ways::Way;
+
+impl Fact {
+    /// How this key stands, in a few words.
+    pub fn in_words(&self, key: &Key) -> String {
+        match self {
+            Self::Works => working(key),
+            Self::Partly(fault) | Self::Broken(fault) => fault.text(key.way),
+            Self::NotObserved(_) => "not observed".to_owned(),
+            Self::NotApplicable => "does not apply".to_owned(),
+        }
+    }
+}
+
+/// Where in a conversation a way looks.
+fn place(way: Way) -> &'static str {
+    match way {
+        Way::Subagent => "in a subagent",
+        Way::Compaction => "after compaction",
+        _ => "in a resumed conversation",
+    }
+}
+
+fn working(key: &Key) -> String {
+    match (&key.aspect, key.way) {
+        (Aspect::Listed, Way::Listing) if key.subject.kind == PartKind::Skill => {
+            "description whole".into()
+        }
+        (Aspect::Listed, Way::Listing | Way::Context) => "listed".into(),
+        (Aspect::Listed, way) => format!("listed {}", place(way)),
+        (Aspect::Loads, Way::Name) => "a call by name sends its body".into(),
+        (Aspect::Loads, Way::Permissions) => "loads without approval".into(),
+        (Aspect::Loads, way @ (Way::Compaction | Way::Resume)) => {
+            format!("its loaded text is still there {}", place(way))
+        }
+        (Aspect::Loads, _) => "loads".into(),
+        (Aspect::Text, _) => "its text arrives".into(),
+        (Aspect::Placeholder(name), _) => format!("{name} is filled in"),
+        (Aspect::Arguments, _) => "its arguments arrive".into(),
+        (Aspect::Folder, _) => "it is where the host says".into(),
+        (Aspect::File(path), _) => format!("{path} can be used"),
+        (Aspect::ReadTool, _) => "the model can read its files".into(),
+        (Aspect::Field(name), _) => format!("`{name}` takes effect"),
+        (Aspect::Hook(name), _) => format!("the {name} hook runs"),
+        (Aspect::InlineCommands, _) => "its inline commands need no approval".into(),
+        (Aspect::Agent(name), _) => format!("the agent {name} gets it"),
+        (Aspect::Tool(name), _) => format!("its tool {name} is offered"),
+        (Aspect::Layer(_), _) => "pass".into(),
+        (Aspect::Check(..), _) => "valid".into(),
+    }
+}
+
+impl Fault {
+    /// What is wrong.
+    pub fn text(&self, way: Way) -> String {
+        self.words(way).0
+    }
+
+    /// What to do about it. `None` for a problem of `check`, whose text says that too.
+    pub fn next_step(&self, way: Way) -> Option<&'static str> {
+        Some(self.words(way).1).filter(|step| !step.is_empty())
+    }
+
+    #[expect(
+        clippy::too_many_lines,
+        reason = "it is one table, with a row for each code"
+    )]
+    fn words(&self, way: Way) -> (String, &'static str) {
+        use FindingCode::*;
+        let name = self.detail.as_deref().unwrap_or_default();
+        let Amount { got, of } = self.amount.unwrap_or(Amount::percent(0));
+        let Code::Seen(code) = self.code else {
+            return (name.to_owned(), "");
+        };
+        match code {
+            NotListed => (
+                "not listed".into(),
+                "fix the cause, or leave it out with --exclude; --keep DIR keeps what the host sent",
+            ),
+            Shadowed => (
+                "the host lists another skill under its name".into(),
+                "rename your skill",
+            ),
+            DescriptionDropped => (
+                "description dropped".into(),
+                "fix the cause, since the model chooses it by name alone",
+            ),
+            DescriptionCut => (
+                format!("description cut to {got}%"),
+                "fix the cause, or put the words that matter first",
+            ),
+            LoadFailed => (
+                "does not load".into(),
+                "fix the cause; --keep DIR keeps the host's answer",
+            ),
+            BodyCut => (
+                "only part of it reaches the model".into(),
+                "move detail into reference files",
+            ),
+            TextChanged => (
+                format!("{} of its {of} lines are changed or lost on the way", of - got),
+                "move detail into reference files, or reword the line; --keep DIR keeps what was sent",
+            ),
+            TextOverwritten => (
+                format!("the host overwrites {name} in its text"),
+                "move that text into a file that the skill links to",
+            ),
+
+            CallSendsNoBody => (
+                "in a headless run, a call by name sends no body, though the model can then ask for it".into(),
+                "have the prompt ask for the skill in words",
+            ),
+            CallFails => (
+                "in a headless run, a call by name sends no body".into(),
+                "let the model load it, or use a version of the host that takes the call",
+            ),
+            Unreachable => (
+                "it is hidden from the model, and in a headless run a call by name sends no body".into(),
+                "let the model load it, or use a version of the host that takes the call",
+            ),
+            ArgumentsLost => (
+                "its arguments do not arrive".into(),
+                "put `$ARGUMENTS` into its body",
+            ),
+
+            FolderUnknown => (
+                "the host does not say where the skill is, or it is not there".into(),
+                "put what the model needs into its body",
+            ),
+            FileNotInstalled => (
+                format!("{name} is not in the installed skill"),
+                "check that the host installs it; a link may not survive",
+            ),
+            ScriptNotExecutable => (
+                format!("{name} is not executable"),
+                "run `chmod +x` on it, or have the skill start it through its interpreter",
+            ),
+            ReadRefused => (
+                "the host's own tool does not read its files".into(),
+                "allow the skill's folder in the host's settings",
+            ),
+
+            FieldIgnored => (
+                format!("`{name}` has no effect"),
+                "set that in the host's own settings, or take the field out",
+            ),
+            NeedsApproval => (
+                "it does not load without approval, which nobody gives in a script or in CI".into(),
+                "allow the host's skill tool in its settings or flags",
+            ),
+            InlineCommandRefused => (
+                "it is refused unless the shell is allowed, because of an inline command".into(),
+                "make that command a plain one, and name it in `allowed-tools`",
+            ),
+
+            NotListedLater => (
+                format!("not listed {}", place(way)),
+                "call it by name there",
+            ),
+            BodyLostLater => (
+                format!("its loaded text is gone {}", place(way)),
+                "call it again there",
+            ),
+
+            AgentDoesNotStart => (
+                format!("the agent {name}, which names it in `skills`, does not start"),
+                "check that agent's front matter",
+            ),
+            AgentLacksSkill => (
+                format!("the agent {name} names it in `skills`, and does not get it"),
+                "write it as the host lists it, and let the model load it",
+            ),
+
+            InstructionsCut => (
+                format!("{got} of its {of} lines arrive"),
+                "shorten it, and move the rest into a skill",
+            ),
+
+            HookDoesNotRun => (
+                format!("its {name} hook does not run"),
+                "put it into a plugin's or the repository's hooks",
+            ),
+            HookScriptNotStarted => (
+                format!("its hook never starts {name}"),
+                "a hook runs in the project's folder, and gets no variable for the skill's; name \
+                 the script from the plugin's or the project's root",
+            ),
+            HookTextCut => (
+                format!("{got} of the {of} lines that it prints arrive"),
+                "have it print less, and move the rest into a skill",
+            ),
+
+            NoLongerCounted => (
+                "its files are still there, and no host gets them".into(),
+                "put it back where it was, or delete it whole",
+            ),
+            RehearsalFailed => ("fail".into(), "`skill-canary rehearse` says why"),
+        }
+    }
+}

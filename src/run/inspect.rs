@@ -1,0 +1,157 @@
+//! Inspecting a target: it goes in, and its table of facts comes out.
+//!
+//! The first launches have the host load every skill. They are the trial of `discover`, and its
+//! receipt's evidence. Then come the launches of the other checks, which only fill the table.
+
+use std::cell::Cell;
+use std::pin::pin;
+use std::sync::Arc;
+
+use futures_util::{StreamExt, stream};
+use tokio::task::block_in_place;
+
+use super::control::Controls;
+use super::loads::{self, Loaded};
+use crate::checks::host_profile::HostProfile;
+use crate::checks::{self, Check, CheckPlan, Depth};
+use crate::collection::problem::Waiver;
+use crate::facts::{Aspect, Code, Fact, Facts, Key};
+use crate::trial::target::Target;
+use crate::trial::{self, ModelSource, TrialContext, TrialKind, TrialResult};
+use crate::verdict::coverage::Gap;
+use crate::verdict::evidence::Checks;
+use crate::verdict::receipt::{Receipt, TrialMeta};
+use crate::verdict::ways::Way;
+
+/// What all inspections of a command share.
+pub struct Inspector {
+    context: Arc<TrialContext>,
+    waivers: Vec<Waiver>,
+    /// How many of the ways are tried.
+    pub depth: Cell<Depth>,
+    controls: Controls,
+}
+
+/// What one target was seen to do.
+pub struct Inspection {
+    pub facts: Facts,
+    /// What the host does of its own with this set-up, where that was seen.
+    pub profile: Option<HostProfile>,
+}
+
+impl Inspector {
+    pub fn new(context: Arc<TrialContext>, waivers: Vec<Waiver>) -> Self {
+        Self {
+            context,
+            waivers,
+            depth: Cell::new(Depth::Everything),
+            controls: Controls::default(),
+        }
+    }
+
+    /// The table of a target that was not launched: its claims, none of them observed.
+    pub fn claims_of(&self, target: &Target) -> Facts {
+        self.plan(target).claims
+    }
+
+    fn plan(&self, target: &Target) -> CheckPlan {
+        block_in_place(|| checks::plan(&target.host, &target.set_up, self.depth.get()))
+    }
+
+    /// Makes the trial that `meta` names, with `at_once` launches at a time.
+    pub async fn inspect(
+        &self,
+        target: &Arc<Target>,
+        meta: &TrialMeta,
+        at_once: usize,
+    ) -> (TrialResult, Inspection) {
+        let (mut result, mut inspection) = self.launch_all(target, meta, at_once).await;
+        let Inspection { facts, profile } = &mut inspection;
+        let may_be_the_hosts = facts
+            .faults()
+            .any(|(_, fault)| matches!(fault.code, Code::Seen(code) if code.can_be_the_hosts()));
+        if may_be_the_hosts {
+            let inspect = async |control| self.launch_all(&control, meta, at_once).await.1.facts;
+            let asked = (target.as_ref(), profile.as_ref(), self.depth.get());
+            facts.blame_host(&self.controls.faults(&self.context, asked, inspect).await);
+        }
+        let waived = facts.waive(&self.waivers).into_iter();
+        let waived = waived.filter(|key| {
+            key.way == Way::Listing || (key.way, &key.aspect) == (Way::Tool, &Aspect::Loads)
+        });
+        let observation = &mut result.observation;
+        observation.evidence.checks = Some(Checks {
+            outcome: facts.outcome(),
+            waived: waived.map(|key| key.subject.name).collect(),
+        });
+        observation.findings = facts.findings();
+        // Where the first launch did not get as far as a listing, its receipt says why.
+        if facts.shows_a_skill() {
+            observation.not_covered.extend(facts.not_covered());
+        }
+        (result, inspection)
+    }
+
+    async fn launch_all(
+        &self,
+        target: &Arc<Target>,
+        meta: &TrialMeta,
+        at_once: usize,
+    ) -> (TrialResult, Inspection) {
+        let plan = self.plan(target);
+        let Loaded {
+            mut result,
+            captures,
+            refused,
+        } = loads::run(&self.context, target, meta.trial, at_once).await;
+        let mut facts = plan.claims;
+        facts.add_listing_and_loads(&Receipt::new(meta.clone(), result.observation.clone(), 0));
+        for skill in refused {
+            let load = Key::of_skill(&skill, Way::Tool, Aspect::Loads);
+            facts.record(load, Fact::NotObserved(Gap::NeedsNetwork));
+        }
+        let profile = block_in_place(|| {
+            for (capture, reader) in itertools::iproduct!(&captures, &plan.readers_of_loads) {
+                reader.read(capture, &mut facts);
+            }
+            HostProfile::of(captures.first()?)
+        });
+        drop(captures);
+        // A host that does not get through one launch would only waste the others.
+        if profile.is_some() {
+            self.run_checks(target, plan.checks, at_once, &mut facts)
+                .await;
+            result.observation.sampled = plan.sampled;
+            result.observation.not_covered.extend(plan.not_covered);
+        }
+        facts.close();
+        (result, Inspection { facts, profile })
+    }
+
+    /// Reads the launches in the order of the plan, so that a reader can rely on the earlier ones.
+    async fn run_checks(
+        &self,
+        target: &Arc<Target>,
+        checks: Vec<Check>,
+        at_once: usize,
+        facts: &mut Facts,
+    ) {
+        let launches = stream::iter(checks).map(async |check| {
+            let script = ModelSource::Scripted(check.script.clone());
+            let check = Arc::new(check);
+            let mut trial = target.trial(TrialKind::Check(check.clone()), script);
+            trial.is_captured = true;
+            (
+                check,
+                trial::run(&self.context, target, trial).await.capture,
+            )
+        });
+        let mut launches = pin!(launches.buffered(at_once));
+        while let Some((check, capture)) = launches.next().await {
+            match capture {
+                Some(capture) => block_in_place(|| check.reader.read(&capture, facts)),
+                None => tracing::debug!("a check of `{}` did not finish", check.way),
+            }
+        }
+    }
+}
