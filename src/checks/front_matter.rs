@@ -1,11 +1,9 @@
 //! The way `front_matter`: what a skill asks of its host happens.
 //!
-//! The installed copy of the skill is changed so that this can be seen. Each hook leaves a mark, a
-//! script that a hook names is replaced by one that leaves a mark, and `allowed-tools` gets an
+//! The installed copy of the skill is changed so that this can be seen. `allowed-tools` gets an
 //! entry of ours.
 
 use std::collections::BTreeSet;
-use std::path::Path;
 
 use itertools::Itertools;
 use serde_json::Value;
@@ -16,8 +14,8 @@ use super::check::{Check, Grants, MARK_PREFIX, Reader};
 use super::{Planner, sample};
 use crate::collection::skill::Skill;
 use crate::facts::{Aspect, Fact, Facts, Key};
-use crate::files::json::{items, text};
-use crate::files::tree::{File, Tree};
+use crate::files::json::text;
+use crate::files::tree::Tree;
 use crate::gateway::script::{Action, Script};
 use crate::host::recipes::{Field, FrontMatterRecipe};
 use crate::verdict::finding::FindingCode;
@@ -25,32 +23,19 @@ use crate::verdict::timeline::Thread;
 use crate::verdict::ways::Way;
 
 const MOST_LAUNCHES: usize = 8;
-/// The tools that the script calls after the load.
-const TOOLS_CALLED: [&str; 2] = ["Bash", "Write"];
 
 /// What one launch is to show of one skill.
 #[derive(Debug)]
 struct FieldCheck {
     skill: String,
     fields: BTreeSet<Field>,
-    hooks: Vec<Hook>,
-}
-
-#[derive(Debug, Clone)]
-struct Hook {
-    /// Its event, and its number where that event has several.
-    name: String,
-    /// The script does what should make it run.
-    is_due: bool,
-    /// The mark that it leaves.
-    mark: String,
-    /// The skill's script that it names, and the mark that the stand-in for that leaves.
-    script: Option<(String, String)>,
 }
 
 fn fields_of(skill: &Skill) -> BTreeSet<Field> {
     let asks = |field: &Field| match (field, skill.front_matter.get(&field.to_string())) {
         (_, None | Some(Value::Null)) => false,
+        // `hooks_in_skills` tries these.
+        (Field::Hooks, _) => false,
         (Field::Context, Some(value)) => value == "fork",
         (Field::Model, Some(value)) => value != "inherit",
         (_, Some(_)) => true,
@@ -73,11 +58,10 @@ pub(super) fn plan(planner: &mut Planner) {
         }
     }
     let Some(recipe) = recipe else { return };
-    // Skills that ask for the same are alike. Each one's hooks are its own.
+    // Skills that ask for the same are alike.
     let what_it_asks = |(skill, fields): &(&Skill, BTreeSet<Field>)| {
         let value_of = |field: &Field| match field {
             Field::AllowedTools => skill.front_matter["allowed-tools"].is_array().to_string(),
-            Field::Hooks => skill.id.clone(),
             _ => skill.front_matter[&field.to_string()].to_string(),
         };
         fields
@@ -96,9 +80,9 @@ pub(super) fn plan(planner: &mut Planner) {
     let mut has_tried_grants = BTreeSet::new();
     for (skill, fields) in taken {
         let mut fields = fields.clone();
-        // A fork is given our commands by nobody, so its hooks and grants cannot be seen.
+        // A fork is given our commands by nobody, so its grants cannot be seen.
         if fields.contains(&Field::Context) {
-            fields.retain(|field| !matches!(field, Field::Hooks | Field::AllowedTools));
+            fields.remove(&Field::AllowedTools);
         }
         if fields.remove(&Field::AllowedTools)
             && has_tried_grants.insert(skill.front_matter["allowed-tools"].is_array())
@@ -106,7 +90,7 @@ pub(super) fn plan(planner: &mut Planner) {
             planner.claim(skill, Way::FrontMatter, aspect_of(Field::AllowedTools));
             planner.add(for_allowed_tools(skill, recipe));
         }
-        for field in fields.iter().filter(|field| **field != Field::Hooks) {
+        for field in &fields {
             planner.claim(skill, Way::FrontMatter, aspect_of(*field));
         }
         if !fields.is_empty() {
@@ -138,7 +122,6 @@ fn for_allowed_tools(skill: &Skill, recipe: &FrontMatterRecipe) -> Check {
     let check = FieldCheck {
         skill: skill.id.clone(),
         fields: [Field::AllowedTools].into(),
-        hooks: Vec::new(),
     };
     let script = Script::of([vec![Action::Load(skill.id.clone())], vec![command]]);
     Check {
@@ -149,119 +132,12 @@ fn for_allowed_tools(skill: &Skill, recipe: &FrontMatterRecipe) -> Check {
 }
 
 fn for_other_fields(skill: &Skill, fields: BTreeSet<Field>) -> Check {
-    let (mut hooks, mut edit) = (Vec::new(), None);
-    if fields.contains(&Field::Hooks) {
-        let files;
-        (hooks, files) = with_marking_hooks(skill);
-        edit = Some((skill.id.clone(), files));
-    }
-    let mut note = Tree::default();
-    note.insert(format!("{MARK_PREFIX}note.txt"), "A note.\n");
-    let writes = note.0.into_iter().map(|(path, file)| Action::Write {
-        path,
-        file,
-        is_new: true,
-    });
-    let work = [Action::Shell("true".into())]
-        .into_iter()
-        .chain(writes)
-        .collect();
-    let script = Script::of([vec![Action::Load(skill.id.clone())], work]);
+    let script = Script::of([
+        vec![Action::Load(skill.id.clone())],
+        vec![Action::Shell("true".into())],
+    ]);
     let skill = skill.id.clone();
-    Check {
-        edit,
-        ..Check::new(
-            Way::FrontMatter,
-            FieldCheck {
-                skill,
-                fields,
-                hooks,
-            },
-            script,
-        )
-    }
-}
-
-/// The skill's hooks that run a command, and the files that make each leave its marks.
-fn with_marking_hooks(skill: &Skill) -> (Vec<Hook>, Tree) {
-    let mut declared = skill.front_matter["hooks"].clone();
-    let (mut hooks, mut files) = (Vec::<Hook>::new(), Tree::default());
-    for (event, groups) in declared.as_object_mut().into_iter().flatten() {
-        let first = hooks.len();
-        for group in groups
-            .as_array_mut()
-            .into_iter()
-            .flatten()
-            .filter(|group| group.is_object())
-        {
-            let is_due = is_due(event, text(&group["matcher"]));
-            for at in 0..items(&group["hooks"]).len() {
-                let fields = group["hooks"][at].clone();
-                let Some(command) = fields["command"].as_str() else {
-                    continue;
-                };
-                if fields.get("args").is_some() {
-                    continue;
-                }
-                let mark = format!("{MARK_PREFIX}hook-{}", hooks.len());
-                group["hooks"][at]["command"] = format!(": > \"$HOME/{mark}\"; {command}").into();
-                hooks.push(Hook {
-                    name: match hooks.len() - first {
-                        0 => event.clone(),
-                        earlier => format!("{event} {}", earlier + 1),
-                    },
-                    is_due: is_due && fields.get("if").is_none(),
-                    script: stand_in_for(command, skill, &mut files),
-                    mark,
-                });
-            }
-        }
-    }
-    files.insert("SKILL.md", skill.text_with(&[("hooks", declared)]));
-    (hooks, files)
-}
-
-fn is_due(event: &str, matcher: &str) -> bool {
-    let matches = |tool: &&str| {
-        matches!(matcher, "" | "*")
-            || regex::Regex::new(&format!("^(?:{matcher})$"))
-                .is_ok_and(|matcher| matcher.is_match(tool))
-    };
-    event == "Stop"
-        || (matches!(event, "PreToolUse" | "PostToolUse") && TOOLS_CALLED.iter().any(matches))
-}
-
-/// Adds a stand-in for the skill's script that a command names. Returns its path and its mark.
-fn stand_in_for(command: &str, skill: &Skill, files: &mut Tree) -> Option<(String, String)> {
-    let is_named = |path: &Path| path.to_str().is_some_and(|path| command.contains(path));
-    let mut scripts = skill.files.0.iter().enumerate();
-    scripts.find_map(|(number, (path, file))| {
-        if !is_named(path) {
-            return None;
-        }
-        let mark = format!("{MARK_PREFIX}script-{number}");
-        let ending = path.extension().and_then(|ending| ending.to_str());
-        let code = match ending {
-            Some("py") => format!(
-                "#!/usr/bin/env python3\nimport os\nopen(os.environ['HOME'] + '/{mark}', 'w')\n"
-            ),
-            Some("js" | "mjs" | "cjs") => format!(
-                "#!/usr/bin/env node\nimport('fs').then(fs => fs.writeFileSync(process.env.HOME \
-                 + '/{mark}', ''));\n"
-            ),
-            Some("sh" | "bash") | None => format!("#!/bin/sh\n: > \"$HOME/{mark}\"\n"),
-            Some(_) => return None,
-        };
-        let executable = file.executable;
-        files.0.insert(
-            path.clone(),
-            File {
-                bytes: code.into(),
-                executable,
-            },
-        );
-        Some((path.display().to_string(), mark))
-    })
+    Check::new(Way::FrontMatter, FieldCheck { skill, fields }, script)
 }
 
 impl Reader for FieldCheck {
@@ -306,63 +182,5 @@ impl Reader for FieldCheck {
             let fact = Fact::works_if(has_effect, FindingCode::FieldIgnored.about(field));
             facts.record(key(aspect_of(field)), fact);
         }
-        for hook in &self.hooks {
-            if let Some(fact) = hook.fact(capture) {
-                facts.record(key(Aspect::Hook(hook.name.clone())), fact);
-            }
-        }
-    }
-}
-
-impl Hook {
-    /// `None` for a hook that did not run, and had no cause to.
-    fn fact(&self, capture: &LaunchCapture) -> Option<Fact> {
-        let marks = &capture.files_made;
-        if !marks.contains(&self.mark) {
-            let fault = FindingCode::HookDoesNotRun.about(&self.name);
-            return self.is_due.then_some(Fact::Broken(fault));
-        }
-        Some(match &self.script {
-            Some((path, mark)) => Fact::works_if(
-                marks.contains(mark),
-                FindingCode::HookScriptNotStarted.about(path),
-            ),
-            None => Fact::Works,
-        })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::collection::testing::collection_of;
-
-    #[test]
-    fn each_hook_leaves_a_mark_and_its_script_is_not_run() {
-        let hooks = "d
-hooks:
-  PreToolUse:
-    - matcher: Edit|Bash
-      hooks: [{command: sh bin/go.sh}]
-    - matcher: Grep
-      hooks: [{command: echo}, {prompt: Is it safe?}]
-license: MIT";
-        let mut skill = collection_of(&[("a", hooks)]).skills.remove("a").unwrap();
-        skill.files.insert("bin/go.sh", "rm -r .");
-        let (hooks, files) = with_marking_hooks(&skill);
-        let seen: Vec<_> = hooks
-            .iter()
-            .map(|hook| (&*hook.name, hook.is_due, hook.script.is_some()))
-            .collect();
-        assert_eq!(
-            seen,
-            [("PreToolUse", true, true), ("PreToolUse 2", false, false)]
-        );
-        assert!(!String::from_utf8_lossy(&files.get("bin/go.sh").unwrap().bytes).contains("rm"));
-        let text = String::from_utf8_lossy(&files.get("SKILL.md").unwrap().bytes).into_owned();
-        assert!(
-            text.contains("canary-mark-hook-0\\\"; sh bin/go.sh")
-                && text.ends_with("license: MIT\n---\n")
-        );
     }
 }

@@ -15,10 +15,13 @@ mod context;
 mod conversation;
 mod files;
 mod front_matter;
+mod hooks;
+mod hooks_in_skills;
 pub mod host_profile;
 mod loading;
 mod permissions;
 mod sample;
+mod servers;
 mod subagent;
 mod text;
 
@@ -89,6 +92,9 @@ pub fn plan(host: &Host, set_up: &SetUp, depth: Depth) -> CheckPlan {
     by_name::plan(&mut planner);
     files::plan(&mut planner);
     front_matter::plan(&mut planner);
+    hooks::plan(&mut planner);
+    hooks_in_skills::plan(&mut planner);
+    servers::plan(&mut planner);
     permissions::plan(&mut planner);
     subagent::plan(&mut planner);
     conversation::plan(&mut planner);
