@@ -26,6 +26,8 @@ pub struct Workspace {
     pub named: Option<String>,
     /// What the case's own files are laid on.
     pub base: Option<Base>,
+    /// For `diff`: an earlier revision, and the base as that one has it.
+    pub earlier: Option<(String, Base)>,
     /// The command that gets it ready, such as `npm ci`. Empty where there is none.
     pub setup: Vec<String>,
     /// All of it, after that command has run.

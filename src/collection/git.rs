@@ -105,20 +105,28 @@ fn write_files(repository: &Path, commit: &str, destination: &Path) -> Result<()
     let Some(folder) = AtomicFolder::begin(destination)? else {
         return Ok(());
     };
+    write_tree(repository, commit, &folder.staging)?;
+    folder.commit()
+}
+
+/// Has a bare repository of our own write a commit's files into `folder`.
+pub(super) fn write_tree(repository: &Path, commit: &str, folder: &Path) -> Result<()> {
     // The files must be the commit's bytes, whatever the user's or the repository's settings.
     std::fs::create_dir_all(repository.join("info"))?;
     std::fs::write(repository.join("info/attributes"), NO_CONVERSIONS)?;
-    let work_tree = format!("--work-tree={}", folder.staging.display());
-    let args = [
-        "--git-dir=.",
-        &work_tree,
-        "checkout",
-        "--quiet",
-        "--force",
+    let work_tree = format!("--work-tree={}", folder.display());
+    let read = [
+        "read-tree",
+        "--reset",
+        "-u",
+        "--no-recurse-submodules",
         commit,
     ];
-    git(repository, &args)?;
-    folder.commit()
+    git(
+        repository,
+        &[&["--git-dir=.", &work_tree], &read[..]].concat(),
+    )?;
+    Ok(())
 }
 
 /// Returns the commit that a local folder is checked out at, if it is in a repository.
@@ -225,13 +233,17 @@ pub fn commit(folder: &Path) -> Result<()> {
 }
 
 /// Runs git in `folder`, and returns its output as trimmed text.
-fn git(folder: &Path, args: &[&str]) -> Result<String> {
+pub(super) fn git(folder: &Path, args: &[&str]) -> Result<String> {
     let output = git_output(folder, args, &[])?;
     Ok(String::from_utf8_lossy(&output).trim().to_owned())
 }
 
 /// Runs git in `folder`, and returns its output as it is.
-fn git_output(folder: &Path, args: &[&str], variables: &[(&str, &str)]) -> Result<Vec<u8>> {
+pub(super) fn git_output(
+    folder: &Path,
+    args: &[&str],
+    variables: &[(&str, &str)],
+) -> Result<Vec<u8>> {
     let mut command = command(folder, args).env("GIT_ALLOW_PROTOCOL", "https:http:ssh:git:file");
     for (name, value) in variables {
         command = command.env(name, value);

@@ -2,6 +2,7 @@
 
 pub mod components;
 pub mod conventions;
+pub mod earlier;
 mod find;
 pub mod front_matter;
 pub mod git;
@@ -107,6 +108,11 @@ impl Collection {
             message += &format!("\n{problem}");
         }
         message
+    }
+
+    /// Whether it has nothing to test, and no error that says why.
+    pub fn is_empty(&self) -> bool {
+        self.skills.is_empty() && self.fault().is_none()
     }
 
     /// Returns whether this is the collection that is built into the binary.

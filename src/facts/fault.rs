@@ -3,13 +3,13 @@
 use std::fmt;
 
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::collection::problem;
 use crate::collection::skill::Quirk;
 use crate::verdict::finding::{Amount, FindingCode, Severity};
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Fault {
     pub code: Code,
     pub severity: Severity,
@@ -24,7 +24,7 @@ pub struct Fault {
 }
 
 /// The code that `[[ignore]]` takes.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub enum Code {
     /// The checks showed it.
     Seen(FindingCode),
@@ -33,7 +33,7 @@ pub enum Code {
 }
 
 /// Why something does not work.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Cause {
     pub text: String,
     /// The fault went away in a copy without this cause.
@@ -143,7 +143,10 @@ impl FindingCode {
             HookDoesNotRun | HookScriptNotStarted => Error,
             HookTextCut => Warning,
 
-            NoLongerCounted | RehearsalFailed => Error,
+            NoLongerCounted | NoLongerShipped | Moved | Renamed | PartlyRemoved | StillNamed => {
+                Error
+            }
+            RehearsalFailed => Error,
         }
     }
 

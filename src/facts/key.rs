@@ -2,11 +2,13 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use crate::verdict::codes::Layer;
 use crate::verdict::coverage::PartKind;
 use crate::verdict::ways::Way;
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Key {
     pub subject: Subject,
     pub way: Way,
@@ -14,7 +16,7 @@ pub struct Key {
 }
 
 /// A part of a set-up, or a case.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Subject {
     pub kind: PartKind,
     pub name: String,
@@ -22,7 +24,7 @@ pub struct Subject {
 
 /// One thing that can work or not, within a way. A name in it tells two of a kind apart, and has to
 /// be the same on both sides of a comparison.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Aspect {
     /// It is listed with its whole description, or hidden as it asks.
     Listed,

@@ -18,6 +18,8 @@ mod words;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
+
 use crate::collection::problem::Waiver;
 use crate::verdict::codes::Outcome;
 use crate::verdict::coverage::{Gap, NotCovered, PartKind};
@@ -27,7 +29,7 @@ pub use fault::{Cause, Code, Fault};
 pub use key::{Aspect, Key, Subject};
 
 /// What was seen of one claim.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Fact {
     Works,
     /// Users get some of it.
@@ -39,11 +41,30 @@ pub enum Fact {
 }
 
 /// The facts of one set-up on one version of a host.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(from = "Rows", into = "Rows")]
 pub struct Facts {
     entries: BTreeMap<Key, Fact>,
     /// The file that defines each subject, relative to the collection.
     files: BTreeMap<Subject, String>,
+}
+
+/// A table as it is cached. A key of JSON has to be text, so the maps are lists.
+type Rows = (Vec<(Key, Fact)>, Vec<(Subject, String)>);
+
+impl From<Facts> for Rows {
+    fn from(facts: Facts) -> Self {
+        (Vec::from_iter(facts.entries), Vec::from_iter(facts.files))
+    }
+}
+
+impl From<Rows> for Facts {
+    fn from((entries, files): Rows) -> Self {
+        Self {
+            entries: entries.into_iter().collect(),
+            files: files.into_iter().collect(),
+        }
+    }
 }
 
 impl Fact {
@@ -130,6 +151,18 @@ impl Facts {
         self.files.get(subject).map(String::as_str)
     }
 
+    /// Each part that is not wholly broken, with the file that defines it.
+    pub fn working_subjects(&self) -> impl Iterator<Item = (&Subject, &str)> {
+        let files = self
+            .files
+            .iter()
+            .map(|(subject, file)| (subject, file.as_str()));
+        files.filter(|(subject, _)| {
+            let mut facts = self.of_subject(subject).map(|(_, fact)| fact);
+            facts.any(|fact| !matches!(fact, Fact::Broken(_) | Fact::NotObserved(Gap::Blocked)))
+        })
+    }
+
     /// Whether the model got this skill's body, or some of it, when it asked for it.
     pub fn loads(&self, skill: &str) -> bool {
         matches!(
@@ -193,7 +226,7 @@ impl Facts {
         }
     }
 
-    /// Takes out the faults that the user has waived, and returns their subjects' names.
+    /// Takes out the faults that the user has waived, and returns their keys.
     pub fn waive(&mut self, waivers: &[Waiver]) -> Vec<Key> {
         let is_waived = |(key, fault): &(&Key, &Fault)| {
             let (code, file) = (fault.code.to_string(), self.file_of(key, fault));

@@ -196,8 +196,28 @@ impl Fault {
             ),
 
             NoLongerCounted => (
-                "its files are still there, and no host gets them".into(),
-                "put it back where it was, or delete it whole",
+                "its files are still there, and the host no longer gets it".into(),
+                "restore the manifest or the entry that brought it in, or delete it whole",
+            ),
+            NoLongerShipped => (
+                "git ignores its file, so nobody who pulls gets it".into(),
+                "take out the ignore rule and add the file again, or delete it",
+            ),
+            Moved => (
+                format!("it has moved to {name}, where the host does not look"),
+                "move it back, or delete it",
+            ),
+            Renamed => (
+                format!("its file now calls it {name}"),
+                "put the name back, or rename its file or folder too",
+            ),
+            PartlyRemoved => (
+                format!("its file is gone, and {name} is still there"),
+                "restore the file, or delete the rest too",
+            ),
+            StillNamed => (
+                "it is gone, and another part still calls for it".into(),
+                "restore it, or take that line out",
             ),
             RehearsalFailed => ("fail".into(), "`skill-canary rehearse` says why"),
         }

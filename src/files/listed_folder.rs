@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::{Result, ensure};
+use rayon::prelude::*;
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps};
 
 use super::tree::is_executable;
@@ -229,6 +230,25 @@ impl ListedFolder {
             }
         }
         Ok(())
+    }
+
+    /// The files and links that only one of two folders has, or that differ in content or mode.
+    pub fn differences(&self, other: &Self) -> BTreeSet<PathBuf> {
+        let state = |folder: &Self, path: &Path| match folder.entries.get(path)? {
+            Entry::Folder => None,
+            Entry::Link(target) => Some(format!("link to {}", target.display())),
+            Entry::File => {
+                let file = folder.root.join(path);
+                fs::read(&file)
+                    .and_then(|bytes| file_digest(&file, &bytes))
+                    .ok()
+            }
+        };
+        let paths: BTreeSet<_> = self.entries.keys().chain(other.entries.keys()).collect();
+        let differing = paths
+            .into_par_iter()
+            .filter(|path| state(self, path) != state(other, path));
+        differing.cloned().collect()
     }
 
     /// A digest of every entry's path, and of each file's executable bit and content.

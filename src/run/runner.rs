@@ -348,16 +348,10 @@ impl<'a> Runner<'a> {
             return Ok(kind.clone());
         };
         let mut case = case.clone();
-        // In place, the skills lie in the workspace, so each revision has to be its own.
-        let repository = &target.set_up.workspace;
-        if target.variant.revision.is_some()
-            && case.workspace.is_collections()
-            && repository.is_collections()
+        if let Some((revision, base)) = case.workspace.earlier.clone()
+            && target.variant.revision == Some(revision)
         {
-            Arc::make_mut(&mut case)
-                .workspace
-                .base
-                .clone_from(&repository.base);
+            Arc::make_mut(&mut case).workspace.base = Some(base);
         }
         let case = workspace_setup::prepare(self.config.context, &case).await?;
         let case = preflight::check_verifier(self.config.context, &case, self.plan.mode).await?;

@@ -39,7 +39,7 @@ codes! {
         HookDoesNotRun, HookScriptNotStarted, HookTextCut,
         // Servers.
         // Between two revisions.
-        NoLongerCounted,
+        NoLongerCounted, NoLongerShipped, Moved, Renamed, PartlyRemoved, StillNamed,
         // Rehearsals.
         RehearsalFailed,
     }

@@ -61,6 +61,7 @@ pub fn pin(invocation: &Invocation) -> Result<PinResult> {
     let project_folder = &invocation.options.project_folder;
     let source = invocation.source()?;
     let collection = invocation.read_collection(&source, None)?;
+    invocation.refuse_if_empty(&collection)?;
     if collection.fault().is_some() {
         invocation
             .console

@@ -71,7 +71,9 @@ pub struct Side {
     /// A marketplace has one for each plugin.
     pub targets: Vec<Arc<Target>>,
     pub facts: Facts,
-    /// Its stored runs.
+    /// The characters of the longest listing.
+    pub listing_chars: Option<usize>,
+    /// Its stored runs. A side that comes from the cache has none.
     pub views: Vec<RunView>,
     /// What the host does of its own with this set-up, where that was seen.
     pub profile: Option<HostProfile>,
@@ -173,20 +175,21 @@ impl<'a> SideTester<'a> {
         revision: Option<&Revision>,
     ) -> Result<Side> {
         let plans = self.plans(release, Effort::Install, revision).await?;
-        let mut side = Side {
-            version: plans[0].targets[0].version.clone(),
-            targets: plans[0].targets.clone(),
-            facts: Facts::default(),
-            views: Vec::new(),
-            profile: None,
-        };
-        for plan in &plans {
+        self.run_plans(&plans, revision).await
+    }
+
+    /// Runs what `plans` has returned for this revision.
+    pub async fn run_plans(&self, plans: &[Plan], revision: Option<&Revision>) -> Result<Side> {
+        let mut side = Side::untested(plans);
+        for plan in plans {
             let slots: Vec<_> = plan.slots().collect();
             let add = |slot, finished| self.add_trial(&mut side, plan, slot, finished);
             let drive = async |runner: &Runner| runner.run_each(&slots, add).await;
             let (data, ()) = self.session.run_with(&self.store, plan, drive).await?;
             side.views.push(report::view_of(&self.store, data));
         }
+        let hosts = side.views.iter().flat_map(|view| &view.hosts);
+        side.listing_chars = hosts.filter_map(|host| host.listing_chars).max();
         let sources = revision.map_or(self.session.sources(), |revision| &revision.sources);
         // A set-up can have errors of its own, such as two plugins' skills in one folder.
         let of_set_ups = side
@@ -222,6 +225,18 @@ impl<'a> SideTester<'a> {
 }
 
 impl Side {
+    /// The side that these plans are for, with nothing seen yet.
+    pub fn untested(plans: &[Plan]) -> Self {
+        Self {
+            version: plans[0].targets[0].version.clone(),
+            targets: plans[0].targets.clone(),
+            facts: Facts::default(),
+            listing_chars: None,
+            views: Vec::new(),
+            profile: None,
+        }
+    }
+
     /// The release that was tested when `asked` was named. `latest` must not move in between.
     pub fn fixed(&self, asked: &Release) -> Result<Release> {
         if *asked == Release::Latest {
@@ -242,14 +257,7 @@ impl Side {
 
     /// Whether the host got as far as a listing.
     pub fn was_launched(&self) -> bool {
-        let mut hosts = self.views.iter().flat_map(|view| &view.hosts);
-        hosts.any(|host| host.is_listing_seen)
-    }
-
-    /// The characters of the longest listing.
-    pub fn listing_chars(&self) -> Option<usize> {
-        let hosts = self.views.iter().flat_map(|view| &view.hosts);
-        hosts.filter_map(|host| host.listing_chars).max()
+        self.listing_chars.is_some() || self.facts.shows_a_skill()
     }
 
     /// The model that the host asked for.

@@ -64,7 +64,10 @@ pub async fn verify(
 
     // The verifier needs the collection only where its repository is the workspace.
     let collection = match invocation.source() {
-        Ok(source @ Source::Folder(_)) => invocation.read_collection(&source, None).ok(),
+        Ok(source @ Source::Folder(_)) => invocation
+            .read_collection(&source, None)
+            .ok()
+            .filter(|found| !found.is_empty()),
         _ => None,
     };
     invocation.assign_workspaces(

@@ -1,38 +1,42 @@
 //! Which cases a change can affect, so that `diff --live` need not pay for the others.
 
-use std::path::Path;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
-
-use anyhow::Result;
 
 use super::skills::SkillChanges;
 use crate::case::Case;
 use crate::case::ranker::{Method, Ranker};
-use crate::case::workspace::Workspace;
 use crate::collection::Collection;
-use crate::collection::lock;
-use crate::collection::skill::Skill;
-use crate::config;
-use crate::setup::Sources;
 use crate::verdict::Names;
 
 /// How many of the skills that are most like a changed one may lose prompts to it.
 const RIVALS: usize = 2;
 
-/// Removes the cases that the change is far from, and returns their IDs. That is none unless skills
-/// were only added or edited: instructions, a hook or any other file can affect every case.
+/// Whether skills were only added or edited. Instructions, a hook or any other file can affect every
+/// case, and so can a skill that is gone.
+pub fn has_only_changed_skills(
+    skills: &SkillChanges,
+    files: &BTreeSet<PathBuf>,
+    new: &Collection,
+) -> bool {
+    let folders = new
+        .every_copy()
+        .flat_map(|skill| [skill.folder(), &skill.real_folder]);
+    let folders: BTreeSet<&Path> = folders.collect();
+    let is_a_skills = |file: &PathBuf| file.ancestors().any(|above| folders.contains(above));
+    skills.removed.is_empty() && skills.left_out.is_empty() && files.iter().all(is_a_skills)
+}
+
+/// Removes the cases that the added and edited skills are far from, and returns their IDs.
 pub fn take_unaffected(
     cases: &mut Vec<Arc<Case>>,
     skills: &SkillChanges,
-    [old, new]: [&Sources; 2],
-) -> Result<Names> {
-    let has_lost_a_skill = !skills.removed.is_empty() || !skills.left_out.is_empty();
-    if has_lost_a_skill || digest_beside_skills(old)? != digest_beside_skills(new)? {
-        return Ok(Names::new());
-    }
+    new: &Collection,
+) -> Names {
     let changed = &skills.added | &skills.edited;
-    let ranker = Ranker::new(Method::Bm25, &new.collection);
-    let near = skills_near(&changed, &new.collection, &ranker);
+    let ranker = Ranker::new(Method::Bm25, new);
+    let near = skills_near(&changed, new, &ranker);
     let is_affected = |case: &Case| {
         let routing = &case.routing;
         let mut nearest = ranker.rank(&case.prompt).into_iter().take(RIVALS);
@@ -44,7 +48,7 @@ pub fn take_unaffected(
             || nearest.any(|near| near.score > 0.0 && changed.contains(near.skill))
     };
     let unaffected = cases.extract_if(.., |case| !is_affected(case));
-    Ok(unaffected.map(|case| case.id.clone()).collect())
+    unaffected.map(|case| case.id.clone()).collect()
 }
 
 /// The changed skills, those that are most like each, and those that mention one.
@@ -62,21 +66,4 @@ fn skills_near(changed: &Names, collection: &Collection, ranker: &Ranker) -> Nam
         near.extend(mentioning.map(|other| other.id.clone()));
     }
     near
-}
-
-/// Covers every file that an agent could get, but for the skills. Our config is left out, because
-/// both revisions run with today's.
-fn digest_beside_skills(sources: &Sources) -> Result<String> {
-    let collection = &sources.collection;
-    let mut workspace = Workspace::default();
-    workspace.lay_on_collection(collection, &sources.private)?;
-    let Some(base) = workspace.base else {
-        return Ok(String::new());
-    };
-    let mut files = Arc::unwrap_or_clone(base.files);
-    let skills = collection.every_copy().map(Skill::folder);
-    let ours = [config::FILE_NAME, lock::FILE_NAME].map(Path::new);
-    let left_out = skills.chain(ours).map(|path| collection.root.join(path));
-    files.leave_out(&left_out.collect::<Vec<_>>());
-    Ok(files.digest()?)
 }

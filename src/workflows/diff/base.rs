@@ -1,18 +1,32 @@
-//! Reading the collection as an earlier commit has it.
+//! Reading the set-up as an earlier commit has it, and which files have changed since.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-use url::Url;
 
-use crate::case::case_files;
-use crate::collection::git;
+use crate::case::answers::Answers;
+use crate::case::workspace::{Base, Workspace};
+use crate::case::{Case, case_files};
+use crate::collection::repository::{Origin, Repository};
 use crate::collection::source::Source;
+use crate::collection::{earlier, git, lock};
 use crate::config;
+use crate::setup::Sources;
 use crate::workflows::Invocation;
 use crate::workflows::session::Revision;
 
-pub fn read(invocation: &Invocation, revision: &str) -> Result<Revision> {
+pub struct EarlierCommit {
+    pub revision: Revision,
+    /// The top of the user's repository, and the cached copy of that commit. `None` for a URL.
+    tops: Option<[PathBuf; 2]>,
+    /// The submodules that are not checked out, each with whether it is at another commit now.
+    pub missing_submodules: Vec<(PathBuf, bool)>,
+}
+
+pub fn read(invocation: &Invocation, revision: &str) -> Result<EarlierCommit> {
+    let mut missing_submodules = Vec::new();
     let (checkout, commit, inner, top) = match invocation.source()? {
         Source::Starter => bail!("the starter has no other revision; run this in a repository"),
         Source::Git { url, .. } => {
@@ -21,23 +35,15 @@ pub fn read(invocation: &Invocation, revision: &str) -> Result<Revision> {
         }
         Source::Folder(folder) => {
             let (top, commit) = git::resolve(&folder, revision)?;
-            let url = Url::from_file_path(&top)
-                .ok()
-                .context("the repository has no full path")?;
-            let (checkout, _) = git::checkout(url.as_str(), Some(&commit))?;
-            (
-                checkout,
-                commit,
-                folder.strip_prefix(&top)?.to_owned(),
-                Some(top),
-            )
+            let checkout = earlier::checkout(&top, &commit)?;
+            missing_submodules = checkout.missing_submodules;
+            missing_submodules.retain(|(place, _)| top.join(place).starts_with(&folder));
+            let inner = folder.strip_prefix(&top)?.to_owned();
+            (checkout.folder, commit, inner, Some(top))
         }
     };
-    let root = checkout
-        .join(inner)
-        .canonicalize()
-        .ok()
-        .filter(|root| root.starts_with(&checkout));
+    let root = checkout.join(inner).canonicalize().ok();
+    let root = root.filter(|root| root.starts_with(&checkout));
     let root =
         root.with_context(|| format!("`{revision}` does not have the collection's folder"))?;
     let collection = invocation
@@ -46,22 +52,98 @@ pub fn read(invocation: &Invocation, revision: &str) -> Result<Revision> {
     let mut sources = invocation.sources(collection)?;
     // The earlier commit has its own copy of each case file, with the labels in it, perhaps under
     // another name.
-    if let Some(top) = top {
+    if let Some(top) = &top {
         let in_repository = sources
             .private
             .iter()
-            .filter_map(|path| path.strip_prefix(&top).ok());
+            .filter_map(|path| path.strip_prefix(top).ok());
         let copies: Vec<_> = in_repository.map(|path| checkout.join(path)).collect();
         sources.private.extend(copies);
-        if let Ok(project) = invocation.options.project_folder.strip_prefix(&top) {
+        if let Ok(project) = invocation.options.project_folder.strip_prefix(top) {
             let names = config::case_files_in(&checkout.join(project));
             sources
                 .private
                 .extend(case_files::real_paths(&names, &root));
         }
     }
-    Ok(Revision {
-        name: commit,
-        sources,
+    Ok(EarlierCommit {
+        revision: Revision {
+            name: commit,
+            sources,
+        },
+        tops: top.map(|top| [top, checkout]),
+        missing_submodules,
     })
+}
+
+impl EarlierCommit {
+    /// Gives each case whose workspace lies in the repository that workspace as this commit has it.
+    /// Otherwise a change that breaks a case through it would fail on both sides, and be no loss.
+    ///
+    /// Returns whether any of them has changed, but for the collection's own folder.
+    pub fn add_workspaces(&self, cases: &mut [Case]) -> Result<bool> {
+        let mut has_changed = false;
+        let mut by_folder = std::collections::BTreeMap::new();
+        for case in cases {
+            let Some(now) = &case.workspace.base else {
+                continue;
+            };
+            if !by_folder.contains_key(&now.files.root) {
+                let then = self.workspace_for(&case.workspace)?;
+                if let Some(then) = then.as_ref().filter(|_| !case.workspace.is_collections()) {
+                    has_changed |= !then.files.differences(&now.files).is_empty();
+                }
+                by_folder.insert(now.files.root.clone(), then);
+            }
+            let then = by_folder[&now.files.root].clone();
+            case.workspace.earlier = then.map(|then| (self.revision.name.clone(), then));
+        }
+        Ok(has_changed)
+    }
+
+    fn workspace_for(&self, workspace: &Workspace) -> Result<Option<Base>> {
+        let sources = &self.revision.sources;
+        if workspace.is_collections() {
+            let mut private =
+                Answers::of(&sources.collection).in_folder(sources.collection.repository()?);
+            private.extend_from_slice(&sources.private);
+            let mut then = Workspace::default();
+            then.lay_on_collection(&sources.collection, &private)?;
+            return Ok(then.base);
+        }
+        let (Some(now), Some([top, copy])) = (&workspace.base, &self.tops) else {
+            return Ok(None);
+        };
+        let folder = now
+            .files
+            .root
+            .strip_prefix(top)
+            .map(|inner| copy.join(inner));
+        let folder = folder.ok().and_then(|folder| folder.canonicalize().ok());
+        let Some(folder) = folder.filter(|folder| folder.starts_with(copy) && folder.is_dir())
+        else {
+            return Ok(None);
+        };
+        let listed = Repository::list(&folder, Origin::Commit)?;
+        let answers = Answers::of(&sources.collection).in_folder(&listed);
+        let mut files = listed.files;
+        files.leave_out(&[answers, sources.private.clone()].concat());
+        Ok(Some(Base {
+            files: Arc::new(files),
+            identity: now.identity.clone(),
+        }))
+    }
+}
+
+/// The files of the collection's folder that were added, edited or removed. The cases and our config
+/// are left out, because both revisions run with today's.
+pub fn changed_files(old: &Sources, new: &Sources) -> Result<BTreeSet<PathBuf>> {
+    let [old, new] = [old, new].map(|sources| -> Result<_> {
+        let mut files = sources.collection.repository()?.files.clone();
+        let ours = [config::FILE_NAME, lock::FILE_NAME].map(Path::new);
+        files.leave_out(&ours.map(|name| files.root.join(name)));
+        files.leave_out(&sources.private);
+        Ok(files)
+    });
+    Ok(old?.differences(&new?))
 }

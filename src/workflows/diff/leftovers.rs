@@ -1,22 +1,258 @@
 //! Telling a part that was removed on purpose from one that was lost by accident.
 //!
-//! The new side claims nothing of either. One that was not removed whole gets its claim back, as
-//! broken, so that the one comparison sees the loss.
+//! The new side claims nothing of either. A part that was not removed whole, or that something still
+//! names, gets a claim back, as broken, so that the one comparison sees the loss.
 
-use super::skills::SkillChanges;
-use crate::facts::{Aspect, Fact, Facts, Key};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
+use regex::Regex;
+
+use crate::collection::Collection;
+use crate::facts::{Aspect, Fact, Facts, Fault, Key, Subject};
+use crate::files::text::{self, line_at};
+use crate::verdict::coverage::PartKind;
 use crate::verdict::finding::FindingCode;
 use crate::verdict::ways::Way;
+use crate::workflows::sides::Side;
 
-/// Adds to `new` a fault for each skill whose files are still there, and that no longer counts.
-pub fn add_faults(skills: &SkillChanges, old: &Facts, new: &mut Facts) {
-    for skill in &skills.left_out {
-        let key = Key::of_skill(skill, Way::Listing, Aspect::Listed);
-        if let Some(file) = old.file_defining(&key.subject)
-            && new.get(&key).is_none()
-        {
-            new.claim(key.clone(), file.as_ref());
-            new.record(key, Fact::broken(FindingCode::NoLongerCounted));
+/// Both revisions of the collection, and what one host made of each.
+pub struct Leftovers<'a> {
+    pub old: (&'a Collection, &'a Side),
+    pub new: (&'a Collection, &'a Side),
+    pub changed_files: &'a BTreeSet<PathBuf>,
+}
+
+/// A file's text, or nothing where it is not text.
+fn text_of(collection: &Collection, file: &Path) -> String {
+    let bytes = text::read_bytes(&collection.root.join(file)).unwrap_or_default();
+    text::decode(&bytes).unwrap_or_default()
+}
+
+/// Whether a file was committed, or would be.
+fn is_shipped(collection: &Collection, file: &Path) -> bool {
+    collection
+        .repository()
+        .is_ok_and(|repository| repository.has(file))
+}
+
+/// Whether one file defines many parts of this kind, each under its name.
+fn shares_its_file(kind: PartKind) -> bool {
+    matches!(
+        kind,
+        PartKind::Hook | PartKind::McpServer | PartKind::LspServer
+    )
+}
+
+impl Leftovers<'_> {
+    /// A broken claim for each part that has gone by accident, as far as the files tell.
+    pub fn facts(&self) -> Facts {
+        let (old, new) = (&self.old.1.facts, &self.new.1.facts);
+        let mut facts = Facts::default();
+        let mut lose = |subject: Subject, file: &Path, fault| {
+            let key = Key::new(subject, Way::Listing, Aspect::Listed);
+            facts.claim(key.clone(), file);
+            facts.record(key, Fact::Broken(fault));
+        };
+        let (defined, added) = (files_that_define(new), self.added_texts());
+        for (subject, file) in old.working_subjects() {
+            let file = Path::new(file);
+            let fault = if new.of_subject(subject).next().is_none() {
+                self.accident_of(subject, file, &defined, &added)
+            } else {
+                // A skill that git ignores is tested all the same, but whoever pulls loses it.
+                let is_ignored_now = new.file_defining(subject).map(Path::new) == Some(file)
+                    && is_shipped(self.old.0, file)
+                    && !is_shipped(self.new.0, file)
+                    && self.new.0.root.join(file).exists();
+                is_ignored_now.then(|| FindingCode::NoLongerShipped.into())
+            };
+            if let Some(fault) = fault {
+                lose(subject.clone(), file, fault);
+            }
         }
+        for (name, manifest) in self.lost_plugins() {
+            let plugin = Subject::new(PartKind::Plugin, name);
+            lose(plugin, &manifest, FindingCode::NoLongerCounted.into());
+        }
+        facts
+    }
+
+    /// What shows that a part which is gone was not meant to go, if anything does.
+    fn accident_of(
+        &self,
+        subject: &Subject,
+        file: &Path,
+        defined: &BTreeMap<&Path, &Subject>,
+        added: &[(&Path, String)],
+    ) -> Option<Fault> {
+        let (old, new) = (self.old.0, self.new.0);
+        let before = text_of(old, file);
+        if new.root.join(file).exists() {
+            return match defined.get(file) {
+                _ if !is_shipped(new, file) => Some(FindingCode::NoLongerShipped.into()),
+                _ if shares_its_file(subject.kind) => {
+                    let is_still_in_it =
+                        text_of(new, file).contains(&format!("\"{}\"", subject.name));
+                    let is_unchanged = !self.changed_files.contains(file);
+                    (is_still_in_it || is_unchanged).then(|| FindingCode::NoLongerCounted.into())
+                }
+                Some(now) if now.kind == subject.kind => {
+                    Some(FindingCode::Renamed.about(&now.name))
+                }
+                _ => Some(FindingCode::NoLongerCounted.into()),
+            };
+        }
+        if let Some((moved, _)) = added
+            .iter()
+            .find(|(_, text)| is_much_the_same(&before, text))
+        {
+            // Where its new file defines a part of another name, it was renamed cleanly.
+            if defined
+                .get(moved)
+                .is_none_or(|now| now.kind != subject.kind)
+            {
+                return Some(FindingCode::Moved.about(moved.display()));
+            }
+        } else if let Some(rest) = self.rest_of(subject, file, &before) {
+            return Some(FindingCode::PartlyRemoved.about(rest.display()));
+        }
+        self.mention_of(subject, defined)
+    }
+
+    /// The text of each file that only the new revision has.
+    fn added_texts(&self) -> Vec<(&Path, String)> {
+        let changed = self.changed_files.iter().map(PathBuf::as_path);
+        let added = changed.filter(|file| !self.old.0.root.join(file).exists());
+        added
+            .map(|file| (file, text_of(self.new.0, file)))
+            .collect()
+    }
+
+    /// A file that belonged to a deleted part, and is still there: another in a skill's folder, or a
+    /// script that a file of hooks or servers named.
+    fn rest_of(&self, subject: &Subject, file: &Path, before: &str) -> Option<&Path> {
+        let folder = file.parent()?;
+        let mut files = self.new.0.repository().ok()?.files.files();
+        match subject.kind {
+            PartKind::Skill if folder != Path::new("") => {
+                files.find(|rest| rest.starts_with(folder))
+            }
+            kind if shares_its_file(kind) => files.find(|rest| {
+                let name = rest.file_name().and_then(|name| name.to_str());
+                name.is_some_and(|name| before.contains(&format!("/{name}")))
+                    && rest.starts_with(folder.parent().unwrap_or(folder))
+                    && !self.changed_files.contains(*rest)
+            }),
+            _ => None,
+        }
+    }
+
+    /// Where a part of the new revision still calls for one that is gone.
+    fn mention_of(&self, subject: &Subject, defined: &BTreeMap<&Path, &Subject>) -> Option<Fault> {
+        let has_namesake = defined.values().any(|other| other.name == subject.name);
+        if shares_its_file(subject.kind) || subject.kind == PartKind::Instructions || has_namesake {
+            return None;
+        }
+        let pattern = call_of(&subject.name)?;
+        defined.keys().find_map(|file| {
+            let text = text_of(self.new.0, file);
+            let line = line_at(&text, pattern.find(&text)?.end() - 1);
+            Some(Fault {
+                file: Some(file.display().to_string()),
+                ..Fault::from(FindingCode::StillNamed).at_line(line)
+            })
+        })
+    }
+
+    /// The plugins that this host no longer installs although their skills are still there, each
+    /// with the file that declared it.
+    fn lost_plugins(&self) -> Vec<(String, PathBuf)> {
+        let installed = |side: &Side| -> BTreeSet<_> {
+            let set_ups = side.targets.iter().map(|target| &target.set_up);
+            set_ups.flat_map(|set_up| set_up.plugin_names()).collect()
+        };
+        let gone = &installed(self.old.1) - &installed(self.new.1);
+        let host = &self.old.1.targets[0].variant.host;
+        let plugins = self.old.0.plugins.get(host).into_iter().flatten();
+        let lost = plugins.filter(|plugin| {
+            let mut folders = plugin.skill_folders.iter();
+            gone.contains(&plugin.name)
+                && folders.any(|folder| self.new.0.root.join(folder).exists())
+        });
+        lost.filter_map(|plugin| {
+            Some((
+                plugin.name.clone(),
+                plugin.declarations().next()?.file.clone(),
+            ))
+        })
+        .collect()
+    }
+}
+
+fn files_that_define(facts: &Facts) -> BTreeMap<&Path, &Subject> {
+    let subjects = facts.iter().map(|(key, _)| &key.subject).dedup();
+    subjects
+        .filter_map(|subject| Some((Path::new(facts.file_defining(subject)?), subject)))
+        .collect()
+}
+
+/// Whether each text has most of the other's lines, as a file does that was moved and touched up.
+fn is_much_the_same(one: &str, other: &str) -> bool {
+    let [one, other] = [one, other].map(|text| -> BTreeSet<_> {
+        text.lines()
+            .map(str::trim)
+            .filter(|line| line.contains(char::is_alphanumeric))
+            .collect()
+    });
+    let shared = one.intersection(&other).count();
+    shared > 0 && shared * 3 >= one.len().max(other.len()) * 2
+}
+
+/// Matches text that calls for a part by this name. A name may be a common word, so by itself it is
+/// no call.
+fn call_of(name: &str) -> Option<Regex> {
+    let name = regex::escape(name.rsplit(':').next()?);
+    let kinds = "(?:skill|command|agent|subagent)";
+    let forms = [
+        format!(r"(?:^|[\s`(])[/$](?:[\w-]+:)?{name}(?:$|[\s`),]|\.\s)"),
+        format!(r"(?:^|[\s`*])[\w-]+:{name}(?:$|[\s`*),]|\.\s)"),
+        format!(r"[`*]{name}[`*]+ {kinds}\b"),
+        format!(r"\b[Tt]he {name} {kinds}\b"),
+        format!(r"\b{kinds} `{name}`"),
+        format!(r"/{name}/SKILL\.md"),
+    ];
+    Regex::new(&format!("(?m){}", forms.join("|"))).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_call_names_a_part_and_a_common_word_does_not() {
+        let pattern = call_of("review").unwrap();
+        for (text, expected) in [
+            ("Then run /review.\n", true),
+            ("Use `/kit:review` at the end", true),
+            ("Load kit:review first", true),
+            ("Ask the review agent", true),
+            ("See the `review` skill", true),
+            ("[it](../review/SKILL.md)", true),
+            ("Then review the change", false),
+            ("Run /review-all or open docs/review", false),
+            ("Set the state to `review`", false),
+        ] {
+            assert_eq!(pattern.is_match(text), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_file_that_was_moved_and_touched_up_is_much_the_same() {
+        let text = "---\nname: a\n---\nOne.\nTwo.\nThree.\n";
+        assert!(is_much_the_same(text, &text.replace("a\n", "b\r\n")));
+        assert!(!is_much_the_same(text, "---\nname: a\n---\nFour.\n"));
+        assert!(!is_much_the_same("", ""));
     }
 }

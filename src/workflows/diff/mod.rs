@@ -2,10 +2,13 @@
 
 mod affected;
 mod base;
+mod cached_base;
 mod leftovers;
 mod result;
 mod skills;
 
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -15,13 +18,16 @@ use super::session::Revision;
 use super::sides::{Side, SideTester};
 use crate::case::Case;
 use crate::checks::Depth;
+use crate::collection::Collection;
+use crate::collection::problem::Severity;
 use crate::facts::compare::Sides;
 use crate::files::text::counted;
 use crate::report::comparison::{ComparisonView, on_host};
+use crate::run::matrix::{self, Choice};
 use crate::run::pairs::Pooling;
 use crate::trial::TrialKind;
-use crate::verdict::Names;
 use crate::verdict::codes::{Mode, Outcome};
+use leftovers::Leftovers;
 pub use result::DiffResult;
 use result::ListingSize;
 use skills::SkillChanges;
@@ -40,65 +46,80 @@ pub struct DiffRequest {
     pub strict: bool,
 }
 
+/// The two revisions, and the files that differ between them.
+struct Revisions {
+    base: Revision,
+    head: Revision,
+    changed_files: BTreeSet<PathBuf>,
+}
+
 pub async fn diff(invocation: &Invocation<'_>, request: &DiffRequest) -> Result<DiffResult> {
     invocation.warn_of_withheld();
-    let mut collection = invocation.collection()?;
-    let base = base::read(invocation, &request.base)?;
-    let skills = SkillChanges::between(&base.sources.collection, &collection);
+    let mut collection = invocation.collection_even_if_empty()?;
+    let earlier = base::read(invocation, &request.base)?;
+    let old = earlier.revision.sources.collection.clone();
+    if old.is_empty() {
+        invocation.refuse_if_empty(&collection)?;
+    }
     let mode = if request.live {
         Mode::Live
     } else {
         Mode::Scripted
     };
-    let choices = invocation.choices(&collection, mode)?;
-    let cases = invocation
-        .cases(&mut collection, mode)?
-        .into_iter()
-        .map(Arc::new);
+    let choices = choices_for_both(invocation, [&old, &collection], mode)?;
+    let mut result = DiffResult::new(
+        &earlier,
+        SkillChanges::between(&old, &collection),
+        invocation.options,
+    );
+    let mut cases = invocation.cases(&mut collection, mode)?;
     // A case about a new skill has nothing to be compared with.
-    let (cases, for_new_skills): (Vec<_>, Vec<_>) =
-        cases.partition(|case| !skills.needs_a_new_one(case));
-    let mut canaries = cases.clone();
+    let for_new_skills = cases.extract_if(.., |case| result.skills.needs_a_new_one(case));
+    result.cases_not_compared = for_new_skills.map(|case| case.id).collect();
+    let has_changed_a_workspace = earlier.add_workspaces(&mut cases)?;
+    let mut for_pairs: Vec<_> = cases.into_iter().map(Arc::new).collect();
+    let mut canaries = for_pairs.clone();
     if request.live {
         canaries.retain(|case| case.work().is_asked_for());
     }
 
-    let mut tester = SideTester::open_on(
-        invocation,
-        choices[0].clone(),
-        collection,
-        canaries,
-        Depth::Everything,
-    )
-    .await?;
-    let head = Revision {
-        name: HEAD.to_owned(),
-        sources: tester.session.sources().clone(),
+    let first = choices[0].clone();
+    let mut tester =
+        SideTester::open_on(invocation, first, collection, canaries, Depth::Everything).await?;
+    let (base, sources) = (earlier.revision, tester.session.sources().clone());
+    let revisions = Revisions {
+        changed_files: base::changed_files(&base.sources, &sources)?,
+        head: Revision {
+            name: HEAD.to_owned(),
+            sources,
+        },
+        base,
     };
-    let mut result = DiffResult {
-        comparison: ComparisonView::new(invocation.options.is_verbose),
-        base: base.name.clone(),
-        skills,
-        listings: Vec::new(),
-        cases_not_compared: for_new_skills.iter().map(|case| case.id.clone()).collect(),
-        cases_skipped: Names::new(),
-    };
-    let mut for_pairs = cases;
-    if request.live && !request.all_cases {
-        let sides = [&base.sources, &head.sources];
-        let skipped = affected::take_unaffected(&mut for_pairs, &result.skills, sides)?;
-        result.cases_skipped = skipped;
+    let (files, new) = (&revisions.changed_files, &revisions.head.sources.collection);
+    // The lock is today's, so an error against it is the head's alone.
+    let has_new_error =
+        new.problems(Severity::Error).count() > old.problems(Severity::Error).count();
+    let is_same_beside_skills = !has_changed_a_workspace && !has_new_error;
+    if is_same_beside_skills && files.is_empty() && result.skills.is_empty() && !request.all_cases {
+        result.is_unchanged = true;
+        return Ok(result);
+    }
+    if request.live
+        && !request.all_cases
+        && is_same_beside_skills
+        && affected::has_only_changed_skills(&result.skills, files, new)
+    {
+        result.cases_skipped = affected::take_unaffected(&mut for_pairs, &result.skills, new);
     }
     for choice in choices {
         tester.choice = choice;
-        let [old, new] =
-            compare_scripted(&mut tester, [&base, &head], request, &mut result).await?;
+        let [old, new] = compare_scripted(&mut tester, &revisions, request, &mut result).await?;
         if !request.live {
             continue;
         }
         if old.facts.shows_a_skill() && new.facts.shows_a_skill() {
             let view = &mut result.comparison;
-            compare_live(&tester, [&base, &head], &for_pairs, &new.name(), view).await?;
+            compare_live(&tester, &revisions, &for_pairs, &new.name(), view).await?;
         } else if !for_pairs.is_empty() {
             let why = format!(
                 "{} did not show a skill on both revisions, so no live model was asked.",
@@ -111,32 +132,58 @@ pub async fn diff(invocation: &Invocation<'_>, request: &DiffRequest) -> Result<
     Ok(result)
 }
 
+/// The hosts of both revisions. A change that breaks a host's manifest must not drop that host.
+fn choices_for_both<'a>(
+    invocation: &'a Invocation<'a>,
+    [old, new]: [&Collection; 2],
+    mode: Mode,
+) -> Result<Vec<Choice<'a>>> {
+    if new.is_empty() {
+        return invocation.choices(old, mode);
+    }
+    let mut choices = invocation.choices(new, mode)?;
+    if !old.is_empty() {
+        let mut of_base = matrix::choose(invocation.options, old, mode)?;
+        of_base.retain(|one| choices.iter().all(|other| other.file.name != one.file.name));
+        choices.extend(of_base);
+    }
+    Ok(choices)
+}
+
 /// Tests both revisions on the tester's host, and adds what they show to the result.
 async fn compare_scripted(
     tester: &mut SideTester<'_>,
-    [base, head]: [&Revision; 2],
+    revisions: &Revisions,
     request: &DiffRequest,
     result: &mut DiffResult,
 ) -> Result<[Side; 2]> {
+    let Revisions {
+        base,
+        head,
+        changed_files,
+    } = revisions;
     // An error that the base has too is no loss, and must not keep the rest from being compared.
     tester.session.allows_invalid = true;
-    let old = tester
-        .test_revision(&tester.choice.release, Some(base))
-        .await?;
+    let old = cached_base::test(tester, base).await?;
     tester.choice.release = old.fixed(&tester.choice.release)?;
     let mut new = tester
         .test_revision(&tester.choice.release, Some(head))
         .await?;
     tester.session.allows_invalid = false;
 
-    leftovers::add_faults(&result.skills, &old.facts, &mut new.facts);
+    let leftovers = Leftovers {
+        old: (&base.sources.collection, &old),
+        new: (&head.sources.collection, &new),
+        changed_files,
+    };
+    new.facts.merge(leftovers.facts());
     new.facts.waive(&tester.session.invocation.options.waivers);
     result
         .comparison
         .add_sides([&old, &new], Sides::Revisions, request.strict);
     let size = ListingSize {
-        chars_from: old.listing_chars(),
-        chars_to: new.listing_chars(),
+        chars_from: old.listing_chars,
+        chars_to: new.listing_chars,
     };
     result.listings.extend(on_host(&new.name(), [size]));
     Ok([old, new])
@@ -145,7 +192,7 @@ async fn compare_scripted(
 /// Runs these cases in pairs on the tester's host, and adds what they show to the result.
 async fn compare_live(
     tester: &SideTester<'_>,
-    revisions: [&Revision; 2],
+    revisions: &Revisions,
     cases: &[Arc<Case>],
     target: &str,
     result: &mut ComparisonView,
@@ -161,7 +208,7 @@ async fn compare_live(
     let named: Vec<_> = cases.iter().map(Arc::as_ref).collect();
     let choices = [tester.choice.clone()];
     let mut targets = Vec::new();
-    for revision in revisions {
+    for revision in [&revisions.base, &revisions.head] {
         let mut resolver = session.resolver_at(Mode::Live, &named, Some(revision));
         targets.extend(resolver.targets(&choices).await?);
     }

@@ -4,7 +4,9 @@ use indicatif::HumanCount;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::base::EarlierCommit;
 use super::skills::SkillChanges;
+use crate::config::Options;
 use crate::report::changes::Bullet;
 use crate::report::comparison::{ComparisonView, OnHost, by_host};
 use crate::report::words::{mark, some_of};
@@ -27,6 +29,9 @@ pub struct DiffResult {
     pub(super) cases_not_compared: Vec<String>,
     /// The cases that `--live` left out, because only other skills changed.
     pub(super) cases_skipped: Names,
+    /// No file that a host gets differs from the base, so nothing was launched.
+    #[serde(rename = "unchanged")]
+    pub(super) is_unchanged: bool,
 }
 
 /// The characters of a host's listing. Null where it was not seen.
@@ -37,6 +42,30 @@ pub(super) struct ListingSize {
 }
 
 impl DiffResult {
+    /// A result with no host yet.
+    pub(super) fn new(base: &EarlierCommit, skills: SkillChanges, options: &Options) -> Self {
+        let mut comparison = ComparisonView::new(options.is_verbose);
+        for (place, has_moved) in &base.missing_submodules {
+            let outcome = has_moved.then_some(Outcome::Undecided);
+            let text = format!(
+                "The submodule {} is not checked out, so it was not compared. \
+                 `git submodule update --init` brings it in.",
+                place.display()
+            );
+            comparison.explain(outcome, text);
+            comparison.add_outcome(outcome.unwrap_or(Outcome::Held));
+        }
+        Self {
+            comparison,
+            base: base.revision.name.clone(),
+            skills,
+            listings: Vec::new(),
+            cases_not_compared: Vec::new(),
+            cases_skipped: Names::new(),
+            is_unchanged: false,
+        }
+    }
+
     fn title(&self) -> String {
         let base: String = self.base.chars().take(COMMIT_CHARS).collect();
         format!("Against {base}, {}", self.comparison.summary())
@@ -69,7 +98,9 @@ impl DiffResult {
     }
 
     fn caveat(&self) -> &'static str {
-        if self.comparison.live.is_empty() {
+        if self.is_unchanged {
+            "No file that a host gets has changed, so nothing was launched."
+        } else if self.comparison.live.is_empty() {
             "The model was scripted: this shows what the hosts send, and --live shows a model's \
              choices."
         } else {

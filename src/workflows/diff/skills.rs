@@ -37,6 +37,12 @@ impl SkillChanges {
         changes
     }
 
+    pub fn is_empty(&self) -> bool {
+        [&self.added, &self.edited, &self.removed, &self.left_out]
+            .iter()
+            .all(|skills| skills.is_empty())
+    }
+
     /// Whether a case cannot hold without a skill that is new.
     pub fn needs_a_new_one(&self, case: &Case) -> bool {
         match &case.routing.expect {

@@ -41,6 +41,24 @@ impl Invocation<'_> {
 
     /// Loads the collection, and checks it against its lock where it has one.
     pub(in crate::workflows) fn collection(&self) -> Result<Collection> {
+        let collection = self.collection_even_if_empty()?;
+        self.refuse_if_empty(&collection)?;
+        Ok(collection)
+    }
+
+    pub(in crate::workflows) fn refuse_if_empty(&self, collection: &Collection) -> Result<()> {
+        if collection.is_empty() {
+            ensure!(
+                collection.excluded.is_empty(),
+                "every skill is excluded; take one out of --exclude or the config's `exclude`"
+            );
+            bail!("{}", collection.where_it_looked());
+        }
+        Ok(())
+    }
+
+    /// For `diff`, in which a change may have lost every skill.
+    pub(in crate::workflows) fn collection_even_if_empty(&self) -> Result<Collection> {
         let source = self.source()?;
         let lock = self.lock_for(&source)?;
         self.read_collection(&source, lock.as_ref())
@@ -108,13 +126,6 @@ impl Invocation<'_> {
                 .any(|waiver| waiver.covers(&problem.code.to_string(), &problem.file))
         };
         collection.problems.retain(|problem| !is_waived(problem));
-        if collection.skills.is_empty() && collection.fault().is_none() {
-            ensure!(
-                collection.excluded.is_empty(),
-                "every skill is excluded; take one out of --exclude or the config's `exclude`"
-            );
-            bail!("{}", collection.where_it_looked());
-        }
         self.add_effects(&mut collection);
         Ok(collection)
     }
