@@ -28,6 +28,7 @@ mod published_cases;
 mod real_servers;
 mod refusals;
 mod reports;
+mod required_check;
 mod routing;
 mod set_ups;
 mod shared_data;

@@ -273,8 +273,16 @@ impl Project {
     /// Commits all of the project, which becomes a git repository if it is none.
     pub fn commit(&self) {
         let user = "git -c user.name=t -c user.email=t@localhost";
-        let line = format!("git init -q && git add -A && {user} commit -qm step");
-        Ran::of(self.prepared("sh").args(["-c", &line])).exits(0);
+        self.shell(&format!(
+            "git init -q && git add -A && {user} commit -qm step"
+        ));
+    }
+
+    /// Runs a line for the shell in the project, which has to succeed.
+    #[track_caller]
+    pub fn shell(&self, line: &str) {
+        let ran = Ran::of(self.prepared("sh").args(["-c", line]));
+        assert_eq!(ran.code, Some(0), "{line}\n{}", ran.stderr);
     }
 
     /// A canary about routing alone.
