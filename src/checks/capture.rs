@@ -26,6 +26,8 @@ pub struct LaunchCapture {
     /// The files of the workspace that the launch made or changed, and our marks in the home
     /// folder.
     pub files_made: Names,
+    /// The text of each of those marks, by its name.
+    pub marks: BTreeMap<String, String>,
 }
 
 /// A request, and where it stands in the conversation.

@@ -7,6 +7,7 @@ use crate::facts::Facts;
 use crate::files::tree::Tree;
 use crate::gateway::script::Script;
 use crate::host::file::Part;
+use crate::setup::SettingsEdit;
 use crate::verdict::ways::Way;
 
 /// A file of ours that shows that something ran has a name that starts with this.
@@ -27,6 +28,8 @@ pub struct Check {
     pub later: Option<Part>,
     /// A skill, and the files to lay over its installed copy. Their paths count from its folder.
     pub edit: Option<(String, Tree)>,
+    /// Changes to the installed hooks and servers, after those that every check gets.
+    pub settings: Vec<SettingsEdit>,
 }
 
 /// Fills the keys that a check has declared.
@@ -72,6 +75,7 @@ impl Check {
             first: None,
             later: None,
             edit: None,
+            settings: Vec::new(),
         }
     }
 }

@@ -16,14 +16,15 @@ mod conversation;
 mod files;
 mod front_matter;
 mod hooks;
-mod hooks_in_skills;
 pub mod host_profile;
 mod loading;
 mod permissions;
 mod sample;
 mod servers;
+mod settings;
 mod subagent;
 mod text;
+mod watch;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -35,6 +36,8 @@ use crate::verdict::coverage::{Gap, NotCovered, PartKind};
 use crate::verdict::ways::{Sample, Way};
 pub use capture::LaunchCapture;
 pub use check::{Check, Grants, MARK_PREFIX, Prompt, Reader};
+pub use hooks::watching_hooks;
+pub use watch::WATCH_SCRIPT;
 
 /// How many of the ways to try.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -93,7 +96,6 @@ pub fn plan(host: &Host, set_up: &SetUp, depth: Depth) -> CheckPlan {
     files::plan(&mut planner);
     front_matter::plan(&mut planner);
     hooks::plan(&mut planner);
-    hooks_in_skills::plan(&mut planner);
     servers::plan(&mut planner);
     permissions::plan(&mut planner);
     subagent::plan(&mut planner);

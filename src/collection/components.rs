@@ -26,6 +26,9 @@ pub struct ComponentRule {
     pub in_plugin: Vec<String>,
     /// The field of a plugin's manifest that holds more of them, or names their files.
     pub field: Option<String>,
+    /// Where a manifest has that field, `in_plugin` does not count.
+    #[serde(default)]
+    pub field_replaces: bool,
     /// Set where one file has several: the table whose keys are their names.
     pub table: Option<String>,
 }
@@ -58,7 +61,11 @@ pub fn in_plugin(root: &Path, plugin: &Plugin, rules: &[ComponentRule]) -> BTree
     let folder = root.join(&plugin.folder);
     let mut found = BTreeSet::new();
     for rule in rules {
-        for pattern in &rule.in_plugin {
+        for pattern in rule
+            .in_plugin
+            .iter()
+            .filter(|_| !rule.is_replaced_in(plugin))
+        {
             found.extend(rule.read_files(root, &folder, pattern));
         }
         let Some(field) = &rule.field else { continue };
@@ -81,6 +88,17 @@ pub fn in_plugin(root: &Path, plugin: &Plugin, rules: &[ComponentRule]) -> BTree
 }
 
 impl ComponentRule {
+    /// Whether the plugin's manifest names what counts in place of the usual files.
+    pub(super) fn is_replaced_in(&self, plugin: &Plugin) -> bool {
+        let has_field = |field: &String| {
+            plugin
+                .manifest
+                .as_ref()
+                .is_some_and(|manifest| !manifest.fields[field].is_null())
+        };
+        self.field_replaces && self.field.as_ref().is_some_and(has_field)
+    }
+
     fn read_files(&self, root: &Path, base: &Path, pattern: &str) -> Vec<Component> {
         let mut found = Vec::new();
         for path in files::matching(base, pattern).unwrap_or_default() {
@@ -175,6 +193,7 @@ mod tests {
             in_repository: vec![pattern.to_owned()],
             in_plugin: Vec::new(),
             field: None,
+            field_replaces: false,
             table: table.map(str::to_owned),
         }
     }

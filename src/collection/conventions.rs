@@ -5,6 +5,7 @@ use std::path::Path;
 use itertools::Itertools;
 
 use super::components::ComponentRule;
+use crate::verdict::Names;
 
 #[derive(Debug, Clone, Default)]
 pub struct Conventions {
@@ -26,6 +27,8 @@ pub struct HostConventions {
     /// replace it.
     pub adds_declared_skills: bool,
     pub components: Vec<ComponentRule>,
+    /// The events, tools and the like that its hooks can name.
+    pub hook_words: Names,
 }
 
 impl Conventions {

@@ -20,6 +20,7 @@ pub mod repository;
 mod search;
 pub mod skill;
 pub mod source;
+pub mod tables;
 #[cfg(test)]
 pub mod testing;
 mod validate;

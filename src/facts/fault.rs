@@ -140,8 +140,11 @@ impl FindingCode {
 
             InstructionsCut => Warning,
 
-            HookDoesNotRun | HookScriptNotStarted => Error,
+            HookDoesNotRun | HookTextLost | HookEventUnknown | HookMatcherFitsNothing => Error,
             HookTextCut => Warning,
+            ServerNotStarted => Error,
+            SettingsUnreadable | SettingsFileMissing | KeyUnknown | SettingInvalid => Error,
+            CommandFileMissing | CommandLineEnds | CommandSyntax => Error,
 
             NoLongerCounted | NoLongerShipped | Moved | Renamed | PartlyRemoved | StillNamed => {
                 Error

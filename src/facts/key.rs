@@ -45,6 +45,12 @@ pub enum Aspect {
     Field(String),
     /// This hook runs.
     Hook(String),
+    /// What this hook prints for the model arrives.
+    HookText(String),
+    /// A hook writes the file with this path.
+    Writes(String),
+    /// A server starts.
+    Starts,
     InlineCommands,
     /// The agent with this name gets the skill.
     Agent(String),

@@ -263,6 +263,12 @@ impl Facts {
             Fact::NotObserved(Gap::NotObserved) => {
                 Some(NotCovered::new(PartKind::Way, key.way, Gap::NotObserved))
             }
+            Fact::NotObserved(why)
+                if key.way == Way::FrontMatter && matches!(key.aspect, Aspect::Hook(_)) =>
+            {
+                let name = format!("in {}", key.subject);
+                Some(NotCovered::new(PartKind::Hook, name, *why))
+            }
             Fact::NotObserved(why) => {
                 Some(NotCovered::new(key.subject.kind, &key.subject.name, *why))
             }

@@ -46,7 +46,12 @@ fn working(key: &Key) -> String {
         (Aspect::File(path), _) => format!("{path} can be used"),
         (Aspect::ReadTool, _) => "the model can read its files".into(),
         (Aspect::Field(name), _) => format!("`{name}` takes effect"),
-        (Aspect::Hook(name), _) => format!("the {name} hook runs"),
+        (Aspect::Hook(name), Way::Context | Way::FrontMatter) => format!("the {name} hook runs"),
+        (Aspect::Hook(name), way) => format!("the {name} hook runs {}", place(way)),
+        (Aspect::HookText(_), Way::Context | Way::FrontMatter) => "its text arrives".into(),
+        (Aspect::HookText(_), way) => format!("its text arrives {}", place(way)),
+        (Aspect::Writes(path), _) => format!("the hook writes {path}"),
+        (Aspect::Starts, _) => "starts".into(),
         (Aspect::InlineCommands, _) => "its inline commands need no approval".into(),
         (Aspect::Agent(name), _) => format!("the agent {name} gets it"),
         (Aspect::Tool(name), _) => format!("its tool {name} is offered"),
@@ -181,14 +186,65 @@ impl Fault {
                 "shorten it, and move the rest into a skill",
             ),
 
-            HookDoesNotRun => (
+            HookDoesNotRun if way == Way::FrontMatter => (
                 format!("its {name} hook does not run"),
                 "put it into a plugin's or the repository's hooks",
             ),
-            HookScriptNotStarted => (
-                format!("its hook never starts {name}"),
-                "a hook runs in the project's folder, and gets no variable for the skill's; name \
-                 the script from the plugin's or the project's root",
+            HookDoesNotRun => (
+                match way {
+                    Way::Context => "the host does not run it".into(),
+                    _ => format!("the host does not run it {}", place(way)),
+                },
+                "mend any other mistake in its file, and check that this version of the host reads \
+                 that file and has hooks turned on",
+            ),
+            HookTextLost => (
+                match way {
+                    Way::Context | Way::FrontMatter => "what the hook prints does not reach the model".into(),
+                    _ => format!("what the hook prints does not reach the model {}", place(way)),
+                },
+                "print it as `additionalContext` in `hookSpecificOutput`, with `hookEventName`",
+            ),
+            HookEventUnknown => (
+                format!("the host has no event `{name}`"),
+                "write the event as the host's manual does",
+            ),
+            HookMatcherFitsNothing => (
+                format!("`{name}` in the matcher fits nothing that the host has"),
+                "write the name as the host does, in the same letter case and with no arguments",
+            ),
+            ServerNotStarted => (
+                "the host does not start it".into(),
+                "mend any other mistake in its file, and check that this version of the host reads that file",
+            ),
+            SettingsUnreadable => (
+                "it does not parse, so its hooks and servers are lost".into(),
+                "mend the syntax at that line",
+            ),
+            SettingsFileMissing => (
+                format!("it names {name}, which is not there"),
+                "put the file back, or name it where it is now",
+            ),
+            KeyUnknown => (
+                format!("the host does not know the key `{name}` there"),
+                "write and place the key as the host's manual does",
+            ),
+            SettingInvalid => (
+                format!("`{name}` is missing, or has a value that the host does not take"),
+                "write it as the host's manual does",
+            ),
+            CommandFileMissing => (
+                format!("its command needs {name}, which is not where it looks"),
+                "commit the file, and name it from the plugin's or the project's root; a hook gets \
+                 no variable for a skill's folder",
+            ),
+            CommandLineEnds => (
+                format!("{name} has CRLF line ends, which break a script"),
+                "save it with LF line ends, and keep them with `eol=lf` in .gitattributes",
+            ),
+            CommandSyntax => (
+                format!("{name} has a syntax error"),
+                "run it by hand, and mend the line that its interpreter names",
             ),
             HookTextCut => (
                 format!("{got} of the {of} lines that it prints arrive"),

@@ -349,7 +349,11 @@ impl Gateway {
             recorded.number,
             recorded.thread
         );
-        let scripted = if recorded.thread != Thread::Main {
+        let scripted = if let Thread::Subagent(_) = recorded.thread
+            && let Some(reply) = model.reply_to_subagent(request)
+        {
+            reply
+        } else if recorded.thread != Thread::Main {
             let words = self.provider.side_reply.as_deref().unwrap_or("OK");
             Ok(Reply::saying(words))
         } else if self.recorder.is_at_first_prompt() {

@@ -51,6 +51,19 @@ pub enum Action {
         brief: String,
     },
     AwaitAgents,
+    /// Calls the first of these tools that the host offers. They take `path`, in the workspace.
+    Call {
+        forms: Vec<Tool>,
+        path: PathBuf,
+    },
+    /// Is left out where the host offers no tool for it, as where the set-up denies that.
+    IfOffered(Box<Action>),
+}
+
+impl Action {
+    pub fn if_offered(self) -> Self {
+        Self::IfOffered(Box::new(self))
+    }
 }
 
 /// What the scripted model does, on any host.
@@ -58,6 +71,8 @@ pub enum Action {
 pub struct Script {
     /// The actions of each model turn after the first prompt. It answers a later one in words.
     pub steps: Vec<Vec<Action>>,
+    /// The same for each subagent or fork. With none, it answers them in words.
+    pub subagent_steps: Vec<Vec<Action>>,
     pub last_words: Option<String>,
     /// Answers the conversation with this status, and does nothing else.
     pub refusal: Option<StatusCode>,
@@ -113,15 +128,34 @@ impl ScriptedModel {
         if let Some(status) = self.script.refusal {
             return Err(ScriptError::Refuses(status));
         }
+        self.play(&self.script.steps, "call", request, listed)
+    }
+
+    /// The next turn of a subagent or a fork, where the script has steps for one.
+    pub(super) fn reply_to_subagent(
+        &self,
+        request: &Request,
+    ) -> Option<Result<Reply, ScriptError>> {
+        let steps = &self.script.subagent_steps;
+        (!steps.is_empty()).then(|| self.play(steps, "subcall", request, &BTreeMap::new()))
+    }
+
+    fn play(
+        &self,
+        steps: &[Vec<Action>],
+        id_prefix: &str,
+        request: &Request,
+        listed: &BTreeMap<String, ListedSkill>,
+    ) -> Result<Reply, ScriptError> {
         let already_made = request.calls().count();
         let mut calls = Vec::new();
-        for step in &self.script.steps {
+        for step in steps {
             for action in step {
                 calls.extend(self.calls_for(action, request, listed)?);
             }
             if calls.len() > already_made {
                 for (number, call) in calls.iter_mut().enumerate() {
-                    call.id = format!("call_{number}");
+                    call.id = format!("{id_prefix}_{number}");
                 }
                 return Ok(Reply {
                     text: String::new(),
@@ -178,6 +212,16 @@ impl ScriptedModel {
                 ];
                 let tool = first_offered(tools, request).ok_or(ScriptError::NoTool)?;
                 Ok(call_of(tool, &fillings))
+            }
+            Action::Call { forms, path } => {
+                let tool = first_offered(forms, request).ok_or(ScriptError::NoTool)?;
+                Ok(call_of(
+                    tool,
+                    &[("path", &self.workspace.join(path).to_string_lossy())],
+                ))
+            }
+            Action::IfOffered(action) => {
+                return Ok(self.calls_for(action, request, listed).unwrap_or_default());
             }
             Action::AwaitAgents => match first_offered(&self.host.tools.await_agents, request) {
                 Some(tool) => Ok(call_of(tool, &[])),

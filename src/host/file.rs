@@ -361,6 +361,12 @@ impl Host {
             marketplaces: joined(skills.marketplace.as_ref(), &skills.other_marketplaces),
             adds_declared_skills: self.plugins.adds_declared_skills,
             components: self.component.clone(),
+            hook_words: self
+                .ways
+                .hooks
+                .iter()
+                .flat_map(|hooks| hooks.words())
+                .collect(),
         }
     }
 

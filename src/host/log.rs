@@ -69,11 +69,6 @@ enum Meaning {
     Warning(String),
     /// Something else that the host tells its user, such as that a setting is deprecated.
     Notice(String),
-    /// What a hook printed as the host started.
-    HookOutput {
-        name: String,
-        text: String,
-    },
     /// The host would not load a plugin, and says why.
     PluginRefused(String),
     /// A hook or a server of the set-up failed to start.
@@ -119,7 +114,6 @@ pub enum LogEntry {
     Reply(String),
     Warning(String),
     Notice(String),
-    HookOutput { name: String, text: String },
     PluginRefused(String),
     DidNotStart { kind: PartKind, name: String },
     InputTokens(u64),
@@ -206,10 +200,6 @@ impl Meaning {
             Self::Reply(at) => LogEntry::Reply(text_at(at)?),
             Self::Warning(at) => LogEntry::Warning(text_at(at)?),
             Self::Notice(at) => LogEntry::Notice(text_at(at)?),
-            Self::HookOutput { name, text } => LogEntry::HookOutput {
-                name: text_at(name)?,
-                text: text_at(text)?,
-            },
             Self::PluginRefused(at) => LogEntry::PluginRefused(text_at(at)?),
             Self::DidNotStart { kind, name } => LogEntry::DidNotStart {
                 kind: *kind,

@@ -3,6 +3,7 @@
 pub mod cache;
 pub mod catalog;
 pub mod file;
+pub mod hooks;
 pub mod install;
 pub mod log;
 pub mod npm;

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::Pattern;
 use super::file::Part;
+use super::hooks::HooksRecipe;
 use crate::verdict::codes::codes;
 
 /// How a host is given a further prompt.
@@ -38,6 +39,7 @@ pub struct Recipes {
     pub name: Option<NameRecipe>,
     pub files: Option<FilesRecipe>,
     pub front_matter: Option<FrontMatterRecipe>,
+    pub hooks: Option<HooksRecipe>,
     pub permissions: Option<PermissionsRecipe>,
     pub compaction: Option<CompactionRecipe>,
     /// Finds the `names` of the tools that the host only mentions, until the model asks for them.

@@ -136,6 +136,11 @@ fn reason_in_words(why: Gap, names: &[&str]) -> String {
              why. One that needs the network or an installed package cannot work in a trial."
                 .into()
         }
+        Gap::NotFired => {
+            "No script fires such a hook on this host; a canary whose task brings it about does."
+                .into()
+        }
+        Gap::HasComments => "Its hooks and servers are judged only if it has no comments.".into(),
         Gap::Refused => "The host refused it with those words.".into(),
         Gap::HostLacks => {
             "A host that was tested has no such feature, or none that a script can reach.".into()

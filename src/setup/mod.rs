@@ -7,6 +7,7 @@ mod git_stub;
 mod member;
 mod plugin_folder;
 pub mod selection;
+mod settings_edit;
 mod special_files;
 mod stage;
 mod texts;
@@ -30,6 +31,7 @@ use crate::verdict::coverage::NotCovered;
 use member::Member;
 pub use plugin_folder::StagedPlugin;
 use selection::Selection;
+pub use settings_edit::{Change, Place, SettingsEdit};
 pub use stage::{Staged, Staging};
 pub use workspace_copy::WorkspaceCopy;
 

@@ -10,7 +10,6 @@ use crate::collection::skill::Skill;
 use crate::files::json::strings;
 use crate::files::{MIB, text};
 use crate::host::Host;
-use crate::verdict::Names;
 use crate::verdict::coverage::PartKind;
 
 /// No host passes on a larger file, and a plugin with more text than this is mostly other things.
@@ -24,16 +23,8 @@ impl SetUp {
     }
 
     /// The collection's hooks, commands and the like that this host finds.
-    fn own_components(&self) -> BTreeSet<Component> {
+    pub(super) fn own_components(&self) -> BTreeSet<Component> {
         &self.workspace.components(&self.conventions.components) | &self.own.components
-    }
-
-    pub fn server_names(&self) -> Names {
-        let parts = self.own_components().into_iter();
-        parts
-            .filter(|part| part.kind == PartKind::McpServer)
-            .map(|part| part.name)
-            .collect()
     }
 
     /// The text of the files that have those, by their path.

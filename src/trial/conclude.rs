@@ -1,5 +1,8 @@
 //! Turning a launch that has ended into its result, and keeping what is to be kept of it.
 
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::host_skills::{self, HostSkills};
@@ -17,6 +20,24 @@ use crate::verdict::codes::Outcome;
 use crate::verdict::receipt::Observation;
 use crate::verdict::settle::settle;
 use crate::verdict::timeline::Step;
+
+/// A hook can write any number of marks, of any size.
+const MOST_MARKS: usize = 4096;
+const MOST_BYTES_OF_A_MARK: u64 = 256 * 1024;
+
+/// The start of a mark's text. `None` for a link or a pipe, which the trial may have put there.
+fn text_of_mark(mark: &Path) -> Option<String> {
+    mark.symlink_metadata()
+        .ok()
+        .filter(|found| found.is_file())?;
+    let mut bytes = Vec::new();
+    File::open(mark)
+        .ok()?
+        .take(MOST_BYTES_OF_A_MARK)
+        .read_to_end(&mut bytes)
+        .ok()?;
+    Some(String::from_utf8_lossy(&bytes).into_owned())
+}
 
 impl Launch {
     /// The files that changed. `--keep` has the others too, unless they are a whole project.
@@ -97,6 +118,8 @@ impl Launch {
         capture.files_made = made
             .chain(marks.iter().map(|mark| files::name_of(mark)))
             .collect();
+        let read = |mark: &PathBuf| Some((files::name_of(mark), text_of_mark(mark)?));
+        capture.marks = marks.iter().take(MOST_MARKS).filter_map(read).collect();
         Some(capture)
     }
 

@@ -11,6 +11,7 @@ use super::keep::KeptFolder;
 use super::recorder::TrialRecorder;
 use super::target::{ModelAccess, Target};
 use super::{ModelSource, SetupError, Trial, TrialContext, turns};
+use crate::checks::{WATCH_SCRIPT, watching_hooks};
 use crate::evidence::{CaseText, Context, Placement};
 use crate::files::scratch::Scratch;
 use crate::files::tree::Tree;
@@ -162,6 +163,22 @@ fn stage(
         && let Some((skill, files)) = &check.edit
     {
         staged.edit(skill, files)?;
+    }
+    let is_scripted = matches!(trial.model, ModelSource::Scripted(_));
+    if is_scripted && trial.is_captured {
+        let mut edits = watching_hooks(&target.host, &target.set_up);
+        edits.extend(
+            trial
+                .kind
+                .check()
+                .iter()
+                .flat_map(|check| check.settings.clone()),
+        );
+        if !edits.is_empty() {
+            let (name, text) = WATCH_SCRIPT;
+            std::fs::write(trial_dir.path().join(HOME).join(name), text)?;
+            staged.edit_settings(&edits)?;
+        }
     }
     Ok(staged)
 }

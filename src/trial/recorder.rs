@@ -173,6 +173,7 @@ impl TrialRecorder {
             transcript,
             trial_folder: trial_folder.display().to_string(),
             files_made: Default::default(),
+            marks: Default::default(),
         })
     }
 

@@ -44,6 +44,10 @@ codes! {
         NeedsNetwork,
         /// The host tried to start it, and it failed.
         DidNotStart,
+        /// A hook whose event no script brings about, or that asks a model or a server.
+        NotFired,
+        /// A file of hooks or servers with comments, which its host may take.
+        HasComments,
         /// The host would not take a plugin, or a part of one. The `name` is what it said.
         Refused,
         /// A link that leads out of the repository.

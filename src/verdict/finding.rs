@@ -36,8 +36,13 @@ codes! {
         // Commands and instructions.
         InstructionsCut,
         // Hooks.
-        HookDoesNotRun, HookScriptNotStarted, HookTextCut,
+        HookDoesNotRun, HookTextCut, HookTextLost, HookEventUnknown,
+        HookMatcherFitsNothing,
         // Servers.
+        ServerNotStarted,
+        // Hooks and servers: their settings and their commands.
+        SettingsUnreadable, SettingsFileMissing, KeyUnknown, SettingInvalid,
+        CommandFileMissing, CommandLineEnds, CommandSyntax,
         // Between two revisions.
         NoLongerCounted, NoLongerShipped, Moved, Renamed, PartlyRemoved, StillNamed,
         // Rehearsals.

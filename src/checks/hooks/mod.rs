@@ -1,0 +1,281 @@
+//! Hooks: each has an event and a matcher that the host knows, starts, and gets its text through.
+//!
+//! One launch brings about every event that one turn can. Compaction and resuming get a launch each
+//! where a hook waits for them. The hooks in skills' front matter have launches of their own.
+//!
+//! - `declared` reads the tables, and `matcher` their matchers.
+//! - `occasions` says what a launch has brought about, and `judge` what follows for each hook.
+
+mod declared;
+mod judge;
+mod matcher;
+mod occasions;
+
+use serde_json::json;
+
+use super::check::{Check, MARK_PREFIX, Prompt};
+use super::settings::{fault_of_flaw, located};
+use super::watch::with_functions;
+use super::{Planner, sample};
+use crate::collection::tables::{Table, mistyped_key};
+use crate::facts::{Aspect, Fact, Key, Subject};
+use crate::gateway::script::{Action, Script};
+use crate::host::Host;
+use crate::host::hooks::{HooksRecipe, Occasion};
+use crate::host::recipes::Field;
+use crate::setup::{Change, SetUp, SettingsEdit};
+use crate::verdict::coverage::{Gap, PartKind};
+use crate::verdict::finding::FindingCode;
+use crate::verdict::ways::Way;
+use declared::{Hook, Source};
+use judge::{FirstTurn, Later};
+use occasions::{FAILING_COMMAND, SUBAGENTS_COMMAND};
+
+const LAST_PROMPT: &str = "This prompt ends the check of your hooks. There is still no task.";
+
+/// The edits that have every hook of the set-up watched. All launches of an inspection get them,
+/// so that a hook which blocks keeps no other check from its end.
+pub fn watching_hooks(host: &Host, set_up: &SetUp) -> Vec<SettingsEdit> {
+    let recipe = host.ways.hooks.iter();
+    let sources: Vec<_> = recipe
+        .flat_map(|recipe| declared::sources(host, recipe, set_up))
+        .collect();
+    sources.iter().flat_map(Source::edits).collect()
+}
+
+pub(super) fn plan(planner: &mut Planner) {
+    let host = planner.host;
+    claim_field(planner);
+    let Some(recipe) = &host.ways.hooks else {
+        return name_unfired(planner);
+    };
+    let mut sources = declared::sources(host, recipe, planner.set_up);
+    for source in &sources {
+        for (key, fact) in &source.settled {
+            planner.plan.claims.claim(key.clone(), &source.table.file);
+            planner.plan.claims.record(key.clone(), fact.clone());
+        }
+        for hook in &source.hooks {
+            planner
+                .plan
+                .claims
+                .claim(hook.key.clone(), &source.table.file);
+        }
+    }
+    sources.retain(|source| !source.hooks.is_empty());
+    let (of_skills, shared): (Vec<_>, _) = sources
+        .into_iter()
+        .partition(|source| source.skill().is_some());
+    if !shared.is_empty() {
+        plan_first_turn(planner, recipe, &shared);
+        for occasion in [Occasion::Compaction, Occasion::Resume] {
+            plan_later(planner, &shared, occasion);
+        }
+    }
+    plan_skills(planner, recipe, of_skills);
+}
+
+/// Claims the field `hooks` of each skill that has it, or a slip for it.
+fn claim_field(planner: &mut Planner) {
+    let is_taken = declared::takes_skills_hooks(planner.host);
+    for skill in planner.set_up.collection().skills.values() {
+        if !is_taken && skill.front_matter.contains_key("hooks") {
+            planner.lacks(format!("{}: {}", Way::FrontMatter, Field::Hooks));
+        }
+        let fields = skill.front_matter.clone().into();
+        let slip = mistyped_key(&fields, "hooks").filter(|key| is_taken && fields[key].is_object());
+        if let Some(key) = slip {
+            let table = Table {
+                file: skill.file.clone(),
+                text: skill.text().into_owned(),
+                ..Table::default()
+            };
+            let fault = located(
+                FindingCode::KeyUnknown.about(&key),
+                &table,
+                table.line_of(&[&key]),
+            );
+            planner.settle(
+                skill,
+                Way::FrontMatter,
+                Aspect::Field(key),
+                Fact::Broken(fault),
+            );
+        }
+    }
+}
+
+/// On a host whose hooks no script can fire, they are only named.
+fn name_unfired(planner: &mut Planner) {
+    let claims = &mut planner.plan.claims;
+    for (_, table) in planner.set_up.tables(PartKind::Hook) {
+        if let Some((key, fact)) = fault_of_flaw(&table, true) {
+            claims.record(key, fact);
+        }
+    }
+    for name in planner.set_up.names_of(PartKind::Hook) {
+        let key = Key::new(
+            Subject::new(PartKind::Hook, &name),
+            Way::Context,
+            Aspect::Hook(name),
+        );
+        claims.record(key, Fact::NotObserved(Gap::NotFired));
+    }
+}
+
+fn hooks_of(sources: &[Source]) -> impl Iterator<Item = &Hook> {
+    sources.iter().flat_map(|source| &source.hooks)
+}
+
+/// A call of each tool that the hooks may wait for, one a turn.
+fn tool_steps(recipe: &HooksRecipe, sources: &[Source]) -> Vec<Vec<Action>> {
+    let mut steps = vec![Action::Shell("true".into())];
+    if hooks_of(sources).any(|hook| hook.event.matches_tools()) {
+        steps.extend(recipe.calls.iter().map(|call| Action::Call {
+            forms: call.forms.clone(),
+            path: format!("{MARK_PREFIX}note.txt").into(),
+        }));
+        steps.push(Action::Shell(FAILING_COMMAND.into()));
+    }
+    steps
+        .into_iter()
+        .map(|action| vec![action.if_offered()])
+        .collect()
+}
+
+/// A check that also inspects the files of every hook, from a hook of ours in the same table.
+fn first_turn(
+    planner: &Planner,
+    way: Way,
+    recipe: &HooksRecipe,
+    sources: &[Source],
+    script: Script,
+) -> Check {
+    let mut events = recipe.events.iter();
+    let stop = events.find(|(_, event)| event.at.contains_key(&Occasion::Stop));
+    let inspection = |source: &Source| {
+        let watched = source.hooks.iter().flat_map(|hook| &hook.watched);
+        let commands: String = watched.map(|watched| watched.inspection()).collect();
+        let command = with_functions(&format!("{commands}true"));
+        Some(SettingsEdit {
+            place: source.place.clone(),
+            pointer: source.table.pointer.clone()?,
+            change: Change::Append(
+                stop?.0.clone(),
+                json!({"hooks": [{"type": "command", "command": command}]}),
+            ),
+        })
+    };
+    let reader = FirstTurn {
+        sources: sources.to_vec(),
+        words_of_any_host: planner.set_up.hook_words_of_any_host(),
+    };
+    Check {
+        settings: sources.iter().filter_map(inspection).collect(),
+        ..Check::new(way, reader, script)
+    }
+}
+
+fn plan_first_turn(planner: &mut Planner, recipe: &HooksRecipe, sources: &[Source]) {
+    let mut script = Script::of(tool_steps(recipe, sources));
+    let offered = planner.offered();
+    let skill = offered.iter().find(|skill| sample::is_plain(skill));
+    script
+        .steps
+        .extend(skill.map(|skill| vec![Action::Load(skill.id.clone()).if_offered()]));
+    if hooks_of(sources)
+        .any(|hook| hook.event.matches_tools() || hook.event.at.contains_key(&Occasion::Subagent))
+    {
+        let brief = "You help with the check of some hooks. There is no task.".into();
+        script
+            .steps
+            .push(vec![Action::Delegate { agent: None, brief }.if_offered()]);
+        script.steps.push(vec![Action::AwaitAgents]);
+        script.subagent_steps = vec![vec![Action::Shell(SUBAGENTS_COMMAND.into()).if_offered()]];
+    }
+    let check = first_turn(planner, Way::Context, recipe, sources, script);
+    planner.add(check);
+}
+
+/// Plans the launch for the hooks that wait for a compaction, or for a resumed conversation.
+fn plan_later(planner: &mut Planner, sources: &[Source], occasion: Occasion) {
+    let host = planner.host;
+    let way = occasions::way_of(occasion);
+    let mut sources = sources.to_vec();
+    for source in &mut sources {
+        source.hooks.retain(|hook| hook.waits_for(occasion, host));
+        for hook in &source.hooks {
+            planner.plan.claims.claim(
+                Key {
+                    way,
+                    ..hook.key.clone()
+                },
+                &source.table.file,
+            );
+        }
+    }
+    if hooks_of(&sources).next().is_none() {
+        return;
+    }
+    // The call shows whether the conversation is still there.
+    let script = Script::of([vec![Action::Shell("true".into())]]);
+    let mut check = Check::new(way, Later { sources, occasion }, script);
+    if let (Occasion::Compaction, Some(recipe)) = (occasion, &host.ways.compaction) {
+        check.prompts.extend(recipe.prompt.iter().map(Prompt::new));
+        check.later.clone_from(&recipe.later);
+    }
+    check.prompts.push(Prompt {
+        text: LAST_PROMPT.into(),
+        needs_new_process: occasion == Occasion::Resume,
+    });
+    planner.add(check);
+}
+
+/// The skills that the model loads into its own conversation share a launch. One that forks, or
+/// that only the user can call, needs its own.
+fn plan_skills(planner: &mut Planner, recipe: &HooksRecipe, sources: Vec<Source>) {
+    let (host, set_up) = (planner.host, planner.set_up);
+    let skill_of =
+        |source: &Source| &set_up.collection().skills[source.skill().unwrap_or_default()];
+    let forks = |source: &Source| {
+        skill_of(source)
+            .front_matter
+            .get("context")
+            .is_some_and(|context| context == "fork")
+    };
+    let (alone, together): (Vec<_>, Vec<_>) = sources
+        .into_iter()
+        .partition(|source| forks(source) || host.hides(skill_of(source)));
+    let groups = alone
+        .into_iter()
+        .map(|source| vec![source])
+        .chain([together]);
+    for group in groups.filter(|group| !group.is_empty()) {
+        let loads = group
+            .iter()
+            .map(|source| Action::Load(skill_of(source).id.clone()));
+        let mut script = Script::of([loads.collect()]);
+        if forks(&group[0]) {
+            script.subagent_steps = tool_steps(recipe, &group);
+            script.steps.push(vec![Action::AwaitAgents]);
+        } else {
+            script.steps.extend(tool_steps(recipe, &group));
+        }
+        let mut check = first_turn(planner, Way::FrontMatter, recipe, &group, script);
+        let (skill, call) = (
+            skill_of(&group[0]),
+            host.ways.name.as_ref().and_then(|name| name.call.as_ref()),
+        );
+        if let Some(call) = call.filter(|_| host.hides(skill)) {
+            check.prompts = vec![Prompt::new(
+                call.replace("{name}", &set_up.name_of(skill, host)),
+            )];
+        }
+        if host.turns.stream.is_some()
+            && hooks_of(&group).any(|hook| hook.event.at.contains_key(&Occasion::Prompt))
+        {
+            check.prompts.push(Prompt::new(LAST_PROMPT));
+        }
+        planner.add(check);
+    }
+}
