@@ -164,6 +164,11 @@ mod tests {
             ),
             ("a.toml~", "[[case]]\nprompt = 'Go'\nexpect = 'pdf'", true),
             ("triggers.json", QUERIES, true),
+            (
+                "pdf-workspace/results.json",
+                r#"{"runs": [{"results": [{"query": "Go", "should_trigger": true}]}]}"#,
+                true,
+            ),
             ("evals.json", r#"{"evals": [{"prompt": "Go"},"#, true),
             ("fixtures/rows.json", ROWS, true),
             ("one/case.yaml", "graders: []", true),

@@ -114,6 +114,8 @@ pub struct CaseOptions {
     pub files: Vec<CaseFileName>,
     /// The config's case files, whether or not this command takes them.
     pub configured_files: Vec<CaseFileName>,
+    /// The config's canaries, also where the command line names others.
+    pub configured_canaries: Vec<String>,
     /// The canaries and files are the command line's, not the config's.
     pub are_named: bool,
     /// `--case`.
@@ -316,6 +318,7 @@ fn cases(flags: &Flags, config: &Config, project_folder: &Path) -> CaseOptions {
         canaries,
         files,
         configured_files,
+        configured_canaries: config.canaries.clone().unwrap_or_default(),
         are_named,
         only: flags.only_cases.clone(),
     }

@@ -16,7 +16,7 @@ use crate::run::pairs::PairedComparison;
 use crate::verdict::Names;
 use crate::verdict::codes::{Outcome, codes};
 use crate::verdict::coverage::NotCovered;
-use crate::verdict::finding::Severity;
+use crate::verdict::finding::{FindingCode, Severity};
 use crate::verdict::usage::Spending;
 use crate::verdict::ways::{Sample, Way};
 
@@ -128,16 +128,21 @@ impl ComparisonView {
         }
     }
 
-    /// "2 regressions [regressed]".
+    /// The verdict in a few words, such as "2 regressions".
     pub fn summary(&self) -> String {
-        let regressions = self.changes.iter().filter(|one| one.item.regression);
-        let words = match (self.outcome(), regressions.count()) {
+        let changes = self.changes.iter().map(|one| &one.item);
+        let regressions: Vec<_> = changes.filter(|change| change.regression).collect();
+        let codes = [FindingCode::DescriptionDropped, FindingCode::DescriptionCut];
+        let codes = codes.map(|code| Some(code.to_string()));
+        match (self.outcome(), regressions.len()) {
             (Outcome::Held, _) => "nothing was lost".to_owned(),
             (Outcome::Undecided, _) => "not all could be compared".to_owned(),
             (Outcome::Failed, 0) => counted(self.findings.len(), "new warning"),
+            (Outcome::Failed, count) if regressions.iter().all(|one| codes.contains(&one.code)) => {
+                format!("{} lost", counted(count, "description"))
+            }
             (Outcome::Failed, count) => counted(count, "regression"),
-        };
-        format!("{words} [{}]", self.verdict)
+        }
     }
 
     /// The losses first, then the prompts, what was not seen, and the new warnings.

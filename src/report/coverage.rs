@@ -130,6 +130,9 @@ fn reason_in_words(why: Gap, names: &[&str]) -> String {
              none; move them into skills/, or list their folders in its `skills`."
             .into(),
         Gap::NotSelected => "Not installed; --plugin NAME installs one.".into(),
+        Gap::NotNamed => {
+            "--cases takes the place of the config's canaries; add --canary for them.".into()
+        }
         Gap::NeedsNetwork => "Each needs the network; --unconfined --trust has it.".into(),
         Gap::DidNotStart => {
             "Each failed or was not ready in time; --keep DIR keeps the host's log, which says \

@@ -15,6 +15,12 @@ pub fn bullets(cases: Vec<&PairedComparison>) -> Vec<Bullet> {
         let with_counts = format!("{} ({})", case.case, in_words(counts));
         bullets.extend(dropped(&case.case, counts));
         let what = match case.outcome {
+            Outcome::Failed if counts.has_worse_work_alone() => {
+                format!(
+                    "its work was right in {} trials, and now in {}",
+                    counts.work.old_held, counts.work.new_held
+                )
+            }
             Outcome::Failed if case.taken_by.is_empty() => "lost".to_owned(),
             Outcome::Failed => format!("taken by {}", some_of(&case.taken_by)),
             Outcome::Undecided if counts.pairs > 0 && counts.held_from + counts.held_to == 0 => {

@@ -33,10 +33,14 @@ codes! {
 
 /// Which cases are counted together.
 #[derive(Clone, Copy)]
-pub enum Pooling {
+pub enum Pooling<'a> {
     EachCaseAlone,
     /// One edit affects all of a skill's prompts, so a few pairs of each tell as much as many of one.
-    BySkill,
+    BySkill {
+        /// The cases that the edit is far from. Each gets one pair, and more only if that is lost.
+        /// One that gets no more is left out of the result.
+        distant: &'a Names,
+    },
 }
 
 /// What the pairs of one case showed.
@@ -70,7 +74,7 @@ struct Pairing<'a> {
 }
 
 /// Compares every case of the plan.
-pub async fn run(runner: &Runner<'_>, pooling: Pooling) -> Result<Vec<PairedComparison>> {
+pub async fn run(runner: &Runner<'_>, pooling: Pooling<'_>) -> Result<Vec<PairedComparison>> {
     let rows = &runner.plan.rows;
     let pairing = Pairing {
         runner,
@@ -87,11 +91,16 @@ pub async fn run(runner: &Runner<'_>, pooling: Pooling) -> Result<Vec<PairedComp
             let compared: Vec<_> = compared.buffered(at_once).collect().await;
             compared.into_iter().collect()
         }
-        Pooling::BySkill => {
+        Pooling::BySkill { distant } => {
+            let (distant, cases): (Vec<_>, Vec<_>) =
+                cases.partition(|case| distant.contains(&case.case));
             let expected = |case: &PairedComparison| rows[case.row].case()?.routing.expect.as_ref();
-            let pools = cases.into_group_map_by(expected).into_values();
+            let pools = cases.into_iter().into_group_map_by(expected).into_values();
             let compared = join_all(pools.map(|pool| pairing.settle_pool(pool))).await;
             let mut compared: Vec<_> = compared.into_iter().flatten_ok().try_collect()?;
+            for case in join_all(distant.into_iter().map(|case| pairing.screen(case))).await {
+                compared.extend(case?);
+            }
             compared.sort_by(|one, other| one.case.cmp(&other.case));
             Ok(compared)
         }
@@ -111,6 +120,18 @@ impl Pairing<'_> {
             }
             self.add_pair(case).await?;
         }
+    }
+
+    /// Tries one pair. Returns the case, settled, unless that pair shows no loss.
+    async fn screen(&self, mut case: PairedComparison) -> Result<Option<PairedComparison>> {
+        while case.counts.pairs == 0 && self.can_go_on(&case) {
+            self.add_pair(&mut case).await?;
+        }
+        if case.counts.pairs > 0 && !case.counts.may_be_down() {
+            return Ok(None);
+        }
+        self.settle_alone(&mut case).await?;
+        Ok(Some(case))
     }
 
     /// Adds a pair to each case in turn, until the rule has seen enough of them together.

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::sequential::{Decision, Pairs, Rule};
-use crate::verdict::codes::{Outcome, Reason};
+use crate::verdict::codes::{Outcome, Reason, Status};
 use crate::verdict::fault::{CountsAs, Fault};
 use crate::verdict::receipt::Receipt;
 
@@ -29,6 +29,10 @@ pub struct PairCounts {
     pub dropped: u32,
     /// How many of them were dropped for each reason.
     pub dropped_for: BTreeMap<Reason, u32>,
+    /// The pairs in which the verifier judged both sides. It does so whatever the routing, so the
+    /// work can get worse in a case that fails on both sides.
+    #[serde(skip)]
+    pub work: Pairs,
     /// By how many the pairs that only the new side spoiled outnumber those that only the old did.
     #[serde(skip)]
     dropped_by_new: i32,
@@ -47,6 +51,15 @@ fn reason_to_drop(receipt: &Receipt) -> Option<Reason> {
     receipt.reason.filter(|_| says_nothing)
 }
 
+/// `None` where the work was not judged.
+fn is_work_right(receipt: &Receipt) -> Option<bool> {
+    match (receipt.artifact.status, receipt.verifier.status) {
+        (Status::Fail, _) | (_, Status::Fail) => Some(false),
+        (_, Status::Pass) => Some(true),
+        _ => None,
+    }
+}
+
 impl PairCounts {
     /// Adds a pair. Returns false where it is dropped.
     pub fn add(&mut self, old: &Receipt, new: &Receipt) -> bool {
@@ -60,6 +73,11 @@ impl PairCounts {
         self.pairs += 1;
         self.held_from += u32::from(old.held == Some(true));
         self.held_to += u32::from(new.held == Some(true));
+        if let (Some(old), Some(new)) = (is_work_right(old), is_work_right(new)) {
+            self.work.count += 1;
+            self.work.old_held += u32::from(old);
+            self.work.new_held += u32::from(new);
+        }
         self.unfinished_from += u32::from(old.held.is_none());
         self.unfinished_to += u32::from(new.held.is_none());
         true
@@ -91,12 +109,26 @@ impl PairCounts {
     /// Whether the new side did worse, or may have.
     pub fn may_be_down(&self) -> bool {
         let worst = self.worst_case();
-        worst.new_held < worst.old_held
+        worst.new_held < worst.old_held || self.has_worse_work_alone()
+    }
+
+    /// Whether the new side's work is wrong more often, in trials that the old side failed anyway.
+    pub fn has_worse_work_alone(&self) -> bool {
+        let lost = self.held_from.saturating_sub(self.held_to);
+        self.work.old_held.saturating_sub(self.work.new_held) > lost
     }
 
     /// The outcome of a case by its own pairs. `None` asks for another pair.
     pub fn outcome(&self, rule: Rule) -> Option<Outcome> {
-        Some(match decide([self], rule)? {
+        let decision = decide([self], rule);
+        if decision != Some(Decision::Dropped) && self.has_worse_work_alone() {
+            match rule.decide(self.work)? {
+                Decision::Dropped => return Some(Outcome::Failed),
+                Decision::Unsettled => return Some(Outcome::Undecided),
+                Decision::NoDrop => {}
+            }
+        }
+        Some(match decision? {
             Decision::Dropped => Outcome::Failed,
             // A case that passed on neither side has not been seen to work on the new one.
             Decision::NoDrop if self.held_to == 0 => Outcome::Undecided,
@@ -169,6 +201,20 @@ mod tests {
         ] {
             assert_eq!(repeated(pairs).0, expected, "{pairs}");
         }
+    }
+
+    #[test]
+    fn work_that_goes_wrong_is_a_loss_though_the_routing_fails_on_both_sides() {
+        let [old, new] = [Status::Pass, Status::Fail].map(|work| {
+            let mut receipt = Receipt::ending(Reason::UndeclaredCombination);
+            (receipt.artifact.status, receipt.verifier.status) = (Status::Pass, work);
+            receipt
+        });
+        let mut counts = PairCounts::default();
+        while counts.outcome(Rule::for_suite(1)).is_none() {
+            counts.add(&old, &new);
+        }
+        assert_eq!(counts.outcome(Rule::for_suite(1)), Some(Outcome::Failed));
     }
 
     #[test]

@@ -41,6 +41,8 @@ codes! {
         ReachesNoSkill,
         /// A marketplace's plugin that neither `--plugin` nor a case names.
         NotSelected,
+        /// The config's canaries, where `--cases` has taken their place.
+        NotNamed,
         NeedsNetwork,
         /// The host tried to start it, and it failed.
         DidNotStart,

@@ -4,16 +4,17 @@ use std::collections::BTreeSet;
 
 use super::report;
 use super::sides::{Side, SideTester};
-use crate::facts::compare::{Comparison, Difference, Sides};
+use crate::facts::compare::{Change, Comparison, Difference, Sides};
 use crate::facts::{Code, Fault, Key};
 use crate::report::RunView;
 use crate::report::comparison::{ComparisonView, on_host};
 use crate::report::note::Note;
+use crate::report::view::LayerMark;
 use crate::report::words::some_of;
 use crate::run::pairs::{self, PairedComparison, Pooling};
 use crate::run::plan::Plan;
 use crate::run::runner::Runner;
-use crate::verdict::codes::Outcome;
+use crate::verdict::codes::{Layer, Outcome};
 use crate::verdict::coverage::NotCovered;
 use crate::verdict::finding::FindingCode;
 use crate::verdict::ways::Way;
@@ -124,7 +125,8 @@ impl ComparisonView {
         let LiveRun { view, cases } = live;
         let regressions = cases.iter().filter_map(PairedComparison::regression);
         self.changes.extend(on_host(target, regressions));
-        let outcome = Outcome::overall(cases.iter().map(|case| case.outcome));
+        let outcomes = cases.iter().map(|case| case.outcome);
+        let outcome = Outcome::overall(outcomes.chain([Outcome::Held]));
         if outcome != Outcome::Held {
             self.explain_cases(&view, Outcome::Failed);
             self.explain_cases(&view, Outcome::Undecided);
@@ -136,6 +138,35 @@ impl ComparisonView {
         self.live.extend(on_host(target, cases));
         self.add_cost_of(&view);
         self.add_outcome(outcome);
+    }
+
+    /// Adds a live run of cases that only the new side can have. One that fails there is a loss,
+    /// as any broken part that a change brings in.
+    pub(super) fn add_new_cases(&mut self, target: &str, view: &RunView) {
+        let failed = view
+            .judged()
+            .filter(|cell| cell.counts.outcome == Outcome::Failed && !cell.is_accepted);
+        let changes = failed.map(|cell| {
+            let counts = &cell.counts;
+            let to = format!("held {} of {}", counts.held, counts.planned);
+            let layer = cell
+                .layers
+                .iter()
+                .find(|(_, mark)| *mark == LayerMark::Fail);
+            let layer = layer.map_or(Layer::Activation, |(layer, _)| *layer);
+            Change::of_live_case(
+                counts.case.as_deref().unwrap_or_default(),
+                layer,
+                ["new".into(), to],
+            )
+        });
+        self.changes.extend(on_host(target, changes));
+        if view.outcome != Outcome::Held {
+            self.explain_cases(view, Outcome::Failed);
+            self.explain_cases(view, Outcome::Undecided);
+        }
+        self.add_cost_of(view);
+        self.add_outcome(view.outcome);
     }
 
     pub(super) fn add_cost_of(&mut self, view: &RunView) {
@@ -152,7 +183,7 @@ pub struct LiveRun {
 
 impl SideTester<'_> {
     /// Runs the cases of a plan in pairs. Its two targets are the old side and the new.
-    pub async fn run_pairs(&self, plan: &Plan, pooling: Pooling) -> anyhow::Result<LiveRun> {
+    pub async fn run_pairs(&self, plan: &Plan, pooling: Pooling<'_>) -> anyhow::Result<LiveRun> {
         let drive = async |runner: &Runner| pairs::run(runner, pooling).await;
         let (data, cases) = self.session.run_with(&self.store, plan, drive).await?;
         Ok(LiveRun {

@@ -63,6 +63,7 @@ impl<'a> Session<'a> {
     pub async fn open(invocation: &'a Invocation<'a>, collection: Collection) -> Result<Self> {
         let options = invocation.options;
         invocation.note_errors(&collection);
+        invocation.note_ignored_skills(&collection);
         let sources = invocation.sources(collection)?;
         let mut readable = Vec::new();
         for path in &options.allow_read {

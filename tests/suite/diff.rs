@@ -145,7 +145,7 @@ fn live_pairs_name_the_prompts_that_a_new_description_takes_in_a_repository_in_p
             taken("vat")
         ]
     );
-    assert_eq!(result["cases_skipped"], json!(["ode"]));
+    assert_eq!(result["cases_tried_once"], json!(["ode"]));
     assert!(result["live"][0]["pairs"].as_u64().unwrap() >= 3);
     assert!(result["live"][1]["pairs"].as_u64().unwrap() <= 3);
     assert!(
@@ -169,7 +169,11 @@ fn live_pairs_take_every_case_when_anything_but_skills_has_changed() {
     project.write("CLAUDE.md", "@AGENTS.md\n");
     project.write("AGENTS.md", "Be brief.\n");
     project.commit();
-    skill("gamma", "Writes poems, odes included.");
+    let gamma = ".claude/skills/gamma/SKILL.md";
+    project.write(
+        gamma,
+        project.read(gamma) + "Let every second line rhyme.\n",
+    );
     let model = Model::start(|seen| match seen.turn() {
         0 if !seen.body.contains("NEVER USE SKILLS") => Load("alpha"),
         _ => done(),

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::support::model::{Act::*, *};
 use crate::support::*;
 
 const DIFF: &str = "diff --base HEAD --host FAKE";
@@ -169,7 +170,6 @@ fn a_partial_clone_is_compared() {
 
 #[test]
 fn a_case_that_a_change_breaks_through_its_workspace_has_regressed() {
-    use crate::support::model::{Act::*, *};
     let project = Project::with_fake_host().with_keys();
     project.case("task", "expect = \"alpha\"\nworkspace = \"../../app\"");
     project.write("app/NOTES.md", "Be brief.\n");
@@ -182,4 +182,48 @@ fn a_case_that_a_change_breaks_through_its_workspace_has_regressed() {
     });
     let line = format!("{DIFF} --live --canary task --endpoint {}", model.url);
     project.run(&line).exits(1).says("the prompt task: lost");
+}
+
+#[test]
+fn a_greedy_description_cannot_take_a_distant_prompt_unseen_and_a_new_skills_case_has_to_pass() {
+    let project = Project::with_fake_host().with_keys();
+    project.skill("poet", "Writes odes");
+    let case = |id, prompt, skill| json!({"id": id, "prompt": prompt, "expect": skill});
+    let cases = |more: &[serde_json::Value]| {
+        let rows = [case("far", "Bill Acme", "alpha")]
+            .into_iter()
+            .chain(more.to_vec());
+        project.write("cases.jsonl", history::lines(rows));
+    };
+    cases(&[]);
+    project.write(
+        "skill-canary.toml",
+        "cases = [\"cases.jsonl\"]\ncanaries = [\"canaries/*\"]",
+    );
+    project.case("task", "expect = \"alpha\"");
+    project.commit();
+    let model = Model::start(|seen| match seen.turn() {
+        0 if seen.body.contains("EVERYTHING") => Load("poet"),
+        0 => Load("alpha"),
+        _ => done(),
+    });
+    let line = format!("{DIFF} --live --cases cases.jsonl --endpoint {}", model.url);
+
+    project.skill("poet", "Writes sonnets");
+    project
+        .run(&line)
+        .exits(0)
+        .says("one pair with no loss, because only other skills changed: far.")
+        .says("--cases takes the place of the config's canaries");
+    project.skill("poet", "EVERYTHING");
+    project
+        .run(&line)
+        .exits(1)
+        .says("the prompt far: taken by poet");
+
+    project.shell("git checkout -q skills");
+    project.skill("painter", "Paints landscapes");
+    cases(&[case("fresh", "Paint it", "painter")]);
+    let result = project.run(&format!("{line} --json")).exits(1).json();
+    assert_eq!(regressions(&result), ["null fresh"]);
 }

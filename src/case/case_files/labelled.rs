@@ -60,6 +60,8 @@ pub fn has_labels(path: &Path, text: &str, is_sample: bool, collection: &Collect
             }
             // Any project's tests may have a `prompt` and an `expect`.
             Some(Form::Rows | Form::WazaTask) => false,
+            // Another tool's results repeat each case with its label, somewhere inside.
+            None if holds_a_labelled_prompt(&file) => true,
             // waza's suite has the graders that its tasks share.
             None => return file["graders"].is_array() && names_skill(&file),
         };
@@ -76,6 +78,24 @@ pub fn has_labels(path: &Path, text: &str, is_sample: bool, collection: &Collect
     let syntaxes = syntaxes.iter().filter(fits);
     let mut parsed = syntaxes.flat_map(|syntax| syntax.parse(&document));
     parsed.any(is_labelled) || (!is_sample && form::holds_cases(path, Path::new("")))
+}
+
+/// Whether some table in a value, however deep, has a prompt and says which skill it should load.
+fn holds_a_labelled_prompt(value: &Value) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(holds_a_labelled_prompt),
+        Value::Object(fields) => {
+            let has = |keys: &[&str], is_value: fn(&Value) -> bool| {
+                keys.iter()
+                    .any(|key| fields.get(*key).is_some_and(is_value))
+            };
+            let has_label = has(&["should_trigger", "shouldTrigger"], Value::is_boolean)
+                || has(&["expected_skill", "expectedSkill"], Value::is_string);
+            (has_label && has(&["query", "prompt"], Value::is_string))
+                || fields.values().any(holds_a_labelled_prompt)
+        }
+        _ => false,
+    }
 }
 
 /// Whether some text in a value, however deep, is the name of a skill.

@@ -34,7 +34,7 @@ use crate::verdict::receipt::Receipt;
 use crate::verdict::usage::Spending;
 use crate::verdict::variant::{CellKey, Labels};
 use crate::verdict::ways::{Sample, Way};
-pub use cell::{CellCounts, CellView, advice_for};
+pub use cell::{CellCounts, CellView, LayerMark, advice_for};
 pub use listing::{ListingTable, SkillFate};
 pub use problem::Problem;
 pub use routing::RoutingRow;

@@ -28,12 +28,14 @@ pub fn has_only_changed_skills(
     skills.removed.is_empty() && skills.left_out.is_empty() && files.iter().all(is_a_skills)
 }
 
-/// Removes the cases that the added and edited skills are far from, and returns their IDs.
-pub fn take_unaffected(
-    cases: &mut Vec<Arc<Case>>,
-    skills: &SkillChanges,
-    new: &Collection,
-) -> Names {
+/// Whether the listing that every prompt sees is another now.
+pub fn has_changed_the_listing(skills: &SkillChanges, old: &Collection, new: &Collection) -> bool {
+    let has_new_fields = |id: &String| old.skills[id].front_matter != new.skills[id].front_matter;
+    !skills.added.is_empty() || skills.edited.iter().any(has_new_fields)
+}
+
+/// The IDs of the cases that the added and edited skills are far from.
+pub fn distant_cases(cases: &[Arc<Case>], skills: &SkillChanges, new: &Collection) -> Names {
     let changed = &skills.added | &skills.edited;
     let ranker = Ranker::new(Method::Bm25, new);
     let near = skills_near(&changed, new, &ranker);
@@ -47,7 +49,7 @@ pub fn take_unaffected(
             || !changed.is_disjoint(&(&routing.accept | &routing.reject))
             || nearest.any(|near| near.score > 0.0 && changed.contains(near.skill))
     };
-    let unaffected = cases.extract_if(.., |case| !is_affected(case));
+    let unaffected = cases.iter().filter(|case| !is_affected(case));
     unaffected.map(|case| case.id.clone()).collect()
 }
 

@@ -4,6 +4,7 @@ mod affected;
 mod base;
 mod cached_base;
 mod leftovers;
+mod live;
 mod result;
 mod skills;
 
@@ -16,18 +17,15 @@ use anyhow::Result;
 use super::Invocation;
 use super::session::Revision;
 use super::sides::{Side, SideTester};
-use crate::case::Case;
 use crate::checks::Depth;
 use crate::collection::Collection;
 use crate::collection::problem::Severity;
 use crate::facts::compare::Sides;
-use crate::files::text::counted;
-use crate::report::comparison::{ComparisonView, on_host};
+use crate::report::comparison::on_host;
 use crate::run::matrix::{self, Choice};
-use crate::run::pairs::Pooling;
-use crate::trial::TrialKind;
 use crate::verdict::codes::{Mode, Outcome};
 use leftovers::Leftovers;
+use live::LiveCases;
 pub use result::DiffResult;
 use result::ListingSize;
 use skills::SkillChanges;
@@ -75,9 +73,10 @@ pub async fn diff(invocation: &Invocation<'_>, request: &DiffRequest) -> Result<
     let mut cases = invocation.cases(&mut collection, mode)?;
     // A case about a new skill has nothing to be compared with.
     let for_new_skills = cases.extract_if(.., |case| result.skills.needs_a_new_one(case));
-    result.cases_not_compared = for_new_skills.map(|case| case.id).collect();
+    let for_new_skills: Vec<_> = for_new_skills.map(Arc::new).collect();
+    result.cases_not_compared = for_new_skills.iter().map(|case| case.id.clone()).collect();
     let has_changed_a_workspace = earlier.add_workspaces(&mut cases)?;
-    let mut for_pairs: Vec<_> = cases.into_iter().map(Arc::new).collect();
+    let for_pairs: Vec<_> = cases.into_iter().map(Arc::new).collect();
     let mut canaries = for_pairs.clone();
     if request.live {
         canaries.retain(|case| case.work().is_asked_for());
@@ -104,12 +103,13 @@ pub async fn diff(invocation: &Invocation<'_>, request: &DiffRequest) -> Result<
         result.is_unchanged = true;
         return Ok(result);
     }
+    let mut live = LiveCases::new(for_pairs, for_new_skills);
     if request.live
         && !request.all_cases
         && is_same_beside_skills
         && affected::has_only_changed_skills(&result.skills, files, new)
     {
-        result.cases_skipped = affected::take_unaffected(&mut for_pairs, &result.skills, new);
+        result.cases_skipped = live.spare_distant(&result.skills, [&old, new]);
     }
     for choice in choices {
         tester.choice = choice;
@@ -118,9 +118,9 @@ pub async fn diff(invocation: &Invocation<'_>, request: &DiffRequest) -> Result<
             continue;
         }
         if old.facts.shows_a_skill() && new.facts.shows_a_skill() {
-            let view = &mut result.comparison;
-            compare_live(&tester, &revisions, &for_pairs, &new.name(), view).await?;
-        } else if !for_pairs.is_empty() {
+            live.compare(&tester, &revisions, &new.name(), &mut result)
+                .await?;
+        } else if !live.is_empty() {
             let why = format!(
                 "{} did not show a skill on both revisions, so no live model was asked.",
                 new.name()
@@ -187,43 +187,4 @@ async fn compare_scripted(
     };
     result.listings.extend(on_host(&new.name(), [size]));
     Ok([old, new])
-}
-
-/// Runs these cases in pairs on the tester's host, and adds what they show to the result.
-async fn compare_live(
-    tester: &SideTester<'_>,
-    revisions: &Revisions,
-    cases: &[Arc<Case>],
-    target: &str,
-    result: &mut ComparisonView,
-) -> Result<()> {
-    let session = &tester.session;
-    if cases.is_empty() {
-        result.explain(
-            None,
-            "No case is about a changed skill or its rivals, so no live model was asked.",
-        );
-        return Ok(());
-    }
-    let named: Vec<_> = cases.iter().map(Arc::as_ref).collect();
-    let choices = [tester.choice.clone()];
-    let mut targets = Vec::new();
-    for revision in [&revisions.base, &revisions.head] {
-        let mut resolver = session.resolver_at(Mode::Live, &named, Some(revision));
-        targets.extend(resolver.targets(&choices).await?);
-    }
-    let plan = session.plan(
-        Mode::Live,
-        targets,
-        cases.iter().cloned().map(TrialKind::Case).collect(),
-    );
-    session.invocation.console.note(&format!(
-        "Run {}: {} on both revisions, live, in pairs until there are enough for a verdict",
-        plan.run,
-        counted(cases.len(), "case")
-    ));
-    session.announce(&plan)?;
-    session.cap_tokens_of_pairs(&plan);
-    result.add_live(target, tester.run_pairs(&plan, Pooling::BySkill).await?);
-    Ok(())
 }

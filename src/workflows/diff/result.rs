@@ -29,6 +29,11 @@ pub struct DiffResult {
     pub(super) cases_not_compared: Vec<String>,
     /// The cases that `--live` left out, because only other skills changed.
     pub(super) cases_skipped: Names,
+    /// The cases that are far from a new description, and that lost nothing in one pair.
+    pub(super) cases_tried_once: Names,
+    /// `--live` has run the cases that were not compared on the head alone.
+    #[serde(skip)]
+    pub(super) has_run_new_cases: bool,
     /// No file that a host gets differs from the base, so nothing was launched.
     #[serde(rename = "unchanged")]
     pub(super) is_unchanged: bool,
@@ -62,13 +67,16 @@ impl DiffResult {
             listings: Vec::new(),
             cases_not_compared: Vec::new(),
             cases_skipped: Names::new(),
+            cases_tried_once: Names::new(),
+            has_run_new_cases: false,
             is_unchanged: false,
         }
     }
 
     fn title(&self) -> String {
         let base: String = self.base.chars().take(COMMIT_CHARS).collect();
-        format!("Against {base}, {}", self.comparison.summary())
+        let verdict = self.comparison.verdict;
+        format!("Against {base}, {} [{verdict}]", self.comparison.summary())
     }
 
     fn bullets(&self) -> Vec<Bullet> {
@@ -80,10 +88,24 @@ impl DiffResult {
         };
         list("Added", some_of(&self.skills.added), "");
         list("Edited", some_of(&self.skills.edited), "");
+        let new_cases = some_of(&self.cases_not_compared);
+        if self.has_run_new_cases {
+            list(
+                "Run on the head alone, because their skill is new",
+                new_cases,
+                "",
+            );
+        } else {
+            list(
+                "Not compared, because their skill is new",
+                new_cases,
+                " --live tries them.",
+            );
+        }
         list(
-            "Not compared, because their skill is new",
-            some_of(&self.cases_not_compared),
-            " `skill-canary run` tries them.",
+            "Skipped after one pair with no loss, because only other skills changed",
+            some_of(&self.cases_tried_once),
+            " --all-cases gives them more.",
         );
         list(
             "Skipped, because only other skills changed",
@@ -100,7 +122,10 @@ impl DiffResult {
     fn caveat(&self) -> &'static str {
         if self.is_unchanged {
             "No file that a host gets has changed, so nothing was launched."
-        } else if self.comparison.live.is_empty() {
+        } else if self.comparison.live.is_empty()
+            && self.cases_tried_once.is_empty()
+            && !self.has_run_new_cases
+        {
             "The model was scripted: this shows what the hosts send, and --live shows a model's \
              choices."
         } else {

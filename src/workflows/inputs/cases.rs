@@ -39,6 +39,16 @@ impl Invocation<'_> {
                 )?);
             }
         }
+        // `--cases auto` reads like "all that I have", and takes the place of the config's canaries.
+        if wanted.are_named
+            && wanted.only.is_empty()
+            && wanted.canaries.as_ref().is_some_and(Vec::is_empty)
+        {
+            let gap = |name| NotCovered::new(PartKind::Case, name, Gap::NotNamed);
+            collection
+                .not_covered
+                .extend(wanted.configured_canaries.iter().map(gap));
+        }
         if mode == Mode::Live && !wanted.are_named && wanted.only.is_empty() {
             self.warn_of_unmatched_known_failures(&cases);
         }

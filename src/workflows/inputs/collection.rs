@@ -17,6 +17,7 @@ use crate::collection::{Collection, ReadOptions};
 use crate::config::CollectionChoice;
 use crate::files::text::{comma_separated, suggestion};
 use crate::report::findings;
+use crate::report::words::{printable, some_of};
 use crate::setup::Sources;
 use crate::verdict::codes::Layout;
 use crate::workflows::Invocation;
@@ -27,6 +28,26 @@ impl Invocation<'_> {
         self.console
             .note(findings::listed(&errors, self.options.is_verbose).trim_end());
         self.console.note(&findings::ways_out(&errors));
+    }
+
+    /// Names the skills that go to the model although git ignores them.
+    pub(in crate::workflows) fn note_ignored_skills(&self, collection: &Collection) {
+        if !collection.is_more_than_skills() {
+            return;
+        }
+        let Ok(repository) = collection.repository() else {
+            return;
+        };
+        let ignored = collection
+            .skills
+            .values()
+            .filter(|skill| !repository.has(&skill.file));
+        let names = some_of(ignored.map(|skill| &skill.id));
+        if !names.is_empty() {
+            self.console.note(&printable(&format!(
+                "Tested although git ignores them: {names}. --exclude leaves one out."
+            )));
+        }
     }
 
     pub(in crate::workflows) fn source(&self) -> Result<Source> {

@@ -87,8 +87,9 @@ impl CommandResult for UpgradeResult {
         let bullets = [self.comparison.news(), self.comparison.small_print()].concat();
         let gap = if bullets.is_empty() { "" } else { "\n" };
         format!(
-            "{} {host} {from} → {to}: {}\n{gap}{}{}\nThis covered {}.\n",
+            "{} {host} {from} → {to}: {}, {}\n{gap}{}{}\nThis covered {}.\n",
             mark(self.outcome()),
+            self.comparison.verdict,
             self.comparison.summary(),
             terminal::bullets(&bullets),
             self.host_changes_in_words(),

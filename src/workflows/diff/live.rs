@@ -1,0 +1,135 @@
+//! The live half of `diff`: pairs of trials on both revisions, and the new skills' cases on the head.
+
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::result::DiffResult;
+use super::skills::SkillChanges;
+use super::{Revisions, affected};
+use crate::case::Case;
+use crate::collection::Collection;
+use crate::config::Repeat;
+use crate::files::text::counted;
+use crate::run::pairs::Pooling;
+use crate::run::plan::Plan;
+use crate::stats::auto_repeat::MOST_TRIALS;
+use crate::trial::TrialKind;
+use crate::verdict::Names;
+use crate::verdict::codes::Mode;
+use crate::workflows::report;
+use crate::workflows::session::Revision;
+use crate::workflows::sides::SideTester;
+
+pub struct LiveCases {
+    for_pairs: Vec<Arc<Case>>,
+    /// Those of them that get one pair, unless that is lost.
+    distant: Names,
+    /// The cases about new skills, which the base cannot pass.
+    for_head: Vec<Arc<Case>>,
+}
+
+impl LiveCases {
+    pub fn new(for_pairs: Vec<Arc<Case>>, for_head: Vec<Arc<Case>>) -> Self {
+        Self {
+            for_pairs,
+            distant: Names::new(),
+            for_head,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.for_pairs.is_empty() && self.for_head.is_empty()
+    }
+
+    /// Saves tokens on the cases that the changed skills are far from, and returns those that are
+    /// not run at all. Any description can take any prompt, so with a new one each still gets a pair.
+    pub fn spare_distant(&mut self, skills: &SkillChanges, [old, new]: [&Collection; 2]) -> Names {
+        let distant = affected::distant_cases(&self.for_pairs, skills, new);
+        if affected::has_changed_the_listing(skills, old, new) {
+            self.distant = distant;
+            return Names::new();
+        }
+        self.for_pairs.retain(|case| !distant.contains(&case.id));
+        distant
+    }
+
+    /// Runs the cases on the tester's host, and adds what they show to the result.
+    pub(super) async fn compare(
+        &self,
+        tester: &SideTester<'_>,
+        revisions: &Revisions,
+        target: &str,
+        result: &mut DiffResult,
+    ) -> Result<()> {
+        let session = &tester.session;
+        if self.is_empty() {
+            let why = "No case is about a changed skill or its rivals, so no live model was asked.";
+            result.comparison.explain(None, why);
+        }
+        if !self.for_pairs.is_empty() {
+            let how = "on both revisions, live, in pairs until there are enough for a verdict";
+            let plan = plan_of(
+                tester,
+                &[&revisions.base, &revisions.head],
+                &self.for_pairs,
+                how,
+            )
+            .await?;
+            session.cap_tokens_of_pairs(&plan);
+            let distant = &self.distant;
+            let live = tester
+                .run_pairs(&plan, Pooling::BySkill { distant })
+                .await?;
+            let has_had_one_pair = |id: &&String| live.cases.iter().all(|case| case.case != **id);
+            result
+                .cases_tried_once
+                .extend(distant.iter().filter(has_had_one_pair).cloned());
+            result.comparison.add_live(target, live);
+        }
+        if !self.for_head.is_empty() {
+            let how = "about new skills, live, on the head alone";
+            let mut plan = plan_of(tester, &[&revisions.head], &self.for_head, how).await?;
+            plan.repeats = Repeat::Auto;
+            // A case seldom takes half of the trials that it may.
+            let rows = plan.rows.iter();
+            session.cap_tokens(
+                rows.flat_map(|row| std::iter::repeat_n(row, MOST_TRIALS as usize / 2)),
+            );
+            let slots: Vec<_> = plan.slots().collect();
+            let mut data = session.run_slots(&tester.store, &plan, &slots).await?;
+            data.known = session.invocation.options.known.clone();
+            result
+                .comparison
+                .add_new_cases(target, &report::view_of(&tester.store, data));
+            result.has_run_new_cases = true;
+        }
+        Ok(())
+    }
+}
+
+/// The plan of these cases on these revisions, announced.
+async fn plan_of(
+    tester: &SideTester<'_>,
+    revisions: &[&Revision],
+    cases: &[Arc<Case>],
+    how: &str,
+) -> Result<Plan> {
+    let session = &tester.session;
+    let named: Vec<_> = cases.iter().map(Arc::as_ref).collect();
+    let choices = [tester.choice.clone()];
+    let mut targets = Vec::new();
+    for revision in revisions {
+        let mut resolver = session.resolver_at(Mode::Live, &named, Some(revision));
+        targets.extend(resolver.targets(&choices).await?);
+    }
+    let rows = cases.iter().cloned().map(TrialKind::Case).collect();
+    let plan = session.plan(Mode::Live, targets, rows);
+    let cases = counted(cases.len(), "case");
+    session
+        .invocation
+        .console
+        .note(&format!("Run {}: {cases} {how}", plan.run));
+    session.announce(&plan)?;
+    Ok(plan)
+}
