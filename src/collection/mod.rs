@@ -1,5 +1,6 @@
 //! Finding, parsing, checking and pinning skills: files in, facts out.
 
+pub mod checkout;
 pub mod components;
 pub mod conventions;
 pub mod earlier;
@@ -39,6 +40,7 @@ use crate::verdict::codes::Reason;
 use crate::verdict::coverage::{Gap, NotCovered};
 use conventions::Conventions;
 pub use find::SKILL_FILE;
+pub use installed::FileDigests;
 use plugin::Plugin;
 use problem::{Problem, Severity};
 pub use read::{ReadOptions, duplicate_id, read};

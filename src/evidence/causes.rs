@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
-use indicatif::HumanCount;
 use itertools::Itertools;
 use regex::Regex;
 
@@ -11,7 +10,7 @@ use super::context::Context;
 use crate::collection::skill::{Quirk, Skill};
 use crate::files::text::line_at;
 use crate::transcript::mask::public_line;
-use crate::verdict::Names;
+use crate::verdict::cause::{Causes, LossCause};
 use crate::verdict::evidence::{Discovery, Listing};
 
 static VARIABLE: LazyLock<Regex> =
@@ -39,12 +38,8 @@ enum Cause<'a> {
     Budget,
 }
 
-/// Each likely cause with its remedy, and the skills that had it.
-pub fn of_losses(
-    context: &Context,
-    discovery: &Discovery,
-    remarks: &HostRemarks,
-) -> BTreeMap<String, Names> {
+/// Each likely cause, and the skills that had it.
+pub fn of_losses(context: &Context, discovery: &Discovery, remarks: &HostRemarks) -> Causes {
     let Some(listing) = discovery.listing() else {
         return BTreeMap::new();
     };
@@ -62,32 +57,32 @@ pub fn of_losses(
     }
     let mut causes = BTreeMap::new();
     for (cause, skills) in by_cause {
-        let words = match cause {
-            Cause::UnreadRoot([root, read]) => Some(format!(
-                "{} does not look in {root}; link or copy the skills into {read}",
-                context.host.title
-            )),
-            Cause::RefusedInstall(said) => Some(format!(
-                "the host would not take the plugin, and said: \"{said}\""
-            )),
-            Cause::Quirk(quirk) => Some(quirk.advice().to_owned()),
-            Cause::Omission => context
-                .host
-                .skills
-                .omission
-                .as_ref()
-                .map(|omission| omission.cause.clone()),
-            Cause::Budget => budget_in_words(context, listing, &skills, remarks.warnings),
+        let code = match cause {
+            Cause::UnreadRoot([root, read]) => Some(LossCause::UnreadRoot {
+                host: context.host.title.clone(),
+                root: root.clone(),
+                read: read.clone(),
+            }),
+            Cause::RefusedInstall(said) => Some(LossCause::RefusedInstall { said: said.into() }),
+            Cause::Quirk(quirk) => Some(LossCause::Quirk {
+                quirk: quirk.to_string(),
+            }),
+            Cause::Omission => {
+                let omission = context.host.skills.omission.as_ref();
+                let note = omission.map(|omission| omission.cause.clone());
+                Some(LossCause::Omission { note })
+            }
+            Cause::Budget => over_budget(context, listing, &skills, remarks.warnings),
         };
-        if let Some(words) = words {
-            causes.insert(words, skills.iter().map(|skill| skill.id.clone()).collect());
+        if let Some(code) = code {
+            causes.insert(code, skills.iter().map(|skill| skill.id.clone()).collect());
         }
     }
     causes
 }
 
 /// Why a skill that was asked for did not load, going by the host's `answer` to the call.
-pub fn of_failed_load(context: &Context, id: &str, answer: &str) -> Option<String> {
+pub fn of_failed_load(context: &Context, id: &str, answer: &str) -> Option<LossCause> {
     let skill = context.skills.collection.skills.get(id)?;
     // A host fills in arguments and variables before it quotes the command.
     let is_quoted = |command: &&str| {
@@ -102,16 +97,14 @@ pub fn of_failed_load(context: &Context, id: &str, answer: &str) -> Option<Strin
         let private = [&skill.body, &skill.description].into_iter();
         let private = private.chain(&context.case_text.prompts);
         let said = public_line(answer.lines().next()?, &[], private.map(String::as_bytes));
-        return Some(format!("the host answered \"{said}\""));
+        return Some(LossCause::LoadRefused { said });
     };
     let text = skill.text();
     let at = text.find(&format!("!`{command}")).or(text.find(command))?;
-    Some(format!(
-        "the host runs the inline command at {}:{} as it loads the skill, and that failed or was \
-         refused. If it is only an example, put a space between the `!` and the backtick",
-        skill.file.display(),
-        line_at(&text, at)
-    ))
+    Some(LossCause::InlineCommand {
+        file: skill.file.display().to_string(),
+        line: line_at(&text, at),
+    })
 }
 
 /// The skills whose descriptions take up the most of a listing, each with its characters. Only
@@ -185,13 +178,13 @@ fn cause_of_cut(
     }
 }
 
-/// The host's budget, by how much these skills went over it, and what the host said of that.
-fn budget_in_words(
+/// By how much these skills went over the host's budget, if it has one, and what the host said of that.
+fn over_budget(
     context: &Context,
     listing: &Listing,
     skills: &[&Skill],
     warnings: &BTreeSet<String>,
-) -> Option<String> {
+) -> Option<LossCause> {
     let mut lost_chars = 0;
     for skill in skills {
         let percent = listing
@@ -202,17 +195,11 @@ fn budget_in_words(
         lost_chars += whole_description.chars().count() as u64 * (100 - percent) / 100;
     }
     let budget = context.host.skills.budget.as_ref()?;
-    let mut words = format!(
-        "{budget}. The listing stopped at {} characters, and about {} more did not fit",
-        HumanCount(listing.chars as u64),
-        HumanCount(lost_chars)
-    );
-    if !warnings.is_empty() {
-        let private = context.case_text.texts().map(str::as_bytes);
-        words += &format!(
-            ". The host said: \"{}\"",
-            public_line(&warnings.iter().join(" "), &[], private)
-        );
-    }
-    Some(words)
+    let private = context.case_text.texts().map(str::as_bytes);
+    Some(LossCause::Budget {
+        listing_chars: listing.chars as u64,
+        lost_chars,
+        said: (!warnings.is_empty()).then(|| public_line(&warnings.iter().join(" "), &[], private)),
+        note: Some(budget.clone()),
+    })
 }

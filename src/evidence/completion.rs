@@ -8,7 +8,7 @@ use super::Trouble;
 use super::context::Context;
 use crate::host::log::{LogEntry, LogLine};
 use crate::transcript::{EventKind, ReplyEvent, RequestEvent, Stop};
-use crate::verdict::codes::Reason;
+use crate::verdict::codes::{DetailCode, Reason};
 use crate::verdict::timeline::{Exit, RequestEnd, Thread};
 
 const MAX_WARNINGS: usize = 3;
@@ -31,7 +31,7 @@ struct Requests {
     /// The thread of each request that has not ended yet, by its number.
     open: BTreeMap<u32, Thread>,
     /// The latest end on each thread.
-    ends: BTreeMap<Thread, (RequestEnd, Option<String>)>,
+    ends: BTreeMap<Thread, (RequestEnd, Option<String>, Option<DetailCode>)>,
     /// The latest end on any thread but the side one.
     last_end: Option<RequestEnd>,
     main_turns: u32,
@@ -84,6 +84,7 @@ impl Completion {
                 self.setup_failure = Some(Trouble {
                     reason: *reason,
                     detail: detail.clone(),
+                    code: None,
                 });
             }
             _ => {}
@@ -253,10 +254,16 @@ impl Completion {
     /// Why the turn did not finish, by the requests. Where they only show that it was cut short,
     /// the exit and the log say why. Where they show that it finished, the log has to agree.
     fn unfinished_by_requests(&self) -> Option<Trouble> {
-        if let Some(Stop::Halted { reason, trouble }) = &self.requests.stop {
+        if let Some(Stop::Halted {
+            reason,
+            trouble,
+            code,
+        }) = &self.requests.stop
+        {
             return Some(Trouble {
                 reason: *reason,
                 detail: trouble.clone(),
+                code: *code,
             });
         }
         let by_log = self.unfinished_by_log();
@@ -290,7 +297,8 @@ impl Requests {
         if self.stop.is_some() {
             return;
         }
-        self.ends.insert(thread, (event.end, event.trouble.clone()));
+        self.ends
+            .insert(thread, (event.end, event.trouble.clone(), event.code));
         if thread == Thread::Side {
             return;
         }
@@ -320,12 +328,13 @@ impl Requests {
         if self.stop.is_none() && self.open.values().any(|open| *open == thread) {
             return Some(RequestEnd::Abandoned);
         }
-        self.ends.get(&thread).map(|(end, _)| *end)
+        self.ends.get(&thread).map(|(end, ..)| *end)
     }
 
     fn failure_on(&self, thread: Thread) -> Option<Trouble> {
         match self.ends.get(&thread)? {
-            (RequestEnd::Failed(reason), detail) => Some(Trouble {
+            (RequestEnd::Failed(reason), detail, code) => Some(Trouble {
+                code: *code,
                 reason: *reason,
                 detail: detail.clone(),
             }),
@@ -338,12 +347,20 @@ impl Requests {
         let threads = self.ends.keys().chain(self.open.values());
         for &thread in threads.filter(|thread| matches!(thread, Thread::Subagent(_))) {
             // The main thread goes on as if the subagent had chosen to do nothing.
-            if let Some(Trouble { reason, detail }) = self.failure_on(thread) {
+            if let Some(Trouble {
+                reason,
+                detail,
+                code,
+            }) = self.failure_on(thread)
+            {
                 let detail = format!(
                     "on {thread}, {}",
                     detail.unwrap_or("a request failed".into())
                 );
-                return Some(Trouble::new(reason, detail));
+                return Some(Trouble {
+                    code,
+                    ..Trouble::new(reason, detail)
+                });
             }
             if self.end_on(thread) == Some(RequestEnd::Final) && !self.spoken_on.contains(&thread) {
                 let detail = format!("on {thread}, every reply was empty");

@@ -30,8 +30,8 @@ use crate::files::text::comma_separated;
 use crate::model_api::Role;
 use crate::transcript::prompt::without_prompt;
 use crate::transcript::{Event, EventKind, RequestEvent, Stop};
-use crate::verdict::Names;
-use crate::verdict::codes::{Mode, Reason, Status};
+use crate::verdict::cause::Causes;
+use crate::verdict::codes::{DetailCode, Mode, Reason, Status};
 use crate::verdict::evidence::{Discovery, Evidence, Question, Turn, Verification};
 use crate::verdict::policy::HOST_SKILL_PREFIX;
 use crate::verdict::receipt::{Observation, PutBack};
@@ -54,6 +54,7 @@ use tokens::Tokens;
 struct Trouble {
     reason: Reason,
     detail: Option<String>,
+    code: Option<DetailCode>,
 }
 
 impl Trouble {
@@ -61,6 +62,7 @@ impl Trouble {
         Self {
             reason,
             detail: Some(detail.into()),
+            code: None,
         }
     }
 }
@@ -70,6 +72,7 @@ impl From<Reason> for Trouble {
         Self {
             reason,
             detail: None,
+            code: None,
         }
     }
 }
@@ -142,6 +145,7 @@ impl Observer {
                 self.work.trouble = Some(Trouble {
                     reason: *reason,
                     detail: detail.clone(),
+                    code: None,
                 });
             }
             EventKind::Artifacts { missing } => self.work.missing_artifacts = Some(missing.clone()),
@@ -298,8 +302,11 @@ impl Observer {
             checks: None,
         };
         let sandbox_cause = self.refusals.sandbox_cause(context, &mut evidence);
+        let trouble = setup_failure.or(sandbox_cause).or(unfinished);
         Observation {
-            detail: self.detail(&evidence, setup_failure.or(sandbox_cause).or(unfinished)),
+            launched: self.timeline.has_launch,
+            detail_code: trouble.as_ref().and_then(|trouble| trouble.code),
+            detail: self.detail(&evidence, trouble),
             causes: self.causes(&evidence),
             largest_descriptions: causes::largest_descriptions(context),
             not_covered: self.set_up.did_not_start.clone(),
@@ -315,7 +322,7 @@ impl Observer {
         }
     }
 
-    fn causes(&self, evidence: &Evidence) -> BTreeMap<String, Names> {
+    fn causes(&self, evidence: &Evidence) -> Causes {
         let remarks = causes::HostRemarks {
             warnings: self.completion.warnings(),
             refused_install: self.set_up.refused_plugin.as_deref(),

@@ -166,6 +166,7 @@ impl Trial {
             status: Some(200),
             end,
             trouble: None,
+            code: None,
             error_body: None,
             model: None,
             reply: Reply::saying("Words."),

@@ -21,6 +21,7 @@ pub struct Timeline {
     /// The names of tools that the host has offered, or that its host file has.
     known_tools: Names,
     has_gateway: bool,
+    pub has_launch: bool,
 }
 
 #[derive(Debug)]
@@ -39,13 +40,17 @@ impl Timeline {
             open: BTreeMap::new(),
             known_tools: in_host_file.map(|tool| tool.name.clone()).collect(),
             has_gateway: context.has_gateway,
+            has_launch: false,
         }
     }
 
     pub fn observe(&mut self, event: &Event) {
         let at_ms = event.at_ms;
         let step = match &event.kind {
-            EventKind::Launch { .. } => Step::Launch,
+            EventKind::Launch { .. } => {
+                self.has_launch = true;
+                Step::Launch
+            }
             EventKind::Prompt { .. } => Step::Prompt,
             EventKind::Request(request) => return self.begin(at_ms, request),
             EventKind::Retry {

@@ -9,6 +9,7 @@
 //! - `sources` takes facts from a receipt and from `check`, and gives a receipt its findings.
 //! - `compare` has the one rule for two tables.
 
+mod cause_words;
 pub mod compare;
 mod fault;
 mod key;

@@ -141,10 +141,11 @@ impl Receipt {
             fault.code,
             Code::Seen(NotListed | DescriptionDropped | DescriptionCut | LoadFailed)
         );
-        let mut causes = self.discovery.causes.iter().filter(|_| has_causes);
-        let (text, _) = causes.find(|(_, skills)| skills.contains(skill))?;
+        if !has_causes {
+            return None;
+        }
         Some(Cause {
-            text: text.clone(),
+            text: self.cause_in_words(skill)?,
             proven: false,
         })
     }

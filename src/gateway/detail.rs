@@ -2,11 +2,8 @@
 //! receipt has ours, with at most the provider's code and the model's name.
 
 use crate::model_api::{Outage, ProviderError};
+use crate::verdict::codes::DetailCode;
 use crate::verdict::timeline::Thread;
-
-/// How these details begin. A report chooses its advice by them.
-pub const NO_SUCH_MODEL: &str = "with this key, it does not serve";
-pub const REFUSED: &str = "it refused the prompt or the reply, with the reason";
 
 /// What a receipt may call the model of a request on this thread.
 pub fn model_in_words(model: Option<&str>, thread: Thread) -> String {
@@ -23,7 +20,7 @@ pub fn of_outage(outage: Outage, model: &str) -> Option<String> {
     match outage {
         Outage::Balance => None,
         Outage::ModelQuota => Some(format!("the quota of {model}")),
-        Outage::NoSuchModel => Some(format!("{NO_SUCH_MODEL} {model}")),
+        Outage::NoSuchModel => Some(format!("with this key, it does not serve {model}")),
     }
 }
 
@@ -31,7 +28,21 @@ pub fn of_outage(outage: Outage, model: &str) -> Option<String> {
 pub(super) fn of_error(error: &ProviderError, model: &str) -> Option<String> {
     match (error.outage, &error.code) {
         (Some(outage), _) => of_outage(outage, model),
-        (None, Some(code)) if error.is_refusal() => Some(format!("{REFUSED} {code}")),
+        (None, Some(code)) if error.is_refusal() => Some(format!(
+            "it refused the prompt or the reply, with the reason {code}"
+        )),
         (None, _) => None,
+    }
+}
+
+pub fn code_of_outage(outage: Outage) -> Option<DetailCode> {
+    (outage == Outage::NoSuchModel).then_some(DetailCode::NoSuchModel)
+}
+
+/// The code of [`of_error`]'s detail. A report chooses its advice by it.
+pub(super) fn code_of_error(error: &ProviderError) -> Option<DetailCode> {
+    match error.outage {
+        Some(outage) => code_of_outage(outage),
+        None => error.is_refusal().then_some(DetailCode::Refused),
     }
 }

@@ -12,7 +12,7 @@ use super::upstream::Upstream;
 use super::{Gateway, MAX_BODY_BYTES, RecordedRequest, detail};
 use crate::model_api::{Outage, ProviderError, ReplyReader, Request};
 use crate::transcript::{EventKind, ReplyEvent, Stop};
-use crate::verdict::codes::Reason;
+use crate::verdict::codes::{DetailCode, Reason};
 use crate::verdict::timeline::{RequestEnd, Thread};
 use crate::verdict::usage::{CostSource, Usage};
 
@@ -35,6 +35,7 @@ pub struct Exchange {
     error_body: Option<String>,
     /// What the provider's error shows about further requests.
     outage: Option<Outage>,
+    detail_code: Option<DetailCode>,
     request_bytes: usize,
     /// That of the request's model, where the config has one.
     price: Option<Price>,
@@ -58,6 +59,7 @@ impl Exchange {
             recorded: None,
             model: None,
             outage: None,
+            detail_code: None,
             wants_stream: false,
             status: None,
             error_body: None,
@@ -177,6 +179,7 @@ impl Exchange {
     /// Ends the request with the provider's error. `trouble` is for one that says no more.
     fn fail_with(&mut self, error: ProviderError, trouble: &str) {
         self.outage = error.outage;
+        self.detail_code = detail::code_of_error(&error);
         if let Some(outage) = error.outage {
             self.upstream.note_outage(self.model(), outage);
         }
@@ -207,6 +210,7 @@ impl Exchange {
             status: self.status,
             end,
             trouble,
+            code: self.detail_code,
             error_body: self.error_body.take(),
             model: self.reader.model.clone(),
             reply: self.reader.reply(),
@@ -221,6 +225,7 @@ impl Exchange {
         let stop = ends_trial.then(|| Stop::Halted {
             reason: Reason::QuotaExhausted,
             trouble: event.trouble.clone(),
+            code: event.code,
         });
         self.gateway.end_request(recorded, event, stop);
     }

@@ -62,6 +62,7 @@ impl Limits {
         let halt = |reason| Stop::Halted {
             reason,
             trouble: event.trouble.clone(),
+            code: event.code,
         };
         if thread == Thread::Side {
             return None;
@@ -99,6 +100,7 @@ mod tests {
                 failed
             },
             trouble: None,
+            code: None,
             error_body: None,
             model: None,
             reply: Default::default(),

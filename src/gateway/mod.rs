@@ -366,6 +366,7 @@ impl Gateway {
             status: Some(StatusCode::OK.as_u16()),
             end: RequestEnd::Final,
             trouble: None,
+            code: None,
             error_body: None,
             model: None,
             reply: Reply::default(),

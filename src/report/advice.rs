@@ -3,9 +3,8 @@
 //! Both come from the receipt alone, so a stored run reads the same as it did when it ended.
 
 use super::words::some_of;
-use crate::gateway::detail;
 use crate::verdict::Names;
-use crate::verdict::codes::{Confinement, Mode, Reason};
+use crate::verdict::codes::{Confinement, DetailCode, Mode, Reason};
 use crate::verdict::policy::HOST_SKILL_PREFIX;
 use crate::verdict::receipt::{Receipt, is_plain_run_id};
 use crate::verdict::shown::Shown;
@@ -34,7 +33,7 @@ pub struct Advice {
 )]
 pub fn of(receipt: &Receipt, reason: Reason) -> Advice {
     let mut advice = match reason {
-        Reason::InvalidSkill if receipt.timeline.is_empty() => advise(
+        Reason::InvalidSkill if !receipt.was_launched() => advise(
             "a skill is not valid, so nothing was launched",
             "mend what `skill-canary check` lists, or leave the skill out with --exclude",
         ),
@@ -210,8 +209,8 @@ pub fn of(receipt: &Receipt, reason: Reason) -> Advice {
 /// descriptions.
 pub fn likely_causes(receipt: &Receipt, skills: &Names) -> String {
     let mut text = String::new();
-    for (cause, all_affected) in &receipt.discovery.causes {
-        let affected = all_affected & skills;
+    for (cause, all_affected) in receipt.causes_in_words() {
+        let affected = &all_affected & skills;
         if affected.is_empty() {
             continue;
         }
@@ -273,16 +272,19 @@ fn look_closer(receipt: &Receipt) -> String {
     }
 }
 
-/// What to do about a provider's error, by its detail, or else by the HTTP status of the last
+/// What to do about a provider's error, by its detail's code, or else by the HTTP status of the last
 /// request that failed.
 fn provider_step(receipt: &Receipt) -> &'static str {
-    let said = receipt.detail.as_deref().unwrap_or_default();
-    if said.starts_with(detail::NO_SUCH_MODEL) {
-        return "check the model's name and that the key may use it, or name another with --model";
-    }
-    if said.starts_with(detail::REFUSED) {
-        return "reword the prompt or the skill, or name another model with --model; the same \
-                request is likely to be refused again";
+    match receipt.detail_code {
+        Some(DetailCode::NoSuchModel) => {
+            return "check the model's name and that the key may use it, or name another with \
+                    --model";
+        }
+        Some(DetailCode::Refused) => {
+            return "reword the prompt or the skill, or name another model with --model; the same \
+                    request is likely to be refused again";
+        }
+        None => {}
     }
     let status = receipt
         .timeline

@@ -45,7 +45,7 @@ async fn run_cell(runner: &Runner<'_>, slot: Slot, stored: &RunProgress) -> Resu
         progress.add(trial, receipt.counts_as());
         undecided += u32::from(receipt.held.is_none());
         // What kept this trial from its model would keep the next from it too.
-        let was_not_launched = receipt.held.is_none() && receipt.timeline.is_empty();
+        let was_not_launched = receipt.held.is_none() && !receipt.was_launched();
         if was_not_launched || matches!(receipt.fault(), Fault::Run | Fault::Account) {
             break;
         }

@@ -182,6 +182,7 @@ fn joined(mut whole: TrialResult, part: TrialResult) -> TrialResult {
     all.evidence.turn = more.evidence.turn;
     all.evidence.setup_failure = more.evidence.setup_failure;
     all.detail = more.detail;
+    all.detail_code = more.detail_code;
     all.timeline.extend(more.timeline);
     for (cause, skills) in more.causes {
         all.causes.entry(cause).or_default().extend(skills);

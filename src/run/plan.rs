@@ -1,5 +1,6 @@
 //! The trials of a run, and what each one's receipt says about which trial it is.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -7,11 +8,13 @@ use serde_json::json;
 
 use super::rerun;
 use super::shard::Shard;
+use crate::collection::checkout::Checkouts;
 use crate::config::{Options, Repeat};
 use crate::files;
 use crate::trial::target::Target;
 use crate::trial::{TrialContext, TrialKind};
-use crate::verdict::codes::Mode;
+use crate::verdict::codes::{Mode, RunKind};
+use crate::verdict::parts::{Checkout, Parts};
 use crate::verdict::receipt::{LATEST, Planned, Scope, TrialMeta};
 use crate::verdict::variant::{CellKey, Labels, NEW_DESCRIPTION};
 
@@ -27,12 +30,15 @@ pub struct Slot {
 /// A grid of rows by targets, with some trials in each cell.
 pub struct Plan {
     pub run: String,
+    pub kind: RunKind,
     pub mode: Mode,
     pub targets: Vec<Arc<Target>>,
     pub rows: Vec<TrialKind>,
     pub repeats: Repeat,
     pub shard: Shard,
     labels: Labels,
+    /// One for each target.
+    checkouts: Vec<Option<Checkout>>,
     /// Row by row.
     cells: Vec<PlannedCell>,
     /// Covers all that must be the same in each shard and each resume of the run, but the repeats.
@@ -60,6 +66,7 @@ impl Plan {
     pub fn new(
         options: &Options,
         context: &TrialContext,
+        kind: RunKind,
         mode: Mode,
         targets: Vec<Arc<Target>>,
         rows: Vec<TrialKind>,
@@ -94,8 +101,10 @@ impl Plan {
             .map(|target| (target.variant.clone(), &*target.version));
         Self {
             run: new_run_id(),
+            kind,
             mode,
             labels: Labels::new(variants),
+            checkouts: checkouts_of(&targets),
             targets,
             rows,
             repeats: Repeat::ONCE,
@@ -155,6 +164,14 @@ impl Plan {
             .collect()
     }
 
+    /// The parts of each set-up, by the digest that its receipts have for it.
+    pub fn parts(&self) -> BTreeMap<String, Arc<Parts>> {
+        let set_ups = self.targets.iter().map(|target| &target.set_up);
+        set_ups
+            .map(|set_up| (set_up.digest.clone(), set_up.parts.clone()))
+            .collect()
+    }
+
     /// Says which trial a slot is, with a new ID and the present time.
     pub fn meta(&self, slot: Slot) -> TrialMeta {
         let (row, cell) = (&self.rows[slot.row], &self.cells[self.cell_index(slot)]);
@@ -167,6 +184,7 @@ impl Plan {
                 .round(jiff::Unit::Millisecond)
                 .unwrap_or_default(),
             mode: self.mode,
+            kind: Some(self.kind),
             case: row.case_id(),
             trial: slot.trial,
             baseline: row.is_baseline(),
@@ -181,9 +199,22 @@ impl Plan {
                 plugins_asked: self.targets[slot.target].variant.plugins.clone(),
             },
             scope: cell.scope.clone(),
+            checkout: self.checkouts[slot.target].clone(),
             rerun: cell.rerun.clone(),
         }
     }
+}
+
+fn checkouts_of(targets: &[Arc<Target>]) -> Vec<Option<Checkout>> {
+    let mut checkouts = Checkouts::default();
+    let checkout_of = |target: &Arc<Target>| {
+        let set_up = &target.set_up;
+        let mut checkout = checkouts.of(set_up.collection(), &set_up.files_beside_skills)?;
+        // No commit has a description that was given on the command line.
+        checkout.clean &= !target.variant.has_new_description();
+        Some(checkout)
+    };
+    targets.iter().map(checkout_of).collect()
 }
 
 fn scope_of(

@@ -39,6 +39,7 @@ pub fn known_for(target: &Target) -> Option<SetupError> {
 fn refusal(outage: Outage, model: Option<&str>) -> SetupError {
     SetupError {
         reason: outage.reason(),
+        code: detail::code_of_outage(outage),
         detail: detail::of_outage(outage, &detail::model_in_words(model, Thread::Main)),
     }
 }

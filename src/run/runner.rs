@@ -98,10 +98,10 @@ fn provider_of(target: &Target) -> String {
 impl<'a> Runner<'a> {
     /// Records the run in the store, which refuses a plan that is not the one that was begun.
     pub async fn begin(config: RunnerConfig<'a>, plan: &'a Plan) -> Result<Self> {
-        let first_trials = plan.first_trials();
+        let (first_trials, parts) = (plan.first_trials(), plan.parts());
         config
             .store
-            .call(move |store| store.begin(&first_trials))
+            .call(move |store| store.begin(&first_trials, &parts))
             .await?;
         let at_once = match plan.mode {
             Mode::Live => config.provider_jobs.min(config.jobs),
@@ -212,8 +212,9 @@ impl<'a> Runner<'a> {
             result.observation,
             started.elapsed().as_millis() as u64,
         );
+        receipt.drop_built_in_notes();
         let is_in_keep_folder =
-            self.config.context.settings.keep.is_some() && !receipt.timeline.is_empty();
+            self.config.context.settings.keep.is_some() && receipt.was_launched();
         receipt.kept = is_in_keep_folder || result.content.is_some();
         if let Some(refusal) = refusal::shown_by(&receipt, target) {
             self.targets[slot.target].refusal.replace(Some(refusal));

@@ -14,7 +14,7 @@ use crate::collection::conventions::HostConventions;
 use crate::collection::plugin::Plugin;
 use crate::collection::problem::{Code, Problem};
 use crate::collection::skill::Skill;
-use crate::collection::{Collection, duplicate_id, is_home_or_above};
+use crate::collection::{Collection, FileDigests, duplicate_id, is_home_or_above};
 use crate::files;
 use crate::host::Host;
 use crate::verdict::codes::Layout;
@@ -110,15 +110,23 @@ impl Member {
         skills.map(|skill| (self.name_of(skill, host), skill.body.clone()))
     }
 
-    /// A digest of the skills, and of whatever is installed with them.
-    pub fn digest(&self) -> Result<String> {
-        let skills = self.skills.digest();
-        let beside = match self.layout {
+    /// The digests of the files that are installed with the skills. `None` where the skills are
+    /// installed alone.
+    pub fn files_beside(&self) -> Result<Option<FileDigests>> {
+        Ok(Some(match self.layout {
             Layout::Plugin if !self.selected.is_empty() => {
                 self.source.plugin_files(&self.selected)?
             }
             Layout::InPlace => self.source.repository_settings()?,
-            _ => return Ok(skills),
+            _ => return Ok(None),
+        }))
+    }
+
+    /// A digest of the skills, and of whatever is installed with them.
+    pub fn digest(&self, files_beside: Option<&FileDigests>) -> String {
+        let skills = self.skills.digest();
+        let Some(beside) = files_beside else {
+            return skills;
         };
         let entries = self.selected.iter().flat_map(|plugin| &plugin.entry);
         let entries: Vec<_> = entries.map(|entry| &entry.fields).collect();
@@ -126,10 +134,7 @@ impl Member {
             .iter()
             .map(|(path, digest)| (path.to_string_lossy(), digest))
             .collect();
-        Ok(files::digest([
-            skills,
-            serde_json::json!([beside, entries]).to_string(),
-        ]))
+        files::digest([skills, serde_json::json!([beside, entries]).to_string()])
     }
 }
 

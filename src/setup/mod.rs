@@ -3,6 +3,7 @@
 //! Everything here works on files, and so may block.
 
 mod coverage;
+mod digests;
 mod git_stub;
 mod member;
 mod plugin_folder;
@@ -24,10 +25,11 @@ use crate::collection::Collection;
 use crate::collection::components::Component;
 use crate::collection::conventions::HostConventions;
 use crate::evidence::SkillIndex;
-use crate::files;
 use crate::host::Host;
 use crate::verdict::codes::{Layout, Reason};
 use crate::verdict::coverage::NotCovered;
+use crate::verdict::parts::Parts;
+use digests::Digests;
 use member::Member;
 pub use plugin_folder::StagedPlugin;
 use selection::Selection;
@@ -53,6 +55,10 @@ pub struct SetUp {
     pub skills: Arc<SkillIndex>,
     /// Covers all that is installed.
     pub digest: String,
+    /// The same, part by part.
+    pub parts: Arc<Parts>,
+    /// The collection's other files that are installed, by their paths in it.
+    pub files_beside_skills: Vec<PathBuf>,
     pub not_covered: BTreeSet<NotCovered>,
     /// False for all but the first of a marketplace's plugins, where each is tested alone. What
     /// holds for a host whatever its plugin is then tested once.
@@ -102,9 +108,12 @@ impl SetUp {
         for member in neighbours.iter().chain([&own]) {
             not_covered.extend(coverage::of_components(member, &conventions, has_network));
         }
+        let digests = Digests::of(&own, &neighbours)?;
         Ok(Self {
             skills: Arc::new(skills),
-            digest: digest_of(&own, &neighbours)?,
+            digest: digests.whole,
+            parts: Arc::new(digests.parts),
+            files_beside_skills: digests.files_beside_skills,
             not_covered,
             is_first: selection.is_first(),
             workspace,
@@ -142,13 +151,4 @@ impl SetUp {
         }
         components
     }
-}
-
-fn digest_of(own: &Member, neighbours: &[Member]) -> Result<String> {
-    if neighbours.is_empty() {
-        return own.digest();
-    }
-    let members = [own].into_iter().chain(neighbours);
-    let digests: Result<Vec<_>> = members.map(Member::digest).collect();
-    Ok(files::digest(digests?))
 }

@@ -72,13 +72,11 @@ pub fn partners(
 }
 
 /// What two cells must share to be paired at all.
-fn subject(cell: &CellSummary) -> (Option<&str>, bool, &str, bool) {
+fn subject(cell: &CellSummary) -> (Option<&str>, bool, &str) {
     (
         cell.key.case.as_deref(),
         cell.key.baseline,
         &cell.key.variant.host,
-        // The trials of `diff` are no part of a nightly's history.
-        cell.key.variant.revision.is_some(),
     )
 }
 
@@ -120,6 +118,7 @@ fn only_best(indexes: &[usize], likeness: impl Fn(usize) -> Option<Likeness>) ->
 /// How alike two cells are. An earlier field weighs more than all later ones.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Likeness {
+    same_revision: bool,
     same_model: bool,
     same_settings: bool,
     same_endpoint: bool,
@@ -134,6 +133,7 @@ impl Likeness {
     fn of(old: &CellSummary, new: &CellSummary) -> Self {
         let (before, after) = (&old.key.variant, &new.key.variant);
         Self {
+            same_revision: before.revision == after.revision,
             same_model: before.model_asked == after.model_asked,
             same_settings: before.settings == after.settings
                 || old.scope().host_digest == new.scope().host_digest,

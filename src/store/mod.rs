@@ -3,6 +3,7 @@
 pub mod kept;
 mod lock;
 mod migrations;
+mod parts;
 mod receipts;
 mod runs;
 mod transfer;

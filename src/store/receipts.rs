@@ -27,7 +27,15 @@ pub struct StoredReceipt<'a> {
     pub counts: bool,
 }
 
-impl StoredReceipt<'_> {
+impl<'a> StoredReceipt<'a> {
+    pub(super) fn new(json: &'a str, timeline: Option<&'a str>) -> Self {
+        Self {
+            json,
+            timeline,
+            counts: true,
+        }
+    }
+
     /// The whole receipt, as the JSON that it was stored as.
     pub fn to_json(&self) -> Cow<'_, str> {
         match (self.timeline, self.json.strip_suffix('}')) {

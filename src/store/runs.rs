@@ -10,15 +10,12 @@ use rusqlite::{Params, params};
 use super::{Store, subject_text};
 use crate::stats::cell::Tally;
 use crate::stats::summary::{CellSummary, RunSummary};
-use crate::verdict::codes::{Mode, Outcome};
+use crate::verdict::codes::{Layer, Mode, RunKind};
 use crate::verdict::receipt::Receipt;
 
 const NEWEST_FIRST: &str = "ORDER BY started DESC, id DESC";
-/// Whether a run is a probe, by the command that one of its receipts gives for running it again.
-const IS_PROBE: &str = "coalesce((
-    SELECT json ->> '$.rerun[0]' = 'probe' FROM cells JOIN receipts ON cell = cells.number
-    WHERE cells.run = runs.number LIMIT 1
-), false)";
+/// The runs that test the user's own cases and skills as they are, and so make up a history.
+const IS_IN_HISTORY: &str = "kind IN ('discovery', 'rehearsal', 'night')";
 /// How many of a case's trials its likely cost is taken from.
 const TRIALS_FOR_COST: u32 = 30;
 
@@ -28,21 +25,24 @@ pub struct Run {
     pub id: String,
     pub started: Timestamp,
     pub mode: Mode,
+    pub kind: RunKind,
 }
 
 impl Store {
     /// The runs that the rest of a query, from its `WHERE` on, selects.
     pub(super) fn runs(&self, clauses: &str, parameters: impl Params) -> Result<Vec<Run>> {
         let mut query = self.connection.prepare(&format!(
-            "SELECT number, id, started, mode FROM runs {clauses}"
+            "SELECT number, id, started, mode, kind FROM runs {clauses}"
         ))?;
         let rows = query.query_and_then(parameters, |row| {
-            let (number, id, started, mode): (i64, String, i64, String) = row.try_into()?;
+            let (number, id, started, mode, kind): (i64, String, i64, String, String) =
+                row.try_into()?;
             Ok(Run {
                 number,
                 id,
                 started: Timestamp::from_millisecond(started)?,
                 mode: mode.parse()?,
+                kind: kind.parse()?,
             })
         })?;
         rows.collect()
@@ -53,7 +53,7 @@ impl Store {
     }
 
     /// Finds a run by its ID, the start of its ID, `latest` or `previous`. The previous run is the
-    /// last one before the latest that has a cell in common with it.
+    /// last one before the latest that is of its kind, and has a cell in common with it.
     pub fn find_run(&self, name: &str) -> Result<Run> {
         if let Some(run) = self.run_with_id(name)? {
             return Ok(run);
@@ -63,7 +63,9 @@ impl Store {
         }
         if name.eq_ignore_ascii_case("previous") {
             let previous = self.related(&self.latest_run()?, 1)?.pop();
-            return previous.context("no earlier run has a cell in common with the latest");
+            return previous.context(
+                "no earlier run has a cell in common with the latest, and is of its kind",
+            );
         }
         let mut found = self.runs("WHERE substr(id, 1, length(?1)) = ?1 LIMIT 2", [name])?;
         ensure!(found.len() < 2, "more than one run starts with `{name}`");
@@ -77,14 +79,14 @@ impl Store {
         latest.context("the store holds no runs")
     }
 
-    /// The last runs of one mode other than probes, oldest first.
+    /// The last runs of one mode other than probes and comparisons, oldest first.
     pub fn recent(&self, mode: Mode, limit: u32) -> Result<Vec<Run>> {
-        self.last_runs(&format!("NOT {IS_PROBE}"), mode, limit)
+        self.last_runs(IS_IN_HISTORY, mode, limit)
     }
 
-    /// The last probes, oldest first.
-    pub fn recent_probes(&self, limit: u32) -> Result<Vec<Run>> {
-        self.last_runs(IS_PROBE, Mode::Live, limit)
+    /// The last runs of one kind and mode, oldest first.
+    pub fn recent_of_kind(&self, kind: RunKind, mode: Mode, limit: u32) -> Result<Vec<Run>> {
+        self.last_runs(&format!("kind = '{kind}'"), mode, limit)
     }
 
     fn last_runs(&self, condition: &str, mode: Mode, limit: u32) -> Result<Vec<Run>> {
@@ -94,23 +96,26 @@ impl Store {
         Ok(runs)
     }
 
-    /// The last runs before `run`, of its mode, that have one of its cases on one of its hosts.
-    /// The oldest comes first.
+    /// The last runs before `run`, of its kind and mode, that have one of its cases on one of its
+    /// hosts. The oldest comes first.
     pub fn related(&self, run: &Run, limit: u32) -> Result<Vec<Run>> {
         // The `+` makes SQLite look a run's cells up by run, and not by subject.
         let clauses = format!(
-            "WHERE mode = ?1 AND (started, id) < (?2, ?3) AND EXISTS (
+            "WHERE mode = ?1 AND kind = ?6 AND (started, id) < (?2, ?3) AND EXISTS (
                  SELECT 1 FROM cells WHERE cells.run = runs.number
                  AND +subject IN (SELECT subject FROM cells WHERE run = ?4)
              ) {NEWEST_FIRST} LIMIT ?5"
         );
         let (mode, started) = (run.mode.to_string(), run.started.as_millisecond());
-        let mut runs = self.runs(&clauses, params![mode, started, run.id, run.number, limit])?;
+        let kind = run.kind.to_string();
+        let values = params![mode, started, run.id, run.number, limit, kind];
+        let mut runs = self.runs(&clauses, values)?;
         runs.reverse();
         Ok(runs)
     }
 
     /// The newest run of this mode that has one of these cases on its host, or has no receipt.
+    /// It is no probe and no comparison, since those cannot be resumed.
     pub fn latest_with(
         &self,
         mode: Mode,
@@ -121,7 +126,7 @@ impl Store {
             .map(|(case, host)| subject_text(case.as_deref(), host));
         let subjects: serde_json::Value = subjects.collect();
         let clauses = format!(
-            "WHERE mode = ?1 AND (
+            "WHERE mode = ?1 AND {IS_IN_HISTORY} AND (
                  SELECT coalesce(max(subject IN (SELECT value FROM json_each(?2))), true)
                  FROM cells WHERE run = runs.number
              ) {NEWEST_FIRST} LIMIT 1"
@@ -150,10 +155,10 @@ impl Store {
             .query_one(query, [run.number], |row| row.get(0))?)
     }
 
-    /// A run as history keeps it. Of a cell that passed, this reads one receipt.
+    /// A run as history keeps it. This reads one receipt a cell.
     pub fn summary(&self, run: &Run) -> Result<RunSummary> {
         let mut query = self.connection.prepare_cached(
-            "SELECT planned, cells.held, failed, json, number FROM cells
+            "SELECT planned, cells.held, failed, maybe_failed, failed_layers, json FROM cells
              JOIN receipts ON cell = number AND trial = example WHERE run = ?1 ORDER BY key",
         )?;
         let cells = query.query_and_then([run.number], |row| {
@@ -161,13 +166,13 @@ impl Store {
                 planned: row.get(0)?,
                 held: row.get(1)?,
                 failed: row.get(2)?,
-                maybe_failed: 0,
+                maybe_failed: row.get(3)?,
             };
-            let mut cell =
-                CellSummary::new(tally, serde_json::from_str(row.get_ref(3)?.as_str()?)?);
-            if tally.undecided() > 0 || (tally.failed > 1 && cell.outcome() == Outcome::Failed) {
-                self.add_trials_that_did_not_pass(row.get(4)?, &mut cell)?;
-            }
+            let example = serde_json::from_str(row.get_ref(5)?.as_str()?)?;
+            let mut cell = CellSummary::new(tally, example);
+            let layers: BTreeMap<Layer, u32> = serde_json::from_str(row.get_ref(4)?.as_str()?)?;
+            let failed = layers.into_iter().filter(|(_, trials)| *trials > 0);
+            cell.failed_layers.extend(failed.map(|(layer, _)| layer));
             Ok(cell)
         })?;
         Ok(RunSummary {
@@ -176,23 +181,6 @@ impl Store {
             mode: run.mode,
             cells: cells.collect::<Result<_>>()?,
         })
-    }
-
-    /// Adds what a cell's totals do not have: the trials that may hide a failure, and the layers at
-    /// which the others failed.
-    fn add_trials_that_did_not_pass(&self, number: i64, cell: &mut CellSummary) -> Result<()> {
-        let mut query = self
-            .connection
-            .prepare_cached("SELECT json FROM receipts WHERE cell = ?1 AND held IS NOT 1")?;
-        let mut rows = query.query([number])?;
-        while let Some(row) = rows.next()? {
-            let receipt: Receipt = serde_json::from_str(row.get_ref(0)?.as_str()?)?;
-            cell.failed_layers.extend(receipt.failed_layer());
-            if receipt.held.is_none() {
-                cell.tally.count(receipt.counts_as());
-            }
-        }
-        Ok(())
     }
 
     /// What `latest` meant in a run, by host.

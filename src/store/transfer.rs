@@ -10,7 +10,7 @@ use serde::Deserialize;
 use super::{Run, Store, Tries, write};
 use crate::files::MIB;
 use crate::files::text::{ParseError, parse_json, read_line};
-use crate::verdict::codes::{Mode, State};
+use crate::verdict::codes::{Mode, RunKind, State};
 use crate::verdict::receipt::{Receipt, SCHEMA};
 
 const MAX_LINE_BYTES: usize = 16 * MIB as usize;
@@ -23,15 +23,24 @@ pub struct ImportCounts {
 }
 
 impl Store {
-    /// Writes every try of every trial of one run, or of all runs.
+    /// Writes every try of every trial of one run, or of all runs. The parts of a set-up go
+    /// with its first receipt of each run, so that every line is a receipt.
     pub fn export(&self, run: Option<Run>, out: &mut dyn Write) -> Result<()> {
         let runs = match run {
             Some(run) => vec![run],
             None => self.runs("ORDER BY started, id", [])?,
         };
         for run in runs {
+            let mut unwritten = self.parts(&run)?;
             self.each_receipt(&run, Tries::All, |stored| {
-                Ok(writeln!(out, "{}", stored.to_json())?)
+                let mut line = stored.to_json();
+                // Searching the text spares parsing all the other receipts.
+                if unwritten.keys().any(|digest| line.contains(digest)) {
+                    let mut receipt = stored.parse()?;
+                    receipt.parts = unwritten.remove(&receipt.meta.scope.collection_digest);
+                    line = serde_json::to_string(&receipt)?.into();
+                }
+                Ok(writeln!(out, "{line}")?)
             })?;
         }
         Ok(())
@@ -100,6 +109,12 @@ fn parse(line: &str) -> Result<Receipt> {
         (1..=meta.plan.repeats).contains(&meta.trial),
         "its trial is not one of the planned ones"
     );
+    let fits_its_mode = match meta.kind {
+        Some(RunKind::Discovery | RunKind::Rehearsal) => meta.mode == Mode::Scripted,
+        Some(RunKind::Night | RunKind::Probe) => meta.mode == Mode::Live,
+        Some(RunKind::Comparison) | None => true,
+    };
+    ensure!(fits_its_mode, "its `kind` does not fit its `mode`");
     let fits = match receipt.state {
         State::HealthyForCase => meta.mode == Mode::Live && receipt.held == Some(true),
         State::Rehearsed => meta.mode == Mode::Scripted && receipt.held == Some(true),

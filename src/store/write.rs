@@ -4,20 +4,33 @@
 //! with a verdict or an excused failure counts, so that trying again cannot turn a failure into a
 //! pass. With neither, the latest try counts. The order in which they reach the store makes no difference.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use anyhow::{Result, ensure};
 use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, params};
 
-use super::receipts::counts_as;
-use super::{Store, key_text, subject_text};
+use super::receipts::{StoredReceipt, counts_as};
+use super::{Store, key_text, parts, subject_text};
 use crate::files::tree::Tree;
+use crate::stats::cell::Tally;
+use crate::verdict::codes::RunKind;
+use crate::verdict::parts::Parts;
 use crate::verdict::receipt::{LATEST, Receipt, TrialMeta};
 
 impl Store {
     /// Records a run before any of its trials ends, and refuses one whose plan has changed.
-    pub fn begin(&self, trials: &[TrialMeta]) -> Result<()> {
+    /// `set_ups` has the parts for each `collection_digest`.
+    pub fn begin(
+        &self,
+        trials: &[TrialMeta],
+        set_ups: &BTreeMap<String, Arc<Parts>>,
+    ) -> Result<()> {
         self.in_transaction(|connection| {
             for meta in trials {
                 join_run(connection, meta)?;
+                let digest = &meta.scope.collection_digest;
+                parts::add(connection, &meta.run, digest, &set_ups[digest])?;
             }
             Ok(())
         })
@@ -50,22 +63,25 @@ impl Store {
 fn join_run(connection: &Connection, meta: &TrialMeta) -> Result<i64> {
     let (id, scope) = (&meta.run, &meta.scope);
     let mut upsert = connection.prepare_cached(
-        "INSERT INTO runs (id, started, mode, plan) VALUES (?1, ?2, ?3, ?4)
+        "INSERT INTO runs (id, started, mode, plan, kind) VALUES (?1, ?2, ?3, ?4, ?5)
          ON CONFLICT (id) DO UPDATE SET started = min(started, ?2)
-         RETURNING number, mode = ?3 AND plan = ?4",
+         RETURNING number, mode = ?3 AND plan = ?4, kind",
     )?;
     let values = params![
         id,
         meta.started.as_millisecond(),
         meta.mode.to_string(),
-        meta.plan.digest
+        meta.plan.digest,
+        meta.run_kind(None).to_string()
     ];
-    let (run, has_same_plan): (i64, bool) = upsert.query_one(values, |row| row.try_into())?;
+    let (run, has_same_plan, kind): (i64, bool, String) =
+        upsert.query_one(values, |row| row.try_into())?;
     ensure!(
         has_same_plan,
         "the scope has changed: run {id} had other hosts, models, skills, cases, settings or \
          repeats. To continue it, use the flags and the config that it began with"
     );
+    settle_kind(connection, run, kind.parse()?, meta)?;
     if meta.plan.version_asked == LATEST && scope.host_version != LATEST {
         let mut upsert = connection.prepare_cached(
             "INSERT INTO latest VALUES (?1, ?2, ?3)
@@ -83,6 +99,22 @@ fn join_run(connection: &Connection, meta: &TrialMeta) -> Result<i64> {
         );
     }
     Ok(run)
+}
+
+/// Brings a run's kind into line with one more of its trials. No kind is a reason to refuse one.
+fn settle_kind(connection: &Connection, run: i64, stored: RunKind, meta: &TrialMeta) -> Result<()> {
+    if meta.run_kind(None) == stored {
+        return Ok(());
+    }
+    // The migration could only guess the kind of a run that had no receipt.
+    let has_receipts = connection
+        .prepare_cached("SELECT 1 FROM cells WHERE run = ?1")?
+        .exists([run])?;
+    let kind = meta.run_kind(has_receipts.then_some(stored));
+    connection
+        .prepare_cached("UPDATE runs SET kind = ?2 WHERE number = ?1")?
+        .execute(params![run, kind.to_string()])?;
+    Ok(())
 }
 
 /// Returns the number of a trial's cell, which is added if it is new.
@@ -140,8 +172,8 @@ impl TryRow {
 
     /// False for a try that only says that nothing was launched, as after an interruption.
     fn is_worth_keeping(&self) -> Result<bool> {
-        let receipt: Receipt = serde_json::from_str(&self.json)?;
-        Ok(self.held.is_some() || self.timeline.is_some() || receipt.usage.tokens() > 0)
+        let receipt = StoredReceipt::new(&self.json, self.timeline.as_deref()).parse()?;
+        Ok(self.held.is_some() || receipt.was_launched() || receipt.usage.tokens() > 0)
     }
 }
 
@@ -153,8 +185,12 @@ struct TrialRows<'a> {
 }
 
 /// Adds a receipt. Returns false where it tells the store nothing new.
-pub(super) fn add(connection: &Connection, receipt: Receipt) -> Result<bool> {
+pub(super) fn add(connection: &Connection, mut receipt: Receipt) -> Result<bool> {
     let cell = join_cell(connection, &receipt.meta)?;
+    if let Some(parts) = receipt.parts.take() {
+        let meta = &receipt.meta;
+        parts::add(connection, &meta.run, &meta.scope.collection_digest, &parts)?;
+    }
     let rows = TrialRows {
         connection,
         cell,
@@ -175,9 +211,7 @@ pub(super) fn add(connection: &Connection, receipt: Receipt) -> Result<bool> {
     if !new.wins_over(&present)? {
         return rows.add_other_try(&new);
     }
-    if present.held.is_some() {
-        rows.change_totals(-1)?;
-    }
+    rows.change_totals(&present, -1)?;
     rows.add_other_try(&present)?;
     rows.set_counting_try(&new)?;
     Ok(true)
@@ -205,9 +239,7 @@ impl TrialRows<'_> {
             "INSERT OR REPLACE INTO receipts VALUES (?1, ?2, ?3, ?4, ?5, ?6)",
             row,
         )?;
-        if row.held.is_some() {
-            self.change_totals(1)?;
-        }
+        self.change_totals(row, 1)?;
         self.choose_example()
     }
 
@@ -234,8 +266,31 @@ impl TrialRows<'_> {
         Ok(self.connection.prepare_cached(statement)?.execute(values)? > 0)
     }
 
-    /// Adds this trial's decided try to its cell's totals, or with a `sign` of -1 takes it away.
-    fn change_totals(&self, sign: i64) -> Result<()> {
+    /// Adds this trial's counting try to its cell's totals, or with a `sign` of -1 takes it away.
+    fn change_totals(&self, row: &TryRow, sign: i64) -> Result<()> {
+        if row.held.is_some() {
+            self.change_decided(sign)?;
+        }
+        if row.held == Some(true) {
+            return Ok(());
+        }
+        let receipt: Receipt = serde_json::from_str(&row.json)?;
+        let mut tally = Tally::default();
+        tally.count(receipt.counts_as());
+        let mut update = self.connection.prepare_cached(
+            "UPDATE cells SET
+                 maybe_failed = maybe_failed + ?2 * ?3,
+                 failed_layers = iif(?4 IS NULL, failed_layers, json_set(
+                     failed_layers, ?4, coalesce(failed_layers ->> ?4, 0) + ?2
+                 ))
+             WHERE number = ?1",
+        )?;
+        let layer = receipt.failed_layer().map(|layer| format!("$.{layer}"));
+        update.execute(params![self.cell, sign, tally.maybe_failed, layer])?;
+        Ok(())
+    }
+
+    fn change_decided(&self, sign: i64) -> Result<()> {
         // An imported count can be anything, and the cap keeps the sum from overflowing.
         let mut update = self.connection.prepare_cached(
             "UPDATE cells SET
@@ -271,7 +326,8 @@ mod tests {
     use itertools::Itertools;
 
     use super::*;
-    use crate::stats::cell::{OtherTries, Tally};
+    use crate::stats::cell::OtherTries;
+    use crate::verdict::codes::{Layer, Reason};
 
     fn one_try(id: &str, held: Option<bool>, tokens: u64) -> Receipt {
         let mut receipt = Receipt::example();
@@ -282,7 +338,7 @@ mod tests {
 
     #[test]
     fn a_later_pass_does_not_take_the_place_of_an_excused_failure() {
-        let mut excused = Receipt::ending(crate::verdict::codes::Reason::SandboxLimit);
+        let mut excused = Receipt::ending(Reason::SandboxLimit);
         excused.meta.id = "1-excused".into();
         let tries = [excused, one_try("2-held", Some(true), 3)];
         for order in tries.iter().permutations(tries.len()) {
@@ -294,6 +350,33 @@ mod tests {
             let run = store.find_run("latest").unwrap();
             let tally = store.summary(&run).unwrap().cells[0].tally;
             assert_eq!((tally.held, tally.maybe_failed), (0, 1));
+        }
+    }
+
+    #[test]
+    fn the_totals_are_of_the_tries_that_count_in_any_order() {
+        let tries = [
+            (1, "1", Reason::TurnLimit),
+            (1, "2", Reason::WrongSkill),
+            (1, "3", Reason::ArtifactMissing),
+            (2, "4", Reason::VerifierFailed),
+        ];
+        for order in tries.iter().permutations(tries.len()) {
+            let folder = tempfile::tempdir().unwrap();
+            let store = Store::create(folder.path()).unwrap();
+            for &(trial, id, reason) in order {
+                let mut receipt = Receipt::ending(reason);
+                (receipt.meta.trial, receipt.meta.id) = (trial, id.into());
+                receipt.meta.plan.repeats = 2;
+                store.add(&receipt, None).unwrap();
+            }
+            let run = store.find_run("latest").unwrap();
+            let cell = store.summary(&run).unwrap().cells.remove(0);
+            assert_eq!((cell.tally.failed, cell.tally.maybe_failed), (2, 0));
+            assert_eq!(
+                cell.failed_layers,
+                [Layer::Activation, Layer::Verifier].into()
+            );
         }
     }
 

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::host::log::LogLine;
 use crate::model_api::{Message, Parameters, Reply, Tool};
-use crate::verdict::codes::Reason;
+use crate::verdict::codes::{DetailCode, Reason};
 use crate::verdict::evidence::Verification;
 use crate::verdict::receipt::PutBack;
 use crate::verdict::timeline::{Exit, Refusal, RequestEnd, Thread};
@@ -129,6 +129,8 @@ pub struct ReplyEvent {
     pub end: RequestEnd,
     /// What went wrong, in our own words.
     pub trouble: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub code: Option<DetailCode>,
     /// The body of the provider's error, without the key. Only `--keep` gets it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error_body: Option<String>,
@@ -149,6 +151,8 @@ pub enum Stop {
     Halted {
         reason: Reason,
         trouble: Option<String>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        code: Option<DetailCode>,
     },
 }
 
@@ -173,6 +177,7 @@ impl Stop {
         Self::Halted {
             reason,
             trouble: None,
+            code: None,
         }
     }
 
@@ -180,6 +185,7 @@ impl Stop {
         Self::Halted {
             reason,
             trouble: Some(trouble.into()),
+            code: None,
         }
     }
 }

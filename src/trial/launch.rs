@@ -174,7 +174,7 @@ impl Launch {
         }
     }
 
-    fn record_failure(&self, SetupError { reason, detail }: SetupError) {
+    fn record_failure(&self, SetupError { reason, detail, .. }: SetupError) {
         self.recorder
             .add(EventKind::SetupFailure { reason, detail });
     }
@@ -214,7 +214,7 @@ impl Launch {
                     self.recorder.add(EventKind::VerifierExit(verifier));
                 }
             }
-            Err(SetupError { reason, detail }) => {
+            Err(SetupError { reason, detail, .. }) => {
                 self.recorder
                     .add(EventKind::WorkNotJudged { reason, detail });
             }

@@ -33,7 +33,7 @@ use crate::gateway::script::{Action, Script};
 use crate::sandbox::Sandbox;
 use crate::setup::WorkspaceCopy;
 use crate::transcript::mask::public_line;
-use crate::verdict::codes::{Confinement, Mode, Reason};
+use crate::verdict::codes::{Confinement, DetailCode, Mode, Reason};
 use crate::verdict::evidence::{Evidence, Question};
 use crate::verdict::receipt::Observation;
 use crate::verdict::timeline::Refusal;
@@ -137,6 +137,7 @@ pub struct SetupError {
     pub reason: Reason,
     /// It may hold paths and URLs, so it is masked before it goes into a receipt.
     pub detail: Option<String>,
+    pub code: Option<DetailCode>,
 }
 
 /// Makes a trial in a task of its own, so that no other work can delay the watch on its process.
@@ -309,6 +310,7 @@ impl SetupError {
         Self {
             reason,
             detail: Some(format!("{detail:#}")),
+            code: None,
         }
     }
 
@@ -330,6 +332,7 @@ impl From<Reason> for SetupError {
         Self {
             reason,
             detail: None,
+            code: None,
         }
     }
 }
@@ -351,6 +354,7 @@ impl TrialResult {
         let mut evidence = Evidence::none(mode, kind.question());
         evidence.setup_failure = Some(error.reason);
         let mut result = Self::unlaunched(evidence);
+        result.observation.detail_code = error.code;
         result.observation.detail = error
             .detail
             .as_ref()

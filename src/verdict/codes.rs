@@ -18,6 +18,28 @@ codes! {
     /// Who answered the host: a provider's model, or the script.
     Mode { Live, Scripted }
 
+    /// What a run was made for. A run is held only against earlier ones of its kind.
+    RunKind {
+        /// `discover`.
+        Discovery,
+        /// `rehearse`.
+        Rehearsal,
+        /// `run`, at any hour.
+        Night,
+        /// `probe`.
+        Probe,
+        /// `diff`, `upgrade` or `bisect`, live or not.
+        Comparison,
+    }
+
+    /// What a receipt's `detail` says, where the next step depends on it.
+    DetailCode {
+        /// The provider has no such model, or not for this key.
+        NoSuchModel,
+        /// The provider refused the prompt or the reply.
+        Refused,
+    }
+
     /// How one layer of a trial went.
     Status { Pass, Fail, Unknown }
 

@@ -2,12 +2,15 @@
 //!
 //! This module is pure: it does no I/O, and imports nothing from the rest of the crate.
 
+pub mod cause;
 pub mod codes;
 pub mod coverage;
+mod earlier;
 pub mod evidence;
 pub mod fault;
 pub mod finding;
 pub mod models;
+pub mod parts;
 pub mod policy;
 pub mod receipt;
 pub mod settle;

@@ -7,11 +7,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Names;
-use super::codes::{Confinement, Layer, Layout, Mode, Outcome, Reason, State, Status, Witness};
+use super::cause::{Causes, LikelyCause};
+use super::codes::{
+    Confinement, DetailCode, Layer, Layout, Mode, Outcome, Reason, RunKind, State, Status, Witness,
+};
 use super::coverage::NotCovered;
 use super::evidence::{Evidence, Question};
 use super::finding::Finding;
 use super::models::ModelChange;
+use super::parts::{Checkout, Parts};
 use super::policy::Policy;
 use super::settle::settle;
 use super::timeline::TimelineEvent;
@@ -45,11 +49,16 @@ pub struct Receipt {
     pub reason: Option<Reason>,
     /// True, false, or null for a trial that is undecided.
     pub held: Option<bool>,
+    /// Whether a host was started for the trial. Formats 1 and 2 do not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub launched: Option<bool>,
     pub duration_ms: u64,
     pub usage: Usage,
     /// More on the reason, such as the HTTP status or how the host ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub detail: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub detail_code: Option<DetailCode>,
     /// What the set-up has, and the trial could not exercise.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub not_covered: BTreeSet<NotCovered>,
@@ -65,6 +74,10 @@ pub struct Receipt {
     /// The trial's content was kept on the machine that ran it, by `--keep` or `--keep-failed`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub kept: bool,
+    /// What `scope.collection_digest` covers. The store keeps it apart, and `export` gives it with
+    /// the first receipt of each set-up of a run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parts: Option<Parts>,
     /// What happened, in order. It is last, because the store keeps it apart and appends it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub timeline: Vec<TimelineEvent>,
@@ -78,6 +91,9 @@ pub struct TrialMeta {
     #[schemars(with = "String")]
     pub started: Timestamp,
     pub mode: Mode,
+    /// Formats 1 and 2 do not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub kind: Option<RunKind>,
     /// Null for `discover`.
     pub case: Option<String>,
     /// Counts from 1.
@@ -86,6 +102,10 @@ pub struct TrialMeta {
     pub baseline: bool,
     pub plan: Planned,
     pub scope: Scope,
+    /// Left out where the collection is in no repository, or git cannot tell. It is no part of the
+    /// scope, so a run goes on after a commit that changes nothing installed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub checkout: Option<Checkout>,
     /// The arguments that run this cell again, from the project's folder. A path outside the
     /// project or an endpoint is given as `@DIGEST`, which only the machine that ran it knows.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -185,6 +205,9 @@ pub struct DiscoveryLayer {
     #[serde(default, skip_serializing_if = "Names::is_empty")]
     pub shadowed: Names,
     /// Each likely cause of a lost skill or description, with the skills that it befell.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub likely_causes: Vec<LikelyCause>,
+    /// The same in words. A result's `receipts` have them, and formats 1 and 2 stored only these.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub causes: BTreeMap<String, Names>,
     /// The characters of the whole listing.
@@ -267,9 +290,10 @@ pub struct Observation {
     /// Every model that answered a turn, in order.
     pub models: Vec<String>,
     pub model_changes: Vec<ModelChange>,
+    pub launched: bool,
     pub detail: Option<String>,
-    /// Each likely cause of a lost skill or description, with the skills that it befell.
-    pub causes: BTreeMap<String, Names>,
+    pub detail_code: Option<DetailCode>,
+    pub causes: Causes,
     pub largest_descriptions: BTreeMap<String, usize>,
     pub not_covered: BTreeSet<NotCovered>,
     pub findings: BTreeSet<Finding>,
@@ -287,7 +311,9 @@ impl Observation {
             model_named: None,
             models: Vec::new(),
             model_changes: Vec::new(),
+            launched: false,
             detail: None,
+            detail_code: None,
             causes: BTreeMap::new(),
             largest_descriptions: BTreeMap::new(),
             not_covered: BTreeSet::new(),
@@ -334,14 +360,17 @@ impl Receipt {
             state: verdict.state,
             reason: verdict.reason,
             held: verdict.outcome.held(),
+            launched: Some(observation.launched),
             duration_ms,
             usage: observation.usage,
             detail: observation.detail,
+            detail_code: observation.detail_code,
             not_covered: observation.not_covered,
             has_every_finding: evidence.checks.is_some(),
             findings: observation.findings,
             sampled: observation.sampled,
             kept: false,
+            parts: None,
             timeline: observation.timeline,
         }
     }
@@ -367,7 +396,7 @@ impl Receipt {
 }
 
 impl DiscoveryLayer {
-    fn of(evidence: &Evidence, causes: BTreeMap<String, Names>) -> Self {
+    fn of(evidence: &Evidence, causes: Causes) -> Self {
         let listing = evidence.discovery.listing().cloned().unwrap_or_default();
         let loads = evidence.loads.clone().unwrap_or_default();
         let mut description_cut = Names::new();
@@ -396,7 +425,11 @@ impl DiscoveryLayer {
             load_partial: loads.partial,
             others: listing.others,
             shadowed: listing.shadowed,
-            causes,
+            likely_causes: causes
+                .into_iter()
+                .map(|(cause, skills)| LikelyCause { cause, skills })
+                .collect(),
+            causes: BTreeMap::new(),
             listing_chars: (listing.chars > 0).then_some(listing.chars),
             own_listing_chars: (listing.chars > 0).then_some(listing.own_chars),
             largest_descriptions: BTreeMap::new(),

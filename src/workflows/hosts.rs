@@ -98,10 +98,12 @@ pub async fn install(invocation: &Invocation<'_>, after: AfterInstall) -> Result
             Err(SetupError {
                 reason,
                 detail: Some(detail),
+                ..
             }) => (Outcome::Undecided, format!("{reason}: {detail}")),
             Err(SetupError {
                 reason,
                 detail: None,
+                ..
             }) => (Outcome::Undecided, reason.to_string()),
         };
         let mut controls = Vec::new();

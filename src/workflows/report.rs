@@ -17,7 +17,7 @@ use crate::stats::known::KnownFailures;
 use crate::store::kept::KeptTrials;
 use crate::store::{Run, SharedStore, Store, Tries};
 use crate::transcript::kept::KeptContent;
-use crate::verdict::codes::{Mode, Outcome};
+use crate::verdict::codes::{Outcome, RunKind};
 use crate::verdict::finding::Severity;
 use crate::verdict::receipt::Receipt;
 
@@ -29,6 +29,7 @@ pub const RUNS_SHOWN: u32 = 30;
 pub struct RunResult {
     #[serde(flatten)]
     pub view: RunView,
+    kind: RunKind,
     /// The try that counts of each trial.
     #[schemars(with = "Vec<Receipt>")]
     receipts: Receipts,
@@ -79,6 +80,7 @@ pub(super) fn read_run(store: &Store, run: &Run, earlier_runs: EarlierRuns) -> R
         id: run.id.clone(),
         started: run.started,
         mode: run.mode,
+        kind: run.kind,
         grid: store.grid(run)?,
         history: History::new(summaries),
         known: KnownFailures::default(),
@@ -108,6 +110,7 @@ impl RunResult {
             run: data.id.clone(),
         };
         Self {
+            kind: data.kind,
             view: view_of(store, data),
             receipts,
             keep_folder: None,
@@ -138,8 +141,7 @@ impl CommandResult for RunResult {
     fn text(&self) -> String {
         let view = &self.view;
         let mut text = terminal::render(view, self.is_verbose) + &self.closing_notes();
-        let is_rehearsal = view.mode == Mode::Scripted && !view.is_discovery();
-        if is_rehearsal && view.outcome == Outcome::Held {
+        if self.kind == RunKind::Rehearsal && view.outcome == Outcome::Held {
             text += "Next: skill-canary run, which asks a live model. With --dry-run it shows \
                      the likely cost.\n";
         }
@@ -167,8 +169,14 @@ impl Serialize for Receipts {
         let read = self.store.call_blocking(|store| {
             store.each_receipt(&store.find_run(&self.run)?, Tries::Counting, |stored| {
                 if written.is_ok() {
-                    written = list
-                        .serialize_element(serde_json::from_str::<&RawValue>(&stored.to_json())?);
+                    let mut json = stored.to_json();
+                    // A result is shown to its reader, so it has the causes in words too.
+                    if json.contains("\"likely_causes\"") {
+                        let mut receipt = stored.parse()?;
+                        receipt.discovery.causes = receipt.causes_in_words();
+                        json = serde_json::to_string(&receipt)?.into();
+                    }
+                    written = list.serialize_element(serde_json::from_str::<&RawValue>(&json)?);
                 }
                 Ok(())
             })

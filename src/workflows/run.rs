@@ -28,7 +28,7 @@ use crate::run::targets::Effort;
 use crate::stats::auto_repeat::FAILURES_TO_FAIL;
 use crate::store::{RunLock, SharedStore, Store};
 use crate::trial::TrialKind;
-use crate::verdict::codes::{Mode, Outcome};
+use crate::verdict::codes::{Mode, Outcome, RunKind};
 use crate::verdict::variant::Variant;
 
 const LOCK_RETRY_INTERVAL: Duration = Duration::from_millis(200);
@@ -70,6 +70,7 @@ pub async fn discover(
     }
     let job = Job {
         session: &session,
+        kind: RunKind::Discovery,
         mode: Mode::Scripted,
         choices,
         rows: vec![TrialKind::Discovery],
@@ -95,6 +96,7 @@ pub async fn rehearse(invocation: &Invocation<'_>, request: &RunRequest) -> Resu
     let session = Session::open(invocation, collection).await?;
     Job {
         session: &session,
+        kind: RunKind::Rehearsal,
         mode: Mode::Scripted,
         choices,
         rows,
@@ -136,6 +138,7 @@ pub async fn run(
     }
     Job {
         session: &session,
+        kind: RunKind::Night,
         mode: Mode::Live,
         choices,
         rows,
@@ -184,6 +187,7 @@ fn rows_of(cases: Vec<Case>, collection: &Collection) -> Result<Vec<TrialKind>> 
 /// Some rows to run on some hosts.
 pub(super) struct Job<'a> {
     pub session: &'a Session<'a>,
+    pub kind: RunKind,
     pub mode: Mode,
     pub choices: Vec<Choice<'a>>,
     pub rows: Vec<TrialKind>,
@@ -275,7 +279,9 @@ impl Job<'_> {
         }
 
         repeats.check_size(self.rows.len(), targets.len())?;
-        let mut plan = self.session.plan(self.mode, targets, self.rows.clone());
+        let mut plan = self
+            .session
+            .plan_of(self.kind, self.mode, targets, self.rows.clone());
         if let Some(id) = &settled.run {
             plan.run.clone_from(id);
         }

@@ -34,7 +34,7 @@ use crate::store::{SharedStore, Store};
 use crate::trial::target::{ModelAccess, Target};
 use crate::trial::{TrialContext, TrialKind};
 use crate::verdict::Names;
-use crate::verdict::codes::Mode;
+use crate::verdict::codes::{Mode, RunKind};
 use crate::verdict::variant::CellKey;
 
 pub struct Session<'a> {
@@ -162,8 +162,26 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// The plan of one of a comparison's runs.
     pub fn plan(&self, mode: Mode, targets: Vec<Arc<Target>>, rows: Vec<TrialKind>) -> Plan {
-        Plan::new(self.invocation.options, &self.context, mode, targets, rows)
+        self.plan_of(RunKind::Comparison, mode, targets, rows)
+    }
+
+    pub fn plan_of(
+        &self,
+        kind: RunKind,
+        mode: Mode,
+        targets: Vec<Arc<Target>>,
+        rows: Vec<TrialKind>,
+    ) -> Plan {
+        Plan::new(
+            self.invocation.options,
+            &self.context,
+            kind,
+            mode,
+            targets,
+            rows,
+        )
     }
 
     /// Says where each key is about to go. Refuses a target whose cost `--max-cost` cannot count.

@@ -20,8 +20,15 @@ use crate::stats::compare::{self, Comparison};
 use crate::stats::history::History;
 use crate::stats::summary::RunSummary;
 use crate::store::{ImportCounts, Run, Store};
-use crate::verdict::codes::{Mode, Outcome};
+use crate::verdict::codes::{Mode, Outcome, RunKind};
 use crate::verdict::variant::Labels;
+
+/// These try something out, and say nothing about how the cases go over time. The text of `history`
+/// only counts them, by these names.
+const KINDS_LEFT_OUT: [(RunKind, &str); 2] = [
+    (RunKind::Probe, "probe"),
+    (RunKind::Comparison, "comparison run"),
+];
 
 #[derive(Serialize, JsonSchema)]
 pub struct HistoryResult {
@@ -29,9 +36,6 @@ pub struct HistoryResult {
     runs: Vec<PastRun>,
     #[serde(skip)]
     by_mode: Vec<(Mode, History)>,
-    /// The IDs of the runs that were probes, which the text leaves out.
-    #[serde(skip)]
-    probes: Vec<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -40,8 +44,9 @@ struct PastRun {
     #[schemars(with = "String")]
     started: Timestamp,
     mode: Mode,
+    kind: RunKind,
     cells: Vec<CellCounts>,
-    /// Against the runs before it.
+    /// Against the runs of its kind before it.
     changes: Comparison,
 }
 
@@ -66,8 +71,8 @@ pub(super) fn open(invocation: &Invocation) -> Result<Store> {
     })
 }
 
-/// Finds the run that a user names. Where `latest` is a probe or a scripted run, it also points to
-/// the last live run if that did not hold, so that a green answer is not taken for that one's.
+/// Finds the run that a user names. Where `latest` is not a night, it also points to the last
+/// night if that did not hold, so that a green answer is not taken for that one's.
 pub(super) fn find_run(invocation: &Invocation, store: &Store, name: &str) -> Result<Run> {
     let run = store.find_run(name)?;
     if name.eq_ignore_ascii_case("latest")
@@ -75,9 +80,11 @@ pub(super) fn find_run(invocation: &Invocation, store: &Store, name: &str) -> Re
         && live.id != run.id
         && outcome_of(invocation, store, &live)? != Outcome::Held
     {
-        let kind = match run.mode {
-            Mode::Live => "a probe",
-            Mode::Scripted => "scripted",
+        let kind = match run.kind {
+            RunKind::Discovery | RunKind::Rehearsal => "scripted",
+            RunKind::Night => "another night",
+            RunKind::Probe => "a probe",
+            RunKind::Comparison => "part of a comparison",
         };
         invocation.console.note(&format!(
             "warning: the latest run was {kind}. The last live run of your cases did not hold: \
@@ -94,26 +101,27 @@ fn outcome_of(invocation: &Invocation, store: &Store, run: &Run) -> Result<Outco
     Ok(data.grid.outcome(&data.accepted()))
 }
 
-/// The last `limit` runs of each mode, and as many probes.
+/// The last `limit` runs of each mode, and apart from them as many probes and comparisons.
 pub fn history(invocation: &Invocation, limit: u32) -> Result<HistoryResult> {
     let store = open(invocation)?;
-    let history_of = |runs: Vec<Run>| -> Result<History> {
+    let history_of = |runs: &[Run]| -> Result<History> {
         let summaries = runs.iter().map(|run| store.summary(run));
         Ok(History::new(summaries.try_collect()?))
     };
-    // A probe tries a prompt once, so it says nothing about how the cases go over time.
-    let probes = history_of(store.recent_probes(limit)?)?;
     let mut result = HistoryResult {
         runs: Vec::new(),
         by_mode: Vec::new(),
-        probes: probes.runs.iter().map(|run| run.id.clone()).collect(),
     };
-    result.add_runs(&probes);
     for mode in [Mode::Scripted, Mode::Live] {
-        let mut history = history_of(store.recent(mode, limit)?)?;
+        for (kind, _) in KINDS_LEFT_OUT {
+            let runs = store.recent_of_kind(kind, mode, limit)?;
+            result.add_runs(&runs, &history_of(&runs)?);
+        }
+        let runs = store.recent(mode, limit)?;
+        let mut history = history_of(&runs)?;
         if let Some(latest) = history.changes.last_mut() {
             latest.accept(&invocation.options.known);
-            result.add_runs(&history);
+            result.add_runs(&runs, &history);
             result.by_mode.push((mode, history));
         }
     }
@@ -176,15 +184,16 @@ fn open_input(path: &Path) -> Result<Box<dyn Read>> {
 }
 
 impl HistoryResult {
-    fn add_runs(&mut self, history: &History) {
-        for (run, changes) in history.runs.iter().zip(&history.changes) {
-            self.runs.push(PastRun::new(run, changes.clone()));
+    fn add_runs(&mut self, runs: &[Run], history: &History) {
+        for (run, summary, changes) in itertools::izip!(runs, &history.runs, &history.changes) {
+            self.runs
+                .push(PastRun::new(summary, run.kind, changes.clone()));
         }
     }
 }
 
 impl PastRun {
-    fn new(run: &RunSummary, changes: Comparison) -> Self {
+    fn new(run: &RunSummary, kind: RunKind, changes: Comparison) -> Self {
         let labels = Labels::of_trials(run.cells.iter().map(|cell| &cell.example.meta));
         let cells = run
             .cells
@@ -194,6 +203,7 @@ impl PastRun {
             run: run.id.clone(),
             started: run.started,
             mode: run.mode,
+            kind,
             cells: cells.collect(),
             changes,
         }
@@ -212,11 +222,15 @@ impl CommandResult for HistoryResult {
             )
         };
         let mut sections: Vec<_> = self.by_mode.iter().map(section).collect();
-        if let Some(last) = self.probes.last() {
-            sections.push(format!(
-                "Left out: {}. `skill-canary report {last}` shows the last.\n",
-                counted(self.probes.len(), "probe")
-            ));
+        for (kind, name) in KINDS_LEFT_OUT {
+            let runs: Vec<_> = self.runs.iter().filter(|run| run.kind == kind).collect();
+            if let Some(last) = runs.iter().max_by_key(|run| run.started) {
+                sections.push(format!(
+                    "Left out: {}. `skill-canary report {}` shows the last.\n",
+                    counted(runs.len(), name),
+                    printable(&last.run)
+                ));
+            }
         }
         sections.join("\n")
     }

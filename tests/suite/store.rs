@@ -21,6 +21,10 @@ fn night(night: u32, version: &str, held: u32, repeats: u32) -> String {
     lines((1..=repeats).map(|number| trial(number).receipt()))
 }
 
+fn values(lines: &str) -> Vec<serde_json::Value> {
+    lines.lines().map(|line| line.parse().unwrap()).collect()
+}
+
 #[test]
 fn importing_twice_changes_nothing_and_a_bad_line_imports_nothing() {
     let (project, receipts) = (Project::new(), night(1, "1.0.0", 2, 3));
@@ -99,10 +103,13 @@ fn what_each_format_stored_still_opens_whole() {
         project.write("old.jsonl", read("receipts.jsonl"));
         project.run("import old.jsonl").exits(0);
         for store in ["old", ".skill-canary"] {
-            assert_eq!(
-                project.run(&format!("export --store {store}")).stdout,
-                read("receipts.jsonl")
-            );
+            let exported = project.run(&format!("export --store {store}")).stdout;
+            if store != "old" && folder.ends_with("2-kinds") {
+                // An import puts the keys of its findings into today's order.
+                assert_eq!(values(&exported), values(&read("receipts.jsonl")));
+            } else {
+                assert_eq!(exported, read("receipts.jsonl"));
+            }
             if folder.join("history.txt").exists() {
                 let history = project.run(&format!("history --store {store}")).exits(0);
                 // Its tables are the same. What is said around them has grown.
@@ -235,4 +242,125 @@ fn scripted_and_live_results_never_mix() {
         .exits(2)
         .says("never compared");
     assert!(project.run("report --json").json()["changes"].is_null());
+}
+
+/// The kind of each run that `history` has, oldest first within each mode.
+fn kinds(project: &Project, flags: &str) -> String {
+    let history = project.run(&format!("history --json {flags}")).json();
+    let runs = history["runs"].as_array().unwrap().iter();
+    let kinds: Vec<_> = runs.map(|run| run["kind"].as_str().unwrap()).collect();
+    kinds.join(" ")
+}
+
+/// Each folder has a `discover` with findings and a cause, a rehearsal, two nights, a probe, a
+/// `diff --live`, and a third night.
+#[test]
+fn runs_have_their_kinds_and_causes_in_a_store_of_any_format_and_after_an_import() {
+    for folder in ["2-kinds", "3"] {
+        let project = Project::new();
+        let read = |name: &str| {
+            std::fs::read_to_string(format!("{REPOSITORY}/tests/stored/{folder}/{name}")).unwrap()
+        };
+        rusqlite::Connection::open(project.write("old/receipts.db", ""))
+            .unwrap()
+            .execute_batch(&format!("PRAGMA foreign_keys = off; {}", read("store.sql")))
+            .unwrap();
+        project.write("old.jsonl", read("receipts.jsonl"));
+        project.run("import old.jsonl").exits(0);
+        for store in ["--store old", "--store .skill-canary"] {
+            let run = |line: &str| project.run(&format!("{line} {store}"));
+            assert_eq!(
+                kinds(&project, store),
+                "discovery rehearsal comparison comparison night night probe comparison night"
+            );
+            run("history --limit 2")
+                .says("night-2")
+                .says("Left out: 1 probe.")
+                .says("Left out: 3 comparison runs.");
+            run("compare previous latest").says("night-2 → night-3");
+            let cause = "the host runs the inline command at skills/delta/SKILL.md:19";
+            run("report discovery")
+                .exits(1)
+                .says(cause)
+                .says("compaction");
+            run("explain discovery").says(cause);
+            let receipt = &run("report discovery --json").receipts()[0];
+            assert!(receipt["discovery"]["causes"].to_string().contains(cause));
+            run("report night-1")
+                .exits(3)
+                .says("check the model's name");
+        }
+        // The migration counts as an import does. Only a store knows when a run was begun.
+        let history = |flags: &str| {
+            let mut history = project.run(&format!("history --json {flags}")).json();
+            for run in history["runs"].as_array_mut().unwrap() {
+                run["started"].take();
+            }
+            history
+        };
+        assert_eq!(history("--store old"), history(""));
+    }
+}
+
+#[test]
+fn a_comparison_is_not_resumed_nor_compared_with_a_night() {
+    let project = Project::with_fake_host().with_keys();
+    let model = Model::doing(vec![Load("alpha")]);
+    project.case("task", "expect = \"alpha\"");
+    project.commit();
+    let live = format!("--canary task --host FAKE --endpoint {}", model.url);
+    let diff = || {
+        project.skill("alpha", "Helps with tax.");
+        project
+            .run(&format!("diff --base HEAD --live {live}"))
+            .exits(0);
+        Ran::of(project.prepared("git").args(["checkout", "."])).exits(0);
+    };
+    project.run(&format!("run {live} --run-id one")).exits(0);
+    diff();
+    let resumed = project.run(&format!("run {live} --resume latest --json"));
+    assert_eq!(resumed.exits(0).json()["run"], "one");
+    project.run(&format!("run {live} --run-id two")).exits(0);
+    project.run("compare previous latest").says("one → two");
+    assert!(kinds(&project, "--limit 2").ends_with("night comparison night"));
+}
+
+#[test]
+fn shards_at_different_commits_join_and_the_parts_are_exported_once() {
+    let project = Project::with_fake_host();
+    project.commit();
+    let shard = |number| {
+        let flags = format!("--repeat 4 --run-id both --shard {number}/2 --store ../{number}");
+        project
+            .run(&format!("discover --host FAKE {flags}"))
+            .exits(0);
+        let exported = project.run(&format!("export --store ../{number}")).stdout;
+        project.write(&format!("../{number}.jsonl"), exported);
+    };
+    shard(1);
+    project.write("notes.txt", "one");
+    project.commit();
+    project.write("notes.txt", "two");
+    shard(2);
+    project.run("import ../1.jsonl ../2.jsonl").exits(0);
+    project.run("report both").exits(0);
+    project.skill("beta", "Helps with something else.");
+    project.run("discover --host FAKE").exits(0);
+
+    let exported = project.run("export").stdout;
+    let receipts = values(&exported);
+    let checkouts = receipts[..4].iter().map(|receipt| &receipt["checkout"]);
+    let checkouts: std::collections::BTreeMap<_, _> = checkouts
+        .map(|each| (each["clean"].as_bool(), each["commit"].as_str().unwrap()))
+        .collect();
+    assert_ne!(checkouts[&Some(true)], checkouts[&Some(false)]);
+    let parts = receipts.iter().filter_map(|receipt| receipt.get("parts"));
+    let [before, after] = parts.collect::<Vec<_>>()[..] else {
+        panic!("each run has its parts once: {exported}");
+    };
+    let has_changed = |skill: &str| before["skills"][skill] != after["skills"][skill];
+    assert_eq!(
+        ["alpha", "beta", "gamma"].map(has_changed),
+        [false, true, false]
+    );
 }

@@ -28,7 +28,7 @@ use crate::stats::compare::Comparison;
 use crate::stats::history::History;
 use crate::stats::known::{FailedLayers, KnownFailures};
 use crate::transcript::kept::KeptContent;
-use crate::verdict::codes::{Mode, Outcome};
+use crate::verdict::codes::{Mode, Outcome, RunKind};
 use crate::verdict::coverage::{Gap, NotCovered};
 use crate::verdict::receipt::Receipt;
 use crate::verdict::usage::Spending;
@@ -53,6 +53,7 @@ pub struct RunData {
     pub id: String,
     pub started: Timestamp,
     pub mode: Mode,
+    pub kind: RunKind,
     pub grid: Grid,
     /// The related runs with this one last, or none at all.
     pub history: History,
@@ -145,6 +146,7 @@ impl RunView {
             grid,
             mut history,
             known,
+            ..
         } = data;
         let labels = Labels::of_trials(grid.cells.values().map(|cell| &cell.typical().meta));
         let mut cells: Vec<_> = grid

@@ -23,7 +23,7 @@ use crate::run::resume::RunRequest;
 use crate::setup::Sources;
 use crate::trial::TrialKind;
 use crate::verdict::Names;
-use crate::verdict::codes::Mode;
+use crate::verdict::codes::{Mode, RunKind};
 use crate::verdict::variant::NEW_DESCRIPTION;
 pub use result::ProbeResult;
 use result::ProbedPrompt;
@@ -89,6 +89,7 @@ pub async fn probe(invocation: &Invocation<'_>, request: &ProbeRequest) -> Resul
     });
     let job = Job {
         session: &session,
+        kind: RunKind::Probe,
         mode: Mode::Live,
         choices,
         rows: cases
