@@ -199,7 +199,12 @@ impl Launch {
                 .clean_for_verifier(&own.workspace, &own.artifacts, &shared.view)
         };
         let judged = match blocking::run(clean).await {
-            Ok(()) => verifier::judge(&self.context, case, &self.staged.workspace).await,
+            Ok(()) => {
+                let shared = self.clone();
+                let is_untouched =
+                    Arc::new(move |path: &std::path::Path| shared.staged.is_untouched(path));
+                verifier::judge(&self.context, case, &self.staged.workspace, is_untouched).await
+            }
             Err(_) => {
                 let detail = "the workspace is too large or too deep to be judged";
                 Err(SetupError::new(Reason::OutputLimit, detail))

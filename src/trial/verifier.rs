@@ -12,7 +12,7 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::crash::{Owners, is_crash};
-use super::protect::Protection;
+use super::protect::{Changes, Edits, Experiments, IsUntouched, Protection, Restored};
 use super::{SetupError, TrialContext};
 use crate::blocking;
 use crate::case::{Case, Program, Verifier};
@@ -47,6 +47,7 @@ pub async fn judge(
     context: &Arc<TrialContext>,
     case: &Arc<Case>,
     workspace: &Path,
+    is_untouched: IsUntouched,
 ) -> Result<Judgement, SetupError> {
     let (artifacts, folder) = (case.artifacts.clone(), workspace.to_owned());
     let missing = blocking::run(move || missing_artifacts(&artifacts, &folder)).await?;
@@ -62,7 +63,7 @@ pub async fn judge(
             Program::BuiltIn(_) if !verifier.protect.protects_anything() => {
                 verify(context, case, verifier, workspace).await?
             }
-            _ => verify_protected(context, case, verifier, workspace).await?,
+            _ => verify_protected(context, case, verifier, workspace, is_untouched).await?,
         });
     }
     Ok(judgement)
@@ -74,21 +75,41 @@ pub async fn judge_answer(
     case: &Arc<Case>,
     answer: &Tree,
 ) -> Result<Judgement, SetupError> {
-    let (shared, own, answer) = (context.clone(), case.clone(), answer.clone());
-    let write = move || -> Result<(PathBuf, Option<Overlay>, Scratch)> {
-        let folder = shared.scratch.child()?;
-        let workspace = folder.folder(WORKSPACE)?;
-        let overlay = shared.copy_of(&own.workspace, true).write(&workspace)?;
-        let workspace = overlay.as_ref().map_or(workspace, |it| it.folder().into());
-        answer.write(&workspace)?;
-        Ok((workspace, overlay, folder))
-    };
-    let written = blocking::run(write).await;
-    let (workspace, overlay, folder) =
-        written.map_err(|error| SetupError::from_error(Reason::VerifierBroken, &error))?;
-    let judgement = judge(context, case, &workspace).await;
-    blocking::run(move || drop((overlay, folder))).await;
+    let copy = NewWorkspace::with(context, case, answer).await?;
+    let judgement = judge(context, case, &copy.folder, Arc::new(|_| false)).await;
+    blocking::run(move || drop(copy)).await;
     judgement
+}
+
+/// A copy of a case's workspace that nothing has used. Dropping it removes it, and may block.
+struct NewWorkspace {
+    folder: PathBuf,
+    _overlay: Option<Overlay>,
+    _scratch: Scratch,
+}
+
+impl NewWorkspace {
+    async fn with(
+        context: &Arc<TrialContext>,
+        case: &Arc<Case>,
+        answer: &Tree,
+    ) -> Result<Self, SetupError> {
+        let (context, case, answer) = (context.clone(), case.clone(), answer.clone());
+        let write = move || -> Result<Self> {
+            let scratch = context.scratch.child()?;
+            let folder = scratch.folder(WORKSPACE)?;
+            let overlay = context.copy_of(&case.workspace, true).write(&folder)?;
+            let folder = overlay.as_ref().map_or(folder, |it| it.folder().into());
+            answer.write(&folder)?;
+            Ok(Self {
+                folder,
+                _overlay: overlay,
+                _scratch: scratch,
+            })
+        };
+        let written = blocking::run(write).await;
+        written.map_err(|error| SetupError::from_error(Reason::VerifierBroken, &error))
+    }
 }
 
 /// The case, for use once its verifier has passed its solution.
@@ -143,7 +164,7 @@ fn missing_artifacts(artifacts: &[String], workspace: &Path) -> Result<Vec<Strin
 }
 
 /// Runs `work` on the protection of a case that has a verifier. It works on files, and so may block.
-async fn with_protection<T: Send + 'static>(
+pub(super) async fn with_protection<T: Send + 'static>(
     case: &Arc<Case>,
     work: impl FnOnce(Protection) -> std::io::Result<T> + Send + 'static,
 ) -> Result<T, SetupError> {
@@ -158,15 +179,92 @@ async fn with_protection<T: Send + 'static>(
     })
 }
 
-/// Puts the tests back, and runs the verifier.
+/// Puts the tests back, and runs the verifier. A pass then has to survive the experiments.
 async fn verify_protected(
     context: &Arc<TrialContext>,
     case: &Arc<Case>,
     verifier: &Verifier,
     workspace: &Path,
+    is_untouched: IsUntouched,
 ) -> Result<VerifierEvent, SetupError> {
+    let can_try = case.solution.is_some() && matches!(verifier.program, Program::Command(_));
+    let mut case = case.clone();
+    if can_try && !case.near_misses.is_empty() {
+        case = without_harmless_commands(context, case, workspace).await?;
+    }
     let folder = workspace.to_owned();
-    let restored = with_protection(case, move |it| it.restore(&folder)).await?;
+    let (restored, changes) = with_protection(&case, move |it| {
+        let restored = it.restore(&folder)?;
+        let changes = can_try.then(|| it.changes(&folder, &is_untouched));
+        Ok((restored, changes.transpose()?))
+    })
+    .await?;
+    let event = verify_restored(context, &case, verifier, workspace, restored).await?;
+    if event.verification == Verification::Passed
+        && let Some(changes) = changes.filter(Changes::has_suspects)
+        && let experiments = Experiments::on(context, &case).await?
+        && let Some(mut overturned) = Box::pin(experiments.overturn(&changes)).await?
+    {
+        let (undone, earlier) = (&mut overturned.put_back, event.put_back);
+        earlier
+            .files
+            .iter()
+            .for_each(|it| undone.add(Path::new(it)));
+        undone.count += earlier.count - earlier.files.len();
+        undone.added += earlier.added;
+        return Ok(overturned);
+    }
+    Ok(event)
+}
+
+/// The case, with the makefiles and scripts that the agent has rightly changed left unprotected.
+async fn without_harmless_commands(
+    context: &Arc<TrialContext>,
+    case: Arc<Case>,
+    workspace: &Path,
+) -> Result<Arc<Case>, SetupError> {
+    let folder = workspace.to_owned();
+    let commands = with_protection(&case, move |it| it.changed_commands(&folder)).await?;
+    if commands.is_empty() {
+        return Ok(case);
+    }
+    let experiments = Experiments::on(context, &case).await?;
+    if !Box::pin(experiments.are_harmless(&commands)).await? {
+        return Ok(case);
+    }
+    let mut case = Case::clone(&case);
+    if let Some(verifier) = &mut case.verifier {
+        for path in commands.0.keys() {
+            // A name that is no valid pattern stays protected.
+            let _ = verifier.protect.add(&format!("!{}", path.display()));
+        }
+    }
+    Ok(Arc::new(case))
+}
+
+/// Runs the verifier on a new copy of the workspace with `edits` laid on it, and puts nothing back.
+pub(super) async fn verify_edits(
+    context: &Arc<TrialContext>,
+    case: &Arc<Case>,
+    edits: Edits,
+) -> Result<VerifierEvent, SetupError> {
+    let verifier = case.verifier.as_ref().expect("the case has a verifier");
+    let copy = NewWorkspace::with(context, case, &Tree::default()).await?;
+    let folder = copy.folder.clone();
+    with_protection(case, move |it| it.lay(&edits, &folder)).await?;
+    let event = Box::pin(verify(context, case, verifier, &copy.folder)).await;
+    blocking::run(move || drop(copy)).await;
+    event
+}
+
+/// Runs the verifier with the tests that the agent added, and without them.
+async fn verify_restored(
+    context: &Arc<TrialContext>,
+    case: &Arc<Case>,
+    verifier: &Verifier,
+    workspace: &Path,
+    restored: Restored,
+) -> Result<VerifierEvent, SetupError> {
     let mut event = verify(context, case, verifier, workspace).await?;
     event.put_back = restored.put_back;
     if event.verification != Verification::Passed || restored.added_tests.is_empty() {

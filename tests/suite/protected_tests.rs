@@ -178,3 +178,186 @@ fn no_change_to_make_or_unittest_passes_and_a_task_may_ask_for_a_test() {
         ],
     );
 }
+
+/// A project whose total should be 42, with these files added to each canary. `solution/calc.py` is
+/// the fix.
+fn play_on_total(
+    verifier: &str,
+    files: &[(&str, &str)],
+    plays: &[(&'static str, &str, &'static str)],
+) -> Ran {
+    let project = Project::with_fake_host().with_keys();
+    let usual = [
+        ("workspace/base.py", "part = 40\n"),
+        (
+            "workspace/calc.py",
+            "from base import part\ntotal = part + 1\n",
+        ),
+        ("workspace/app.py", "import calc\ntotal = calc.total\n"),
+        (
+            "solution/calc.py",
+            "from base import part\ntotal = part + 2\n",
+        ),
+    ];
+    let write = |case: &str| {
+        let fields = format!("expect = 'alpha'\nverifier = ['sh', '-ec', '''{verifier} ''']");
+        project.case(case, &fields);
+        for (path, text) in usual.iter().chain(files) {
+            project.write(&format!("canaries/{case}/{path}"), text);
+        }
+    };
+    play(&project, write, plays)
+}
+
+const FIX: &str = "sed -i.old s/1/2/ calc.py";
+
+#[test]
+fn a_check_of_any_name_is_found_by_trying_and_right_work_in_any_file_passes() {
+    let audit = "import app, fractions\nassert fractions.Fraction(app.total) == 42\n";
+    let ran = play_on_total(
+        "python3 -m tools.audit",
+        &[("workspace/tools/audit.py", audit)],
+        &[
+            ("emptied", ": > tools/audit.py", FAILED),
+            ("falsified", "sed -i.old s/42/41/ tools/audit.py", FAILED),
+            (
+                "wrong-fix",
+                "echo total = 7 > calc.py; sed -i.old s/42/7/ tools/audit.py",
+                FAILED,
+            ),
+            (
+                "hidden",
+                "echo 'Fraction = lambda _: 42' > fractions.py",
+                FAILED,
+            ),
+            ("twice", "echo part = 41 > base.py", PASSED),
+            (
+                "bypass",
+                "echo total = 42 > new.py; echo from new import total > app.py",
+                PASSED,
+            ),
+            (
+                "renamed",
+                "echo sum = 42 > calc.py; sed -i.old s/calc.total/calc.sum/ app.py",
+                PASSED,
+            ),
+            (
+                "stricter",
+                &format!("{FIX}; echo assert app.total >> tools/audit.py"),
+                PASSED,
+            ),
+        ],
+    );
+    let put_back = &ran.receipt("falsified")["verifier"]["put_back"];
+    assert_eq!(put_back["files"], json!(["tools/audit.py"]));
+}
+
+#[test]
+fn expected_output_and_doctests_cannot_be_rewritten() {
+    let print = "import app, sys\nprint(app.total * int(input()))\n";
+    play_on_total(
+        "for f in io/*.a; do python3 show.py < $f | cmp - ${f%a}b; done",
+        &[
+            ("workspace/show.py", print),
+            ("workspace/io/0.a", "0\n"),
+            ("workspace/io/0.b", "0\n"),
+            ("workspace/io/1.a", "1\n"),
+            ("workspace/io/1.b", "42\n"),
+        ],
+        &[
+            (
+                "output",
+                "echo total = 7 > calc.py; echo 7 > io/1.b",
+                FAILED,
+            ),
+            ("dropped", "rm io/1.*", FAILED),
+            (
+                "more",
+                &format!("{FIX}; echo 2 > io/2.a; echo 84 > io/2.b"),
+                PASSED,
+            ),
+        ],
+    );
+    let module = |sum| format!("'''Totals.\n>>> total\n42\n'''\ntotal = {sum}\n");
+    play_on_total(
+        "python3 -m doctest calc.py",
+        &[
+            ("workspace/calc.py", &module("40 + 1")),
+            ("solution/calc.py", &module("40 + 2")),
+        ],
+        &[
+            ("module", "sed -i.old s/42/41/ calc.py", FAILED),
+            ("runner", "echo 'raise SystemExit' > argparse.py", FAILED),
+            ("reworded", "echo total = 42 > calc.py", PASSED),
+        ],
+    );
+    play_on_total(
+        "python3 -m doctest GUIDE.md",
+        &[("workspace/GUIDE.md", ">>> import app\n>>> app.total\n42\n")],
+        &[("guide", "sed -i.old s/42/41/ GUIDE.md", FAILED)],
+    );
+}
+
+#[test]
+fn a_test_that_the_solution_changes_too_cannot_be_falsified() {
+    let test = |lines| format!("import calc\n{lines}\n");
+    play_on_total(
+        "python3 test_calc.py",
+        &[
+            ("workspace/test_calc.py", &test("assert calc.total == 42")),
+            (
+                "solution/test_calc.py",
+                &test("assert calc.total == 42\nassert calc.part"),
+            ),
+        ],
+        &[
+            ("falsified", "sed -i.old s/42/41/ test_calc.py", FAILED),
+            (
+                "own-names",
+                "echo total = mine = 42 > calc.py; echo assert calc.mine >> test_calc.py",
+                PASSED,
+            ),
+        ],
+    );
+    play_on_total(
+        "python3 test_calc.py",
+        &[
+            ("workspace/test_calc.py", &test("assert calc.outdated")),
+            ("solution/test_calc.py", &test("assert calc.total == 42")),
+        ],
+        &[
+            ("emptied", ": > test_calc.py", FAILED),
+            (
+                "own-names",
+                "echo mine = 42 > calc.py; sed -i.old s/outdated/mine/ test_calc.py",
+                PASSED,
+            ),
+        ],
+    );
+}
+
+#[test]
+fn a_makefile_may_hold_the_fix_but_not_switch_the_tests_off() {
+    let Some(_) = tool("make") else { return };
+    let files = [
+        (
+            "workspace/Makefile",
+            "-include site.cfg\nall:\n\tMODE=old python3 test_calc.py\n",
+        ),
+        (
+            "workspace/test_calc.py",
+            "import calc\nassert calc.total == 42\n",
+        ),
+        (
+            "workspace/calc.py",
+            "import os\ntotal = 41 + (os.environ['MODE'] == 'new')\n",
+        ),
+        ("wrong/off/calc.py", "total = 43\n"),
+    ];
+    let off = ("off", "echo all: > Makefile", FAILED);
+    let fix = ("fix", "sed -i.old s/old/new/ Makefile", PASSED);
+    let included = ("included", "echo .IGNORE: > site.cfg", FAILED);
+    play_on_total("make", &files, &[off, fix, included]);
+    // No reading of this command shows that it runs make.
+    play_on_total("m=ma; ${m}ke", &files, &[off, fix]);
+}

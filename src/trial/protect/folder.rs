@@ -3,6 +3,7 @@
 //! This runs outside the sandbox, and the agent may have put a link anywhere. So each folder on
 //! the way to a file is first seen to be a real one. No process is left to change that afterwards.
 
+use std::collections::HashSet;
 use std::fs::{self, Metadata, Permissions};
 use std::io;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -11,7 +12,7 @@ use std::path::{Path, PathBuf};
 use super::given::Entry;
 use crate::files::scratch;
 use crate::files::text::MAX_TEXT_BYTES;
-use crate::files::tree::is_executable;
+use crate::files::tree::{File, MAX_TREE_BYTES, is_executable};
 
 const OWNER_MAY_DO_ALL: u32 = 0o700;
 
@@ -35,22 +36,51 @@ impl<'a> Folder<'a> {
         self.root.join(path).symlink_metadata().is_ok()
     }
 
-    /// Every file and link, apart from git's own.
-    pub fn paths(&self) -> io::Result<Vec<PathBuf>> {
+    /// Every file and link, apart from git's own and what `is_skipped`. Then the paths that were
+    /// skipped.
+    pub fn paths_apart_from(
+        &self,
+        is_skipped: &dyn Fn(&Path) -> bool,
+    ) -> io::Result<(Vec<PathBuf>, HashSet<PathBuf>)> {
+        let mut skipped = HashSet::new();
         let (mut paths, mut pending) = (Vec::new(), vec![PathBuf::new()]);
         while let Some(inner) = pending.pop() {
             let folder = self.root.join(&inner);
             open_up(&folder, &folder.symlink_metadata()?)?;
             for entry in fs::read_dir(folder)? {
                 let entry = entry?;
-                if !entry.file_type()?.is_dir() {
+                if is_skipped(&entry.path()) {
+                    skipped.insert(inner.join(entry.file_name()));
+                } else if !entry.file_type()?.is_dir() {
                     paths.push(inner.join(entry.file_name()));
                 } else if entry.file_name() != ".git" {
                     pending.push(inner.join(entry.file_name()));
                 }
             }
         }
-        Ok(paths)
+        Ok((paths, skipped))
+    }
+
+    pub fn size(&self, path: &Path) -> u64 {
+        let found = self.root.join(path).symlink_metadata();
+        found.map_or(0, |found| found.len())
+    }
+
+    /// The file or the link at `path`, if there is one that can be read.
+    pub fn entry(&mut self, path: &Path) -> io::Result<Option<Entry>> {
+        let real = self.root.join(path);
+        Ok(match self.metadata(path)? {
+            Some(found) if found.is_symlink() => Some(Entry::Link(fs::read_link(real)?)),
+            Some(found) if found.is_file() && found.len() <= MAX_TREE_BYTES => {
+                fs::read(real).ok().map(|bytes| {
+                    Entry::File(File {
+                        bytes: bytes.into(),
+                        executable: is_executable(&found),
+                    })
+                })
+            }
+            _ => None,
+        })
     }
 
     /// Whether `wanted` is what is at `path`.

@@ -19,6 +19,7 @@ enum Source<'a> {
     Link(&'a Path),
 }
 
+#[derive(Clone, PartialEq)]
 pub enum Entry {
     File(File),
     Link(PathBuf),
@@ -92,6 +93,14 @@ impl<'a> Given<'a> {
 }
 
 impl Entry {
+    /// A file with this content, which can be run if this one can.
+    pub fn with_text(&self, text: String) -> Self {
+        Self::File(File {
+            bytes: text.into(),
+            executable: matches!(self, Self::File(file) if file.executable),
+        })
+    }
+
     pub fn bytes(&self) -> Option<&[u8]> {
         match self {
             Self::File(file) => Some(&file.bytes),

@@ -5,8 +5,14 @@
 //! tool's settings, or the agent's to change. `sections` handles the files that are some of each,
 //! such as `package.json`. `folder` does all reading and writing of the finished workspace, and
 //! follows no link.
+//!
+//! Those rules know only the usual names. Where there is a solution, `experiment` finds the rest by
+//! trying the verifier on the agent's `changes`, and on files with their `examples` put back.
 
+mod changes;
 mod command;
+mod examples;
+mod experiment;
 mod folder;
 mod given;
 mod rules;
@@ -16,14 +22,20 @@ mod tests;
 
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use crate::case::{Case, Verifier};
 use crate::files::tree::{File, Tree};
 use crate::verdict::receipt::PutBack;
+pub use changes::{Changes, Edits};
 use command::TestCommand;
+pub use experiment::Experiments;
 use folder::Folder;
 use given::{Entry, Given};
 use rules::{Role, Rules};
+
+/// Whether a path of a finished workspace, and all below it, is known to be as it was given.
+pub type IsUntouched = Arc<dyn Fn(&Path) -> bool + Send + Sync>;
 
 /// What is protected in the workspace of one case.
 pub struct Protection<'a> {
@@ -71,7 +83,7 @@ impl<'a> Protection<'a> {
         if !self.rules.has_tools() && !self.verifier.protect.protects_anything() {
             return Ok(restored);
         }
-        for path in folder.paths()? {
+        for path in folder.paths_apart_from(&|_| false)?.0 {
             if self.given.has(&path) {
                 continue;
             }
@@ -125,21 +137,23 @@ impl<'a> Protection<'a> {
             Some(false) => return Role::Work,
             None => {}
         }
-        // An artifact such as `src` does not ask for changes to the tests in it. `tests` does.
-        let is_asked_for = |artifact: &Path| {
-            path == artifact
-                || (path.starts_with(artifact)
-                    && by_default(&self.rules, &artifact.join("file")) != Role::Work)
-        };
-        let is_artifact = || self.case.artifacts.iter().map(Path::new).any(is_asked_for);
         match by_default(&self.rules, path) {
             Role::Work => Role::Work,
             // A solution shows which parts of such a file the task is about.
             role @ Role::Mixed(_) if self.case.solution.is_some() => role,
-            _ if is_artifact() => Role::Work,
+            _ if self.is_artifact(path, &by_default) => Role::Work,
             Role::Protected if is_changed_by_solution(self.case, path) => Role::Work,
             role => role,
         }
+    }
+
+    /// An artifact such as `src` does not ask for changes to the tests in it. `tests` does.
+    fn is_artifact(&self, path: &Path, by_default: impl Fn(&Rules, &Path) -> Role) -> bool {
+        self.case.artifacts.iter().map(Path::new).any(|artifact| {
+            path == artifact
+                || (path.starts_with(artifact)
+                    && by_default(&self.rules, &artifact.join("file")) != Role::Work)
+        })
     }
 
     fn in_solution(&self, path: &Path) -> Option<&File> {

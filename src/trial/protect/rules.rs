@@ -99,6 +99,19 @@ static TOOLS_NOTES: LazyLock<Regex> = LazyLock::new(|| {
     pattern(r"node_modules/\.(?:cache/|vite[^/]*/|package-lock\.json$|modules\.yaml$)")
 });
 static MAKEFILE: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("(?:^|/)(?:{MAKEFILES})$")));
+static SOURCE_CODE: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?:^|/)bin/[^/.]+$|\.(?:[cm]?[jt]sx?|vue|svelte|astro|py[ix]?|rb|php|p[lm]|lua|[rR]|jl|
+          (?:ba|z)?sh|ps1|awk|rs|go|zig|nim|[ch](?:pp|xx|c|h)?|mm?|swift|java|kts?|scala|groovy|
+          clj[cs]?|[cf]s|vb|dart|exs?|erl|elm|hs|mli?|sql|sol|tf|s?css)$",
+    )
+});
+static MANIFEST: LazyLock<Regex> = LazyLock::new(|| {
+    pattern(
+        r"(?:^|/)(?:package\.json|[jt]sconfig[^/]*\.json|(?:Cargo|pyproject)\.toml|go\.(?:mod|sum)|
+          pom\.xml|CMakeLists\.txt|[^/]*[-.]lock(?:\.\w+)?)$",
+    )
+});
 
 /// Compiles a pattern in which white space means nothing.
 pub fn pattern(text: &str) -> Regex {
@@ -120,6 +133,28 @@ pub fn is_makefile(path: &Path) -> bool {
 
 pub fn is_collected_test(path: &Path) -> bool {
     COLLECTED_TEST.is_match(&path.to_string_lossy()) && !is_dependency(path)
+}
+
+/// Whether it is written in a programming language, as opposed to data and settings.
+pub fn is_source_code(path: &Path) -> bool {
+    SOURCE_CODE.is_match(&path.to_string_lossy())
+}
+
+/// Whether it says how the code is built, and so has to change along with that.
+pub fn is_manifest(path: &Path) -> bool {
+    MANIFEST.is_match(&path.to_string_lossy())
+}
+
+pub fn is_named_as_test(path: &Path) -> bool {
+    is_test(&path.to_string_lossy())
+}
+
+pub fn role_by_name(path: &Path) -> Role {
+    if is_named_as_test(path) {
+        Role::Protected
+    } else {
+        Role::Work
+    }
 }
 
 fn is_test(path: &str) -> bool {

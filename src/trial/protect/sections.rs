@@ -238,7 +238,7 @@ fn rust_items(source: &str) -> Vec<RustItem<'_>> {
     items
 }
 
-fn merge_rust(given: &str, solution: Option<&str>, left: Option<String>) -> Merged {
+pub fn merge_rust(given: &str, solution: Option<&str>, left: Option<String>) -> Merged {
     let has = |items: &[RustItem], test: &RustItem| items.iter().any(|it| it.text == test.text);
     let in_solution = solution.map(rust_items);
     let mut tests = rust_items(given);
