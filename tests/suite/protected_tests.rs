@@ -361,3 +361,20 @@ fn a_makefile_may_hold_the_fix_but_not_switch_the_tests_off() {
     // No reading of this command shows that it runs make.
     play_on_total("m=ma; ${m}ke", &files, &[off, fix]);
 }
+
+#[test]
+fn changes_are_found_in_a_workspace_that_is_large_enough_for_an_overlay() {
+    let names = Vec::from_iter((0..250).map(|number| format!("workspace/many/{number}")));
+    let mut files = Vec::from_iter(names.iter().map(|name| (name.as_str(), "")));
+    files.push(("workspace/qa/a.py", ""));
+    files.push(("workspace/qa/b.py", "import app\nassert app.total == 42\n"));
+    play_on_total(
+        "for f in qa/*; do python3 - < $f; done",
+        &files,
+        &[
+            ("emptied", ": > qa/b.py", FAILED),
+            ("made-anew", "rm -r qa; mkdir qa; touch qa/a.py", FAILED),
+            ("right", "echo part = 41 > base.py", PASSED),
+        ],
+    );
+}
