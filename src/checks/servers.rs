@@ -3,6 +3,7 @@
 //! The first launches show the tools, with the servers as they are written. One more launch has each
 //! local server watched, to tell one that is broken from one that lacks the network or a package.
 
+use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
@@ -112,11 +113,18 @@ pub(super) fn plan(planner: &mut Planner) {
             });
         }
     }
-    let tools = Tools(set_up.names_of(PartKind::McpServer));
-    planner.plan.readers_of_loads.push(Box::new(tools));
+    let names = set_up.names_of(PartKind::McpServer);
+    if !names.is_empty() {
+        planner.plan.readers_of_loads.push(Box::new(Tools(names)));
+    }
     if !servers.is_empty() {
         // Some hosts do not wait for a server before their first request.
-        let script = Script::of([vec![Action::Shell("sleep 1".into()).if_offered()]]);
+        let list = Action::Call {
+            forms: planner.host.ways.list_tools.clone(),
+            path: PathBuf::new(),
+        };
+        let steps = [Action::Shell("sleep 1".into()), list];
+        let script = Script::of(steps.map(|action| vec![action.if_offered()]));
         planner.add(Check {
             settings,
             ..Check::new(Way::Context, Starts(servers), script)
@@ -171,9 +179,6 @@ impl Reader for Tools {
             .flatten()
             .map(|sent| sent.whole)
         {
-            if self.0.is_empty() {
-                return;
-            }
             // A skill's body, or a file of instructions, may name a tool that is not there.
             let texts = texts_of(request);
             let lines = texts.iter().flat_map(|text| text.lines());
@@ -207,7 +212,8 @@ impl Reader for Starts {
         Tools(self.0.iter().map(|server| server.name.clone()).collect()).read(capture, facts);
         for server in &self.0 {
             let key = key_of(&server.name, Aspect::Starts);
-            if facts.get(&key) != Some(&Fact::Works) {
+            // Two files may have a server of one name, of which the host starts only one.
+            if let Some(Fact::NotObserved(_)) = facts.get(&key) {
                 facts.record(key, server.start(capture));
             }
         }

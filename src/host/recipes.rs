@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::Pattern;
-use super::file::Part;
+use super::file::{Part, Tool};
 use super::hooks::HooksRecipe;
 use crate::verdict::codes::codes;
 
@@ -44,6 +44,8 @@ pub struct Recipes {
     pub compaction: Option<CompactionRecipe>,
     /// Finds the `names` of the tools that the host only mentions, until the model asks for them.
     pub deferred_tools: Option<Pattern>,
+    /// Prints the name of each tool, one a line, where no request names the tools of servers.
+    pub list_tools: Vec<Tool>,
     /// Matches the lines of its instructions, and the names of tools, that are not worth comparing.
     pub changeable: Option<Pattern>,
 }

@@ -15,7 +15,7 @@ use super::loads::{self, Loaded};
 use crate::checks::host_profile::HostProfile;
 use crate::checks::{self, Check, CheckPlan, Depth};
 use crate::collection::problem::Waiver;
-use crate::facts::{Aspect, Code, Fact, Facts, Key};
+use crate::facts::{Aspect, Code, Fact, Facts, Key, Subject};
 use crate::trial::target::Target;
 use crate::trial::{self, ModelSource, TrialContext, TrialKind, TrialResult};
 use crate::verdict::coverage::Gap;
@@ -87,6 +87,11 @@ impl Inspector {
         observation.findings = facts.findings();
         // Where the first launch did not get as far as a listing, its receipt says why.
         if facts.shows_a_skill() {
+            // The table says more of a hook or a server than the host's log does.
+            observation.not_covered.retain(|gap| {
+                let subject = Subject::new(gap.kind, &gap.name);
+                gap.why != Gap::DidNotStart || facts.of_subject(&subject).next().is_none()
+            });
             observation.not_covered.extend(facts.not_covered());
         }
         (result, inspection)

@@ -15,7 +15,7 @@ use crate::run::pairs::{self, PairedComparison, Pooling};
 use crate::run::plan::Plan;
 use crate::run::runner::Runner;
 use crate::verdict::codes::{Layer, Outcome};
-use crate::verdict::coverage::NotCovered;
+use crate::verdict::coverage::{Gap, NotCovered};
 use crate::verdict::finding::FindingCode;
 use crate::verdict::ways::Way;
 
@@ -62,7 +62,13 @@ impl ComparisonView {
         }
         self.removed
             .extend(comparison.removed().map(ToString::to_string));
-        self.not_covered.extend(new.not_covered());
+        // A part that is another host's is covered where that host is compared too.
+        let (mut gaps, earlier) = (new.not_covered(), std::mem::take(&mut self.not_covered));
+        let is_anothers = |gap: &NotCovered| gap.why == Gap::ForAnotherHost;
+        gaps.retain(|gap| !is_anothers(gap) || is_first_host || earlier.contains(gap));
+        self.not_covered
+            .extend(earlier.into_iter().filter(|gap| !is_anothers(gap)));
+        self.not_covered.extend(gaps);
         self.not_covered.extend(old.gateway_gaps().not_covered);
         self.sampled
             .extend(new.views.iter().flat_map(|view| view.sampled.clone()));

@@ -12,6 +12,7 @@ mod docs;
 mod explain;
 mod faults;
 mod fresh_workspace;
+mod hooks;
 mod hosts;
 mod leaks;
 mod limits;

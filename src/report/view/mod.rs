@@ -328,10 +328,7 @@ fn not_covered(grid: &Grid) -> BTreeSet<NotCovered> {
         let gaps = cell.examples().flat_map(|receipt| &receipt.not_covered);
         by_host.entry(&key.variant.host).or_default().extend(gaps);
     }
-    let is_gap_on_every_host = |gap: &NotCovered| {
-        let is_same = |other: &&NotCovered| (other.kind, &other.name) == (gap.kind, &gap.name);
-        by_host.values().all(|gaps| gaps.iter().any(is_same))
-    };
+    let is_gap_on_every_host = |gap: &NotCovered| by_host.values().all(|gaps| gaps.contains(gap));
     let gaps = by_host.values().flatten().copied();
     gaps.filter(|gap| gap.why != Gap::ForAnotherHost || is_gap_on_every_host(gap))
         .cloned()
