@@ -74,9 +74,14 @@ impl Peers {
             node: node(),
             promptfoo: promptfoo.join("node_modules/.bin/promptfoo"),
             python: python.join("bin"),
-            claude: executable_of(CLAUDE, "@anthropic-ai/claude-code-*/claude"),
+            claude: claude(),
             trivial_host: built(include_str!("trivial_host.rs")),
             replaying_host: built(include_str!("replaying_host.rs")),
         }
     }
+}
+
+/// The executable of Claude Code, which is installed if need be.
+pub fn claude() -> PathBuf {
+    executable_of(CLAUDE, "@anthropic-ai/claude-code-*/claude")
 }

@@ -7,7 +7,7 @@ use std::path::Path;
 use serde_json::json;
 
 use crate::collection::with_many_skills;
-use crate::install::Peers;
+use crate::install::{self, Peers};
 use crate::measure::{Cost, cost, interleaved, report};
 use crate::support::model::{Act, Model};
 use crate::support::{BINARY, CLAUDE, Project, REPOSITORY};
@@ -203,7 +203,8 @@ pub fn discover(peers: &Peers) {
 
 /// `upgrade` from a version to itself, on the real collection and on ten copies of each of its
 /// skills.
-pub fn upgrade(peers: &Peers) {
+pub fn upgrade() {
+    let claude = install::claude();
     let (project, model) = one_case(Project::with_skills());
     let real = Path::new(REPOSITORY).join("../shared/data/context-engineering");
     let copies = project.path("../copies/skills");
@@ -246,7 +247,7 @@ pub fn upgrade(peers: &Peers) {
         [
             &|| upgrade(&real),
             &|| upgrade(&project.path("../copies")),
-            &|| bare(&project, &peers.claude, &model, 1),
+            &|| bare(&project, &claude, &model, 1),
         ],
     );
     report(

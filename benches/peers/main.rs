@@ -11,6 +11,7 @@ mod gateway;
 mod install;
 mod launches;
 mod measure;
+mod pull_requests;
 mod repeats;
 #[allow(dead_code)]
 mod replaying_host;
@@ -26,13 +27,14 @@ use std::cell::LazyCell;
 /// The peers are installed when a row first needs them.
 type Row = fn(&LazyCell<install::Peers>);
 
-const ROWS: [(&str, Row); 12] = [
+const ROWS: [(&str, Row); 13] = [
     ("trials", |peers| launches::fake_host(peers)),
     ("claude", |peers| launches::real_host(peers)),
     ("prompts", |_| repeats::prompts()),
     ("workspace", |_| repeats::workspace()),
     ("discover", |peers| launches::discover(peers)),
-    ("upgrade", |peers| launches::upgrade(peers)),
+    ("upgrade", |_| launches::upgrade()),
+    ("diff", |_| pull_requests::diff()),
     ("gateway", |peers| gateway::reading(peers)),
     ("turns", |peers| gateway::turns(peers)),
     ("check", |peers| collection::check(peers)),
