@@ -6,19 +6,25 @@
 //! a reader that cannot tell, needs no code of its own. `run/inspect.rs` makes the launches.
 //!
 //! - `loading` claims the listing and the loads, which the first launches show.
+//! - `commands`, `agents` and `instructions` have the claims of those parts, and share `definition`
+//!   and `pieces`.
 //! - `text` and `sample` are helpers for the ways; `host_profile` reads what the host does itself.
 
+mod agents;
 mod by_name;
 mod capture;
 mod check;
-mod context;
+mod commands;
 mod conversation;
+mod definition;
 mod files;
 mod front_matter;
 mod hooks;
 pub mod host_profile;
+mod instructions;
 mod loading;
 mod permissions;
+mod pieces;
 mod sample;
 mod servers;
 mod settings;
@@ -88,10 +94,12 @@ pub fn plan(host: &Host, set_up: &SetUp, depth: Depth) -> CheckPlan {
         plan: CheckPlan::default(),
     };
     loading::plan(&mut planner);
+    commands::plan(&mut planner);
     if depth == Depth::Loads {
         return planner.plan;
     }
-    context::plan(&mut planner);
+    instructions::plan(&mut planner);
+    agents::plan(&mut planner);
     by_name::plan(&mut planner);
     files::plan(&mut planner);
     front_matter::plan(&mut planner);

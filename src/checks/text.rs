@@ -109,6 +109,12 @@ impl Received {
         found
     }
 
+    /// Whether some line starts or ends with this piece, as one next to a placeholder would.
+    pub fn has_line_that_ends_or_starts(&self, piece: &str) -> bool {
+        let mut lines = self.lines.iter();
+        lines.any(|line| line.starts_with(piece) || line.ends_with(piece))
+    }
+
     /// How each of these lines of a skill arrived.
     pub fn arrivals(&self, lines: &[&str]) -> Vec<Arrival> {
         let as_written = self.has_each(lines);

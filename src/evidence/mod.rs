@@ -40,7 +40,7 @@ use crate::verdict::timeline::{Refusal, RequestEnd, Thread};
 use completion::Completion;
 pub use context::{CaseText, Context, ListingSource};
 use listing::ListingReader;
-pub use listing::{ListedEntry, ListedSkill, listing_in};
+pub use listing::{ListedEntry, ListedSkill, listing_in, percent_shown};
 use loads::{LoadFindings, LoadTracker};
 use models::Models;
 use refusals::Refusals;

@@ -84,6 +84,7 @@ impl Code {
     pub(super) fn is_fatal(self) -> bool {
         use FindingCode::*;
         match self {
+            Self::Seen(SkillHiddenByCommand) => true,
             Self::Seen(code) => matches!(code, NotListed | Shadowed | LoadFailed | NoLongerCounted),
             Self::Read(code) => code.fault() == Some(crate::verdict::codes::Reason::InvalidSkill),
         }
@@ -136,9 +137,16 @@ impl FindingCode {
 
             NotListedLater | BodyLostLater => Warning,
 
-            AgentDoesNotStart | AgentLacksSkill => Error,
+            AgentNotListed | AgentDoesNotStart | AgentLacksPrompt | AgentLacksSkill => Error,
+            AgentSkillMissing | AgentLacksTool | ModelMistyped | NameUsedTwice => Error,
 
-            InstructionsCut => Warning,
+            CommandNotListed | CommandFails | SkillHiddenByCommand => Error,
+            FrontMatterUnread | FieldMistyped | NameTaken => Error,
+            CommandHiddenBySkill | NoDescription | NoText => Warning,
+
+            InstructionsLost | ImportMissing | ImportLost => Error,
+            InstructionsCut | InstructionsNotRead | InstructionsReplaced => Warning,
+            RuleMatchesNoFile | ImportLeftOut => Warning,
 
             HookDoesNotRun | HookTextLost | HookEventUnknown | HookMatcherFitsNothing => Error,
             HookTextCut => Warning,

@@ -52,9 +52,11 @@ pub enum Aspect {
     /// A server starts.
     Starts,
     InlineCommands,
-    /// The agent with this name gets the skill.
-    Agent(String),
-    /// This tool of a server's is offered.
+    /// An agent gets the skill that it names so.
+    Skill(String),
+    /// The file with this path, which instructions import, arrives.
+    Import(String),
+    /// This tool of a server's, or one that an agent names, is offered.
     Tool(String),
     /// This layer of a rehearsal passes.
     Layer(Layer),

@@ -53,7 +53,8 @@ fn working(key: &Key) -> String {
         (Aspect::Writes(path), _) => format!("the hook writes {path}"),
         (Aspect::Starts, _) => "starts".into(),
         (Aspect::InlineCommands, _) => "its inline commands need no approval".into(),
-        (Aspect::Agent(name), _) => format!("the agent {name} gets it"),
+        (Aspect::Skill(name), _) => format!("it gets the skill {name}"),
+        (Aspect::Import(path), _) => format!("its import {path} arrives"),
         (Aspect::Tool(name), _) => format!("its tool {name} is offered"),
         (Aspect::Layer(_), _) => "pass".into(),
         (Aspect::Check(..), _) => "valid".into(),
@@ -172,15 +173,104 @@ impl Fault {
                 "call it again there",
             ),
 
+            AgentNotListed => (
+                "not listed".into(),
+                "give it valid fields, with `name` and `description`; if a manifest lists its agents, add it there",
+            ),
             AgentDoesNotStart => (
-                format!("the agent {name}, which names it in `skills`, does not start"),
-                "check that agent's front matter",
+                "it does not start".into(),
+                "check its front matter; --keep DIR keeps the host's answer",
+            ),
+            AgentLacksPrompt => (
+                "it starts without its prompt".into(),
+                "rename it, in case another agent has its name",
             ),
             AgentLacksSkill => (
-                format!("the agent {name} names it in `skills`, and does not get it"),
-                "write it as the host lists it, and let the model load it",
+                format!("it names {name} in `skills`, and does not get it"),
+                "write the name as the host lists it, and let the model load that skill",
+            ),
+            AgentSkillMissing => (
+                format!("it names {name} in `skills`, and there is no such skill"),
+                "correct the name, or install that skill too with --with",
+            ),
+            AgentLacksTool => (
+                format!("it names {name} in `tools`, and the host has no such tool"),
+                "write the name as the host does",
+            ),
+            ModelMistyped => (
+                format!("its `model` is a mistyped `{name}`, and goes to the provider as it is"),
+                "correct the name",
+            ),
+            NameUsedTwice => (
+                format!("{name} has the same name, so the host keeps only one"),
+                "rename one of them",
             ),
 
+            CommandNotListed => (
+                "not listed".into(),
+                "if a manifest lists its commands, add it there; --keep DIR keeps what the host sent",
+            ),
+            CommandFails => (
+                "its text does not arrive when it is called".into(),
+                "check its file's name and its fields; --keep DIR keeps the host's answer",
+            ),
+            CommandHiddenBySkill => (
+                "a call brings the skill of the same name instead".into(),
+                "rename the command, or delete it",
+            ),
+            SkillHiddenByCommand => (
+                format!("the command {name} has its name, and the host takes that instead"),
+                "delete or rename the command; users can call the skill itself",
+            ),
+            FrontMatterUnread => (
+                "the host cannot read its front matter, so no field takes effect".into(),
+                "put valid YAML between two `---` lines at the very top; quote a value that has a colon or several lines",
+            ),
+            FieldMistyped => (
+                format!("`{name}` is mistyped, and so has no effect"),
+                "correct the key",
+            ),
+            NameTaken => (
+                "the host lists something else under its name".into(),
+                "rename it",
+            ),
+            NoDescription => (
+                "it has no description, so the model cannot choose it".into(),
+                "add `description` to its front matter",
+            ),
+            NoText => (
+                "it has no text for the model".into(),
+                "write its text, or delete the file",
+            ),
+
+            InstructionsLost => (
+                "it does not reach the model".into(),
+                "check that the host's settings do not exclude it; --keep DIR keeps what was sent",
+            ),
+            InstructionsNotRead => (
+                "this version of the host does not read it".into(),
+                "import it from a file that the host reads, or link that file to it",
+            ),
+            InstructionsReplaced => (
+                format!("the host reads {name} instead"),
+                "import it from that file, or link one to the other, if this host should get it",
+            ),
+            RuleMatchesNoFile => (
+                "its paths match no file, so it never reaches the model".into(),
+                "correct the pattern",
+            ),
+            ImportMissing => (
+                format!("it imports {name}, which does not exist"),
+                "correct the path, which counts from this file, or put it in backticks if it is no import",
+            ),
+            ImportLeftOut => (
+                format!("it imports {name}, which a copy of the repository lacks"),
+                "commit that file, and check that git does not ignore it",
+            ),
+            ImportLost => (
+                format!("its import {name} does not reach the model"),
+                "put the import on a line of its own, and nest imports less deeply",
+            ),
             InstructionsCut => (
                 format!("{got} of its {of} lines arrive"),
                 "shorten it, and move the rest into a skill",

@@ -45,6 +45,8 @@ pub enum Action {
         skill: String,
         path: PathBuf,
     },
+    /// Reads a file of the workspace with the host's own tool.
+    ReadInWorkspace(PathBuf),
     /// Starts the subagent of this name, or else the host's own.
     Delegate {
         agent: Option<String>,
@@ -199,6 +201,7 @@ impl ScriptedModel {
                 Some(folder) => self.read(&folder.join(path), request),
                 None => return Ok(Vec::new()),
             },
+            Action::ReadInWorkspace(path) => self.read(&self.workspace.join(path), request),
             Action::Delegate { agent, brief } => {
                 let tools = &self.host.tools;
                 let tools = if agent.is_some() {

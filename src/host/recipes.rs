@@ -1,15 +1,17 @@
 //! The parts of a host file that say how to hold a conversation, and how to use a skill in each
 //! way.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroUsize;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::Pattern;
-use super::file::{Part, Tool};
+use super::file::{ListingRule, Part, Tool};
 use super::hooks::HooksRecipe;
+use crate::verdict::Names;
 use crate::verdict::codes::codes;
 
 /// How a host is given a further prompt.
@@ -42,6 +44,9 @@ pub struct Recipes {
     pub hooks: Option<HooksRecipe>,
     pub permissions: Option<PermissionsRecipe>,
     pub compaction: Option<CompactionRecipe>,
+    pub commands: Option<CommandsRecipe>,
+    pub agents: Option<AgentsRecipe>,
+    pub instructions: InstructionsRecipe,
     /// Finds the `names` of the tools that the host only mentions, until the model asks for them.
     pub deferred_tools: Option<Pattern>,
     /// Prints the name of each tool, one a line, where no request names the tools of servers.
@@ -112,6 +117,58 @@ pub struct CompactionRecipe {
     /// Its `args` and `env` are added to each process after the first, for a host that summarises
     /// by a setting.
     pub later: Option<Part>,
+}
+
+/// How a host names, lists and takes a set-up's commands.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct CommandsRecipe {
+    /// What the prompt starts with. Takes `{name}`.
+    pub call: Option<String>,
+    /// For a host that takes the call as arguments instead. They take `{name}`.
+    pub args: Vec<String>,
+    /// They are shown to the model, in the listing of skills.
+    pub is_listed: bool,
+    /// What follows a folder in a name. Default: a colon.
+    pub separator: Option<String>,
+    /// A plugin's name comes in front.
+    pub has_prefix: bool,
+    /// The field `name` wins over the file's.
+    pub named_by_field: bool,
+    /// The fields that the host documents.
+    pub fields: Names,
+}
+
+/// How a host names and lists a set-up's agents. `tools.own_agent` starts one.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct AgentsRecipe {
+    pub listing: Option<ListingRule>,
+    /// A plugin's name, and the agent's folders, come in front.
+    pub has_prefix: bool,
+    /// How many one launch may start. Default: 1.
+    pub at_once: Option<NonZeroUsize>,
+    /// The fields that the host documents.
+    pub fields: Names,
+    /// Every tool that some version of the host has. With these, what an agent names in `tools`
+    /// and `skills` is checked.
+    pub tools: Names,
+    /// The short names that `model` takes.
+    pub models: Names,
+}
+
+/// Which files of instructions a host reads, and when.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct InstructionsRecipe {
+    /// Matches the paths of the files in which `@path` imports a file.
+    pub imports_in: Vec<Pattern>,
+    /// The files that the host does not always read, each with those that it reads instead.
+    pub gives_way: BTreeMap<String, Vec<String>>,
+    /// The fields of front matter that limit a file to some paths.
+    pub scope_fields: Names,
+    /// Such a file is sent once the model reads one of those paths.
+    pub sends_scoped_on_read: bool,
 }
 
 /// Something that a signed-in user has, and a host behind a gateway does not.

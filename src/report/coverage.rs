@@ -154,6 +154,12 @@ fn reason_in_words(why: Gap, names: &[&str]) -> String {
         Gap::NotSampled => "Others were taken, to save time.".into(),
         Gap::Blocked => "It had failed at an earlier step.".into(),
         Gap::TooShort => "Its body is too short for a load to be seen; add a few lines.".into(),
+        Gap::InlineCommandFailed => "An inline command did not succeed, perhaps for want of the \
+             network, a tool or your history; --keep DIR keeps the host's answer."
+            .into(),
+        Gap::AgentNeedsMore => {
+            "It needs a server's tools or a git worktree, and the trial had none.".into()
+        }
         Gap::BehindGateway => "A host may differ in that for a user who is signed in.".into(),
         Gap::CasesUnreadable => {
             "Each could not be read, whole or in part; `skill-canary boundaries` says why.".into()

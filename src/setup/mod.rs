@@ -5,6 +5,7 @@
 mod coverage;
 mod digests;
 mod git_stub;
+mod imports;
 mod member;
 mod plugin_folder;
 pub mod selection;
@@ -30,11 +31,13 @@ use crate::verdict::codes::{Layout, Reason};
 use crate::verdict::coverage::NotCovered;
 use crate::verdict::parts::Parts;
 use digests::Digests;
+pub use imports::{Import, ImportTarget};
 use member::Member;
 pub use plugin_folder::StagedPlugin;
 use selection::Selection;
 pub use settings_edit::{Change, Place, SettingsEdit};
 pub use stage::{Staged, Staging};
+pub use texts::PartFile;
 pub use workspace_copy::WorkspaceCopy;
 
 /// What the user has, whichever host it is tested on.

@@ -1,20 +1,37 @@
 //! The text of a set-up beside its skills, and the names by which a host knows its parts.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::ffi::OsStr;
+use std::path::{Path, PathBuf};
+
+use itertools::Itertools;
 
 use super::SetUp;
 use crate::collection::components::Component;
-use crate::collection::front_matter::{self, FrontMatter};
+use crate::collection::plugin::Plugin;
 use crate::collection::skill::Skill;
 use crate::files::json::strings;
-use crate::files::{MIB, text};
+use crate::files::{MIB, relative_inside, text};
 use crate::host::Host;
 use crate::verdict::coverage::PartKind;
 
 /// No host passes on a larger file, and a plugin with more text than this is mostly other things.
 const LARGEST_FILE: u64 = MIB / 2;
-const MOST_BYTES: usize = 8 * MIB as usize;
+const MOST_BYTES: usize = 64 * MIB as usize;
+
+/// The file of a command, of an agent or of instructions, with what a host makes its name of.
+#[derive(Debug)]
+pub struct PartFile {
+    /// Relative to the collection.
+    pub path: String,
+    pub text: String,
+    /// The file's name without its ending.
+    pub stem: String,
+    /// The folders between that of its kind and the file.
+    pub folders: Vec<String>,
+    /// What a host may put in front of the names in its plugin.
+    pub plugin: Option<String>,
+}
 
 impl SetUp {
     /// The name under which a host knows a skill, whether or not it lists it.
@@ -32,62 +49,103 @@ impl SetUp {
         self.read_texts(self.own_components().into_iter().map(|part| part.file))
     }
 
-    /// The text of each file of instructions, by its path.
-    pub fn instructions(&self) -> BTreeMap<String, String> {
+    /// The commands, agents or files of instructions that this host is to get, by their path.
+    pub fn part_files(&self, kind: PartKind) -> Vec<PartFile> {
+        // Under a manifest of our making, they were written for another host.
+        if self.own.plugins.iter().any(|folder| !folder.is_read) {
+            return Vec::new();
+        }
         let parts = self.own_components().into_iter();
-        let parts = parts.filter(|part| part.kind == PartKind::Instructions);
-        self.read_texts(parts.map(|part| part.file))
+        let paths = parts.filter(|part| part.kind == kind).map(|part| part.file);
+        // A manifest that defines one in place has no text of it.
+        let paths = paths.filter(|path| path.extension().is_none_or(|ending| ending != "json"));
+        let files = self.read_texts(paths).into_iter();
+        files
+            .map(|(path, text)| self.part_file(kind, path, text))
+            .collect()
+    }
+
+    fn part_file(&self, kind: PartKind, path: String, text: String) -> PartFile {
+        let file = Path::new(&path);
+        let plugins = self.own.plugins.iter().map(|folder| &folder.plugin);
+        let plugin = plugins
+            .filter(|plugin| file.starts_with(&plugin.folder))
+            .max_by_key(|plugin| plugin.folder.as_os_str().len());
+        let base = plugin.map_or(Path::new(""), |plugin| &plugin.folder);
+        let inner = file.strip_prefix(base).unwrap_or(file);
+        let folder = inner.parent().unwrap_or(inner);
+        let rules = self.conventions.components.iter();
+        let mut fields = rules
+            .filter(|rule| rule.kind == kind)
+            .flat_map(|rule| &rule.field);
+        // What a manifest names, by its file or its folder, is known by its file's name alone.
+        let is_declared = fields.any(|field| {
+            let declarations = plugin.into_iter().flat_map(Plugin::declarations);
+            let declared = declarations.flat_map(|declaration| strings(&declaration.fields[field]));
+            let mut declared = declared.filter_map(relative_inside);
+            declared.any(|declared| declared == inner || declared == folder)
+        });
+        // The kind's own folder is `commands` in a plugin, and `.claude/commands` in a repository.
+        let depth = if plugin.is_some() { 1 } else { 2 };
+        let folders = folder.iter().skip(depth).filter(|_| !is_declared);
+        let as_text = |name: &OsStr| name.to_string_lossy().into_owned();
+        PartFile {
+            stem: as_text(file.file_stem().unwrap_or_default()),
+            folders: folders.map(as_text).collect(),
+            plugin: plugin.map(|plugin| plugin.prefix().to_owned()),
+            path,
+            text,
+        }
+    }
+
+    /// A file of the repository for which `is_wanted` returns true, and which a host's tool for
+    /// reading is likeliest to take: a small text.
+    pub fn file_to_read(&self, is_wanted: impl Fn(&Path) -> bool) -> Option<PathBuf> {
+        let source = &self.own.source;
+        let repository = source.repository().ok()?;
+        let wanted = repository.files.files().filter(|path| is_wanted(path));
+        let size = |path: &&Path| {
+            source
+                .root
+                .join(path)
+                .metadata()
+                .map_or(0, |found| found.len())
+        };
+        let by_size: Vec<_> = wanted.sorted_by_cached_key(size).collect();
+        let is_text = |path: &&&Path| self.read_text(path).is_some_and(|text| !text.is_empty());
+        let best = by_size.iter().find(is_text).or(by_size.first());
+        best.map(|path| path.to_path_buf())
+    }
+
+    /// Whether a copy of the repository has this file.
+    pub(super) fn has_file(&self, path: &Path) -> bool {
+        let repository = self.own.source.repository();
+        repository.is_ok_and(|repository| repository.has(path))
+    }
+
+    /// The text of a file of the repository, unless it is too large or is no text.
+    pub(super) fn read_text(&self, path: &Path) -> Option<String> {
+        let file = self.own.source.root.join(path);
+        if !self.has_file(path) || file.metadata().ok()?.len() > LARGEST_FILE {
+            return None;
+        }
+        let bytes = text::read_bytes(&file).ok()?;
+        // Hosts pass on a text in another encoding with its odd letters replaced.
+        let as_hosts_do = |_| String::from_utf8_lossy(&bytes).into_owned();
+        let text = text::decode(&bytes).unwrap_or_else(as_hosts_do);
+        Some(text).filter(|text| !text.contains('\0'))
     }
 
     fn read_texts(&self, paths: impl IntoIterator<Item = PathBuf>) -> BTreeMap<String, String> {
-        let source = &self.own.source;
         let (mut texts, mut bytes) = (BTreeMap::new(), 0);
         for path in paths {
-            let file = source.root.join(&path);
-            let is_small = file
-                .metadata()
-                .is_ok_and(|found| found.len() <= LARGEST_FILE);
-            if is_small
-                && bytes < MOST_BYTES
-                && source
-                    .repository()
-                    .is_ok_and(|repository| repository.has(&path))
-                && let Ok(Ok(text)) = text::read_bytes(&file).map(|bytes| text::decode(&bytes))
+            if bytes < MOST_BYTES
+                && let Some(text) = self.read_text(&path)
             {
                 bytes += text.len();
                 texts.insert(path.display().to_string(), text);
             }
         }
         texts
-    }
-
-    /// Each agent whose definition names some of the skills: what the host calls it, and their IDs.
-    pub fn agents_with_skills(&self, host: &Host) -> Vec<(String, Vec<String>)> {
-        let mut parts = self.own_components();
-        parts.retain(|part| part.kind == PartKind::Agent);
-        let texts = self.read_texts(parts.iter().map(|part| part.file.clone()));
-        let mut agents = Vec::new();
-        for part in parts {
-            let text = texts.get(&part.file.display().to_string());
-            let yaml = text.and_then(|text| front_matter::split(text).ok());
-            let Some(Ok(front)) = yaml.map(|(yaml, _)| FrontMatter::parse(yaml)) else {
-                continue;
-            };
-            let named = front.value("skills").map(strings).unwrap_or_default();
-            let names = named.iter().flat_map(|names| names.split([',', ' ']));
-            let skills = names.filter_map(|name| self.collection().resolve(name));
-            let skills: Vec<_> = skills.map(|skill| skill.id.clone()).collect();
-            let mut name = front.text("name").unwrap_or(part.name);
-            let mut plugins = self.own.plugins.iter().map(|folder| &folder.plugin);
-            if let Some(plugin) = plugins.find(|plugin| part.file.starts_with(&plugin.folder))
-                && host.plugins.prefixes_names
-            {
-                name = format!("{}:{name}", plugin.prefix());
-            }
-            if !skills.is_empty() {
-                agents.push((name, skills));
-            }
-        }
-        agents
     }
 }

@@ -64,6 +64,10 @@ codes! {
         Blocked,
         /// A skill's body is too short for its load to be seen.
         TooShort,
+        /// Its text is sent only if its inline commands succeed, and in a trial one did not.
+        InlineCommandFailed,
+        /// An agent needs a server's tools or a worktree, and the trial has none.
+        AgentNeedsMore,
         /// The host behaves otherwise behind a gateway.
         BehindGateway,
         /// A case file, or a case in it, could not be read.

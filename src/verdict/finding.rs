@@ -32,9 +32,14 @@ codes! {
         // Skills: later in a conversation.
         NotListedLater, BodyLostLater,
         // Agents.
-        AgentDoesNotStart, AgentLacksSkill,
-        // Commands and instructions.
-        InstructionsCut,
+        AgentNotListed, AgentDoesNotStart, AgentLacksPrompt, AgentLacksSkill, AgentSkillMissing,
+        AgentLacksTool, ModelMistyped, NameUsedTwice,
+        // Commands, and what they share with agents.
+        CommandNotListed, CommandFails, CommandHiddenBySkill, SkillHiddenByCommand,
+        FrontMatterUnread, FieldMistyped, NameTaken, NoDescription, NoText,
+        // Instructions.
+        InstructionsCut, InstructionsLost, InstructionsNotRead, InstructionsReplaced,
+        RuleMatchesNoFile, ImportMissing, ImportLeftOut, ImportLost,
         // Hooks.
         HookDoesNotRun, HookTextCut, HookTextLost, HookEventUnknown,
         HookMatcherFitsNothing,

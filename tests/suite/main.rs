@@ -20,6 +20,7 @@ mod live;
 mod nightly;
 mod not_the_skills_fault;
 mod packages;
+mod parts;
 mod privacy;
 mod probe;
 mod processes;

@@ -54,6 +54,11 @@ pub fn listing_in(context: &Context, texts: &[&str]) -> Vec<ListedEntry> {
         .collect()
 }
 
+/// How many percent of a description the text of an entry starts with.
+pub fn percent_shown(description: &str, entry: &str) -> u8 {
+    description::shown(description, &description::without_entities(entry)).percent
+}
+
 /// Follows the listing through the requests of the main conversation.
 #[derive(Debug, Default)]
 pub struct ListingReader {

@@ -8,7 +8,9 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::files::text::{comma_separated, counted};
+use crate::verdict::Names;
 use crate::verdict::codes::{Layout, Outcome};
+use crate::verdict::finding::{FindingCode, FindingForm};
 use crate::verdict::receipt::Receipt;
 use crate::verdict::shown::{Delivered, Shown};
 
@@ -57,7 +59,24 @@ impl HostSummary {
                 .filter(|skill| receipt.shown(skill) == Some(wanted))
                 .count()
         };
-        let delivered = || skills.iter().filter_map(|skill| receipt.delivered(skill));
+        // A skill can keep its entry, and still lose every load to a command of its name.
+        let hidden_by_command = receipt.findings.iter().filter(|finding| {
+            matches!(
+                finding.what,
+                FindingForm::Coded {
+                    code: FindingCode::SkillHiddenByCommand,
+                    ..
+                }
+            ) && seen.description_percent.contains_key(&finding.skill)
+        });
+        let hidden_by_command: Names = hidden_by_command.map(|one| one.skill.clone()).collect();
+        let delivery_of = |skill: &String| {
+            let failed = hidden_by_command
+                .contains(skill)
+                .then_some(Delivered::Failed);
+            failed.or(receipt.delivered(skill))
+        };
+        let delivered = || skills.iter().filter_map(delivery_of);
         let largest = seen.largest_descriptions.clone().into_iter();
         Self {
             host: receipt.meta.scope.host.clone(),

@@ -1,0 +1,227 @@
+//! Commands, agents and instructions: each claim holds where it should, and each break is found.
+
+use serde_json::Value;
+
+use crate::support::*;
+
+fn markdown(project: &Project, path: &str, fields: &str, text: &str) {
+    project.write(path, format!("---\n{fields}\n---\n{text}\n"));
+}
+
+fn discover(project: &Project, host: &str, more: &str) -> Ran {
+    project.run(&format!("discover --host {} {more}", real(host)))
+}
+
+/// "severity code file:line" for each finding that is not about a skill's own file, in order.
+fn findings(result: &Value) -> Vec<String> {
+    let line_of = |finding: &Value| {
+        let [severity, code, file] = ["severity", "code", "file"].map(|key| &finding[key]);
+        let line = finding["line"].as_u64().map(|line| format!(":{line}"));
+        format!("{severity} {code} {file}{}", line.unwrap_or_default()).replace('"', "")
+    };
+    let all = result["findings"].as_array().unwrap().iter().map(line_of);
+    let mut lines: Vec<_> = all.filter(|line| !line.contains("SKILL.md")).collect();
+    lines.sort();
+    lines
+}
+
+/// A repository for Claude Code with every kind of part, in forms that are easy to misjudge.
+fn healthy_repository() -> Project {
+    let project = Project::new();
+    let skill = skill_text("alpha", "Helps with invoices.");
+    project.write(".claude/skills/alpha/SKILL.md", skill);
+    for (name, fields, text) in [
+        ("ship", "description: Ships the goods", "Ship $ARGUMENTS"),
+        (
+            "stock/count",
+            "description: Counts",
+            "Count the shelf !`echo 7` twice over.",
+        ),
+        (
+            "close",
+            "description: Closes\ndisable-model-invocation: true",
+            "Close up.",
+        ),
+        (
+            "quiet",
+            "description: Tidies\nuser-invocable: false",
+            "Sweep the floor.",
+        ),
+    ] {
+        markdown(
+            &project,
+            &format!(".claude/commands/{name}.md"),
+            fields,
+            text,
+        );
+    }
+    let fields = "name: clerk\ndescription: Keeps the books\nskills: [alpha]\ntools: Read, LS";
+    markdown(&project, ".claude/agents/books.md", fields, "Add up.");
+    project.write(".claude/agents/README.md", "Our agents.\n");
+    project.write(
+        "CLAUDE.md",
+        "Prices are in whole cents.\n\n<!-- A note that is for people alone. -->\n\n\
+         @AGENTS.md\nAsk @maria about @types/node, and see @docs/money.md\n",
+    );
+    project.write("AGENTS.md", "Use tabs.\n");
+    project.write("docs/money.md", "Round half to even, always.\n");
+    let rule = "Each query names its columns.";
+    markdown(
+        &project,
+        ".claude/rules/sql.md",
+        "paths: db/*.{sql,ddl}",
+        rule,
+    );
+    project.write("db/tables.sql", "select 1;\n");
+    project
+}
+
+#[test]
+fn healthy_parts_have_no_finding_and_a_sentence_that_a_page_still_has_is_no_loss() {
+    let project = healthy_repository();
+    project.write("docs/commands.md", "/ship: Ships the goods\n");
+    let result = discover(&project, CLAUDE, "--json").exits(0).json();
+    assert_eq!(findings(&result), [""; 0]);
+    let mut gaps = result["not_covered"].as_array().unwrap().iter();
+    assert!(gaps.all(|gap| gap["why"] == "behind_gateway"), "{result}");
+
+    project.commit();
+    let fields = "description: Sends an order out";
+    markdown(
+        &project,
+        ".claude/commands/ship.md",
+        fields,
+        "Ship $ARGUMENTS",
+    );
+    project
+        .run(&format!("diff --base HEAD --host {CLAUDE} --strict"))
+        .exits(0);
+}
+
+#[test]
+fn each_broken_part_of_a_repository_is_a_finding_with_its_place() {
+    let project = healthy_repository();
+    let manual = skill_text("manual", "Is for users.\ndisable-model-invocation: true");
+    project.write(".claude/skills/manual/SKILL.md", manual);
+    for (path, fields) in [
+        ("commands/alpha", "description: Has a skill's name"),
+        ("commands/torn", "description: \"Has no end\nmodel: ["),
+        (
+            "commands/typo",
+            "description: Hides\ndisable-model-invocaton: true",
+        ),
+        ("agents/bare", "name: bare"),
+        (
+            "agents/needy",
+            "name: needy\ndescription: Needs\nskills: manual, alpah",
+        ),
+        (
+            "agents/clumsy",
+            "name: clumsy\ndescription: Drops\ntools: Read, Bsah\nmodel: sonet",
+        ),
+        ("rules/stray", "paths: dbs/**"),
+    ] {
+        let text = format!("This is the text of {path}.");
+        markdown(&project, &format!(".claude/{path}.md"), fields, &text);
+    }
+    project.write("CLAUDE.md", "Prices are in whole cents.\n@docs/monye.md\n");
+    let result = discover(&project, CLAUDE, "--json").exits(1).json();
+    assert_eq!(
+        findings(&result),
+        [
+            "error agent_lacks_skill .claude/agents/needy.md:4",
+            "error agent_lacks_tool .claude/agents/clumsy.md:4",
+            "error agent_not_listed .claude/agents/bare.md",
+            "error agent_skill_missing .claude/agents/needy.md:4",
+            "error field_mistyped .claude/commands/typo.md:3",
+            "error front_matter_unread .claude/commands/torn.md:2",
+            "error import_missing CLAUDE.md:2",
+            "error model_mistyped .claude/agents/clumsy.md:5",
+            "warning command_hidden_by_skill .claude/commands/alpha.md",
+            "warning instructions_replaced AGENTS.md",
+            "warning rule_matches_no_file .claude/rules/stray.md:2",
+        ]
+    );
+}
+
+#[test]
+fn a_plugins_parts_have_its_name_and_a_command_that_hides_a_short_skill_is_an_error() {
+    let project = Project::new();
+    project.write(".claude-plugin/plugin.json", r#"{"name": "shop"}"#);
+    let fields = "name: refund\ndescription: Pays money back";
+    markdown(&project, "skills/refund/SKILL.md", fields, "Pay up.");
+    markdown(&project, "commands/refund.md", fields, "Use the skill.");
+    markdown(
+        &project,
+        "commands/stock/count.md",
+        "description: Counts",
+        "Count.",
+    );
+    markdown(
+        &project,
+        "agents/back/books.md",
+        "name: clerk\ndescription: Adds",
+        "Add.",
+    );
+    let result = discover(&project, CLAUDE, "--json").exits(1).json();
+    assert_eq!(
+        findings(&result),
+        ["error skill_hidden_by_command commands/refund.md"]
+    );
+    discover(&project, CLAUDE, "--quick")
+        .exits(1)
+        .says("0 loaded, 1 did not");
+}
+
+#[test]
+fn codex_starts_its_agents_and_reads_one_file_of_instructions_up_to_its_limit() {
+    let project = Project::new();
+    let skill = skill_text("alpha", "Helps with invoices.");
+    project.write(".agents/skills/alpha/SKILL.md", skill);
+    let agent = "name = 'clerk'\ndescription = 'Adds'\ndeveloper_instructions = 'Add up.'\n";
+    project.write(".codex/agents/books.toml", agent);
+    project.write(
+        ".codex/agents/torn.toml",
+        "name = 'torn'\ndescription = 'No end\n",
+    );
+    project.write("AGENTS.md", "Prices are in whole cents.\n");
+    let rule = |number| format!("Rule {number:04} holds for each file that you write.\n");
+    project.write(
+        "AGENTS.override.md",
+        (0..1000).map(rule).collect::<String>(),
+    );
+    let result = discover(&project, CODEX, "--json").exits(1).json();
+    assert_eq!(
+        findings(&result),
+        [
+            "error agent_not_listed .codex/agents/torn.toml:2",
+            "warning instructions_cut AGENTS.override.md:683",
+            "warning instructions_replaced AGENTS.md",
+        ]
+    );
+}
+
+#[test]
+fn a_version_that_stops_listing_a_command_of_a_few_words_has_regressed() {
+    let project = Project::with_fake_npm();
+    let host_file = "../home/.config/skill-canary/hosts/fake.toml";
+    let commands = "[[component]]\nkind = 'command'\nin_repository = ['.fake/commands/*.md']\n\
+                    [ways.commands]\nis_listed = true\n";
+    project.write(host_file, project.read(host_file) + commands);
+    std::fs::rename(project.path("skills"), project.path(".skills")).unwrap();
+    markdown(
+        &project,
+        ".fake/commands/ship.md",
+        "name: ship\ndescription: Ships",
+        "Go.",
+    );
+    let lists_it = "mkdir -p .skills/ship; cp .fake/commands/ship.md .skills/ship/SKILL.md";
+    project.write(
+        "../registry/1.0.0",
+        format!("[[ $1 == --version ]] || {{ {lists_it}; }}"),
+    );
+    project.write("../registry/1.1.0", "");
+    let line = "upgrade --host fake --from 1.0.0 --to 1.1.0 --json";
+    let result = project.run(line).exits(1).json();
+    assert_eq!(regressions(&result), ["context command ship"]);
+}
