@@ -52,8 +52,11 @@ impl Definition {
         let mut mistake = parse_yaml::<Value>(yaml).err().map(|error| error.line + 1);
         let fields = match FrontMatter::parse(yaml) {
             Ok(front) => {
-                let field =
-                    |(key, value): (&String, &Value)| (key.clone(), front.line(key), value.clone());
+                let field = |(key, value): (&String, &Value)| {
+                    // A scalar stays as it is written: `name: y` is no boolean.
+                    let value = front.text(key).map_or(value.clone(), Value::from);
+                    (key.clone(), front.line(key), value)
+                };
                 front.values.iter().map(field).collect()
             }
             Err(_) => {

@@ -1,11 +1,12 @@
 //! The way `subagent`: the host's own subagent is shown the skills. `agents` has the set-up's.
 
-use super::capture::{LaunchCapture, texts_of};
+use super::capture::LaunchCapture;
 use super::check::{Check, Reader};
 use super::{Depth, Planner, conversation};
 use crate::facts::Facts;
 use crate::gateway::script::{Action, Script};
-use crate::model_api::Request;
+use crate::model_api::{Request, Role};
+use crate::transcript::EventKind;
 use crate::transcript::prompt::holds_prompt;
 use crate::verdict::timeline::Thread;
 use crate::verdict::ways::Way;
@@ -37,17 +38,21 @@ pub(super) fn brief(number: usize) -> String {
 /// The first request of the subagent with this number, of the `count` that a launch asked for.
 pub(super) fn request_of(capture: &LaunchCapture, number: usize, count: usize) -> Option<&Request> {
     let brief = brief(number);
-    let its_first = capture.sent().into_iter().find(|sent| {
-        match (count, sent.event.thread) {
+    let has_brief = |text: &str| holds_prompt(text, &brief);
+    // An agent that has no tool can look like a side request, so each request is looked at.
+    capture.transcript.events.iter().find_map(|event| {
+        let EventKind::Request(event) = &event.kind else {
+            return None;
+        };
+        let request = &capture.requests[&event.number];
+        let is_its = match (count, event.thread) {
             (_, Thread::Main) => false,
             // Codex does not send a brief as text, and so is asked for one agent at a time.
             (1, Thread::Subagent(_)) => true,
-            _ => texts_of(sent.whole)
-                .iter()
-                .any(|text| holds_prompt(text, &brief)),
-        }
-    });
-    its_first.map(|sent| sent.whole)
+            _ => request.texts_of(Role::User).any(has_brief),
+        };
+        is_its.then_some(request)
+    })
 }
 
 impl Reader for HostsOwnAgent {

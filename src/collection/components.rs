@@ -78,7 +78,7 @@ pub fn in_plugin(root: &Path, plugin: &Plugin, rules: &[ComponentRule]) -> BTree
             for path in files::json::strings(declared) {
                 let mut pattern = glob::Pattern::escape(path.trim_start_matches("./"));
                 if folder.join(path).is_dir() {
-                    pattern += "/*.md";
+                    pattern += "/**/*.md";
                 }
                 found.extend(rule.read_files(root, &folder, &pattern));
             }

@@ -73,21 +73,21 @@ impl SetUp {
             .max_by_key(|plugin| plugin.folder.as_os_str().len());
         let base = plugin.map_or(Path::new(""), |plugin| &plugin.folder);
         let inner = file.strip_prefix(base).unwrap_or(file);
-        let folder = inner.parent().unwrap_or(inner);
         let rules = self.conventions.components.iter();
         let mut fields = rules
             .filter(|rule| rule.kind == kind)
             .flat_map(|rule| &rule.field);
-        // What a manifest names, by its file or its folder, is known by its file's name alone.
-        let is_declared = fields.any(|field| {
+        // Where a manifest names the file or a folder above it, its name counts from there.
+        let below_declared = fields.find_map(|field| {
             let declarations = plugin.into_iter().flat_map(Plugin::declarations);
             let declared = declarations.flat_map(|declaration| strings(&declaration.fields[field]));
             let mut declared = declared.filter_map(relative_inside);
-            declared.any(|declared| declared == inner || declared == folder)
+            declared.find_map(|declared| inner.strip_prefix(declared).ok())
         });
         // The kind's own folder is `commands` in a plugin, and `.claude/commands` in a repository.
         let depth = if plugin.is_some() { 1 } else { 2 };
-        let folders = folder.iter().skip(depth).filter(|_| !is_declared);
+        let below = below_declared.map_or(inner.iter().skip(depth).collect(), Path::to_owned);
+        let folders = below.parent().into_iter().flatten();
         let as_text = |name: &OsStr| name.to_string_lossy().into_owned();
         PartFile {
             stem: as_text(file.file_stem().unwrap_or_default()),

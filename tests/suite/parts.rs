@@ -185,6 +185,7 @@ fn codex_starts_its_agents_and_reads_one_file_of_instructions_up_to_its_limit() 
         "name = 'torn'\ndescription = 'No end\n",
     );
     project.write("AGENTS.md", "Prices are in whole cents.\n");
+    // Each has 46 bytes, and Codex reads 32 KiB.
     let rule = |number| format!("Rule {number:04} holds for each file that you write.\n");
     project.write(
         "AGENTS.override.md",
@@ -195,7 +196,7 @@ fn codex_starts_its_agents_and_reads_one_file_of_instructions_up_to_its_limit() 
         findings(&result),
         [
             "error agent_not_listed .codex/agents/torn.toml:2",
-            "warning instructions_cut AGENTS.override.md:683",
+            "warning instructions_cut AGENTS.override.md:713",
             "warning instructions_replaced AGENTS.md",
         ]
     );
