@@ -26,10 +26,10 @@ pub struct Check {
     pub first: Option<Part>,
     /// Added to the launch of each later process.
     pub later: Option<Part>,
-    /// A skill, and the files to lay over its installed copy. Their paths count from its folder.
-    pub edit: Option<(String, Tree)>,
     /// Changes to the installed hooks and servers, after those that every check gets.
     pub settings: Vec<SettingsEdit>,
+    /// Skills, each with the files to lay over its installed copy. Their paths count from its folder.
+    pub edits: Vec<(String, Tree)>,
 }
 
 /// Fills the keys that a check has declared.
@@ -74,8 +74,8 @@ impl Check {
             grants: Grants::Everything,
             first: None,
             later: None,
-            edit: None,
             settings: Vec::new(),
+            edits: Vec::new(),
         }
     }
 }

@@ -1,111 +1,273 @@
 //! The ways `compaction` and `resume`: the skills are still there later in a conversation.
+//!
+//! A conversation loads some skills, and is then summarised, resumed, or first resumed and then
+//! summarised. The request after each of these should still list every skill, and have the text of
+//! those that were loaded.
 
 use super::capture::{LaunchCapture, texts_of};
 use super::check::{Check, Prompt, Reader};
-use super::{Depth, Planner, sample};
+use super::sample::{self, BODY_BYTES_PER_LAUNCH};
+use super::text::Received;
+use super::{Planner, by_name, front_matter, loading};
 use crate::collection::skill::Skill;
-use crate::facts::{Aspect, Fact, Facts, Key};
+use crate::facts::{Aspect, Fact, Facts, Fault, Key};
 use crate::gateway::script::{Action, Script};
+use crate::host::Host;
 use crate::model_api::{Request, Role};
 use crate::transcript::prompt::holds_prompt;
 use crate::verdict::Names;
+use crate::verdict::coverage::Gap;
 use crate::verdict::finding::FindingCode;
 use crate::verdict::ways::Way;
 
-const LAST_PROMPT: &str = "This is the last prompt of the check. There is still no task.";
+/// Each conversation costs about three launches. Those that have a changed skill do not count.
+const MOST_CONVERSATIONS: usize = 4;
+const SKILLS_PER_CONVERSATION: usize = 100;
 
-/// Reads the last request of a conversation. `skill` is the one that was loaded at its start.
+/// A point of a conversation at which the skills are looked for.
+#[derive(Debug, Clone, Copy, PartialEq)]
+enum After {
+    Compaction,
+    Resume,
+    /// A resume, and then compaction.
+    Both,
+}
+
+/// Reads one conversation.
 #[derive(Debug)]
 struct Later {
-    way: Way,
-    skill: Option<String>,
+    points: Vec<After>,
+    /// The IDs of the skills that it loads.
+    skills: Vec<String>,
+}
+
+impl After {
+    fn way(self) -> Way {
+        match self {
+            Self::Compaction | Self::Both => Way::Compaction,
+            Self::Resume => Way::Resume,
+        }
+    }
+
+    /// The aspect for a skill's entry, and the code for its loss.
+    fn entry(self) -> (Aspect, FindingCode) {
+        match self {
+            Self::Both => (Aspect::ListedAfterBoth, FindingCode::NotListedAfterBoth),
+            _ => (Aspect::Listed, FindingCode::NotListedLater),
+        }
+    }
+
+    /// The same for its loaded text.
+    fn text(self) -> (Aspect, FindingCode) {
+        match self {
+            Self::Both => (Aspect::LoadedAfterBoth, FindingCode::BodyLostAfterBoth),
+            _ => (Aspect::Loads, FindingCode::BodyLostLater),
+        }
+    }
+
+    /// The prompt whose request is read.
+    fn prompt(self) -> &'static str {
+        match self {
+            Self::Resume => "This prompt takes the check up again. There is still no task.",
+            _ => "This is the last prompt of the check. There is still no task.",
+        }
+    }
 }
 
 /// Claims that each skill which the host offers is still listed at this point of a conversation.
 pub(super) fn claim_listing(planner: &mut Planner, way: Way) {
+    claim_entries(planner, way, &Aspect::Listed);
+}
+
+fn claim_entries(planner: &mut Planner, way: Way, aspect: &Aspect) {
     for skill in planner.set_up.collection().skills.values() {
         if planner.host.hides(skill) {
-            planner.settle(skill, way, Aspect::Listed, Fact::NotApplicable);
+            planner.settle(skill, way, aspect.clone(), Fact::NotApplicable);
         } else {
-            planner.claim(skill, way, Aspect::Listed);
+            planner.claim(skill, way, aspect.clone());
         }
     }
 }
 
-/// A check of the conversation that `script` begins, with its claims.
-fn check_of(planner: &mut Planner, way: Way, skill: Option<&Skill>, script: Script) -> Check {
-    claim_listing(planner, way);
-    if let Some(skill) = skill {
-        planner.claim(skill, way, Aspect::Loads);
-    }
-    let skill = skill.map(|skill| skill.id.clone());
-    Check::new(way, Later { way, skill }, script)
-}
-
-pub(super) fn plan(planner: &mut Planner) {
-    if planner.depth != Depth::Everything {
-        return;
-    }
+/// The points of each conversation that this host can hold.
+fn conversations(planner: &mut Planner) -> Vec<Vec<After>> {
     let host = planner.host;
-    let offered = planner.offered().into_iter();
-    let skill = offered.min_by_key(|skill| !sample::is_plain(skill));
-    let loads = skill
-        .iter()
-        .map(|skill| Action::Load(skill.id.clone()))
-        .collect();
-    // The command leaves a call in the conversation even where no skill is listed.
-    let script = Script::of([loads, vec![Action::Shell("true".into())]]);
-    if let Some(recipe) = &host.ways.compaction {
-        let mut check = check_of(planner, Way::Compaction, skill, script.clone());
-        check.prompts.extend(recipe.prompt.iter().map(Prompt::new));
-        check.prompts.push(Prompt::new(LAST_PROMPT));
-        check.later.clone_from(&recipe.later);
-        planner.add(check);
+    let mut conversations = Vec::new();
+    let can_compact = host.ways.compaction.is_some();
+    if can_compact {
+        conversations.push(vec![After::Compaction]);
     } else {
         planner.lacks(Way::Compaction);
     }
-    if host.turns.resume.is_some() {
-        let mut check = check_of(planner, Way::Resume, skill, script);
-        check.prompts.push(Prompt {
-            text: LAST_PROMPT.to_owned(),
-            needs_new_process: true,
-        });
-        planner.add(check);
-    } else {
+    if host.turns.resume.is_none() {
         planner.lacks(Way::Resume);
+    } else if can_compact && host.turns.stream.is_some() {
+        conversations.push(vec![After::Resume, After::Both]);
+    } else {
+        // Each prompt takes a new process here, so compaction has come after a resume already.
+        conversations.push(vec![After::Resume]);
     }
+    conversations
+}
+
+/// Shares the skills out so that a host that keeps only so much text has room for each.
+fn batches<'a>(host: &Host, skills: Vec<&'a Skill>) -> Vec<Vec<&'a Skill>> {
+    let compaction = host.ways.compaction.as_ref();
+    match compaction.and_then(|recipe| recipe.keeps.as_ref()) {
+        Some(keeps) => sample::batches(skills, keeps.bytes_in_all, |skill| {
+            let least = keeps.bytes_in_all / SKILLS_PER_CONVERSATION;
+            skill.body.len().min(keeps.bytes_of_each).max(least)
+        }),
+        None => sample::batches(skills, BODY_BYTES_PER_LAUNCH, |skill| {
+            sample::weight_of(skill, SKILLS_PER_CONVERSATION)
+        }),
+    }
+}
+
+pub(super) fn plan(planner: &mut Planner) {
+    let (host, changed) = (planner.host, &planner.hints.changed);
+    let conversations = conversations(planner);
+    let can_fork = planner.heeds(crate::host::recipes::Field::Context);
+    let can_call = host.turns.stream.is_some();
+    let mut skills = planner.skills.clone();
+    // A fork's text is never in the conversation, and a hidden skill's only after a call.
+    skills.retain(|skill| !(can_fork && front_matter::forks(skill)));
+    skills.retain(|skill| {
+        !host.hides(skill) || (can_call && by_name::prompt_calling(planner, skill).is_some())
+    });
+    let mut batches = batches(host, sample::in_order(&skills, changed));
+    let is_changed = |skill: &&Skill| changed.contains(&skill.id);
+    let with_changes = batches.iter().filter(|batch| batch.iter().all(is_changed));
+    batches.truncate(MOST_CONVERSATIONS + with_changes.count());
+    if batches.is_empty() {
+        batches.push(Vec::new());
+    }
+    let taken = batches.concat();
+    for point in conversations.iter().flatten() {
+        claim_entries(planner, point.way(), &point.entry().0);
+        planner.claim_sample(point.way(), &point.text().0, &skills, &taken);
+    }
+    for (points, batch) in itertools::iproduct!(&conversations, &batches) {
+        planner.add(check_of(planner, points, batch));
+    }
+}
+
+fn check_of(planner: &Planner, points: &[After], skills: &[&Skill]) -> Check {
+    let host = planner.host;
+    let (hidden, offered): (Vec<&Skill>, Vec<_>) =
+        skills.iter().partition(|skill| host.hides(skill));
+    let loads = offered.iter().map(|skill| Action::Load(skill.id.clone()));
+    // The command leaves a call in the conversation even where no skill is listed.
+    let script = Script::of([vec![Action::Shell("true".into())], loads.collect()]);
+    let later = Later {
+        points: points.to_vec(),
+        skills: skills.iter().map(|skill| skill.id.clone()).collect(),
+    };
+    let mut check = Check::new(points[0].way(), later, script);
+    let calls = hidden.into_iter();
+    let calls = calls.filter_map(|skill| by_name::prompt_calling(planner, skill));
+    check.prompts.extend(calls);
+    for point in points {
+        if let Some(recipe) = &host.ways.compaction
+            && *point != After::Resume
+        {
+            check.prompts.extend(recipe.prompt.iter().map(Prompt::new));
+            check.later.clone_from(&recipe.later);
+        }
+        check.prompts.push(Prompt {
+            text: point.prompt().to_owned(),
+            needs_new_process: *point == After::Resume,
+        });
+    }
+    check
+}
+
+/// The request at this point of a conversation, if the host did resume or summarise it.
+fn request_at(point: After, capture: &LaunchCapture) -> Option<&Request> {
+    let sent = capture.sent();
+    let at_first_prompt = sent.iter().filter(|sent| sent.prompt == 0);
+    let calls_made = at_first_prompt.map(|sent| sent.calls_before).max();
+    let mut with_prompt = sent.iter().map(|sent| sent.whole).filter(|request| {
+        let mut texts = request.texts_of(Role::User);
+        texts.any(|text| holds_prompt(text, point.prompt()))
+    });
+    let request = match point {
+        After::Resume => with_prompt.next(),
+        After::Compaction | After::Both => with_prompt.next_back(),
+    }?;
+    // A summary takes the place of the model's calls, and a resumed conversation still has them.
+    let has_every_call = Some(request.calls().count()) >= calls_made;
+    (has_every_call == (point == After::Resume)).then_some(request)
 }
 
 impl Reader for Later {
     fn read(&self, capture: &LaunchCapture, facts: &mut Facts) {
-        let way = self.way;
-        let sent = capture.sent();
-        let has_last_prompt = |request: &&Request| {
-            request
-                .texts_of(Role::User)
-                .any(|text| holds_prompt(text, LAST_PROMPT))
-        };
-        let last = sent.iter().map(|sent| sent.whole).rfind(has_last_prompt);
-        let calls_made = sent
-            .iter()
-            .filter(|sent| sent.prompt == 0)
-            .map(|sent| sent.calls_before)
-            .max();
-        // A summary takes the place of the model's calls, and a resumed conversation still has them.
-        let has_happened = |request: &&Request| {
-            let has_every_call = Some(request.calls().count()) >= calls_made;
-            has_every_call == (way == Way::Resume)
-        };
-        let Some(request) = last.filter(has_happened) else {
-            return;
-        };
-        record_listing(way, request, capture, facts);
-        if let Some(skill) = &self.skill {
-            let has_stayed = capture.bodies_in(&texts_of(request)).contains(skill);
-            let fact = Fact::works_if(has_stayed, FindingCode::BodyLostLater);
-            facts.record(Key::of_skill(skill, way, Aspect::Loads), fact);
+        let loaded = capture.bodies_in(&capture.new_texts(|_| true));
+        for &point in &self.points {
+            let Some(request) = request_at(point, capture) else {
+                continue;
+            };
+            let listed = still_listed(request, capture);
+            for id in capture.listed.keys() {
+                let (aspect, code) = point.entry();
+                let fact = Fact::works_if(listed.contains(id), code);
+                record(point, (id, aspect), fact, facts);
+            }
+            let texts = texts_of(request);
+            let stayed = capture.bodies_in(&texts);
+            let received = Received::of(&texts, &capture.trial_folder);
+            for id in &self.skills {
+                let (aspect, code) = point.text();
+                let fact = if stayed.contains(id) {
+                    what_stayed(capture.skill(id), &received, facts)
+                } else if loaded.contains(id) {
+                    Fact::broken(code)
+                } else if by_name::has_failed(id, facts) {
+                    Fact::NotObserved(Gap::Blocked)
+                } else {
+                    continue;
+                };
+                record(point, (id, aspect), fact, facts);
+            }
         }
     }
+}
+
+/// The fact of a skill of whose text much is still there.
+fn what_stayed(skill: &Skill, received: &Received, facts: &Facts) -> Fact {
+    let at_first = [Way::Tool, Way::Name].map(|way| Key::of_skill(&skill.id, way, Aspect::Text));
+    let mut at_first = at_first.iter().filter_map(|key| facts.get(key));
+    let was_whole = at_first.find(|fact| **fact != Fact::NotApplicable) == Some(&Fact::Works);
+    match loading::cut_at(skill, received).filter(|_| was_whole) {
+        Some(line) => Fact::Partly(Fault::from(FindingCode::BodyCutLater).at_line(line)),
+        None => Fact::Works,
+    }
+}
+
+/// Records a fact. What compaction or a resume loses alone is not said again of both together.
+fn record(point: After, (id, aspect): (&str, Aspect), mut fact: Fact, facts: &mut Facts) {
+    let alone = match aspect {
+        Aspect::ListedAfterBoth => Some(Aspect::Listed),
+        Aspect::LoadedAfterBoth => Some(Aspect::Loads),
+        _ => None,
+    };
+    let is_said =
+        itertools::iproduct!([Way::Compaction, Way::Resume], alone).any(|(way, alone)| {
+            let before = facts.get(&Key::of_skill(id, way, alone));
+            matches!(
+                (before, &fact),
+                (Some(Fact::Broken(_)), Fact::Broken(_)) | (Some(Fact::Partly(_)), Fact::Partly(_))
+            )
+        });
+    if is_said {
+        fact = Fact::NotObserved(Gap::Blocked);
+    }
+    facts.record(Key::of_skill(id, point.way(), aspect), fact);
+}
+
+fn still_listed(request: &Request, capture: &LaunchCapture) -> Names {
+    let entries = capture.listing_in(request).into_iter();
+    entries.filter_map(|entry| entry.skill).collect()
 }
 
 /// Records for each skill that was listed at the start whether this request lists it too.
@@ -115,10 +277,9 @@ pub(super) fn record_listing(
     capture: &LaunchCapture,
     facts: &mut Facts,
 ) {
-    let entries = capture.listing_in(request).into_iter();
-    let still_listed: Names = entries.filter_map(|entry| entry.skill).collect();
+    let listed = still_listed(request, capture);
     for skill in capture.listed.keys() {
-        let fact = Fact::works_if(still_listed.contains(skill), FindingCode::NotListedLater);
+        let fact = Fact::works_if(listed.contains(skill), FindingCode::NotListedLater);
         facts.record(Key::of_skill(skill, way, Aspect::Listed), fact);
     }
 }

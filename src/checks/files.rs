@@ -1,121 +1,222 @@
-//! The way `files`: a skill's references can be read, and its scripts started, from where the host
-//! says that it is. No script is run.
+//! The way `files`: each file that a skill names is there, and its scripts can start. No script is
+//! run.
+//!
+//! A launch tests the files from where the host says that the skill is. What no launch can reach is
+//! read from the repository: a file outside the skill's folder, and those of a skill that the
+//! scripted model cannot load into its own conversation.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::capture::LaunchCapture;
 use super::check::{Check, Reader};
+use super::mentions::{self, Base, Mention};
+use super::sample::{self, BODY_BYTES_PER_LAUNCH};
 use super::{Planner, text};
-use crate::collection::portability::started_scripts;
+use crate::collection::portability::{line_that_starts, started_scripts};
 use crate::collection::skill::Skill;
-use crate::facts::{Aspect, Fact, Facts, Key};
+use crate::facts::{Aspect, Fact, Facts, Fault, Key};
+use crate::files::tree::File;
 use crate::gateway::script::{Action, FILE_REPORT, Script};
+use crate::setup::{AtPath, SetUp};
+use crate::verdict::coverage::Gap;
 use crate::verdict::finding::FindingCode;
 use crate::verdict::ways::Way;
 
-const MOST_SKILLS: usize = 24;
-const MOST_FILES_OF_A_SKILL: usize = 12;
+/// One command tests them all, and has to stay under the kernel's limit on an argument.
+const FILES_PER_LAUNCH: usize = 400;
+const SKILLS_PER_LAUNCH: usize = 60;
 /// A host's read tool refuses a large file, and shortens a long line.
 const LARGEST_FILE_READ: usize = 20_000;
 const LONGEST_LINE_READ: usize = 200;
 /// A shorter line can be in a request by chance.
 const SHORTEST_LINE_READ: usize = 20;
 
-/// The IDs of the skills whose files a launch tests.
+/// The skills whose files one launch tests.
 #[derive(Debug)]
-struct FilesOf(Vec<String>);
-
-/// A file that a skill's body names, and whether the body starts it as a program.
-fn named_files(skill: &Skill) -> Vec<(&Path, bool)> {
-    let scripts: Vec<_> = started_scripts(skill)
-        .into_iter()
-        .map(|(path, _)| path)
-        .collect();
-    let mut files: Vec<_> = scripts.iter().map(|path| (*path, true)).collect();
-    for path in skill.files.0.keys() {
-        let is_named = path
-            .to_str()
-            .is_some_and(|path| path != "SKILL.md" && skill.body.contains(path));
-        if is_named && !scripts.contains(&path.as_path()) {
-            files.push((path, false));
-        }
-    }
-    files.truncate(MOST_FILES_OF_A_SKILL);
-    files
+struct Installed {
+    skills: Vec<FilesOf>,
+    /// The skill of which a file is read with the host's own tool, and a line of that file.
+    read: Option<(String, String)>,
 }
 
-/// A small file that the body names, with a line of it that the body does not have.
-fn reference(skill: &Skill) -> Option<(&Path, String)> {
-    named_files(skill).into_iter().find_map(|(path, _)| {
-        let bytes = &skill.files.0[path].bytes;
-        if bytes.len() > LARGEST_FILE_READ {
-            return None;
-        }
-        let content = str::from_utf8(bytes).ok()?;
-        let mut lines = text::distinctive_lines(content)
-            .into_iter()
-            .map(|(_, line)| line);
-        let line = lines.find(|line| {
-            (SHORTEST_LINE_READ..LONGEST_LINE_READ).contains(&line.len())
-                && !skill.body.contains(line)
-        })?;
-        Some((path, line))
-    })
+#[derive(Debug)]
+struct FilesOf {
+    skill: String,
+    files: Vec<NamedFile>,
+}
+
+/// A file in a skill's folder that its body names.
+#[derive(Debug)]
+struct NamedFile {
+    path: PathBuf,
+    /// In the `SKILL.md`.
+    line: usize,
+    /// The body starts it as a program.
+    is_started: bool,
 }
 
 pub(super) fn plan(planner: &mut Planner) {
-    if planner.host.ways.files.is_none() {
-        return planner.lacks(Way::Files);
+    let has_recipe = planner.host.ways.files.is_some();
+    if !has_recipe {
+        planner.lacks(Way::Files);
     }
-    let mut skills = planner.offered();
-    skills.retain(|skill| !named_files(skill).is_empty());
-    let with_files = skills.clone();
-    // A skill that forks sends its body elsewhere, and a hook may refuse our commands.
-    skills.retain(|skill| {
-        !["context", "hooks"]
-            .iter()
-            .any(|field| skill.front_matter.contains_key(*field))
-    });
-    let cannot_start = |skill: &Skill| {
-        let mut files = named_files(skill).into_iter();
-        files.any(|(path, is_started)| is_started && !skill.files.0[path].executable)
+    let mut to_test = Vec::new();
+    for skill in planner.skills.clone() {
+        // A skill that forks sends its body elsewhere, and a hook may refuse our commands.
+        let mut fields = ["context", "hooks"].into_iter();
+        let can_test = has_recipe
+            && !planner.host.hides(skill)
+            && !fields.any(|field| skill.front_matter.contains_key(field));
+        let files = claim_files(planner, skill, can_test);
+        if !files.is_empty() {
+            planner.claim(skill, Way::Files, Aspect::Folder);
+            to_test.push((skill, files));
+        }
+    }
+    let weight = |(skill, files): &(&Skill, Vec<NamedFile>)| {
+        let of_files = files.len() * (BODY_BYTES_PER_LAUNCH / FILES_PER_LAUNCH);
+        sample::weight_of(skill, SKILLS_PER_LAUNCH).max(of_files)
     };
-    skills.sort_by_cached_key(|skill| (!cannot_start(skill), started_scripts(skill).is_empty()));
-    skills.truncate(MOST_SKILLS);
-    planner.claim_sample(Way::Files, &Aspect::Folder, &with_files, &skills);
-    if skills.is_empty() {
-        return;
+    for batch in sample::batches(to_test, BODY_BYTES_PER_LAUNCH, weight) {
+        let check = check_of(planner, batch);
+        planner.add(check);
     }
-    let loads = skills
-        .iter()
-        .map(|skill| Action::Load(skill.id.clone()))
-        .collect();
-    let owned = |(path, is_started): (&Path, bool)| (path.to_owned(), is_started);
-    let to_test = skills.iter().map(|skill| {
-        (
-            skill.id.clone(),
-            named_files(skill).into_iter().map(owned).collect(),
-        )
+}
+
+/// Claims each file that a skill names, and returns those that are left for a launch to test.
+fn claim_files(planner: &mut Planner, skill: &Skill, can_test: bool) -> Vec<NamedFile> {
+    let (started, above_body) = (started_scripts(skill), skill.lines_before_body());
+    let mut to_test = Vec::new();
+    for mention in mentions::of(skill) {
+        let aspect = Aspect::File(mention.path.display().to_string());
+        let own = skill.files.get(&mention.path);
+        let Some(file) = own.filter(|_| mention.base == Base::Skill) else {
+            let fact = in_repository(planner.set_up, skill, &mention);
+            planner.settle(skill, Way::Files, aspect, fact);
+            continue;
+        };
+        let start = started.iter().find(|(path, _)| *path == mention.path);
+        let named = NamedFile {
+            path: mention.path.clone(),
+            line: above_body + start.map_or(mention.line, |(_, line)| *line),
+            is_started: start.is_some(),
+        };
+        match named.fact_of(file, mention.is_run_by_shell) {
+            Fact::Works if can_test => {
+                planner.claim(skill, Way::Files, aspect);
+                to_test.push(named);
+            }
+            fact => planner.settle(skill, Way::Files, aspect, fact),
+        }
+    }
+    to_test
+}
+
+/// The fact of a named file that is not among the skill's own.
+fn in_repository(set_up: &SetUp, skill: &Skill, mention: &Mention) -> Fact {
+    let path = &mention.path;
+    let folder = match mention.base {
+        Base::Skill => skill.folder(),
+        Base::Plugin => match set_up.plugin_folder_of(skill) {
+            Some(folder) => folder,
+            // `check` says that the variable is not filled in.
+            None => return Fact::NotApplicable,
+        },
+    };
+    let mut found = set_up.at_path(&folder.join(path));
+    if matches!(found, AtPath::Nothing) && mention.base == Base::Skill && !mention.is_link {
+        match set_up.at_path(path) {
+            AtPath::Nothing => {}
+            // The model works in the project's root, so it finds the project's scripts.
+            in_root if set_up.is_a_project() && mention.is_run => found = in_root,
+            _ => return Fact::NotApplicable,
+        }
+    }
+    let line = skill.lines_before_body() + mention.line;
+    let absent = |code: FindingCode, is_said: bool| {
+        Fact::Broken(Fault {
+            only_as_a_loss: !is_said,
+            ..code.about(path.display()).at_line(line)
+        })
+    };
+    match found {
+        AtPath::File(file) => {
+            let named = NamedFile {
+                path: path.clone(),
+                line,
+                is_started: line_that_starts(&skill.body, path, &file).is_some(),
+            };
+            named.fact_of(&file, mention.is_run_by_shell)
+        }
+        AtPath::NotJudged => Fact::NotApplicable,
+        AtPath::IgnoredByGit => absent(FindingCode::FileIgnored, true),
+        // `check` has a warning for a link that leads nowhere.
+        AtPath::Nothing => absent(FindingCode::FileMissing, mention.is_own && !mention.is_link),
+    }
+}
+
+impl NamedFile {
+    fn fault(&self, code: FindingCode) -> Fact {
+        Fact::Broken(code.about(self.path.display()).at_line(self.line))
+    }
+
+    /// Whether it can be used as the body asks, going by its mode and its first line.
+    fn fact_of(&self, file: &File, is_run_by_shell: bool) -> Fact {
+        let first_line = file.bytes.split(|byte| *byte == b'\n').next();
+        let has_crlf = first_line.is_some_and(|line| line.ends_with(b"\r"));
+        if self.is_started && !file.executable {
+            self.fault(FindingCode::ScriptNotExecutable)
+        } else if has_crlf && (self.is_started || is_run_by_shell) {
+            self.fault(FindingCode::ScriptHasCrlf)
+        } else {
+            Fact::Works
+        }
+    }
+}
+
+/// A small file that the body names, with a line of it that the body does not have.
+fn reference<'a>(skill: &Skill, files: &'a [NamedFile]) -> Option<(&'a Path, String)> {
+    files.iter().find_map(|file| {
+        let bytes = &skill.files.0[&file.path].bytes;
+        if bytes.len() > LARGEST_FILE_READ {
+            return None;
+        }
+        let lines = text::distinctive_lines(str::from_utf8(bytes).ok()?);
+        let line = lines.into_iter().map(|(_, line)| line).find(|line| {
+            (SHORTEST_LINE_READ..LONGEST_LINE_READ).contains(&line.len())
+                && !skill.body.contains(line)
+        })?;
+        Some((file.path.as_path(), line))
+    })
+}
+
+fn check_of(planner: &mut Planner, batch: Vec<(&Skill, Vec<NamedFile>)>) -> Check {
+    let loads = batch.iter().map(|(skill, _)| skill.id.clone());
+    let loads = loads.map(Action::Load).collect();
+    let to_test = batch.iter().map(|(skill, files)| {
+        let files = files.iter().map(|one| (one.path.clone(), one.is_started));
+        (skill.id.clone(), files.collect())
     });
-    let mut checks = vec![Action::TestFiles(to_test.collect())];
-    if let Some((skill, (path, _))) = skills
-        .iter()
-        .find_map(|skill| Some((skill, reference(skill)?)))
-    {
-        checks.push(Action::ReadFile {
+    let mut tests = vec![Action::TestFiles(to_test.collect())];
+    let read = batch.iter().find_map(|(skill, files)| {
+        let (path, line) = reference(skill, files)?;
+        planner.claim(skill, Way::Files, Aspect::ReadTool);
+        tests.push(Action::ReadFile {
             skill: skill.id.clone(),
             path: path.to_owned(),
         });
-    }
-    let ids = skills.iter().map(|skill| skill.id.clone()).collect();
-    planner.add(Check::new(
-        Way::Files,
-        FilesOf(ids),
-        Script::of([loads, checks]),
-    ));
+        Some((skill.id.clone(), line))
+    });
+    let skills = batch.into_iter().map(|(skill, files)| FilesOf {
+        skill: skill.id.clone(),
+        files,
+    });
+    let skills = skills.collect();
+    let script = Script::of([loads, tests]);
+    Check::new(Way::Files, Installed { skills, read }, script)
 }
 
-impl Reader for FilesOf {
+impl Reader for Installed {
     fn read(&self, capture: &LaunchCapture, facts: &mut Facts) {
         let texts = capture.new_texts(|sent| sent.calls_before > 0);
         let loaded = capture.bodies_in(&texts);
@@ -123,39 +224,38 @@ impl Reader for FilesOf {
         let reports: Vec<_> = lines
             .filter_map(|line| Some(line.split_once(FILE_REPORT)?.1.trim()))
             .collect();
-        if reports.is_empty() {
+        let has = |report: String| reports.contains(&report.as_str());
+        if !reports.contains(&"end") {
             return;
         }
-        let has = |report: String| reports.contains(&report.as_str());
-        let mut ids = self.0.iter();
-        let to_read = ids.find_map(|id| Some((id, reference(capture.skill(id))?.1)));
-        let ids = self.0.iter().enumerate();
-        for (number, id) in ids.filter(|(_, id)| loaded.contains(*id)) {
-            let key = |aspect| Key::of_skill(id, Way::Files, aspect);
+        for (number, FilesOf { skill, files }) in self.skills.iter().enumerate() {
+            let key = |aspect| Key::of_skill(skill, Way::Files, aspect);
             let is_found = has(format!("{number} found"));
-            let fact = Fact::works_if(is_found, FindingCode::FolderUnknown);
-            facts.record(key(Aspect::Folder), fact);
-            if !is_found {
+            if !is_found && !loaded.contains(skill) {
                 continue;
             }
-            let files = named_files(capture.skill(id)).into_iter();
-            for (file, (path, is_started)) in files.enumerate() {
-                let name = path.display().to_string();
-                let fact = if has(format!("{number} {file} readable")) {
-                    let can_start = !is_started || has(format!("{number} {file} startable"));
-                    Fact::works_if(can_start, FindingCode::ScriptNotExecutable.about(&name))
+            let fact = Fact::works_if(is_found, FindingCode::FolderUnknown);
+            facts.record(key(Aspect::Folder), fact);
+            for (at, file) in files.iter().enumerate() {
+                let fact = if !is_found {
+                    Fact::NotObserved(Gap::Blocked)
+                } else if has(format!("{number} {at} unreadable")) {
+                    file.fault(FindingCode::FileNotInstalled)
+                } else if has(format!("{number} {at} unstartable")) {
+                    file.fault(FindingCode::ScriptNotExecutable)
                 } else {
-                    Fact::Broken(FindingCode::FileNotInstalled.about(&name))
+                    Fact::Works
                 };
-                facts.record(key(Aspect::File(name)), fact);
+                facts.record(key(Aspect::File(file.path.display().to_string())), fact);
             }
-            if let Some((_, line)) = to_read.as_ref().filter(|(read, _)| *read == id) {
-                let is_read =
-                    text::Received::of(&texts, &capture.trial_folder).has_each(&[line])[0];
-                facts.record(
-                    key(Aspect::ReadTool),
-                    Fact::works_if(is_read, FindingCode::ReadRefused),
-                );
+            if let Some((_, line)) = self.read.as_ref().filter(|(read, _)| read == skill) {
+                let received = text::Received::of(&texts, &capture.trial_folder);
+                let fact = if is_found {
+                    Fact::works_if(received.has_each(&[line])[0], FindingCode::ReadRefused)
+                } else {
+                    Fact::NotObserved(Gap::Blocked)
+                };
+                facts.record(key(Aspect::ReadTool), fact);
             }
         }
     }

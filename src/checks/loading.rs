@@ -1,17 +1,25 @@
 //! The ways `listing` and `tool`: each skill is listed, loads, and its text arrives as written.
 //!
-//! The trial's own evidence settles the listing and the loads. This adds the text.
+//! The trial's own evidence settles the listing and the loads. This adds the text, and that a skill
+//! which asks to be hidden is.
 
 use itertools::Itertools;
 
-use super::text::{Arrival, Received, distinctive_lines, numbered_in, placeholders_in};
-use super::{LaunchCapture, Planner, Reader};
-use crate::collection::skill::Skill;
-use crate::facts::{Aspect, Fact, Facts, Fault, Key};
+use super::front_matter::{aspect_of, fault_in};
+use super::text::{Arrival, Received, lines_to_expect, placeholders_in};
+use super::{LaunchCapture, Planner, Reader, arguments};
+use crate::collection::skill::{Quirk, Skill};
+use crate::facts::{Aspect, Cause, Fact, Facts, Fault, Key};
+use crate::host::Host;
+use crate::host::log::LogEntry;
+use crate::transcript::mask::public_line;
 use crate::verdict::Names;
 use crate::verdict::coverage::Gap;
 use crate::verdict::finding::{Amount, FindingCode};
 use crate::verdict::ways::Way;
+
+/// A line of a body with its number from 1, and how it arrived.
+type Line<'a> = (&'a (usize, String), Arrival);
 
 #[derive(Debug)]
 struct LoadedText;
@@ -27,6 +35,9 @@ pub(super) fn plan(planner: &mut Planner) {
         if planner.host.hides(skill) {
             planner.settle(skill, Way::Tool, Aspect::Loads, Fact::NotApplicable);
             planner.settle(skill, Way::Tool, Aspect::Text, Fact::NotApplicable);
+            for field in hiding_fields(planner.host, skill) {
+                planner.claim(skill, Way::FrontMatter, aspect_of(field));
+            }
         } else if detectable.contains(&skill.id) {
             planner.claim(skill, Way::Tool, Aspect::Loads);
             planner.claim(skill, Way::Tool, Aspect::Text);
@@ -38,21 +49,43 @@ pub(super) fn plan(planner: &mut Planner) {
     planner.plan.readers_of_loads.push(Box::new(LoadedText));
 }
 
+/// The fields by which a skill asks this host to keep it from the model.
+fn hiding_fields(host: &Host, skill: &Skill) -> impl Iterator<Item = &'static str> {
+    let fields = [
+        (Quirk::ManualOnly, "disable-model-invocation"),
+        (Quirk::PathScoped, "paths"),
+    ];
+    let hides = |quirk: &Quirk| skill.quirks.contains(quirk) && host.skills.hides.contains(quirk);
+    let fields = fields.into_iter().filter(move |(quirk, _)| hides(quirk));
+    fields.map(|(_, field)| field)
+}
+
 impl Reader for LoadedText {
     fn read(&self, capture: &LaunchCapture, facts: &mut Facts) {
+        for skill in capture.context.skills.collection.skills.values() {
+            for field in hiding_fields(&capture.context.host, skill) {
+                let fault = fault_in(skill, FindingCode::FieldIgnored, field);
+                let fact = Fact::works_if(!capture.listed.contains_key(&skill.id), fault);
+                let key = Key::of_skill(&skill.id, Way::FrontMatter, aspect_of(field));
+                facts.record(key, fact);
+            }
+        }
         let asked_for = capture.context.scripted_loads.iter();
         let loaded = asked_for.filter(|skill| facts.loads(skill));
         let skills: Vec<_> = loaded.map(|id| capture.skill(id)).collect();
-        record_text(Way::Tool, &skills, &capture.received(|_| true), facts);
+        let received = capture.received(|_| true);
+        record_text(Way::Tool, &skills, (capture, &received), facts);
     }
 }
 
 /// Records for each of these skills whether the model `received` its lines as they are written.
-pub(super) fn record_text(way: Way, skills: &[&Skill], received: &Received, facts: &mut Facts) {
-    let lines: Vec<_> = skills
-        .iter()
-        .map(|skill| distinctive_lines(&skill.body))
-        .collect();
+pub(super) fn record_text(
+    way: Way,
+    skills: &[&Skill],
+    (capture, received): (&LaunchCapture, &Received),
+    facts: &mut Facts,
+) {
+    let lines: Vec<_> = skills.iter().map(|skill| lines_to_expect(skill)).collect();
     // One search for the lines of all skills takes a fraction of the time of one for each.
     let all: Vec<_> = lines.iter().flatten().map(|(_, line)| &**line).collect();
     let mut arrivals = received.arrivals(&all).into_iter();
@@ -65,17 +98,38 @@ pub(super) fn record_text(way: Way, skills: &[&Skill], received: &Received, fact
                 facts.record(key(Aspect::Placeholder(name.to_owned())), Fact::Works);
             }
         }
-        let is_cut = matches!(facts.get(&key(Aspect::Loads)), Some(Fact::Partly(_)));
-        let fact = if is_cut {
-            Fact::NotObserved(Gap::Blocked)
-        } else {
-            text_fact(skill, &lines)
+        let fact = text_fact(skill, &lines, capture);
+        // A cut load says so itself, and a fault of the load is not said again of the call.
+        let is_said = match way {
+            Way::Tool => matches!(facts.get(&key(Aspect::Loads)), Some(Fact::Partly(_))),
+            _ => {
+                let of_load = Key::of_skill(&skill.id, Way::Tool, Aspect::Text);
+                fact != Fact::Works && facts.get(&of_load) == Some(&fact)
+            }
         };
-        facts.record(key(Aspect::Text), fact);
+        let blocked = Fact::NotObserved(Gap::Blocked);
+        facts.record(key(Aspect::Text), if is_said { blocked } else { fact });
     }
 }
 
-fn text_fact(skill: &Skill, lines: &[(&(usize, String), Arrival)]) -> Fact {
+/// The line of a skill's file from which on its text is missing, if its end is.
+pub(super) fn cut_at(skill: &Skill, received: &Received) -> Option<usize> {
+    let lines = lines_to_expect(skill);
+    let texts: Vec<_> = lines.iter().map(|(_, line)| &**line).collect();
+    let lines: Vec<_> = lines.iter().zip(received.arrivals(&texts)).collect();
+    Some(skill.lines_before_body() + start_of_lost_end(&lines)?)
+}
+
+/// The first line that did not arrive, where most after it did not either. A few may seem to,
+/// because they stand in another text too.
+fn start_of_lost_end(lines: &[Line]) -> Option<usize> {
+    let is_absent = |(_, how): &Line| *how == Arrival::Absent;
+    let end = &lines[lines.iter().position(is_absent)?..];
+    let lost = end.iter().filter(|line| is_absent(line)).count();
+    (lost * 2 > end.len()).then_some(end[0].0.0)
+}
+
+fn text_fact(skill: &Skill, lines: &[Line], capture: &LaunchCapture) -> Fact {
     let with = |wanted| {
         let lines = lines.iter().filter(move |(_, how)| *how == wanted);
         lines.map(|(line, _)| *line)
@@ -83,22 +137,44 @@ fn text_fact(skill: &Skill, lines: &[(&(usize, String), Arrival)]) -> Fact {
     let place = |number: usize| skill.lines_before_body() + number;
     if let Some((first, _)) = with(Arrival::Absent).next() {
         let (lost, of) = (with(Arrival::Absent).count(), lines.len());
-        let fault = Fault::from(FindingCode::TextChanged).at_line(place(*first));
+        let code = match start_of_lost_end(lines) {
+            Some(_) if lost > 1 => FindingCode::BodyCut,
+            _ => FindingCode::TextChanged,
+        };
+        let mut fault = Fault::from(code).at_line(place(*first));
+        fault.cause = hosts_warning(skill, capture);
         return Fact::Partly(fault.with_amount(Amount { got: of - lost, of }));
     }
-    let takes_arguments = skill.front_matter.contains_key("argument-hint");
-    let mut overwritten = with(Arrival::Filled)
-        .flat_map(|(number, line)| numbered_in(line).map(move |name| (*number, name)))
+    // Where a line has another placeholder, that may be all that has changed it.
+    let numbered = with(Arrival::Filled).filter(|(_, line)| placeholders_in(line).next().is_none());
+    let mut overwritten = numbered
+        .flat_map(|(number, _)| {
+            let names = arguments::unmeant_in(skill, *number).into_iter();
+            names.map(|name| (*number, name))
+        })
         .peekable();
-    match overwritten.peek() {
-        Some(&(first, _)) if !takes_arguments => {
-            let names = overwritten.map(|(_, name)| name).unique().join(", ");
-            Fact::Partly(
-                FindingCode::TextOverwritten
-                    .about(names)
-                    .at_line(place(first)),
-            )
+    let Some(&(first, _)) = overwritten.peek() else {
+        return Fact::Works;
+    };
+    // Only the first digit is named, because a price is the user's text.
+    let names = overwritten.map(|(_, name)| &name[..2]).unique().join(", ");
+    let fault = FindingCode::TextOverwritten.about(names);
+    Fact::Partly(fault.at_line(place(first)))
+}
+
+/// What the host has itself said of a skill during a launch.
+fn hosts_warning(skill: &Skill, capture: &LaunchCapture) -> Option<Cause> {
+    let is_between_names = |c: char| !c.is_alphanumeric() && c != '-';
+    let said = capture.log_entries().find_map(|entry| match entry {
+        LogEntry::Warning(text) | LogEntry::Notice(text) => {
+            let mut words = text.split(is_between_names);
+            words.any(|word| word == skill.name).then_some(text)
         }
-        _ => Fact::Works,
-    }
+        _ => None,
+    })?;
+    let said = public_line(said.lines().next()?, &[], [skill.body.as_bytes()]);
+    Some(Cause {
+        text: format!("the host says \"{said}\""),
+        proven: false,
+    })
 }

@@ -8,9 +8,11 @@
 //! - `loading` claims the listing and the loads, which the first launches show.
 //! - `commands`, `agents` and `instructions` have the claims of those parts, and share `definition`
 //!   and `pieces`.
-//! - `text` and `sample` are helpers for the ways; `host_profile` reads what the host does itself.
+//! - `text`, `sample`, `arguments`, `mentions` and `spelling` are helpers for the ways.
+//! - `host_profile` reads what the host does itself.
 
 mod agents;
+mod arguments;
 mod by_name;
 mod capture;
 mod check;
@@ -19,15 +21,18 @@ mod conversation;
 mod definition;
 mod files;
 mod front_matter;
+mod grants;
 mod hooks;
 pub mod host_profile;
 mod instructions;
 mod loading;
+mod mentions;
 mod permissions;
 mod pieces;
 mod sample;
 mod servers;
 mod settings;
+mod spelling;
 mod subagent;
 mod text;
 mod watch;
@@ -37,12 +42,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use crate::collection::skill::Skill;
 use crate::facts::{Aspect, Fact, Facts, Key};
 use crate::host::Host;
+use crate::host::recipes::Field;
 use crate::setup::SetUp;
+use crate::verdict::Names;
 use crate::verdict::coverage::{Gap, NotCovered, PartKind};
 use crate::verdict::ways::{Sample, Way};
 pub use capture::LaunchCapture;
 pub use check::{Check, Grants, MARK_PREFIX, Prompt, Reader};
 pub use hooks::watching_hooks;
+pub use sample::BODY_BYTES_PER_LAUNCH;
 pub use watch::WATCH_SCRIPT;
 
 /// How many of the ways to try.
@@ -53,6 +61,16 @@ pub enum Depth {
     /// Also those that depend on the skills. The others are left to a marketplace's first plugin.
     Skills,
     Everything,
+}
+
+/// What is known of a set-up beside its files. It decides how a claim is tried, and not which there
+/// are.
+#[derive(Debug, Default)]
+pub struct Hints {
+    /// The IDs of the skills that differ between the sides of a comparison. A sample takes them first.
+    pub changed: Names,
+    /// The name under which the host has listed each skill, by ID.
+    pub listed_names: BTreeMap<String, String>,
 }
 
 /// What one set-up claims on one host, and the launches that try it.
@@ -73,6 +91,7 @@ struct Planner<'a> {
     host: &'a Host,
     set_up: &'a SetUp,
     depth: Depth,
+    hints: &'a Hints,
     /// The skills whose load can be seen, by ID.
     skills: Vec<&'a Skill>,
     plan: CheckPlan,
@@ -80,12 +99,13 @@ struct Planner<'a> {
 
 /// Plans the checks. Which skills they take depends on the skills alone, so that it is the same on
 /// every version of a host.
-pub fn plan(host: &Host, set_up: &SetUp, depth: Depth) -> CheckPlan {
+pub fn plan(host: &Host, set_up: &SetUp, depth: Depth, hints: &Hints) -> CheckPlan {
     let collection = set_up.collection();
     let detectable = set_up.skills.detectable();
     let mut planner = Planner {
         host,
         set_up,
+        hints,
         depth: match depth {
             Depth::Everything if !set_up.is_first => Depth::Skills,
             depth => depth,
@@ -118,6 +138,12 @@ impl<'a> Planner<'a> {
         skills
             .filter(|skill| !sample::is_hidden_anywhere(skill))
             .collect()
+    }
+
+    /// Whether the host documents this field of front matter.
+    fn heeds(&self, field: Field) -> bool {
+        let mut recipe = self.host.ways.front_matter.iter();
+        recipe.any(|recipe| recipe.fields.contains(&field))
     }
 
     fn add(&mut self, check: Check) {

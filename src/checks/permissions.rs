@@ -1,71 +1,90 @@
 //! The way `permissions`: a skill loads under the set-up's own permissions, without our grants.
 
+use itertools::Itertools;
+
+use super::Planner;
 use super::capture::LaunchCapture;
 use super::check::{Check, Grants, Reader};
-use super::{Depth, Planner, sample};
+use super::sample::{self, BODY_BYTES_PER_LAUNCH};
 use crate::collection::skill::Skill;
-use crate::facts::{Aspect, Fact, Facts, Key};
+use crate::facts::{Aspect, Fact, Facts, Fault, Key};
+use crate::files::text::line_at;
 use crate::gateway::script::{Action, Script};
 use crate::verdict::coverage::Gap;
 use crate::verdict::finding::FindingCode;
 use crate::verdict::ways::Way;
 
-const MOST_SKILLS: usize = 40;
-
 /// The IDs of the skills that a launch loads, and what it is granted.
 #[derive(Debug)]
 struct LoadsWith(Vec<String>, Grants);
 
-fn has_inline_commands(skill: &Skill) -> bool {
-    skill.inline_commands().next().is_some()
-}
-
 pub(super) fn plan(planner: &mut Planner) {
-    let Some(recipe) = &planner.host.ways.permissions else {
+    let host = planner.host;
+    let Some(recipe) = &host.ways.permissions else {
         return planner.lacks(Way::Permissions);
     };
-    let mut offered = planner.offered();
-    if planner.depth != Depth::Everything {
-        offered.retain(|skill| !sample::is_plain(skill));
-    }
-    let mut skills = sample::of(&offered, MOST_SKILLS, has_inline_commands);
-    planner.claim_sample(Way::Permissions, &Aspect::Loads, &offered, &skills);
+    let mut skills = planner.skills.clone();
+    skills.retain(|skill| !host.hides(skill));
     // What a skill allows may hold for those that are loaded after it.
     skills.sort_by_key(|skill| skill.front_matter.contains_key("allowed-tools"));
+    let mut front_matter = host.ways.front_matter.iter();
+    let runs_commands = front_matter.any(|recipe| recipe.runs_inline_commands);
     let mut with_commands = skills.clone();
-    with_commands.retain(|skill| has_inline_commands(skill) && recipe.skill_tool.is_some());
-    for skill in &with_commands {
-        planner.claim(skill, Way::Permissions, Aspect::InlineCommands);
-    }
-    for (skills, grants) in [
-        (skills, Grants::Nothing),
-        (with_commands, Grants::SkillTool),
+    with_commands.retain(|skill| runs_commands && skill.inline_commands().next().is_some());
+    with_commands.retain(|_| recipe.skill_tool.is_some());
+    for (skills, grants, aspect) in [
+        (skills, Grants::Nothing, Aspect::Loads),
+        (with_commands, Grants::SkillTool, Aspect::InlineCommands),
     ] {
-        if skills.is_empty() {
-            continue;
+        for batch in sample::batches(skills, BODY_BYTES_PER_LAUNCH, |skill| skill.body.len()) {
+            for skill in &batch {
+                planner.claim(skill, Way::Permissions, aspect.clone());
+            }
+            let ids: Vec<_> = batch.iter().map(|skill| skill.id.clone()).collect();
+            let script = Script::of([ids.iter().cloned().map(Action::Load).collect()]);
+            planner.add(Check {
+                grants,
+                ..Check::new(Way::Permissions, LoadsWith(ids, grants), script)
+            });
         }
-        let ids: Vec<_> = skills.iter().map(|skill| skill.id.clone()).collect();
-        let script = Script::of([ids.iter().cloned().map(Action::Load).collect()]);
-        planner.add(Check {
-            grants,
-            ..Check::new(Way::Permissions, LoadsWith(ids, grants), script)
-        });
     }
+}
+
+/// The fault of a skill that needs approval, with the fields of its own for which the host asks.
+fn needs_approval(skill: &Skill, capture: &LaunchCapture) -> Fault {
+    let recipe = capture.context.host.ways.permissions.iter();
+    let fields = recipe.flat_map(|recipe| &recipe.asks_for);
+    let fields = fields.filter(|field| skill.front_matter.contains_key(*field));
+    let fields: Vec<_> = fields.collect();
+    match fields.first() {
+        Some(first) => FindingCode::NeedsApproval
+            .about(fields.iter().join("` and `"))
+            .at_line(skill.line_of(first)),
+        None => FindingCode::NeedsApproval.into(),
+    }
+}
+
+/// The fault of a skill whose inline command is refused, at the first one's line.
+fn command_refused(skill: &Skill) -> Fault {
+    let starts = ["!`", "```!"].map(|start| skill.body.find(start));
+    let first = starts.into_iter().flatten().min().unwrap_or_default();
+    let line = skill.lines_before_body() + line_at(&skill.body, first);
+    Fault::from(FindingCode::InlineCommandRefused).at_line(line)
 }
 
 impl Reader for LoadsWith {
     fn read(&self, capture: &LaunchCapture, facts: &mut Facts) {
         let Self(skills, grants) = self;
         let loaded = capture.bodies_in(&capture.new_texts(|_| true));
-        for skill in skills {
-            let key = |aspect| Key::of_skill(skill, Way::Permissions, aspect);
-            let has_loaded = loaded.contains(skill);
+        for id in skills {
+            let key = |aspect| Key::of_skill(id, Way::Permissions, aspect);
+            let (skill, has_loaded) = (capture.skill(id), loaded.contains(id));
             if *grants != Grants::SkillTool {
-                let fact = Fact::works_if(has_loaded, FindingCode::NeedsApproval);
+                let fact = Fact::works_if(has_loaded, needs_approval(skill, capture));
                 facts.record(key(Aspect::Loads), fact);
                 continue;
             }
-            let fact = Fact::works_if(has_loaded, FindingCode::InlineCommandRefused);
+            let fact = Fact::works_if(has_loaded, command_refused(skill));
             facts.record(key(Aspect::InlineCommands), fact);
             // The command is also why it did not load with no grant at all, which is said once.
             if !has_loaded {

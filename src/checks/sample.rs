@@ -1,10 +1,17 @@
-//! Letting skills that have the same shape share the checks that cost a launch or a turn each.
+//! Sharing skills out among launches, and choosing some where each costs a launch.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use itertools::Itertools;
 
 use crate::collection::skill::{Quirk, Skill};
+use crate::verdict::Names;
+
+/// Past this many bytes of bodies, hosts start to shrink their history, or refuse it as too long.
+pub const BODY_BYTES_PER_LAUNCH: usize = 400_000;
+/// How many changed skills a sample takes beyond its usual size.
+const MOST_CHANGED: usize = 24;
 
 /// Fields of front matter on which no host acts.
 const DESCRIPTIVE_FIELDS: [&str; 8] = [
@@ -42,22 +49,58 @@ fn shape_of(skill: &Skill) -> Shape<'_> {
     }
 }
 
-/// At most `most` skills: first those for which `is_needed` returns true, then one of each other
-/// shape.
-pub fn of<'a>(
-    skills: &[&'a Skill],
-    most: usize,
-    is_needed: impl Fn(&Skill) -> bool,
-) -> Vec<&'a Skill> {
-    let (mut taken, others): (Vec<&Skill>, Vec<&Skill>) =
-        skills.iter().partition(|skill| is_needed(skill));
-    let shapes: Vec<_> = taken.iter().map(|skill| shape_of(skill)).collect();
-    let others = others
-        .into_iter()
-        .filter(|skill| !shapes.contains(&shape_of(skill)));
-    taken.extend(others.unique_by(|skill| shape_of(skill)));
-    taken.truncate(most);
+/// The skills, those likeliest to show a fault first: the `changed` ones, the longest, one of each
+/// shape with the hidden and the unusual ones in front, and then the others by length.
+pub fn in_order<'a>(skills: &[&'a Skill], changed: &Names) -> Vec<&'a Skill> {
+    let by_length = skills.iter().copied();
+    let by_length = by_length.sorted_by_key(|skill| Reverse(skill.body.len()));
+    let by_length: Vec<_> = by_length.collect();
+    let of_each_shape = by_length.iter().unique_by(|skill| shape_of(skill));
+    let of_each_shape = of_each_shape.sorted_by_cached_key(|skill| {
+        let signs = shape_of(skill).body_signs.into_iter();
+        let signs = signs.filter(|is_there| *is_there).count();
+        Reverse((is_hidden_anywhere(skill), signs))
+    });
+    let changed = by_length.iter().filter(|skill| changed.contains(&skill.id));
+    let all = changed
+        .chain(by_length.first())
+        .chain(of_each_shape)
+        .chain(&by_length);
+    all.copied().unique_by(|skill| &skill.id).collect()
+}
+
+/// The `changed` skills, and `most` others.
+pub fn of<'a>(skills: &[&'a Skill], most: usize, changed: &Names) -> Vec<&'a Skill> {
+    let of_changed = skills.iter().filter(|skill| changed.contains(&skill.id));
+    let mut taken = in_order(skills, changed);
+    taken.truncate(most + of_changed.count().min(MOST_CHANGED));
     taken
+}
+
+/// Splits items into batches, in order, so that each weighs at most `limit` or has one item.
+pub fn batches<T>(
+    items: impl IntoIterator<Item = T>,
+    limit: usize,
+    weight: impl Fn(&T) -> usize,
+) -> Vec<Vec<T>> {
+    let (mut batches, mut sum) = (Vec::<Vec<T>>::new(), 0);
+    for item in items {
+        let weight = weight(&item);
+        sum += weight;
+        match batches.last_mut() {
+            Some(batch) if sum <= limit => batch.push(item),
+            _ => {
+                batches.push(vec![item]);
+                sum = weight;
+            }
+        }
+    }
+    batches
+}
+
+/// A skill's share of [`BODY_BYTES_PER_LAUNCH`], where a launch also takes at most `most` skills.
+pub fn weight_of(skill: &Skill, most: usize) -> usize {
+    skill.body.len().max(BODY_BYTES_PER_LAUNCH / most)
 }
 
 /// Whether some host keeps the skill from the model, as the skill asks.
@@ -83,24 +126,30 @@ mod tests {
     use crate::collection::testing::collection_of;
 
     #[test]
-    fn one_skill_stands_for_its_shape_after_those_that_are_needed() {
+    fn a_sample_takes_the_changed_skills_then_the_longest_then_one_of_each_shape() {
         let forked = "d\ncontext: fork";
-        let collection = collection_of(&[
+        let mut collection = collection_of(&[
             ("a", "d"),
             ("b", "d\nlicense: MIT"),
             ("c", forked),
             ("e", forked),
             ("f", "d"),
         ]);
+        collection.skills.get_mut("f").unwrap().body += "One more line.";
         let skills: Vec<_> = collection.skills.values().collect();
-        let ids = |most, needed: &str| {
-            of(&skills, most, |skill| skill.id == needed)
-                .iter()
-                .map(|skill| &skill.id)
-                .join("")
+        let ids = |most, changed: &str| {
+            let changed = changed.chars().map(String::from).collect();
+            let taken = of(&skills, most, &changed);
+            taken.iter().map(|skill| &skill.id).join("")
         };
-        assert_eq!(ids(9, ""), "ac");
-        assert_eq!(ids(9, "e"), "ea");
-        assert_eq!(ids(1, "f"), "f");
+        assert_eq!(ids(9, ""), "fcabe");
+        assert_eq!(ids(2, ""), "fc");
+        assert_eq!(ids(1, "be"), "bef");
+    }
+
+    #[test]
+    fn a_batch_stays_within_its_limit_unless_one_item_is_over_it() {
+        let split = batches([2, 3, 9, 1, 4, 1], 5, |weight| *weight);
+        assert_eq!(split, [vec![2, 3], vec![9], vec![1, 4], vec![1]]);
     }
 }

@@ -8,13 +8,15 @@ use itertools::Itertools;
 use regex::Regex;
 use rustc_hash::FxHashSet;
 
+use crate::collection::skill::Skill;
+
 /// A shorter piece of text can be in a request by chance.
 pub const SHORTEST_PIECE: usize = 12;
 const TRIAL_FOLDER: &str = "<trial>";
 
 /// What hosts document that they fill in: arguments, variables and inline commands.
 static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?-u:\$ARGUMENTS(?:\[\d+\])?|\$\d+|\$\{[\w.]+\})|!`[^`]*`")
+    Regex::new(r"(?-u:\\?\$ARGUMENTS(?:\[\d+\])?|\\?\$\d+|\$\{[\w.]+\})|!`[^`]*`")
         .expect("a fixed pattern")
 });
 /// `$1` is also a price, and a field in awk. A host that starts to fill it in changes such text,
@@ -161,23 +163,56 @@ pub fn distinctive_lines(body: &str) -> Vec<(usize, String)> {
     lines
 }
 
+/// Each line of a Markdown text, with the language of the block of code that it is in. A fence
+/// counts as outside.
+pub fn with_languages(text: &str) -> impl Iterator<Item = (&str, Option<&str>)> {
+    let mut open: Option<(&str, &str)> = None;
+    text.lines().map(move |line| {
+        let start = line.trim_start();
+        let info = start.trim_start_matches(['`', '~']);
+        let fence = &start[..start.len() - info.len()];
+        match open {
+            Some((opening, _)) if fence.starts_with(opening) && info.trim().is_empty() => {
+                open = None;
+            }
+            Some((_, language)) => return (line, Some(language)),
+            None if fence.len() >= 3 && !info.contains('`') => {
+                open = Some((fence, info.split_whitespace().next().unwrap_or_default()));
+            }
+            None => {}
+        }
+        (line, None)
+    })
+}
+
+/// The distinctive lines of a skill that a host is to pass on, each with its number in the body.
+pub fn lines_to_expect(skill: &Skill) -> Vec<(usize, String)> {
+    // An inline command may run over several lines, and its output takes the place of them all.
+    let mut body = skill.body.clone();
+    for command in skill.inline_commands().filter(|one| one.contains('\n')) {
+        let breaks = command.matches('\n').count();
+        let stand_in = vec!["${command}"; breaks + 1].join("\n");
+        body = body.replacen(&format!("```!{command}```"), &stand_in, 1);
+        body = body.replacen(&format!("!`{command}`"), &stand_in, 1);
+    }
+    // A declared argument is filled in as `$ARGUMENTS` is. Of two that start alike, the longer is.
+    let names = skill.arguments.iter().sorted_by_key(|name| name.len());
+    for name in names.rev() {
+        body = body.replace(&format!("${name}"), "${argument}");
+    }
+    distinctive_lines(&body)
+}
+
 /// The names of the placeholders in a line, but for the numbered ones.
 pub fn placeholders_in(line: &str) -> impl Iterator<Item = &str> {
     let found = PLACEHOLDER.find_iter(line).map(|found| found.as_str());
     // An inline command is the user's text, which no result may hold.
     found.filter_map(|text| match text {
-        _ if text.starts_with('!') => Some("an inline command"),
+        _ if text.starts_with('!') || text == "${command}" => Some("an inline command"),
+        "${argument}" => Some("a named argument"),
         _ if NUMBERED.is_match(text) => None,
         name => Some(name),
     })
-}
-
-/// Each `$1` and the like in a line that has no other placeholder, so that only those can have
-/// changed it.
-pub fn numbered_in(line: &str) -> impl Iterator<Item = &str> {
-    let has_no_other = placeholders_in(line).next().is_none();
-    let found = NUMBERED.find_iter(line).filter(move |_| has_no_other);
-    found.map(|found| found.as_str())
 }
 
 #[cfg(test)]
@@ -213,7 +248,21 @@ mod tests {
         assert_eq!(arrivals(filled), [Arrival::Filled; 2]);
         assert_eq!(arrivals("Nothing of it."), [Arrival::Absent; 2]);
         assert_eq!(placeholders_in(lines[0]).join(""), "${CLAUDE_SKILL_DIR}");
-        assert_eq!(numbered_in(lines[1]).join(""), "$1");
+    }
+
+    #[test]
+    fn a_block_of_commands_and_a_declared_argument_are_placeholders() {
+        let skill = Skill {
+            body: "Look at the ticket $ticket first.\n```!\ngit status --short\n```\nThen say what is left."
+                .into(),
+            arguments: vec!["ticket".into()],
+            ..Skill::default()
+        };
+        let lines = lines_to_expect(&skill);
+        let texts: Vec<_> = lines.iter().map(|(_, line)| &**line).collect();
+        let sent = received("Look at the ticket 7 first.\nM a.rs\nThen say what is left.");
+        assert!(!sent.arrivals(&texts).contains(&Arrival::Absent));
+        assert_eq!(lines.last().unwrap().0, 5);
     }
 
     #[test]

@@ -8,7 +8,7 @@ mod find;
 pub mod front_matter;
 pub mod git;
 mod installed;
-mod links;
+pub mod links;
 pub mod listing;
 pub mod lock;
 mod manifests;

@@ -11,6 +11,7 @@ use super::problem::{Code, Problem};
 use super::skill::Skill;
 use super::validate::CheckedSkill;
 use crate::files::text::line_at;
+use crate::files::tree::File;
 
 static PLUGIN_VARIABLE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$\{?[A-Z]+_PLUGIN_ROOT\}?").expect("a fixed pattern"));
@@ -50,20 +51,23 @@ pub fn problems(checked: &CheckedSkill, collection: &Collection) -> Vec<Problem>
 
 /// The skill's scripts that its body starts as programs, each with the line of the body that does.
 pub fn started_scripts(skill: &Skill) -> Vec<(&Path, usize)> {
-    let mut started = Vec::new();
-    for (path, file) in &skill.files.0 {
-        let Some(written) = path.to_str() else {
-            continue;
-        };
-        if !file.bytes.starts_with(b"#!") && !written.ends_with(".sh") {
-            continue;
-        }
-        let mut mentions = skill.body.match_indices(written).map(|(at, _)| at);
-        if let Some(at) = mentions.find(|at| is_command_at(&skill.body, *at, written.len())) {
-            started.push((path.as_path(), line_at(&skill.body, at)));
-        }
+    let files = skill.files.0.iter();
+    files
+        .filter_map(|(path, file)| {
+            Some((path.as_path(), line_that_starts(&skill.body, path, file)?))
+        })
+        .collect()
+}
+
+/// The line of a body that starts this file as a program, if it is a script and one does.
+pub fn line_that_starts(body: &str, path: &Path, file: &File) -> Option<usize> {
+    let written = path.to_str()?;
+    if !file.bytes.starts_with(b"#!") && !written.ends_with(".sh") {
+        return None;
     }
-    started
+    let mut mentions = body.match_indices(written).map(|(at, _)| at);
+    let at = mentions.find(|at| is_command_at(body, *at, written.len()))?;
+    Some(line_at(body, at))
 }
 
 fn is_command_at(body: &str, at: usize, length: usize) -> bool {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Map, Value};
 
-use super::front_matter;
+use super::front_matter::{self, FrontMatter};
 use super::withheld::Withheld;
 use crate::files::tree::Tree;
 use crate::files::{name_of, text};
@@ -138,6 +138,13 @@ impl Skill {
         ];
         self.quirks.retain(|quirk| !mended.contains(quirk));
         self.is_edited = true;
+    }
+
+    /// Returns the line of its `SKILL.md` that has this key of front matter, or 1 if none has.
+    pub fn line_of(&self, key: &str) -> usize {
+        let text = text::decode(self.text().as_bytes()).unwrap_or_default();
+        let front = front_matter::split(&text).and_then(|(yaml, _)| FrontMatter::parse(yaml));
+        front.map_or(1, |front| front.line(key))
     }
 
     /// Returns how many lines its `SKILL.md` has before the body.

@@ -83,6 +83,10 @@ pub fn judge(old: Option<&Fact>, new: Option<&Fact>, sides: Sides) -> Difference
         // No trial can reach it, and the result names it.
         (_, Some(NotObserved(_) | NotApplicable)) => Difference::None,
 
+        (Some(Works), Some(Broken(now))) if now.only_as_a_loss => Difference::Lost,
+        (_, Some(Broken(now))) if now.only_as_a_loss => Difference::None,
+        (Some(Broken(before)), Some(Works)) if before.only_as_a_loss => Difference::None,
+
         (Some(Works | Partly(_)), None) => match sides {
             Sides::HostVersions => Difference::Lost,
             Sides::Revisions => Difference::Removed,
@@ -189,7 +193,16 @@ impl<'a> Comparison<'a> {
             .filter(|(key, _)| new.get(key).is_some())
             .map(|(key, _)| (&key.subject, key.way))
             .collect();
+        // `check` may warn of the very line at which a loss shows, such as a link's.
+        let place_of = |key: &'a Key| Some((&key.subject, new.get(key)?.fault()?.line?));
+        let lost = differences.iter().filter(is_lost);
+        let lost_at: BTreeSet<_> = lost.filter_map(|(key, _)| place_of(key)).collect();
         differences.retain(|(key, difference)| {
+            if (key.way, *difference) == (Way::Check, Difference::NewWarning)
+                && place_of(key).is_some_and(|place| lost_at.contains(&place))
+            {
+                return false;
+            }
             if new.get(key).is_none() && with_new_fault.contains(&(&key.subject, key.way)) {
                 return false;
             }

@@ -21,6 +21,9 @@ pub struct Fault {
     pub file: Option<String>,
     pub line: Option<usize>,
     pub cause: Option<Cause>,
+    /// One side alone cannot tell that it is a fault, as of a missing file that may be the user's
+    /// project's. It counts only where the other side of a comparison works.
+    pub only_as_a_loss: bool,
 }
 
 /// The code that `[[ignore]]` takes.
@@ -56,6 +59,7 @@ impl Fault {
             file: None,
             line: None,
             cause: None,
+            only_as_a_loss: false,
         }
     }
 
@@ -127,15 +131,16 @@ impl FindingCode {
             DescriptionDropped | DescriptionCut | BodyCut | TextChanged => Warning,
 
             Unreachable => Error,
-            CallSendsNoBody | CallFails | ArgumentsLost => Warning,
+            CallSendsNoBody | CallFails | ArgumentsLost | ShortNameFails | NameHasSpaces => Warning,
 
-            FileNotInstalled | ScriptNotExecutable => Error,
-            FolderUnknown | ReadRefused => Warning,
+            FileNotInstalled | ScriptNotExecutable | ScriptHasCrlf => Error,
+            FolderUnknown | ReadRefused | FileMissing | FileIgnored => Warning,
 
-            FieldIgnored => Error,
-            NeedsApproval | InlineCommandRefused => Warning,
+            FieldIgnored | KeyMistyped | ValueMistyped => Error,
+            NeedsApproval | InlineCommandRefused | AgentWithoutFork | GrantIgnored => Warning,
 
-            NotListedLater | BodyLostLater => Warning,
+            NotListedLater | BodyLostLater | BodyCutLater => Warning,
+            NotListedAfterBoth | BodyLostAfterBoth => Warning,
 
             AgentNotListed | AgentDoesNotStart | AgentLacksPrompt | AgentLacksSkill => Error,
             AgentSkillMissing | AgentLacksTool | ModelMistyped | NameUsedTwice => Error,
@@ -176,6 +181,9 @@ impl FindingCode {
                 | NeedsApproval
                 | NotListedLater
                 | BodyLostLater
+                | ShortNameFails
+                | NotListedAfterBoth
+                | BodyLostAfterBoth
         )
     }
 }

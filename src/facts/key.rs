@@ -35,6 +35,12 @@ pub enum Aspect {
     /// The host fills in this placeholder.
     Placeholder(String),
     Arguments,
+    /// It answers to its name without its plugin's in front.
+    ShortName,
+    /// Its entry is still there after a resume and then compaction.
+    ListedAfterBoth,
+    /// So is its loaded text.
+    LoadedAfterBoth,
     /// The host says where the skill is.
     Folder,
     /// The file with this path is there, and can start if it is a script.
@@ -99,7 +105,7 @@ impl Key {
         match (self.way, &self.aspect) {
             (_, Aspect::Layer(layer)) => *layer,
             (Way::Check, _) => Layer::Manifest,
-            (Way::Context, _) | (_, Aspect::Listed) => Layer::Discovery,
+            (Way::Context, _) | (_, Aspect::Listed | Aspect::ListedAfterBoth) => Layer::Discovery,
             _ => Layer::Activation,
         }
     }

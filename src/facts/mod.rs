@@ -206,8 +206,13 @@ impl Facts {
         }
     }
 
-    /// Each fault, but for those that follow from another.
+    /// Each fault that one table shows, but for those that follow from another.
     pub fn faults(&self) -> impl Iterator<Item = (&Key, &Fault)> {
+        self.all_faults().filter(|(_, fault)| !fault.only_as_a_loss)
+    }
+
+    /// The same, with those that count only in a comparison.
+    fn all_faults(&self) -> impl Iterator<Item = (&Key, &Fault)> {
         let faults = self
             .iter()
             .filter_map(|(key, fact)| Some((key, fact.fault()?)));
@@ -234,7 +239,7 @@ impl Facts {
             let mut waivers = waivers.iter();
             waivers.any(|waiver| waiver.covers(&code, file.unwrap_or_default()))
         };
-        let waived = self.faults().filter(is_waived);
+        let waived = self.all_faults().filter(is_waived);
         let waived: Vec<_> = waived.map(|(key, _)| key.clone()).collect();
         for key in &waived {
             self.record(key.clone(), Fact::NotApplicable);

@@ -2,7 +2,7 @@
 
 use super::{Aspect, Code, Fact, Fault, Key};
 use crate::verdict::coverage::PartKind;
-use crate::verdict::finding::{Amount, FindingCode};
+use crate::verdict::finding::{Amount, FindingCode, Severity};
 use crate::verdict::ways::Way;
 
 impl Fact {
@@ -16,6 +16,8 @@ impl Fact {
         }
     }
 }
+
+const AFTER_BOTH: &str = "once a resumed conversation is compacted";
 
 /// Where in a conversation a way looks.
 fn place(way: Way) -> &'static str {
@@ -42,6 +44,9 @@ fn working(key: &Key) -> String {
         (Aspect::Text, _) => "its text arrives".into(),
         (Aspect::Placeholder(name), _) => format!("{name} is filled in"),
         (Aspect::Arguments, _) => "its arguments arrive".into(),
+        (Aspect::ShortName, _) => "it answers to its short name".into(),
+        (Aspect::ListedAfterBoth, _) => format!("listed {AFTER_BOTH}"),
+        (Aspect::LoadedAfterBoth, _) => format!("its loaded text is still there {AFTER_BOTH}"),
         (Aspect::Folder, _) => "it is where the host says".into(),
         (Aspect::File(path), _) => format!("{path} can be used"),
         (Aspect::ReadTool, _) => "the model can read its files".into(),
@@ -133,6 +138,14 @@ impl Fault {
                 "its arguments do not arrive".into(),
                 "put `$ARGUMENTS` into its body",
             ),
+            ShortNameFails => (
+                "it does not answer to its name without its plugin's in front".into(),
+                "call it as PLUGIN:NAME, or give it a name that nothing else on the host has",
+            ),
+            NameHasSpaces => (
+                "its name has a space, at which a call by name ends".into(),
+                "write `name` in lower case, with hyphens",
+            ),
 
             FolderUnknown => (
                 "the host does not say where the skill is, or it is not there".into(),
@@ -146,6 +159,18 @@ impl Fault {
                 format!("{name} is not executable"),
                 "run `chmod +x` on it, or have the skill start it through its interpreter",
             ),
+            FileMissing => (
+                format!("it names {name}, which is not there"),
+                "put the file back, or correct the path",
+            ),
+            FileIgnored => (
+                format!("it names {name}, which git ignores, so its users do not get it"),
+                "take it out of the ignore rules, and commit it",
+            ),
+            ScriptHasCrlf => (
+                format!("{name} has CRLF line ends, and so cannot start"),
+                "save it with LF line ends; `eol=lf` in .gitattributes keeps them",
+            ),
             ReadRefused => (
                 "the host's own tool does not read its files".into(),
                 "allow the skill's folder in the host's settings",
@@ -154,6 +179,27 @@ impl Fault {
             FieldIgnored => (
                 format!("`{name}` has no effect"),
                 "set that in the host's own settings, or take the field out",
+            ),
+            KeyMistyped => (
+                format!("a key is nearly `{name}`, and has no effect"),
+                "correct its spelling",
+            ),
+            ValueMistyped => (
+                format!("a value is nearly `{name}`, and is not taken for it"),
+                "correct its spelling",
+            ),
+            AgentWithoutFork => (
+                "`agent` has no effect without `context: fork`".into(),
+                "add that field, or take `agent` out",
+            ),
+            GrantIgnored => (
+                "in a headless run, a command that its `allowed-tools` allows is refused".into(),
+                "allow the command in the host's settings or flags",
+            ),
+            // Where a plain skill needs approval too, no field is the cause.
+            NeedsApproval if !name.is_empty() && self.severity != Severity::Host => (
+                format!("because of `{name}`, it does not load without approval, which nobody gives in a script or in CI"),
+                "allow the host's skill tool in its settings or flags, or take that out",
             ),
             NeedsApproval => (
                 "it does not load without approval, which nobody gives in a script or in CI".into(),
@@ -170,6 +216,15 @@ impl Fault {
             ),
             BodyLostLater => (
                 format!("its loaded text is gone {}", place(way)),
+                "call it again there",
+            ),
+            BodyCutLater => (
+                format!("the end of its loaded text is gone {}", place(way)),
+                "put what matters first, and move detail into reference files",
+            ),
+            NotListedAfterBoth => (format!("not listed {AFTER_BOTH}"), "call it by name there"),
+            BodyLostAfterBoth => (
+                format!("its loaded text is gone {AFTER_BOTH}"),
                 "call it again there",
             ),
 

@@ -19,7 +19,7 @@ use crate::verdict::Names;
 /// Once encoded, this is well under the kernel's limit on one argument.
 const SHELL_CHUNK_BYTES: usize = 48 * 1024;
 /// Starts each line of the report of `TestFiles`. Then come the skill's place in the list, and
-/// `found`, or a file's place and `readable` or `startable`.
+/// `found`, or a file's place and `unreadable` or `unstartable`. The last line says `end`.
 pub const FILE_REPORT: &str = "canary-file:";
 
 #[derive(Debug, Clone)]
@@ -366,7 +366,7 @@ fn file_tests(
     skills: &[(String, Vec<(PathBuf, bool)>)],
     folder_of: impl Fn(&str) -> Option<PathBuf>,
 ) -> String {
-    let mut command = format!("p={FILE_REPORT}; echo \"$p\" start");
+    let mut command = format!("p={FILE_REPORT}");
     for (number, (skill, files)) in skills.iter().enumerate() {
         let Some(folder) = folder_of(skill) else {
             continue;
@@ -377,13 +377,14 @@ fn file_tests(
         );
         for (file, (path, is_program)) in files.iter().enumerate() {
             let path = quoted(path);
-            command += &format!("; test -r \"$d\"/{path} && echo $p {number} {file} readable");
+            command += &format!("; test -r \"$d\"/{path} || echo $p {number} {file} unreadable");
             if *is_program {
-                command += &format!("; test -x \"$d\"/{path} && echo $p {number} {file} startable");
+                command +=
+                    &format!("; test -x \"$d\"/{path} || echo $p {number} {file} unstartable");
             }
         }
     }
-    command + "; true"
+    command + "; echo $p end"
 }
 
 /// Commands that write a file. Each writes its own stretch of it, so their order does not matter.

@@ -77,12 +77,21 @@ pub struct NameRecipe {
     /// Where the prompt brings no body, the model goes on to ask the skill tool for it.
     #[serde(default)]
     pub model_asks: bool,
+    /// A plugin's skill also answers to its name without the plugin's in front.
+    #[serde(default)]
+    pub takes_short: bool,
+    /// It registers a skill under its folder's name, whatever its `name` is.
+    #[serde(default)]
+    pub goes_by_folder: bool,
 }
 
 codes! {
     /// A field of front matter that asks the host to do something.
     Field {
-        Model, Effort, Context, Hooks,
+        Model, Effort, Context, Agent, Arguments, Hooks,
+        #[serde(rename = "user-invocable")]
+        #[strum(to_string = "user-invocable")]
+        UserInvocable,
         #[serde(rename = "allowed-tools")]
         #[strum(to_string = "allowed-tools")]
         AllowedTools,
@@ -94,8 +103,14 @@ codes! {
 pub struct FrontMatterRecipe {
     /// The fields that the host documents.
     pub fields: BTreeSet<Field>,
-    /// An entry of `allowed-tools` that lets the shell run `install`.
+    /// An entry of `allowed-tools` that lets the shell run a command. Takes `{command}`.
     pub grant: String,
+    /// It runs a body's `` !`command` `` as it loads the skill.
+    #[serde(default)]
+    pub runs_inline_commands: bool,
+    /// Keys that it reads, and that would otherwise be taken for mistyped ones.
+    #[serde(default)]
+    pub own_keys: BTreeSet<String>,
 }
 
 /// What is added to a launch that goes without `launch.grants` and `launch.confined`.
@@ -107,6 +122,9 @@ pub struct PermissionsRecipe {
     pub nothing: Part,
     /// Where the skill tool alone is granted.
     pub skill_tool: Option<Part>,
+    /// The fields of front matter that make it ask before it loads a skill.
+    #[serde(default)]
+    pub asks_for: Vec<String>,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -117,6 +135,17 @@ pub struct CompactionRecipe {
     /// Its `args` and `env` are added to each process after the first, for a host that summarises
     /// by a setting.
     pub later: Option<Part>,
+    /// Set where it sends loaded skills again after a summary, as far as a budget goes.
+    pub keeps: Option<KeptText>,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct KeptText {
+    /// About how much it keeps of one skill.
+    pub bytes_of_each: usize,
+    /// How much surely fits, of all skills together.
+    pub bytes_in_all: usize,
 }
 
 /// How a host names, lists and takes a set-up's commands.

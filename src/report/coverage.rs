@@ -153,6 +153,10 @@ fn reason_in_words(why: Gap, names: &[&str]) -> String {
         }
         Gap::NotSampled => "Others were taken, to save time.".into(),
         Gap::Blocked => "It had failed at an earlier step.".into(),
+        Gap::NeedsArguments => {
+            "Its inline command fails with made-up arguments; call it in a case with real ones."
+                .into()
+        }
         Gap::TooShort => "Its body is too short for a load to be seen; add a few lines.".into(),
         Gap::InlineCommandFailed => "An inline command did not succeed, perhaps for want of the \
              network, a tool or your history; --keep DIR keeps the host's answer."

@@ -9,6 +9,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::Result;
+use strum::VariantArray;
 use tokio::sync::OnceCell;
 use tokio::task::block_in_place;
 
@@ -52,6 +53,8 @@ impl Controls {
                 (&target.install, &target.host_digest),
                 (model_for(target, profile), layout_for(target), depth),
                 context.sandbox.confinement,
+                // Another release may try other things.
+                (env!("CARGO_PKG_VERSION"), FindingCode::VARIANTS, SKILL),
             )
         )]);
         let once = self.0.borrow_mut().entry(name.clone()).or_default().clone();

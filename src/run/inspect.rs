@@ -3,7 +3,7 @@
 //! The first launches have the host load every skill. They are the trial of `discover`, and its
 //! receipt's evidence. Then come the launches of the other checks, which only fill the table.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -13,11 +13,12 @@ use tokio::task::block_in_place;
 use super::control::Controls;
 use super::loads::{self, Loaded};
 use crate::checks::host_profile::HostProfile;
-use crate::checks::{self, Check, CheckPlan, Depth};
+use crate::checks::{self, Check, CheckPlan, Depth, Hints, LaunchCapture};
 use crate::collection::problem::Waiver;
 use crate::facts::{Aspect, Code, Fact, Facts, Key, Subject};
 use crate::trial::target::Target;
 use crate::trial::{self, ModelSource, TrialContext, TrialKind, TrialResult};
+use crate::verdict::Names;
 use crate::verdict::coverage::Gap;
 use crate::verdict::evidence::Checks;
 use crate::verdict::receipt::{Receipt, TrialMeta};
@@ -29,6 +30,8 @@ pub struct Inspector {
     waivers: Vec<Waiver>,
     /// How many of the ways are tried.
     pub depth: Cell<Depth>,
+    /// The IDs of the skills that differ between two sides. Where a check samples, they come first.
+    pub changed: RefCell<Names>,
     controls: Controls,
 }
 
@@ -45,17 +48,25 @@ impl Inspector {
             context,
             waivers,
             depth: Cell::new(Depth::Everything),
+            changed: RefCell::default(),
             controls: Controls::default(),
         }
     }
 
     /// The table of a target that was not launched: its claims, none of them observed.
     pub fn claims_of(&self, target: &Target) -> Facts {
-        self.plan(target).claims
+        self.plan(target, None).claims
     }
 
-    fn plan(&self, target: &Target) -> CheckPlan {
-        block_in_place(|| checks::plan(&target.host, &target.set_up, self.depth.get()))
+    /// `first` is a launch that shows what the host calls each skill.
+    fn plan(&self, target: &Target, first: Option<&LaunchCapture>) -> CheckPlan {
+        let listed = first.iter().flat_map(|capture| &capture.listed);
+        let names = listed.map(|(id, listed)| (id.clone(), listed.name.clone()));
+        let hints = Hints {
+            changed: self.changed.borrow().clone(),
+            listed_names: names.collect(),
+        };
+        block_in_place(|| checks::plan(&target.host, &target.set_up, self.depth.get(), &hints))
     }
 
     /// Makes the trial that `meta` names, with `at_once` launches at a time.
@@ -103,12 +114,12 @@ impl Inspector {
         meta: &TrialMeta,
         at_once: usize,
     ) -> (TrialResult, Inspection) {
-        let plan = self.plan(target);
         let Loaded {
             mut result,
             captures,
             refused,
         } = loads::run(&self.context, target, meta.trial, at_once).await;
+        let plan = self.plan(target, captures.first().map(Arc::as_ref));
         let mut facts = plan.claims;
         facts.add_listing_and_loads(&Receipt::new(meta.clone(), result.observation.clone(), 0));
         for skill in refused {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures_util::{StreamExt, future, stream};
 
-use crate::checks::LaunchCapture;
+use crate::checks::{BODY_BYTES_PER_LAUNCH, LaunchCapture};
 use crate::evidence::SkillIndex;
 use crate::files::text::comma_separated;
 use crate::gateway::script::{Action, Script};
@@ -19,8 +19,6 @@ use crate::verdict::receipt::Observation;
 use crate::verdict::settle::settle;
 use crate::verdict::timeline::Refusal;
 
-/// Past this, hosts start to shrink their history, or refuse it as too long.
-const BODY_BYTES_PER_LAUNCH: usize = 400_000;
 /// Claude Code spends about as long on this many loads as on starting.
 const LOADS_WORTH_A_LAUNCH: usize = 40;
 

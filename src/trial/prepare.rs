@@ -159,9 +159,7 @@ fn stage(
     if plugins_folder.exists() {
         context.sandbox.let_write(command, &plugins_folder, PLUGINS);
     }
-    if let Some(check) = trial.kind.check()
-        && let Some((skill, files)) = &check.edit
-    {
+    for (skill, files) in trial.kind.check().iter().flat_map(|check| &check.edits) {
         staged.edit(skill, files)?;
     }
     let is_scripted = matches!(trial.model, ModelSource::Scripted(_));

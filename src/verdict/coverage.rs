@@ -62,6 +62,8 @@ codes! {
         NotSampled,
         /// Its part had failed at an earlier step, such as the listing.
         Blocked,
+        /// A skill's inline command takes arguments, and fails with made-up ones.
+        NeedsArguments,
         /// A skill's body is too short for its load to be seen.
         TooShort,
         /// Its text is sent only if its inline commands succeed, and in a trial one did not.

@@ -24,13 +24,15 @@ codes! {
         NotListed, Shadowed, DescriptionDropped, DescriptionCut, LoadFailed, BodyCut,
         TextChanged, TextOverwritten,
         // Skills: a call by name.
-        CallSendsNoBody, CallFails, Unreachable, ArgumentsLost,
+        CallSendsNoBody, CallFails, Unreachable, ArgumentsLost, ShortNameFails, NameHasSpaces,
         // Skills: files.
-        FolderUnknown, FileNotInstalled, ScriptNotExecutable, ReadRefused,
+        FolderUnknown, FileNotInstalled, ScriptNotExecutable, ReadRefused, FileMissing, FileIgnored,
+        ScriptHasCrlf,
         // Skills: front matter and permissions.
-        FieldIgnored, NeedsApproval, InlineCommandRefused,
+        FieldIgnored, NeedsApproval, InlineCommandRefused, KeyMistyped, ValueMistyped,
+        AgentWithoutFork, GrantIgnored,
         // Skills: later in a conversation.
-        NotListedLater, BodyLostLater,
+        NotListedLater, BodyLostLater, BodyCutLater, NotListedAfterBoth, BodyLostAfterBoth,
         // Agents.
         AgentNotListed, AgentDoesNotStart, AgentLacksPrompt, AgentLacksSkill, AgentSkillMissing,
         AgentLacksTool, ModelMistyped, NameUsedTwice,

@@ -35,8 +35,8 @@ codes! {
     }
 }
 
-/// How many skills a way was tried on. Of skills that are alike, only some are tried in the slower
-/// ways.
+/// How many skills a way was tried on. Only a check that costs a launch for every few skills takes
+/// a sample.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Sample {
     pub taken: usize,

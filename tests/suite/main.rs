@@ -34,6 +34,7 @@ mod required_check;
 mod routing;
 mod set_ups;
 mod shared_data;
+mod skill_claims;
 mod snapshots;
 mod store;
 mod support;

@@ -184,8 +184,10 @@ impl Reader<'_> {
             // In a plugin, our skill has another name than the host's own.
             None => !placement.is_prefixed,
         };
+        // Where a host lists names alone, what follows one is the next name, and no description.
+        let rest = &text[shown.length..length.max(shown.length)];
         let is_anothers = self.is_built_in(own_text, entry.file.as_deref())
-            || (shown.percent < 100 && description::is_anothers(skill, &text[shown.length..]));
+            || (shown.percent < 100 && description::is_anothers(skill, rest));
         if is_anothers {
             if has_our_name {
                 entry.owner = Owner::Namesake {

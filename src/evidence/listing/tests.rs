@@ -77,6 +77,18 @@ fn each_entry_is_ours_a_namesakes_or_anothers() {
 }
 
 #[test]
+fn a_line_of_names_alone_lists_each_with_no_description() {
+    let context = context_on("copilot", index_of(two_skills()), Tree::default());
+    let line =
+        "Additional skills available (invoke by name): alpha, one, two, three, four, five, sales";
+    let listing = read(&context, &[line]);
+    assert!(
+        listing.starts_with("alpha 0, sales 0, five other"),
+        "{listing}"
+    );
+}
+
+#[test]
 fn when_to_use_is_part_of_the_description_on_a_host_that_lists_it() {
     let [mut alpha, _] = two_skills();
     alpha.when_to_use = Some("Whenever an invoice has to be checked against an order.".into());
