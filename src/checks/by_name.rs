@@ -116,13 +116,11 @@ pub(super) fn plan(planner: &mut Planner) {
     for skill in taken {
         let registered = call(planner, skill, CallKind::Registered);
         // Two plugins that share a name have it in their skills' IDs, and neither owns the short one.
-        if recipe.takes_short
-            && !skill.id.contains(':')
-            && let Some((_, short)) = registered.name.split_once(':')
-        {
+        let has_short = !skill.id.contains(':') && !skill.name.contains(char::is_whitespace);
+        if recipe.takes_short && has_short && registered.name.contains(':') {
             planner.claim(skill, Way::Name, Aspect::ShortName);
             let mut call = call(planner, skill, CallKind::Short);
-            short.clone_into(&mut call.name);
+            call.name.clone_from(&skill.name);
             short_calls.push((skill, call));
         }
         calls.push((skill, registered));
@@ -152,9 +150,10 @@ fn word_of(prompt: usize) -> String {
     format!("parcel{prompt}of")
 }
 
-/// Two arguments, so that a host that fills in `$1` has something to put there.
+/// Two arguments, so that a host that fills in `$1` has something to put there. Each has the word,
+/// because a skill may take only one of them.
 fn arguments(prompt: usize) -> String {
-    format!("{} Thursday", word_of(prompt))
+    format!("{0}Monday {0}Thursday", word_of(prompt))
 }
 
 fn typed(recipe: &NameRecipe, name: &str) -> String {

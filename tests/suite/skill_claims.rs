@@ -88,8 +88,8 @@ fn what_a_skill_asks_for_and_does_not_get_is_named_with_its_line() {
     skill_with(&project, "grants-a", "allowed-tools: Read\n", "");
     let second = "license: MIT\nallowed-tools: [Read]\n";
     skill_with(&project, "grants-b", second, "");
-    let awk = "Count them with `awk '{print $1}'` first.\n";
-    skill_with(&project, "counts", "argument-hint: FILE\n", awk);
+    let price = "Count $1.50 for each stamp in the drawer.\n";
+    skill_with(&project, "counts", "argument-hint: FILE\n", price);
     // The host has a command of this name.
     skill_with(&project, "context", "", "");
     let files = "Run `scripts/go.sh --all`.\nRead `references/gone.md`.\nRead `local.md`.\n\
