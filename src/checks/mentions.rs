@@ -55,6 +55,9 @@ const USUAL_FOLDERS: [&str; 4] = ["references", "reference", "scripts", "assets"
 /// A body that names one of these with no folder means the project's, whatever the skill has.
 const PROJECT_FILES: [&str; 4] = ["README.md", "CLAUDE.md", "AGENTS.md", "package.json"];
 
+/// A body that names the files of skills and plugins this often is a guide to them.
+const MENTIONS_IN_A_GUIDE: usize = 5;
+
 /// A file that a body names.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Mention {
@@ -90,6 +93,11 @@ pub fn of(skill: &Skill) -> Vec<Mention> {
     for (number, (line, language)) in (1..).zip(with_languages(&skill.body)) {
         let paths = PATH.find_iter(line);
         all.extend(paths.filter_map(|path| in_line(skill, (number, line), language, path)));
+    }
+    // A skill about making skills or plugins is full of the paths that those would have.
+    let of_packaging = ["SKILL.md", "plugin.json"].map(|name| skill.body.matches(name).count());
+    if of_packaging.iter().sum::<usize>() >= MENTIONS_IN_A_GUIDE {
+        all.iter_mut().for_each(|one| one.is_own = one.is_link);
     }
     let mut by_path = BTreeMap::<_, Mention>::new();
     for mention in all {

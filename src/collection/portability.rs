@@ -26,6 +26,11 @@ static RUN_WORD: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?i)(?:\b(?:run|execute|call|invoke|start)\b[^.`]*|!)$").expect("a fixed pattern")
 });
 
+/// An interpreter, and then perhaps the folder of its script.
+static INTERPRETER: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?-u:\b)(?:sh|bash|python3?|node|uv run) [^ `]*$").expect("a fixed pattern")
+});
+
 /// The warnings for a skill of this collection.
 pub fn problems(checked: &CheckedSkill, collection: &Collection) -> Vec<Problem> {
     let skill = &checked.skill;
@@ -66,7 +71,15 @@ pub fn line_that_starts(body: &str, path: &Path, file: &File) -> Option<usize> {
         return None;
     }
     let mut mentions = body.match_indices(written).map(|(at, _)| at);
-    let at = mentions.find(|at| is_command_at(body, *at, written.len()))?;
+    // Where the body shows the command with its interpreter, "run `it`" elsewhere means that one.
+    let shows_how = mentions.clone().any(|at| {
+        let before = body[..at].rsplit('\n').next().unwrap_or_default();
+        INTERPRETER.is_match(before)
+    });
+    let is_bare =
+        |at: usize| body[..at].ends_with('`') && body[at + written.len()..].starts_with('`');
+    let at = mentions
+        .find(|at| is_command_at(body, *at, written.len()) && !(shows_how && is_bare(*at)))?;
     Some(line_at(body, at))
 }
 
@@ -190,6 +203,7 @@ mod tests {
         }
         for body in [
             "Run `bash scripts/go.sh`.",
+            "Type `bash <here>/scripts/go.sh -a`. Always run `scripts/go.sh` first.",
             "See [it](scripts/go.sh).",
             "- `scripts/go.sh`: does it all",
             "scripts/go.sh - does it all",
