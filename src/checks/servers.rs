@@ -91,6 +91,7 @@ pub(super) fn plan(planner: &mut Planner) {
                 format!("server-{}", servers.len()),
                 Command::Words(words.clone()),
             );
+            let watched = watched.in_any_project(|path| set_up.ships(&table.file, path));
             let change = Change::Replace(running(fields, &watched.as_server(&words)));
             settings.push(SettingsEdit {
                 place: place.clone(),

@@ -75,6 +75,14 @@ impl SetUp {
         found
     }
 
+    /// Whether a command in this file may count on the project that it runs in to have `path`: it
+    /// is the collection's repository, or the collection has that path at or above the file.
+    pub fn ships(&self, file: &Path, path: &str) -> bool {
+        let mut folders = file.ancestors().skip(1);
+        let has_it = |folder: &Path| self.own.source.root.join(folder).join(path).exists();
+        self.own.layout == Layout::InPlace || folders.any(has_it)
+    }
+
     /// The names of the parts of one kind that this host finds, such as the events of hooks.
     pub fn names_of(&self, kind: PartKind) -> Names {
         let parts = self.own_components().into_iter();

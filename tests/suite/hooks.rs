@@ -79,14 +79,16 @@ fn a_repositorys_broken_hooks_and_servers_are_losses_and_its_blocking_ones_are_n
     );
     project.commit();
 
-    for file in [
-        "hooks/guard.py",
-        "hooks/mode.sh",
-        "hooks/ignored.sh",
-        "server.py",
-    ] {
+    for file in ["hooks/guard.py", "hooks/mode.sh", "server.py"] {
         fs::remove_file(project.path(file)).unwrap();
     }
+    project.write(".gitignore", "ignored.sh\n");
+    Ran::of(
+        project
+            .prepared("git")
+            .args(["rm", "--cached", "hooks/ignored.sh"]),
+    )
+    .exits(0);
     project.write("hooks/mode.sh", SCRIPT);
     project.script("hooks/ends.sh", &SCRIPT.replace('\n', "\r\n"));
     project.script("hooks/syntax.sh", "exit 0\nif true; then\n");

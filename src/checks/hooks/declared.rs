@@ -80,10 +80,18 @@ pub fn sources(host: &Host, recipe: &HooksRecipe, set_up: &SetUp) -> Vec<Source>
         }
     }
     let mut parser = Parser::new(recipe, set_up.hook_words_of_any_host());
-    tables
-        .into_iter()
-        .map(|(place, table)| parser.read(place, table))
-        .collect()
+    let read = |(place, table)| {
+        let mut source = parser.read(place, table);
+        let is_shipped = |path: &str| set_up.ships(&source.table.file, path);
+        for hook in &mut source.hooks {
+            hook.watched = hook
+                .watched
+                .take()
+                .map(|watched| watched.in_any_project(is_shipped));
+        }
+        source
+    };
+    tables.into_iter().map(read).collect()
 }
 
 pub fn takes_skills_hooks(host: &Host) -> bool {

@@ -19,6 +19,9 @@ use words::{Named, Need};
 pub const WATCH_SCRIPT: (&str, &str) = ("canary-watch.sh", include_str!("watch.sh"));
 /// The status with which a hook blocks.
 const BLOCKS: i32 = 2;
+/// The statuses of a shell that could not start a program, or did not find it.
+const CANNOT_START: i32 = 126;
+const NOT_FOUND: i32 = 127;
 
 /// The text of each mark of a launch, by its name.
 pub type Marks = BTreeMap<String, String>;
@@ -43,7 +46,7 @@ pub enum Command {
 pub struct Run<'a> {
     pub input: &'a str,
     pub output: &'a str,
-    /// `None` where it was still running as the host ended it.
+    /// `None` for a server, and where a hook was still running as the host ended it.
     pub status: Option<i32>,
     /// The paths that it complained of, and that lead to nothing, one a line.
     absent: &'a str,
@@ -78,6 +81,20 @@ impl Watched {
             Command::Words(words) => words::files_in(words),
         };
         Self { id, command, files }
+    }
+
+    /// For a command that runs in other people's projects. A file that it looks for there is theirs
+    /// to have, unless `is_shipped` says that the set-up has that path, and so meant its own.
+    pub fn in_any_project(mut self, is_shipped: impl Fn(&str) -> bool) -> Self {
+        for file in &mut self.files {
+            if file
+                .path_in_project()
+                .is_some_and(|path| !is_shipped(&path))
+            {
+                file.need = Need::Optional;
+            }
+        }
+        self
     }
 
     /// The command as one text.
@@ -199,7 +216,8 @@ impl Watched {
             return Some(CommandSyntax.about("its command"));
         }
         let runs = self.runs(marks);
-        let has_failed = runs.iter().any(Run::has_failed);
+        let has_status = |status| runs.iter().any(|run| run.status == Some(status));
+        let has_failed = runs.iter().any(Run::has_failed) && !has_status(NOT_FOUND);
         let has_failed_or_blocked = runs
             .iter()
             .any(|run| run.status.is_some_and(|status| status != 0));
@@ -217,6 +235,12 @@ impl Watched {
                 ("missing", Need::Argument) if has_failed || words::is_script(found.path) => {
                     CommandFileMissing
                 }
+                // What looks like a program after a condition may be a pattern.
+                ("not_executable", Need::Optional)
+                    if !words::is_script(found.path) && !has_status(CANNOT_START) =>
+                {
+                    return None;
+                }
                 ("not_executable", _) => ScriptNotExecutable,
                 ("line_ends", _) => CommandLineEnds,
                 ("syntax", _) => CommandSyntax,
@@ -233,7 +257,6 @@ impl Watched {
 
 /// The name of a script that one of the command's own scripts has asked for in vain, beside itself.
 fn lost_helper(runs: &[Run], files: &[(&Named, Inspected)]) -> Option<String> {
-    const NOT_FOUND: i32 = 127;
     let own = files.iter().filter(|(file, _)| file.need == Need::Always);
     let folders: Vec<_> = own
         .filter_map(|(_, found)| Path::new(found.path).parent())
@@ -345,11 +368,21 @@ mod tests {
                 0o644,
                 "command_syntax go.sh",
             ),
+            ("no-such-tool $PLUGIN_ROOT/.env", "", 0o644, ""),
             ("echo 'open", "", 0o644, "command_syntax its command"),
         ];
         for (line, script, mode, fault) in rows {
             assert_eq!(watch(line, script, mode).0, fault, "{line} with {script:?}");
         }
+    }
+
+    #[test]
+    fn a_plugin_need_not_have_the_files_of_its_users_projects() {
+        let line = "./gradlew; $CLAUDE_PROJECT_DIR/lint; sh own.sh; $PLUGIN_ROOT/go; cd $PLUGIN_ROOT; ./go";
+        let watched = Watched::new(String::new(), Command::Line(line.into()));
+        let files = watched.in_any_project(|path| path == "own.sh").files;
+        let is_needed: Vec<_> = files.iter().map(|file| file.need == Need::Always).collect();
+        assert_eq!(is_needed, [false, false, true, true, true]);
     }
 
     #[test]

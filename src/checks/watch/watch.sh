@@ -35,7 +35,6 @@ canary_serve() {
     "$@" 2> "$canary_mark.err" | tee "$canary_mark.out"
     cat "$canary_mark.err" >&2
     canary_absent < "$canary_mark.err" > "$canary_mark.absent"
-    echo 1 > "$canary_mark.status"
 }
 
 # Prints the paths in a text that lead to nothing.

@@ -64,6 +64,22 @@ pub enum Need {
 }
 
 impl Named {
+    /// Its path from the project's folder, where it is looked for there.
+    pub fn path_in_project(&self) -> Option<String> {
+        let word = unquoted(&self.word);
+        match word.split_once('/') {
+            Some((start, path))
+                if ["PROJECT_DIR", "PWD", "git rev-parse"]
+                    .iter()
+                    .any(|name| start.contains(name)) =>
+            {
+                Some(path.to_owned())
+            }
+            _ if word.starts_with(['/', '~', '$', '`']) || self.preamble.contains("cd ") => None,
+            _ => Some(word),
+        }
+    }
+
     /// The file's own name, which is the same wherever the set-up is installed.
     pub fn name(&self) -> String {
         let word = unquoted(&self.word);
