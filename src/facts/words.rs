@@ -389,7 +389,7 @@ impl Fault {
             ),
             CommandSyntax => (
                 format!("{name} has a syntax error"),
-                "run it by hand, and mend the line that its interpreter names",
+                "run it by hand, and mend the line that its interpreter names; `sh` may lack what only bash has",
             ),
             HookTextCut => (
                 format!("{got} of the {of} lines that it prints arrive"),

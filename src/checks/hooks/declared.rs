@@ -378,10 +378,10 @@ mod tests {
             .clone()
             .unwrap();
         for (from, to, expected) in rows {
-            let text = sound.replace(from, to);
+            let entries = sound.replace(from, to);
             let table = Table {
-                entries: serde_json::from_str(&text).unwrap(),
-                text,
+                entries: serde_json::from_str(&entries).unwrap(),
+                text: format!("{{\"hooks\": {entries}}}"),
                 ..Table::default()
             };
             let mut parser = Parser::new(&recipe, ["BeforeTool".to_owned()].into());

@@ -212,15 +212,17 @@ impl Watched {
     /// What keeps the command from starting for every user, if something does.
     pub fn fault(&self, marks: &Marks) -> Option<Fault> {
         use FindingCode::*;
-        if marks.contains_key(&format!("{MARK_PREFIX}{}.syntax", self.id)) {
-            return Some(CommandSyntax.about("its command"));
-        }
         let runs = self.runs(marks);
         let has_status = |status| runs.iter().any(|run| run.status == Some(status));
         let has_failed = runs.iter().any(Run::has_failed) && !has_status(NOT_FOUND);
         let has_failed_or_blocked = runs
             .iter()
             .any(|run| run.status.is_some_and(|status| status != 0));
+        let line = marks.get(&format!("{MARK_PREFIX}{}.line", self.id));
+        let line = line.map_or("", |state| state.trim());
+        if line == "syntax" || (line == "doubtful_syntax" && has_failed_or_blocked) {
+            return Some(CommandSyntax.about("its command"));
+        }
         let files = self.inspected(marks);
         let has_fallback = |at: usize| {
             let mut later = files[at + 1..]

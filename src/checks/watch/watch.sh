@@ -44,10 +44,15 @@ canary_absent() {
     done
 }
 
-# Notes whether a line of shell parses.
+# Notes whether a line parses: in bash, and then in this shell, where defining a function runs nothing.
 canary_parse() {
     command -v bash > /dev/null || return 0
-    bash -O extglob -n -c "$2" 2> /dev/null || : > "$HOME/canary-mark-$1.syntax"
+    if ! bash -O extglob -n -c "$2"; then
+        echo syntax
+    elif ! (eval "canary_parsed() { :; $2
+}"); then
+        echo doubtful_syntax
+    fi > "$HOME/canary-mark-$1.line" 2> /dev/null
 }
 
 # Notes the state of a file that a command names, its path and its text. Takes the file's number,
