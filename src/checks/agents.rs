@@ -98,6 +98,10 @@ fn agents_of(planner: &mut Planner, recipe: &AgentsRecipe) -> Vec<Arc<Agent>> {
         if agent.definition.is_prose() && NOTES.contains(&&*file.stem.to_lowercase()) {
             continue;
         }
+        for (aspect, fact) in agent.definition.plugin_files(&file, planner.set_up) {
+            let key = Key::new(agent.subject(), Way::Files, aspect);
+            planner.plan.claims.record(key, fact);
+        }
         let root = |agent: &Agent| agent.file.split('/').next().map(str::to_owned);
         // Across roots, it is a copy for another host.
         if let Some(rival) = by_name.insert(agent.name.clone(), agent.clone())
@@ -147,8 +151,10 @@ impl Agent {
             (name, skill.map(|skill| skill.id.clone()))
         };
         let is_the_hosts = |tool: &String| !tool.starts_with(SERVER_TOOL) && !tool.contains('*');
+        let is_named_by_file = recipe.named_by_file_in_plugins && file.plugin.is_some();
+        let written = definition.text("name").filter(|_| !is_named_by_file);
         Self {
-            name: in_full(&definition.text("name").unwrap_or(stem.to_owned())),
+            name: in_full(written.as_deref().unwrap_or(stem)),
             name_by_file: in_full(stem),
             file: file.path.clone(),
             skills: named("skills").map(skill_of).collect(),
@@ -285,7 +291,7 @@ impl Agent {
             && request.model.as_ref() == Some(&model)
             && let Some(alias) = meant_by(&model, aliases)
         {
-            let fault = FindingCode::ModelMistyped.about(alias);
+            let fault = FindingCode::ValueMistyped.about(alias);
             let fault = fault.at_line(self.definition.line("model"));
             facts.record(self.key(Aspect::Field("model".into())), Fact::Broken(fault));
         }

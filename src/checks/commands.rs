@@ -62,7 +62,7 @@ pub(super) fn plan(planner: &mut Planner) {
         return;
     }
     let (mut listed, mut called) = (Vec::new(), Vec::new());
-    for command in commands {
+    for (command, part_file) in commands.into_iter().zip(&files) {
         let claims = &mut planner.plan.claims;
         let file = Path::new(&command.file);
         // A twin's entry may be the skill's, so its call alone tells which of them is lost.
@@ -74,6 +74,9 @@ pub(super) fn plan(planner: &mut Planner) {
         claims.claim(command.call_key(), file);
         let definition = &command.definition;
         definition.record_mistyped(&command.subject(), &recipe.fields, claims);
+        for (aspect, fact) in definition.plugin_files(part_file, planner.set_up) {
+            claims.record(Key::new(command.subject(), Way::Files, aspect), fact);
+        }
         if recipe.call.is_none() && recipe.args.is_empty() {
             claims.record(command.call_key(), Fact::NotObserved(Gap::HostLacks));
         } else if definition.pieces().is_empty() {
@@ -250,7 +253,8 @@ impl Reader for Listing {
             return;
         };
         let entries = capture.listing_in(request);
-        let rules = &capture.context.host.listing;
+        let host = &capture.context.host;
+        let (rules, recipe) = (&host.listing, host.ways.commands.as_ref());
         for command in &self.0 {
             let Some(at) = entries.iter().position(|entry| entry.name == command.name) else {
                 facts.record(command.listing_key(), command.fact_if_unlisted());
@@ -258,7 +262,11 @@ impl Reader for Listing {
             };
             let own = &entries[at].whole;
             let heading = rules.iter().find_map(|rule| rule.entry.find(own));
-            let start = heading.map_or(0, |heading| heading.end());
+            let mut start = heading.map_or(0, |heading| heading.end());
+            let tag = recipe.and_then(|recipe| recipe.before_description.as_ref());
+            start += tag
+                .and_then(|tag| tag.find(&own[start..]))
+                .map_or(0, |tag| tag.end());
             let onwards: String = entries[at..].iter().map(|entry| &*entry.whole).collect();
             let definition = &command.definition;
             let mut fact = definition.fact_of_entry(&onwards[start..], own.len() - start);

@@ -2,19 +2,22 @@
 
 use serde_json::Value;
 
+use super::files::fact_at_path;
+use super::mentions::{self, Base};
 use super::pieces::Pieces;
+use super::spelling::is_near;
 use crate::collection::front_matter::{self, FrontMatter, as_boolean};
+use crate::collection::skill::Skill;
 use crate::evidence::percent_shown;
 use crate::facts::{Aspect, Fact, Facts, Fault, Key, Subject};
 use crate::files::text::{line_at, parse_yaml};
+use crate::setup::{PartFile, SetUp};
 use crate::verdict::Names;
 use crate::verdict::finding::{Amount, FindingCode};
 use crate::verdict::ways::Way;
 
 /// Keys that are one letter away from a field, and that people mean as they write them.
 const OTHER_WORDS: [&str; 6] = ["mode", "models", "content", "contexts", "agents", "names"];
-/// In a shorter name, two typos can make another word.
-const SHORTEST_WITH_TWO_TYPOS: usize = 9;
 
 /// A file in Markdown with front matter, or in TOML.
 #[derive(Debug, Default)]
@@ -143,11 +146,31 @@ impl Definition {
                 && self.value(field).is_none()
             {
                 let aspect = Aspect::Field(field.to_owned());
-                let fault = FindingCode::FieldMistyped.about(field).at_line(*line);
+                let fault = FindingCode::KeyMistyped.about(field).at_line(*line);
                 let key = Key::new(subject.clone(), Way::FrontMatter, aspect);
                 facts.record(key, Fact::Broken(fault));
             }
         }
+    }
+
+    /// The fact of each file that its text names by way of its plugin's folder.
+    pub fn plugin_files(&self, file: &PartFile, set_up: &SetUp) -> Vec<(Aspect, Fact)> {
+        let Some(folder) = &file.plugin_folder else {
+            return Vec::new();
+        };
+        // It names files as a skill does that has none of its own.
+        let as_skill = Skill {
+            body: self.body.clone(),
+            ..Skill::default()
+        };
+        let mentions = mentions::of(&as_skill).into_iter();
+        let in_plugin = mentions.filter(|mention| mention.base == Base::Plugin);
+        let facts = in_plugin.map(|mention| {
+            let found = set_up.at_path(&folder.join(&mention.path));
+            let fact = fact_at_path(found, &mention, &self.body, self.lines_before_body);
+            (Aspect::File(mention.path.display().to_string()), fact)
+        });
+        facts.collect()
     }
 
     /// How its entry shows its description. `entry` starts where the description would, and runs
@@ -190,11 +213,8 @@ pub(super) fn meant_by<'a>(written: &str, known: &'a Names) -> Option<&'a str> {
     if known.contains(written) {
         return None;
     }
-    let letters = |name: &str| name.replace(['_', '-'], "").to_lowercase();
-    let typos = |name: &&String| strsim::osa_distance(&letters(written), &letters(name));
-    let nearest = known.iter().min_by_key(typos)?;
-    let most = 1 + usize::from(nearest.len() >= SHORTEST_WITH_TWO_TYPOS);
-    (typos(&nearest) <= most).then_some(nearest)
+    let mut names = known.iter().map(String::as_str);
+    names.find(|name| is_near(written, name))
 }
 
 #[cfg(test)]

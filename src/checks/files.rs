@@ -132,7 +132,17 @@ fn in_repository(set_up: &SetUp, skill: &Skill, mention: &Mention) -> Fact {
             _ => return Fact::NotApplicable,
         }
     }
-    let line = skill.lines_before_body() + mention.line;
+    fact_at_path(found, mention, &skill.body, skill.lines_before_body())
+}
+
+/// The fact of a file that a `body` names, given what is at its path.
+pub(super) fn fact_at_path(
+    found: AtPath,
+    mention: &Mention,
+    body: &str,
+    lines_before_body: usize,
+) -> Fact {
+    let (path, line) = (&mention.path, lines_before_body + mention.line);
     let absent = |code: FindingCode, is_said: bool| {
         Fact::Broken(Fault {
             only_as_a_loss: !is_said,
@@ -144,7 +154,7 @@ fn in_repository(set_up: &SetUp, skill: &Skill, mention: &Mention) -> Fact {
             let named = NamedFile {
                 path: path.clone(),
                 line,
-                is_started: line_that_starts(&skill.body, path, &file).is_some(),
+                is_started: line_that_starts(body, path, &file).is_some(),
             };
             named.fact_of(&file, mention.is_run_by_shell)
         }

@@ -63,7 +63,7 @@ pub fn typos_in(front_matter: &Map<String, Value>) -> Vec<Typo<'_>> {
 }
 
 /// Whether two names differ only in case, in separators, or by a typo.
-fn is_near(written: &str, known: &str) -> bool {
+pub(super) fn is_near(written: &str, known: &str) -> bool {
     let letters = |name: &str| name.replace(['_', '-', ' '], "").to_lowercase();
     let (written, known) = (letters(written), letters(known));
     let most_typos = 1 + usize::from(known.len() > SHORT_NAME_LETTERS);

@@ -143,10 +143,10 @@ impl FindingCode {
             NotListedAfterBoth | BodyLostAfterBoth => Warning,
 
             AgentNotListed | AgentDoesNotStart | AgentLacksPrompt | AgentLacksSkill => Error,
-            AgentSkillMissing | AgentLacksTool | ModelMistyped | NameUsedTwice => Error,
+            AgentSkillMissing | AgentLacksTool | NameUsedTwice => Error,
 
             CommandNotListed | CommandFails | SkillHiddenByCommand => Error,
-            FrontMatterUnread | FieldMistyped | NameTaken => Error,
+            FrontMatterUnread | NameTaken => Error,
             CommandHiddenBySkill | NoDescription | NoText => Warning,
 
             InstructionsLost | ImportMissing | ImportLost => Error,

@@ -252,10 +252,6 @@ impl Fault {
                 format!("it names {name} in `tools`, and the host has no such tool"),
                 "write the name as the host does",
             ),
-            ModelMistyped => (
-                format!("its `model` is a mistyped `{name}`, and goes to the provider as it is"),
-                "correct the name",
-            ),
             NameUsedTwice => (
                 format!("{name} has the same name, so the host keeps only one"),
                 "rename one of them",
@@ -280,10 +276,6 @@ impl Fault {
             FrontMatterUnread => (
                 "the host cannot read its front matter, so no field takes effect".into(),
                 "put valid YAML between two `---` lines at the very top; quote a value that has a colon or several lines",
-            ),
-            FieldMistyped => (
-                format!("`{name}` is mistyped, and so has no effect"),
-                "correct the key",
             ),
             NameTaken => (
                 "the host lists something else under its name".into(),

@@ -158,6 +158,8 @@ pub struct CommandsRecipe {
     pub args: Vec<String>,
     /// They are shown to the model, in the listing of skills.
     pub is_listed: bool,
+    /// Matches what the host puts at the start of a description there.
+    pub before_description: Option<Pattern>,
     /// What follows a folder in a name. Default: a colon.
     pub separator: Option<String>,
     /// A plugin's name comes in front.
@@ -175,6 +177,8 @@ pub struct AgentsRecipe {
     pub listing: Option<ListingRule>,
     /// A plugin's name, and the agent's folders, come in front.
     pub has_prefix: bool,
+    /// In a plugin, the file's name wins over the field `name`.
+    pub named_by_file_in_plugins: bool,
     /// How many one launch may start. Default: 1.
     pub at_once: Option<NonZeroUsize>,
     /// The fields that the host documents.

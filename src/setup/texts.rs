@@ -31,6 +31,8 @@ pub struct PartFile {
     pub folders: Vec<String>,
     /// What a host may put in front of the names in its plugin.
     pub plugin: Option<String>,
+    /// That plugin's folder, relative to the collection.
+    pub plugin_folder: Option<PathBuf>,
 }
 
 impl SetUp {
@@ -93,6 +95,7 @@ impl SetUp {
             stem: as_text(file.file_stem().unwrap_or_default()),
             folders: folders.map(as_text).collect(),
             plugin: plugin.map(|plugin| plugin.prefix().to_owned()),
+            plugin_folder: plugin.map(|plugin| plugin.folder.clone()),
             path,
             text,
         }

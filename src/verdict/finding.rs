@@ -35,10 +35,10 @@ codes! {
         NotListedLater, BodyLostLater, BodyCutLater, NotListedAfterBoth, BodyLostAfterBoth,
         // Agents.
         AgentNotListed, AgentDoesNotStart, AgentLacksPrompt, AgentLacksSkill, AgentSkillMissing,
-        AgentLacksTool, ModelMistyped, NameUsedTwice,
+        AgentLacksTool, NameUsedTwice,
         // Commands, and what they share with agents.
         CommandNotListed, CommandFails, CommandHiddenBySkill, SkillHiddenByCommand,
-        FrontMatterUnread, FieldMistyped, NameTaken, NoDescription, NoText,
+        FrontMatterUnread, NameTaken, NoDescription, NoText,
         // Instructions.
         InstructionsCut, InstructionsLost, InstructionsNotRead, InstructionsReplaced,
         RuleMatchesNoFile, ImportMissing, ImportLeftOut, ImportLost,

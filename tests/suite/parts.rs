@@ -133,10 +133,10 @@ fn each_broken_part_of_a_repository_is_a_finding_with_its_place() {
             "error agent_lacks_tool .claude/agents/clumsy.md:4",
             "error agent_not_listed .claude/agents/bare.md",
             "error agent_skill_missing .claude/agents/needy.md:4",
-            "error field_mistyped .claude/commands/typo.md:3",
             "error front_matter_unread .claude/commands/torn.md:2",
             "error import_missing CLAUDE.md:2",
-            "error model_mistyped .claude/agents/clumsy.md:5",
+            "error key_mistyped .claude/commands/typo.md:3",
+            "error value_mistyped .claude/agents/clumsy.md:5",
             "warning command_hidden_by_skill .claude/commands/alpha.md",
             "warning instructions_replaced AGENTS.md",
             "warning rule_matches_no_file .claude/rules/stray.md:2",
@@ -155,7 +155,7 @@ fn a_plugins_parts_have_its_name_and_a_command_that_hides_a_short_skill_is_an_er
         &project,
         "commands/stock/count.md",
         "description: Counts",
-        "Count.",
+        "Count with `${CLAUDE_PLUGIN_ROOT}/scripts/tally.sh`.",
     );
     markdown(
         &project,
@@ -166,7 +166,10 @@ fn a_plugins_parts_have_its_name_and_a_command_that_hides_a_short_skill_is_an_er
     let result = discover(&project, CLAUDE, "--json").exits(1).json();
     assert_eq!(
         findings(&result),
-        ["error skill_hidden_by_command commands/refund.md"]
+        [
+            "error skill_hidden_by_command commands/refund.md",
+            "warning file_missing commands/stock/count.md:4"
+        ]
     );
     discover(&project, CLAUDE, "--quick")
         .exits(1)
