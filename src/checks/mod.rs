@@ -24,6 +24,7 @@ mod front_matter;
 mod grants;
 mod hooks;
 pub mod host_profile;
+mod install;
 mod instructions;
 mod loading;
 mod mentions;
@@ -115,6 +116,7 @@ pub fn plan(host: &Host, set_up: &SetUp, depth: Depth, hints: &Hints) -> CheckPl
     };
     loading::plan(&mut planner);
     commands::plan(&mut planner);
+    install::plan(&mut planner);
     if depth == Depth::Loads {
         return planner.plan;
     }

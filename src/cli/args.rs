@@ -46,7 +46,7 @@ pub struct Source {
     /// How hosts get the skills: `auto`, `plugin`, `in-place`, `project` or `user` [default: auto]
     #[arg(long)]
     pub layout: Option<LayoutChoice>,
-    /// Leave out the skill with this name or folder. Repeatable
+    /// Leave out the skills with this name, in this folder, or that fit this pattern. Repeatable
     #[arg(long, value_name = "SKILL")]
     pub exclude: Vec<String>,
 }

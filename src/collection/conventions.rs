@@ -23,6 +23,8 @@ pub struct HostConventions {
     pub user_roots: Vec<String>,
     pub manifests: Vec<String>,
     pub marketplaces: Vec<String>,
+    /// Its table in a `package.json`.
+    pub package_table: Option<String>,
     /// The paths in a manifest's `skills` add to the plugin's `skills` folder. Otherwise they
     /// replace it.
     pub adds_declared_skills: bool,

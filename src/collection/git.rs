@@ -210,6 +210,22 @@ pub fn add_everything(folder: &Path) -> Result<()> {
     Ok(())
 }
 
+/// Makes a repository of `folder`, with one commit that has each file as it is, whatever the
+/// folder's or the user's own rules would ignore or convert.
+pub fn commit_every_file(folder: &Path) -> Result<()> {
+    let git_folder = folder.join(".git");
+    for inner in ["objects", "refs", "info"] {
+        std::fs::create_dir_all(git_folder.join(inner))?;
+    }
+    std::fs::write(git_folder.join("HEAD"), "ref: refs/heads/main\n")?;
+    std::fs::write(git_folder.join("info/attributes"), NO_CONVERSIONS)?;
+    let quickly = "-c core.compression=0 -c core.fsync=none -c core.bigFileThreshold=1";
+    let add = "-c core.fileMode=true -c core.symlinks=true --git-dir=.git add --all --force";
+    let args: Vec<_> = quickly.split(' ').chain(add.split(' ')).collect();
+    git(folder, &args)?;
+    commit(folder)
+}
+
 /// Commits the index of the repository at `folder`, without the user's name or signature.
 pub fn commit(folder: &Path) -> Result<()> {
     let args = [

@@ -11,7 +11,8 @@ use serde_json::Value;
 
 use super::conventions::{Conventions, HostConventions};
 use super::find::{self, SKILL_FILE, SkillFolder};
-use super::plugin::{Declaration, Plugin};
+use super::package;
+use super::plugin::{Declaration, NPM_MANIFEST, Plugin};
 use super::problem::{Code, Problem};
 use super::skill::Quirk;
 use crate::files::name_of;
@@ -116,7 +117,15 @@ impl Reader<'_> {
                 continue;
             }
             let file = self.relative(&path);
-            let read = resolve_within(&path, self.root).map(|_| read_json::<Shape>(&path));
+            let mut read = resolve_within(&path, self.root).map(|_| read_json::<Shape>(&path));
+            if convention == NPM_MANIFEST {
+                let table = self.host.package_table.as_deref().unwrap_or_default();
+                let package = read.ok().and_then(Result::ok);
+                match package.and_then(|package| package::fields(&package, table, base)) {
+                    Some(fields) => read = Ok(Ok(fields)),
+                    None => continue,
+                }
+            }
             let problem = match read {
                 Ok(Ok(fields)) => return Some(self.declaration(convention, file, fields)),
                 // A `plugin.json` in no host's folder may be another product's.
@@ -236,6 +245,10 @@ impl Reader<'_> {
         let first = plugin.declarations().next();
         let owner = first.and_then(|first| self.conventions.owner_of(&first.convention));
         let adds = owner.is_some_and(|owner| owner.adds_declared_skills);
+        let is_package = first.is_some_and(|first| first.convention == NPM_MANIFEST);
+        if is_package && first.is_some_and(|first| first.fields["skills"].is_array()) {
+            return folders;
+        }
         if has_paths && (!adds || plugin.is_picked_from_root()) {
             return folders;
         }

@@ -4,6 +4,7 @@ pub mod checkout;
 pub mod components;
 pub mod conventions;
 pub mod earlier;
+pub mod exclude;
 mod find;
 pub mod front_matter;
 pub mod git;
@@ -13,6 +14,7 @@ pub mod listing;
 pub mod lock;
 mod manifests;
 pub mod own_output;
+mod package;
 pub mod plugin;
 pub mod portability;
 pub mod problem;
@@ -45,7 +47,7 @@ use plugin::Plugin;
 use problem::{Problem, Severity};
 pub use read::{ReadOptions, duplicate_id, read};
 use repository::{Origin, Repository};
-pub use search::is_home_or_above;
+pub use search::{has_part_to_try, is_home_or_above};
 use skill::Skill;
 
 /// The skills of a repository or folder, and the problems found while reading them.
@@ -62,6 +64,8 @@ pub struct Collection {
     pub copies: BTreeMap<String, Vec<Skill>>,
     /// The plugins that each host finds, by the host's name.
     pub plugins: BTreeMap<String, Vec<Plugin>>,
+    /// By host: the plugins that lead to none of the skills that lie beside them.
+    pub reach_no_skill: BTreeMap<String, Vec<Plugin>>,
     /// The repository is to be the workspace, with its skills where they lie.
     pub lies_in_place: bool,
     /// The folder of each skill that the user has excluded, with all names for that skill.
@@ -115,7 +119,8 @@ impl Collection {
 
     /// Whether it has nothing to test, and no error that says why.
     pub fn is_empty(&self) -> bool {
-        self.skills.is_empty() && self.fault().is_none()
+        let has_other_parts = self.is_more_than_skills() && self.excluded.is_empty();
+        self.skills.is_empty() && !has_other_parts && self.fault().is_none()
     }
 
     /// Returns whether this is the collection that is built into the binary.
@@ -140,6 +145,17 @@ impl Collection {
         folders
             .map(|gap| gap.name.as_str())
             .find(|folder| Path::new(folder).ends_with(name))
+    }
+
+    /// Whether an entry of `exclude` means any skill, one that does not count included.
+    pub fn has_skill_to_exclude(&self, entry: &str) -> bool {
+        let exclusion = exclude::Exclusion::new(entry, &self.root);
+        let outside = self.not_covered.iter();
+        let mut outside = outside.filter(|gap| gap.why == Gap::OutsideWhatCounts);
+        let mut excluded = self.excluded.iter();
+        excluded.any(|(folder, names)| exclusion.covers(names, folder))
+            || outside.any(|gap| exclusion.covers_path(Path::new(&gap.name)))
+            || self.folder_outside(entry).is_some()
     }
 
     pub fn origin(&self) -> Origin {
@@ -207,6 +223,14 @@ impl Collection {
     /// Every skill, in each folder that has it.
     pub fn every_copy(&self) -> impl Iterator<Item = &Skill> {
         self.skills.values().chain(self.copies.values().flatten())
+    }
+
+    /// The skills that lie in some host's skill root, and in no plugin.
+    pub fn copies_in_roots(&self) -> impl Iterator<Item = &Skill> {
+        let in_a_root = |skill: &&Skill| self.conventions.root_above(skill.folder()).is_some();
+        self.every_copy()
+            .filter(in_a_root)
+            .filter(|skill| skill.plugins.is_empty())
     }
 
     /// The names of the plugins that any host finds.

@@ -7,16 +7,8 @@ use serde_json::Value;
 use super::skill::Skill;
 use crate::verdict::Names;
 
-/// The fields with which a marketplace's entry adds to its plugin, or stands in for its manifest.
-const COMPONENT_FIELDS: [&str; 7] = [
-    "skills",
-    "commands",
-    "agents",
-    "hooks",
-    "mcpServers",
-    "lspServers",
-    "outputStyles",
-];
+/// A host that reads this has a table of its own in it.
+pub const NPM_MANIFEST: &str = "package.json";
 
 #[derive(Debug, Clone, Default)]
 pub struct Plugin {
@@ -69,11 +61,25 @@ impl Plugin {
             .any(|folder| folder == skill.folder())
     }
 
-    /// Whether a host that is given only its folder would get less than its users do.
-    pub fn needs_its_entry(&self) -> bool {
-        self.entry.as_ref().is_some_and(|entry| {
-            let has_field = |field: &&str| entry.fields.get(field).is_some();
-            self.manifest.is_none() || COMPONENT_FIELDS.iter().any(has_field)
+    /// The names of the plugins that a host installs with it.
+    pub fn dependencies(&self) -> impl Iterator<Item = &str> {
+        let lists = self
+            .declarations()
+            .filter_map(|one| one.fields["dependencies"].as_array());
+        lists.flatten().filter_map(|one| {
+            let written = one.as_str().or(one["name"].as_str())?;
+            written.split('@').next()
+        })
+    }
+
+    /// Whether it is an npm package whose own code needs others.
+    pub fn needs_packages(&self) -> bool {
+        self.manifest.as_ref().is_some_and(|manifest| {
+            let fields = &manifest.fields;
+            let has_dependencies = fields["dependencies"]
+                .as_object()
+                .is_some_and(|all| !all.is_empty());
+            manifest.convention == NPM_MANIFEST && has_dependencies
         })
     }
 

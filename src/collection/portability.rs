@@ -150,8 +150,12 @@ fn variable_in_one_layout(skill: &Skill, collection: &Collection) -> Option<(usi
         return Some((line_at(body, variable.start()), message));
     }
     for root in collection.conventions.skill_roots() {
-        let path = format!("{root}/{}/", skill.place.display());
-        if let Some(at) = body.find(&path) {
+        let path = format!("{root}/{}", skill.place.display());
+        let goes_on = |at: usize| {
+            body[at + path.len()..].starts_with(|c: char| c.is_alphanumeric() || "-_".contains(c))
+        };
+        let mut mentions = body.match_indices(&path).map(|(at, _)| at);
+        if let Some(at) = mentions.find(|at| !goes_on(*at)) {
             let message = format!(
                 "`{path}` is not where a plugin is installed; name the skill's files from its own \
                  folder"
@@ -223,5 +227,9 @@ mod tests {
         assert_eq!(warnings(for_repository, true), [Code::LayoutDependent]);
         assert_eq!(warnings(for_repository, false), []);
         assert_eq!(warnings("[x](../b/SKILL.md)", false), []);
+        for body in ["cd ~/.one/skills/a", "cd \"$HOME/.two/skills/a\" && make"] {
+            assert_eq!(warnings(body, true), [Code::LayoutDependent], "{body}");
+        }
+        assert_eq!(warnings("cd ~/.one/skills/another", true), []);
     }
 }

@@ -1,5 +1,6 @@
 //! From the folders that a search found to a collection: each skill read, checked and given an ID.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -9,6 +10,7 @@ use itertools::Itertools;
 use rayon::prelude::*;
 
 use super::conventions::Conventions;
+use super::exclude::{self, Exclusion};
 use super::find::{SKILL_FILE, SkillFiles, SkillFolder};
 use super::listing::Listing;
 use super::problem::{Code, Problem};
@@ -34,7 +36,8 @@ pub struct ReadOptions {
     pub conventions: Arc<Conventions>,
     /// `None` is `auto`.
     pub layout: Option<Layout>,
-    /// Skills to leave out, each by its name, its folder's name, `PLUGIN:NAME` or its folder.
+    /// Skills to leave out, each by its name, its folder's name, `PLUGIN:NAME`, its folder or one
+    /// above that, or by a pattern of any of those.
     pub exclude: Names,
 }
 
@@ -93,6 +96,7 @@ fn search_and_read(
         commit,
         conventions: options.conventions.clone(),
         plugins: found.plugins,
+        reach_no_skill: found.reach_no_skill,
         lies_in_place: found.lies_in_place,
         not_covered: found.not_covered,
         problems: found.problems,
@@ -159,6 +163,15 @@ fn read_folders(search: &Search, folders: &[SkillFolder]) -> Result<Vec<Reading>
 impl Collection {
     /// Takes note of the skills that are excluded or could not be read, and returns the rest.
     fn take_usable(&mut self, readings: Vec<Reading>, exclude: &Names) -> Vec<CheckedSkill> {
+        let exclusions: Vec<_> = exclude
+            .iter()
+            .map(|entry| Exclusion::new(entry, &self.root))
+            .collect();
+        // The search may have met a bad link in an excluded folder.
+        self.problems.retain(|problem| {
+            let is_excluded = |one: &Exclusion| one.covers_path(Path::new(&problem.file));
+            problem.code != Code::UnsafeLink || !exclusions.iter().any(is_excluded)
+        });
         let mut plugins_by_folder = BTreeMap::<PathBuf, Names>::new();
         for plugin in self.plugins.values().flatten() {
             for folder in &plugin.skill_folders {
@@ -172,7 +185,7 @@ impl Collection {
             let folder_name = name_of(&self.root.join(&folder));
             let id = reading.as_ref().map_or(&folder_name, |one| &one.skill.id);
             let names = names_for_exclude(id, &folder, &folder_name, &plugins);
-            if !names.is_disjoint(exclude) {
+            if exclusions.iter().any(|one| one.covers(&names, &folder)) {
                 let gap = NotCovered::new(PartKind::Skill, id, Gap::Excluded);
                 self.not_covered.insert(gap);
                 self.excluded.insert(folder, names);
@@ -207,12 +220,18 @@ impl Collection {
             .with_id(&skill.id)
             .partition(|other| other.digest == skill.digest);
         let is_exact_copy = !alike.is_empty();
+        // A host's own copy stops that host, so its errors have to name its own file.
+        let is_hosts_own = !self.plugins.is_empty() && skill.plugins.is_empty();
+        let is_link = alike
+            .iter()
+            .any(|other| other.real_folder == skill.real_folder);
+        let has_own_error = is_hosts_own && !is_link && problems.iter().any(Problem::is_error);
         let mut differing = differing.into_iter();
         if let Some(other) = differing.find(|other| self.are_installed_together(other, &skill)) {
             let problem = duplicate_id(&skill, other);
             self.problems.push(problem);
         }
-        if !is_exact_copy {
+        if !is_exact_copy || has_own_error {
             let own = problems.into_iter().map(|problem| problem.of(&skill.id));
             self.problems.extend(own);
         }
@@ -296,12 +315,19 @@ fn names_for_exclude(id: &str, folder: &Path, folder_name: &str, plugins: &Names
 
 /// The problem of two different skills with one ID in one install.
 pub fn duplicate_id(skill: &Skill, other: &Skill) -> Problem {
+    // A copy in a group folder, such as a translation, is the likelier one to leave out.
+    let depth = |skill: &Skill| skill.place.iter().count();
+    let to_exclude = match depth(skill).cmp(&depth(other)) {
+        Ordering::Greater => exclude::suggested_folder(skill),
+        Ordering::Less => exclude::suggested_folder(other),
+        Ordering::Equal => skill.folder(),
+    };
     let message = format!(
         "`{}` would be installed under the same name as {}, which differs; rename one, leave one \
          out with `--exclude {}`, or name one part with --plugin or --collection",
         skill.name,
         other.file.display(),
-        skill.folder().display()
+        to_exclude.display()
     );
     Problem::new(Code::DuplicateId, &skill.file, 1, message).of(&skill.id)
 }
@@ -320,6 +346,7 @@ fn qualify_shared_names(checked: &mut [CheckedSkill], collection: &Collection) {
     let by_id = checked
         .iter_mut()
         .map(|one| &mut one.skill)
+        .filter(|skill| plugin_of(skill).is_some())
         .into_group_map_by(|skill| skill.id.clone());
     for mut namesakes in by_id.into_values() {
         let are_alike = namesakes.iter().map(|skill| &skill.digest).all_equal();

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use itertools::Itertools;
 
+use super::components::{self, Component};
 use super::conventions::Conventions;
 use super::find::{self, SkillFolder};
 use super::listing::Listing;
@@ -34,14 +35,16 @@ const SAMPLE_FOLDERS: [&str; 8] = [
 #[derive(Debug, Default)]
 pub struct SearchResult {
     pub folders: Vec<SkillFolder>,
-    /// By host: the plugins that have a skill or a problem.
+    /// By host: the plugins that have a skill, another part or a problem.
     pub plugins: BTreeMap<String, Vec<Plugin>>,
     /// The repository is to be the workspace, with its skills where they lie.
     pub lies_in_place: bool,
     pub not_covered: BTreeSet<NotCovered>,
     pub problems: Vec<Problem>,
-    /// The manifests of lone plugins that reach no skill.
-    empty_manifests: BTreeSet<PathBuf>,
+    /// By host: the plugins that lead to none of the skills that lie beside them.
+    pub reach_no_skill: BTreeMap<String, Vec<Plugin>>,
+    /// By host: every plugin that has no skill.
+    without_skills: BTreeMap<String, Vec<Plugin>>,
 }
 
 /// What to search, and for which layout.
@@ -59,8 +62,19 @@ pub struct Search<'a> {
 
 impl SearchResult {
     /// Says that the skills are tested alone, because those who install the plugin get none.
-    fn note_empty_manifests(&mut self) {
-        for file in &self.empty_manifests {
+    fn note_empty_manifests(&mut self, root: &Path) {
+        self.reach_no_skill = self.without_skills.clone();
+        for plugins in self.reach_no_skill.values_mut() {
+            plugins.retain(|plugin| {
+                let mut skills = self.folders.iter();
+                let has_skills =
+                    skills.any(|skill| skill.path.starts_with(root.join(&plugin.folder)));
+                has_skills || plugin.entry.is_none()
+            });
+        }
+        let plugins = self.reach_no_skill.values().flatten();
+        let manifests = plugins.filter_map(|plugin| plugin.declarations().next());
+        for file in manifests.map(|manifest| &manifest.file).unique() {
             let message = "this plugin reaches none of the skills, so whoever installs it gets \
                            none; move them into skills/, or list their folders in `skills`";
             self.problems
@@ -80,6 +94,8 @@ impl Search<'_> {
         }
         if result.plugins.is_empty() && !has_error(&result.problems) {
             self.search_usual_folders(&mut result);
+        } else {
+            self.add_hosts_copies(&mut result);
         }
         // A search of a whole home folder would take long, and find other projects' skills.
         if !is_home_or_above(self.root) {
@@ -89,7 +105,10 @@ impl Search<'_> {
             self.note_skills_outside(&mut result);
         }
         if result.plugins.is_empty() && !result.lies_in_place && !result.folders.is_empty() {
-            result.note_empty_manifests();
+            result.note_empty_manifests(self.root);
+        }
+        if result.folders.is_empty() || !result.plugins.is_empty() {
+            self.take_parts_beside_skills(&mut result);
         }
         result.folders = result
             .folders
@@ -114,10 +133,12 @@ impl Search<'_> {
                 if !plugin.skill_folders.is_empty() || is_at_fault(&plugin) {
                     let own = result.plugins.entry(host.name.clone()).or_default();
                     own.push(plugin);
-                } else if plugin.entry.is_some() {
-                    without_skills.insert(plugin.name);
-                } else if let Some(manifest) = plugin.manifest {
-                    result.empty_manifests.insert(manifest.file);
+                } else {
+                    if plugin.entry.is_some() {
+                        without_skills.insert(plugin.name.clone());
+                    }
+                    let own = result.without_skills.entry(host.name.clone()).or_default();
+                    own.push(plugin);
                 }
             }
             remote.extend(declared.remote);
@@ -152,6 +173,60 @@ impl Search<'_> {
         result.folders.extend(in_roots);
         if result.folders.is_empty() {
             result.folders = find::in_named_folder(root, self.skips_root_skill, problems);
+        }
+    }
+
+    /// Takes the plugins that have hooks, commands, agents or servers and no skill. Where there is no
+    /// plugin and no skill, it takes a repository that has such parts.
+    fn take_parts_beside_skills(&self, result: &mut SearchResult) {
+        if matches!(self.layout, Some(Layout::Project | Layout::User)) || self.skips_root_skill {
+            return;
+        }
+        for host in &self.conventions.hosts {
+            for plugin in result.without_skills.remove(&host.name).unwrap_or_default() {
+                let parts = components::in_plugin(self.root, &plugin, &host.components);
+                if has_part_to_try(&parts) || plugin.dependencies().next().is_some() {
+                    let gap = NotCovered::new(PartKind::Plugin, &plugin.name, Gap::NoSkills);
+                    result.not_covered.remove(&gap);
+                    result
+                        .plugins
+                        .entry(host.name.clone())
+                        .or_default()
+                        .push(plugin);
+                }
+            }
+        }
+        if result.plugins.is_empty()
+            && self.layout != Some(Layout::Plugin)
+            && !is_home_or_above(self.root)
+        {
+            let mut hosts = self.conventions.hosts.iter();
+            result.lies_in_place = hosts.any(|host| {
+                has_part_to_try(&components::in_repository(self.root, &host.components))
+            });
+        }
+    }
+
+    /// Adds the copies of the plugins' skills that lie in hosts' skill roots. Any other skill there
+    /// is for those who work on the repository.
+    fn add_hosts_copies(&self, result: &mut SearchResult) {
+        let published: Names = result
+            .folders
+            .iter()
+            .map(|one| name_of(&one.path))
+            .collect();
+        for skill_root in self.conventions.skill_roots() {
+            let found = find::at_or_below(self.root, &self.root.join(skill_root), &mut Vec::new());
+            // One that git ignores is a developer's own install, and is not shipped.
+            let is_shipped = |copy: &SkillFolder| {
+                let mut above = copy.path.ancestors();
+                self.listing.has(&copy.skill_file())
+                    || above.any(|above| above.is_symlink() && self.listing.has(above))
+            };
+            let copies = found.into_iter().filter(is_shipped);
+            result
+                .folders
+                .extend(copies.filter(|copy| published.contains(&name_of(&copy.path))));
         }
     }
 
@@ -207,6 +282,14 @@ impl Search<'_> {
 pub fn is_home_or_above(folder: &Path) -> bool {
     let home = std::env::home_dir().and_then(|home| home.canonicalize().ok());
     folder.is_absolute() && home.is_some_and(|home| home.starts_with(folder))
+}
+
+/// Whether there is a hook, a command, an agent or a server. Nearly every repository has
+/// instructions or settings, so those alone make no set-up.
+pub fn has_part_to_try(parts: &BTreeSet<Component>) -> bool {
+    let is_common =
+        |part: &Component| matches!(part.kind, PartKind::Instructions | PartKind::Settings);
+    !parts.iter().all(is_common)
 }
 
 fn has_error(problems: &[Problem]) -> bool {

@@ -40,8 +40,8 @@ impl Quirk {
             Self::NoDescription => "there is no description; add one",
             Self::LinkedFile => "SKILL.md is a symbolic link; use the file itself",
             Self::GroupFolder => {
-                "the skill is inside a group folder; move it up, \
-                 or name its path in a plugin manifest"
+                "the skill is inside a group folder; move it up, name its path in a plugin \
+                 manifest, or leave the whole folder out with --exclude"
             }
             Self::LowerCaseFile => "the file must be named exactly SKILL.md",
             Self::ManualOnly => "`disable-model-invocation` is set",

@@ -110,7 +110,8 @@ impl CheckedSkill {
         }
         // Claude Code and Gemini CLI do not look inside group folders.
         if self.skill.place.components().count() > 1 {
-            self.warn(Quirk::GroupFolder, 1, "");
+            let group = super::exclude::suggested_folder(&self.skill).display();
+            self.warn(Quirk::GroupFolder, 1, &format!(" {group}"));
         }
         let text = match self.decode(&file_name) {
             Ok(text) => text,

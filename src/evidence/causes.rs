@@ -30,6 +30,8 @@ enum Cause<'a> {
     UnreadRoot(&'a [String; 2]),
     /// The host said this as it refused the plugin.
     RefusedInstall(&'a str),
+    /// The host has installed the plugin without it.
+    NotInstalled,
     /// Something in the skill's own file.
     Quirk(Quirk),
     /// The host leaves every description out.
@@ -64,6 +66,9 @@ pub fn of_losses(context: &Context, discovery: &Discovery, remarks: &HostRemarks
                 read: read.clone(),
             }),
             Cause::RefusedInstall(said) => Some(LossCause::RefusedInstall { said: said.into() }),
+            Cause::NotInstalled => Some(LossCause::NotInstalled {
+                host: context.host.title.clone(),
+            }),
             Cause::Quirk(quirk) => Some(LossCause::Quirk {
                 quirk: quirk.to_string(),
             }),
@@ -150,6 +155,9 @@ fn cause_of_absence<'a>(
     }
     if let Some(said) = remarks.refused_install {
         return Some(Cause::RefusedInstall(said));
+    }
+    if context.placement.not_installed.contains(&skill.id) {
+        return Some(Cause::NotInstalled);
     }
     match context.host.skills.drops.intersection(&skill.quirks).next() {
         Some(quirk) => Some(Cause::Quirk(*quirk)),

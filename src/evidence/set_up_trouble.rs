@@ -19,7 +19,7 @@ pub struct SetUpTrouble {
 impl SetUpTrouble {
     pub fn observe(&mut self, event: &EventKind) {
         match event {
-            EventKind::InstallRefused { said } => self.add_refusal(said.clone()),
+            EventKind::InstallRefused { said, .. } => self.add_refusal(said.clone()),
             EventKind::Log(LogLine::Known(entries)) => {
                 for entry in entries {
                     self.add_log_entry(entry);

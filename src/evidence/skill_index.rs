@@ -32,6 +32,10 @@ pub struct Placement {
     pub folders: BTreeMap<String, PathBuf>,
     /// They are in plugins, and the host puts a plugin's name in front of theirs.
     pub is_prefixed: bool,
+    /// The skills that the host's install of their plugin has left out.
+    pub not_installed: Names,
+    /// The folders that the neighbours' skills were put in.
+    pub neighbour_folders: Vec<PathBuf>,
     /// The names of the neighbours' plugins.
     pub neighbour_plugins: Names,
     /// By ID: the folder that a skill lies in, where this host is not known to look there, and

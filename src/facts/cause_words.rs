@@ -88,6 +88,10 @@ fn in_words(cause: &LossCause, scope: &Scope) -> String {
         LossCause::RefusedInstall { said } => {
             format!("the host would not take the plugin, and said: \"{said}\"")
         }
+        LossCause::NotInstalled { host } => format!(
+            "{host} installs the plugin without it, as it does with what a symbolic link leads to; \
+             put the files themselves into the plugin's folder"
+        ),
         // A newer release may know more quirks.
         LossCause::Quirk { quirk } => quirk
             .parse::<Quirk>()

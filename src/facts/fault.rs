@@ -159,6 +159,8 @@ impl FindingCode {
             SettingsUnreadable | SettingsFileMissing | KeyUnknown | SettingInvalid => Error,
             CommandFileMissing | CommandLineEnds | CommandSyntax => Error,
 
+            PluginRefused | PluginHasNoSkill => Error,
+
             NoLongerCounted | NoLongerShipped | Moved | Renamed | PartlyRemoved | StillNamed => {
                 Error
             }

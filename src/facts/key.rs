@@ -64,6 +64,8 @@ pub enum Aspect {
     Import(String),
     /// This tool of a server's, or one that an agent names, is offered.
     Tool(String),
+    /// The host takes this plugin whole.
+    Installed,
     /// This layer of a rehearsal passes.
     Layer(Layer),
     /// `check` has no problem of this code. The number tells several apart.

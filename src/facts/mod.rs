@@ -172,10 +172,15 @@ impl Facts {
         )
     }
 
-    /// Whether the host lists a skill, or keeps one for the user to call.
+    /// Whether the host lists a skill, or keeps one for the user to call. For a set-up that has no
+    /// skill, whether any part works.
     pub fn shows_a_skill(&self) -> bool {
+        let has_skills = self
+            .iter()
+            .any(|(key, _)| key.subject.kind == PartKind::Skill);
         self.iter().any(|(key, fact)| {
-            key.way == Way::Listing && matches!(fact, Fact::Works | Fact::Partly(_))
+            (key.way == Way::Listing || !has_skills)
+                && matches!(fact, Fact::Works | Fact::Partly(_))
         })
     }
 

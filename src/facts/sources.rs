@@ -137,6 +137,16 @@ impl Receipt {
     /// What the receipt gives as the cause of a lost skill, description or load.
     fn likely_cause(&self, skill: &str, fault: &Fault) -> Option<Cause> {
         use FindingCode::*;
+        if fault.code == Code::Seen(PluginRefused) {
+            let said = self
+                .not_covered
+                .iter()
+                .find(|gap| gap.why == Gap::Refused)?;
+            return Some(Cause {
+                text: format!("the host said \"{}\"", said.name),
+                proven: false,
+            });
+        }
         let has_causes = matches!(
             fault.code,
             Code::Seen(NotListed | DescriptionDropped | DescriptionCut | LoadFailed)

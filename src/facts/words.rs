@@ -61,6 +61,7 @@ fn working(key: &Key) -> String {
         (Aspect::Skill(name), _) => format!("it gets the skill {name}"),
         (Aspect::Import(path), _) => format!("its import {path} arrives"),
         (Aspect::Tool(name), _) => format!("its tool {name} is offered"),
+        (Aspect::Installed, _) => "installs whole".into(),
         (Aspect::Layer(_), _) => "pass".into(),
         (Aspect::Check(..), _) => "valid".into(),
     }
@@ -386,6 +387,15 @@ impl Fault {
             HookTextCut => (
                 format!("{got} of the {of} lines that it prints arrive"),
                 "have it print less, and move the rest into a skill",
+            ),
+
+            PluginRefused => (
+                "the host refuses it, or a part of it".into(),
+                "fix what the host names, in the manifest or the marketplace",
+            ),
+            PluginHasNoSkill => (
+                "whoever installs it gets none of the skills".into(),
+                "move them into skills/, or list their folders in the manifest's `skills`",
             ),
 
             NoLongerCounted => (

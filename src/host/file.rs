@@ -131,7 +131,8 @@ pub struct Skills {
     pub lists_when_to_use: bool,
 }
 
-/// How a host treats plugins. `launch.plugin` and `launch.marketplace` say how it is given one.
+/// How a host treats plugins. `launch.plugin`, `launch.marketplace` and `launch.package` say how it
+/// is given one.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Plugins {
@@ -144,6 +145,14 @@ pub struct Plugins {
     pub prefixes_names: bool,
     /// The folder in the home whose every folder it takes for an installed plugin.
     pub home_folder: Option<String>,
+    /// Patterns for the folder in the home that `launch.marketplace` or `launch.package` leaves a
+    /// plugin in. The first that matches is its folder, and a check's edits go into all.
+    /// `{plugin_path}` is its folder in its repository.
+    pub installed_in: Vec<String>,
+    /// Matches what it says of a marketplace whose name only one owner's address may have.
+    pub reserved_name: Option<Pattern>,
+    /// Where its manifest is `package.json`: its own table in that.
+    pub package_table: Option<String>,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -233,20 +242,27 @@ pub struct Launch {
     pub own_model: Option<Part>,
     /// Where the workspace has a set-up of its own, which its developer has trusted.
     pub trusted: Option<Part>,
-    /// For each plugin that is installed from its folder.
+    /// For each plugin that it takes as a folder.
     pub plugin: Option<Part>,
-    /// For each plugin that is installed from a marketplace. That is every plugin where there is no
-    /// `plugin`, and else each one whose entry says more than its manifest.
+    /// What installs a plugin from a marketplace. That is each one that has a marketplace, and every
+    /// one where there is no other way. It is run once, and each launch gets the home that it leaves.
     pub marketplace: Option<Part>,
+    /// Likewise, what installs a repository that is one plugin.
+    pub package: Option<Part>,
+    /// For each plugin that one of those two has installed.
+    pub installed: Option<Part>,
+    /// For each package whose code needs others, which no trial can fetch.
+    pub without_dependencies: Option<Part>,
 }
 
 /// `{url}`, `{key}`, `{key_variable}`, `{model}`, `{max_turns}`, `{home}`, `{tmp}` and
-/// `{workspace}` are filled in. For a plugin, so are `{plugin}` and `{marketplace}`, which are
-/// folders, and `{plugin_name}` and `{marketplace_name}`.
+/// `{workspace}` are filled in. For a plugin, so are `{plugin_name}`, `{marketplace_name}` and
+/// `{repository_name}`. Its install has `{repository}`, a git URL, and `{marketplace}`, the folder
+/// behind that. A launch has `{plugin}`, its folder.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Part {
-    /// The arguments of commands of the host's that are run first, in the same home folder.
+    /// In `marketplace` and `package`: the arguments of the host's commands that install a plugin.
     pub before: Vec<Vec<String>>,
     pub args: Vec<String>,
     pub env: BTreeMap<String, String>,
@@ -307,6 +323,7 @@ impl Host {
     pub fn takes_plugins(&self) -> bool {
         let has_way = self.launch.plugin.is_some()
             || self.launch.marketplace.is_some()
+            || self.launch.package.is_some()
             || self.plugins.home_folder.is_some();
         has_way && !self.plugins.unsupported
     }
@@ -359,6 +376,7 @@ impl Host {
             user_roots,
             manifests: joined(skills.manifest.as_ref(), &skills.other_manifests),
             marketplaces: joined(skills.marketplace.as_ref(), &skills.other_marketplaces),
+            package_table: self.plugins.package_table.clone(),
             adds_declared_skills: self.plugins.adds_declared_skills,
             components: self.component.clone(),
             hook_words: self

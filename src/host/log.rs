@@ -71,6 +71,8 @@ enum Meaning {
     Notice(String),
     /// The host would not load a plugin, and says why.
     PluginRefused(String),
+    /// The refusal is the fault of the plugin with this name, and not of what a trial lacks.
+    PluginAtFault(String),
     /// A hook or a server of the set-up failed to start.
     DidNotStart {
         kind: PartKind,
@@ -115,6 +117,7 @@ pub enum LogEntry {
     Warning(String),
     Notice(String),
     PluginRefused(String),
+    PluginAtFault(String),
     DidNotStart { kind: PartKind, name: String },
     InputTokens(u64),
     CachedTokens(u64),
@@ -201,6 +204,7 @@ impl Meaning {
             Self::Warning(at) => LogEntry::Warning(text_at(at)?),
             Self::Notice(at) => LogEntry::Notice(text_at(at)?),
             Self::PluginRefused(at) => LogEntry::PluginRefused(text_at(at)?),
+            Self::PluginAtFault(at) => LogEntry::PluginAtFault(text_at(at)?),
             Self::DidNotStart { kind, name } => LogEntry::DidNotStart {
                 kind: *kind,
                 name: text_at(name)?,

@@ -125,7 +125,7 @@ fn reason_in_words(why: Gap, names: &[&str]) -> String {
             .into(),
         Gap::IgnoredByGit => "What git ignores stays out.".into(),
         Gap::Remote => "Each is in another repository; test one with --collection URL.".into(),
-        Gap::NoSkills => "A plugin with no skill has nothing to judge.".into(),
+        Gap::NoSkills => "It has no skill, hook, command, agent or server to judge.".into(),
         Gap::ReachesNoSkill => "It reaches none of these skills, so whoever installs it gets \
              none; move them into skills/, or list their folders in its `skills`."
             .into(),

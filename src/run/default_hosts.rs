@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::collection::Collection;
+use crate::collection::{Collection, components, has_part_to_try};
 use crate::files::text::comma_separated;
 use crate::host::catalog::{Catalog, HostFile};
 
@@ -56,21 +56,36 @@ fn owners(collection: &Collection) -> BTreeSet<&str> {
     let plugins = collection.plugins.values().flatten();
     let declarations = plugins.flat_map(|plugin| plugin.declarations());
     let mut paths: BTreeSet<_> = declarations.map(|one| one.convention.as_str()).collect();
-    if collection.lies_in_place {
-        let skills = collection.every_copy();
+    let without_skills = collection.reach_no_skill.values().flatten();
+    let declarations = without_skills.flat_map(|plugin| plugin.declarations());
+    paths.extend(declarations.map(|one| one.convention.as_str()));
+    if collection.is_more_than_skills() {
+        let skills = collection.copies_in_roots();
         paths.extend(skills.filter_map(|skill| conventions.root_above(skill.folder())));
     }
     let owners = paths
         .into_iter()
         .filter_map(|path| conventions.owner_of(path));
-    owners.map(|host| host.name.as_str()).collect()
+    // With no skill, it is set up for the hosts that find a hook, a command, an agent or a server.
+    let finding_parts = conventions.hosts.iter().filter(|host| {
+        collection.lies_in_place
+            && collection.skills.is_empty()
+            && has_part_to_try(&components::in_repository(
+                &collection.root,
+                &host.components,
+            ))
+    });
+    owners
+        .chain(finding_parts)
+        .map(|host| host.name.as_str())
+        .collect()
 }
 
 fn would_see(file: &HostFile, collection: &Collection) -> bool {
-    if !collection.lies_in_place {
-        return collection.plugins.contains_key(&file.name);
+    if collection.plugins.contains_key(&file.name) {
+        return true;
     }
     let roots = file.base.conventions(&file.name).roots;
-    let mut skills = collection.every_copy();
+    let mut skills = collection.copies_in_roots();
     skills.any(|skill| roots.iter().any(|root| skill.folder().starts_with(root)))
 }

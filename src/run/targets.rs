@@ -195,11 +195,13 @@ impl TargetResolver<'_> {
                 .chain([&set_up.workspace])
                 .unique_by(|workspace| workspace.folders());
             let mut components = workspaces.flat_map(|workspace| set_up.components(workspace));
-            if let Some(part) = components.find(|part| part.kind.needs_trust()) {
+            let part = components.find(|part| part.kind.needs_trust());
+            let file = part.as_ref().map(|part| part.file.as_path());
+            if let Some(file) = file.or(set_up.package_manifests().next()) {
                 bail!(
                     "in direct or unconfined mode, {} could run a program or move your key. If you \
                      trust it, pass --trust; --layout project takes the skills alone",
-                    part.file.display()
+                    file.display()
                 );
             }
         }

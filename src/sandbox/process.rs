@@ -287,7 +287,8 @@ impl ProcessOutput {
             .collect()
     }
 
-    fn best_line(&self) -> &str {
+    /// That line whole.
+    pub fn best_line(&self) -> &str {
         // A line that starts with a dash describes an option, in a help text.
         let (options, others): (Vec<_>, Vec<_>) =
             non_blank_lines(&self.stderr).partition(|line| line.starts_with('-'));

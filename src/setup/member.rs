@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use itertools::Itertools;
 
+use super::own_copies;
 use super::plugin_folder::PluginFolder;
 use super::selection::{Selection, plugins_for};
 use crate::collection::components::{self, Component};
@@ -18,6 +19,7 @@ use crate::collection::{Collection, FileDigests, duplicate_id, is_home_or_above}
 use crate::files;
 use crate::host::Host;
 use crate::verdict::codes::Layout;
+use crate::verdict::coverage::{Gap, NotCovered, PartKind};
 
 pub struct Member {
     pub source: Arc<Collection>,
@@ -30,6 +32,12 @@ pub struct Member {
     pub plugins: Vec<PluginFolder>,
     /// What the host finds in those folders beside skills.
     pub components: BTreeSet<Component>,
+    /// The full paths in the collection that no host gets.
+    pub hidden: Vec<PathBuf>,
+    /// The plugins that this host's users would install, and that bring none of the skills.
+    pub reach_no_skill: Vec<Plugin>,
+    /// What this host goes without, beside all that `coverage` finds.
+    pub not_covered: BTreeSet<NotCovered>,
 }
 
 impl Member {
@@ -49,22 +57,37 @@ impl Member {
                 .flatten()
                 .any(|own| own.name == plugin.name)
         };
+        let takes_them =
+            !selected.is_empty() && selected.iter().all(is_read) && host.takes_plugins();
+        let mut skills = skills_for(source, &selected, conventions);
+        let own_copies = match asked {
+            Some(Layout::Plugin) => None,
+            _ => own_copies::of(source, conventions, &selected, takes_them),
+        };
         let layout = match asked {
             // The starter has no repository to lie in.
             Some(Layout::InPlace) if source.is_starter() => Layout::Project,
             Some(layout) => layout,
             None if source.lies_in_place => Layout::InPlace,
-            None if !selected.is_empty()
-                && selected.iter().all(is_read)
-                && host.takes_plugins() =>
-            {
-                Layout::Plugin
-            }
+            None if takes_them && own_copies.is_none() => Layout::Plugin,
             None if is_home_or_above(&source.root) => Layout::User,
             None => Layout::Project,
         };
-        let mut skills = skills_for(source, &selected, conventions);
-        let mut problems = problems_of(source, &selected, &skills);
+        let mut not_covered = BTreeSet::new();
+        let mut problems = match own_copies {
+            Some(copies) => {
+                let has_copy =
+                    |skill: &Skill| copies.iter().any(|copy| own_copies::is_copy(copy, skill));
+                let lacking = skills.iter().filter(|skill| !has_copy(skill));
+                let gap = |skill: &Skill| {
+                    NotCovered::new(PartKind::Skill, &skill.id, Gap::ForAnotherHost)
+                };
+                not_covered.extend(lacking.map(gap));
+                skills = copies;
+                problems_of(source, &[], &skills)
+            }
+            None => problems_of(source, &selected, &skills),
+        };
         if layout != Layout::InPlace && (layout != Layout::Plugin || selected.is_empty()) {
             problems.extend(clashes(&skills));
         }
@@ -83,7 +106,19 @@ impl Member {
                 plugins.push(PluginFolder::made_for(&mut skills));
             }
         }
+        let lacking = plugins
+            .iter()
+            .filter(|folder| folder.plugin.needs_packages());
+        let gap = |folder: &PluginFolder| {
+            NotCovered::new(PartKind::Plugin, &folder.plugin.name, Gap::NeedsNetwork)
+        };
+        not_covered.extend(lacking.map(gap));
+        let reach_no_skill = source.reach_no_skill.get(&conventions.name);
+        let reach_no_skill = reach_no_skill.filter(|_| asked.is_none() && host.takes_plugins());
         Ok(Self {
+            hidden: source.hidden_paths(private),
+            reach_no_skill: reach_no_skill.cloned().unwrap_or_default(),
+            not_covered,
             source: source.clone(),
             layout,
             skills: Arc::new(source.with_only(skills, problems)),
@@ -142,12 +177,22 @@ impl Member {
 fn selected_plugins(source: &Collection, host: &str, selection: &Selection) -> Vec<Plugin> {
     let own = plugins_for(source, host);
     let all = own.iter().chain(source.plugins.values().flatten());
-    let selected: Vec<_> = if selection.plugins.is_empty() {
+    let mut selected: Vec<_> = if selection.plugins.is_empty() {
         own.iter().collect()
     } else {
         all.filter(|plugin| selection.plugins.contains(&plugin.name))
             .collect()
     };
+    // Users get these with them, and a host refuses a plugin without.
+    let mut next = 0;
+    while let Some(&plugin) = selected.get(next) {
+        for name in plugin.dependencies() {
+            if selected.iter().all(|other| other.name != name) {
+                selected.extend(own.iter().find(|other| other.name == name));
+            }
+        }
+        next += 1;
+    }
     selected
         .into_iter()
         .unique_by(|plugin| &plugin.name)

@@ -6,9 +6,12 @@ mod coverage;
 mod digests;
 mod git_stub;
 mod imports;
+mod installation;
 mod member;
+mod own_copies;
 mod paths;
 mod plugin_folder;
+mod publish;
 pub mod selection;
 mod settings_edit;
 mod special_files;
@@ -17,15 +20,17 @@ mod texts;
 mod workspace_copy;
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use tokio::sync::OnceCell;
 
 use crate::case::workspace::Workspace;
 use crate::collection::Collection;
 use crate::collection::components::Component;
 use crate::collection::conventions::HostConventions;
+use crate::collection::plugin::{NPM_MANIFEST, Plugin};
 use crate::evidence::SkillIndex;
 use crate::host::Host;
 use crate::verdict::codes::{Layout, Reason};
@@ -33,9 +38,12 @@ use crate::verdict::coverage::NotCovered;
 use crate::verdict::parts::Parts;
 use digests::Digests;
 pub use imports::{Import, ImportTarget};
+pub use installation::Installation;
 use member::Member;
 pub use paths::AtPath;
+use plugin_folder::Route;
 pub use plugin_folder::StagedPlugin;
+pub use publish::Publishing;
 use selection::Selection;
 pub use settings_edit::{Change, Place, SettingsEdit};
 pub use stage::{Staged, Staging};
@@ -73,6 +81,8 @@ pub struct SetUp {
     conventions: HostConventions,
     own: Member,
     neighbours: Vec<Member>,
+    /// With the collection, and for a baseline without. Each is made at its first use.
+    installations: [OnceCell<Arc<Installation>>; 2],
 }
 
 impl SetUp {
@@ -111,6 +121,7 @@ impl SetUp {
         let skills = SkillIndex::new(own.skills.clone(), others);
         let mut not_covered = coverage::of_collection(&own, selection, name);
         for member in neighbours.iter().chain([&own]) {
+            not_covered.extend(member.not_covered.iter().cloned());
             not_covered.extend(coverage::of_components(member, &conventions, has_network));
         }
         let digests = Digests::of(&own, &neighbours)?;
@@ -125,6 +136,7 @@ impl SetUp {
             conventions,
             own,
             neighbours,
+            installations: Default::default(),
         })
     }
 
@@ -146,6 +158,44 @@ impl SetUp {
     pub fn plugin_names(&self) -> Vec<String> {
         let plugins = self.own.plugins.iter();
         plugins.map(|folder| folder.plugin.name.clone()).collect()
+    }
+
+    /// The collection's plugins that the host gets under their own manifests.
+    pub fn shipped_plugins(&self) -> impl Iterator<Item = &Plugin> {
+        let shipped = self.own.plugins.iter().filter(|folder| folder.is_read);
+        shipped.map(|folder| &folder.plugin)
+    }
+
+    /// The plugins that this host's users would install, and that bring none of the skills.
+    pub fn plugins_that_reach_no_skill(&self) -> &[Plugin] {
+        &self.own.reach_no_skill
+    }
+
+    /// The manifests of the npm packages that are installed. The host runs such a package's code.
+    pub fn package_manifests(&self) -> impl Iterator<Item = &Path> {
+        let plugins = self.members(false).flat_map(|(_, member)| &member.plugins);
+        let manifests = plugins.flat_map(|folder| &folder.plugin.manifest);
+        let of_packages = manifests.filter(|manifest| manifest.convention == NPM_MANIFEST);
+        of_packages.map(|manifest| manifest.file.as_path())
+    }
+
+    /// Where the host's install of the plugins is kept. `None` where it has none to install.
+    pub fn installation(
+        &self,
+        host: &Host,
+        is_baseline: bool,
+    ) -> Option<&OnceCell<Arc<Installation>>> {
+        let mut plugins = self
+            .members(is_baseline)
+            .flat_map(|(_, member)| &member.plugins);
+        let has_any = plugins.any(|plugin| plugin.route(host) != Route::Folder);
+        has_any.then(|| &self.installations[usize::from(is_baseline)])
+    }
+
+    /// The members that a trial gets, each with its number. The collection is the first.
+    fn members(&self, is_baseline: bool) -> impl Iterator<Item = (usize, &Member)> {
+        let all = [&self.own].into_iter().chain(&self.neighbours);
+        all.enumerate().skip(is_baseline.into())
     }
 
     /// The hooks, commands and the like that the host finds, with this workspace.

@@ -1,4 +1,4 @@
-//! A plugin's folder as it is published, and putting it where a host installs it from.
+//! A plugin's folder as it is published, and the way in which a host gets it.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde_json::json;
 
+use super::stage::write_unless_there;
 use crate::collection::Collection;
 use crate::collection::plugin::Plugin;
 use crate::collection::skill::Skill;
@@ -20,18 +21,41 @@ const MADE_UP_NAME: &str = "collection";
 
 pub struct PluginFolder {
     pub plugin: Plugin,
+    /// A link that leaves the plugin is replaced here by what it leads to.
     files: Arc<ListedFolder>,
+    /// The excluded skills that a manifest names, from the plugin's folder.
+    emptied: Vec<PathBuf>,
     /// The host finds the plugin by itself. Otherwise it gets a manifest that has only a name.
     pub is_read: bool,
 }
 
-/// A plugin on disk, as a host file's `launch.plugin` or `launch.marketplace` needs it.
+/// How a plugin gets to a host.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Route {
+    /// The host installs it from the repository's own marketplace.
+    Marketplace,
+    /// It has no marketplace and the host needs one, so it gets one that lists it alone.
+    MadeUpMarketplace,
+    /// The host installs a repository that is the plugin.
+    Package,
+    /// Each launch is given a copy of its folder.
+    Folder,
+}
+
+/// A plugin on disk, as the parts of a host file's `launch` table need it.
 #[derive(Debug, Clone)]
 pub struct StagedPlugin {
+    /// What the host installs it by.
     pub name: String,
     pub folder: PathBuf,
-    /// The folder and the name of a marketplace that has this plugin alone, where it needs one.
-    pub marketplace: Option<(PathBuf, String)>,
+    /// The further copies that the install has left, any of which the host may run.
+    pub other_folders: Vec<PathBuf>,
+    /// The marketplace that it is installed from.
+    pub marketplace_name: Option<String>,
+    /// The name of the git repository that it is installed from. `None` for [`Route::Folder`].
+    pub repository_name: Option<String>,
+    /// Its code needs packages from a registry, which no trial can reach.
+    pub lacks_dependencies: bool,
 }
 
 impl PluginFolder {
@@ -43,9 +67,16 @@ impl PluginFolder {
     ) -> Result<Self> {
         let mut files = source.plugin_folder(plugin)?.files;
         files.leave_out(&source.hidden_paths(private));
+        let declared = plugin.declarations().flat_map(|one| one.skill_paths());
+        let emptied = declared.filter_map(crate::files::relative_inside);
+        let is_excluded = |path: &PathBuf| {
+            let mut excluded = source.excluded.keys();
+            excluded.any(|folder| folder.starts_with(plugin.folder.join(path)))
+        };
         Ok(Self {
             plugin: plugin.clone(),
             files: Arc::new(files),
+            emptied: emptied.filter(is_excluded).collect(),
             is_read,
         })
     }
@@ -66,106 +97,92 @@ impl PluginFolder {
         Self {
             plugin,
             files: Arc::default(),
+            emptied: Vec::new(),
             is_read: false,
         }
     }
 
-    /// Where a skill is, from the plugin's folder. `None` for one that a manifest names outside it.
-    pub fn place_of(&self, skill: &Skill) -> Option<PathBuf> {
-        if !self.is_read {
-            return Some(Path::new("skills").join(name_of(&skill.place)));
+    pub fn route(&self, host: &Host) -> Route {
+        let launch = &host.launch;
+        let takes_folder = launch.plugin.is_some() || host.plugins.home_folder.is_some();
+        let has_entry = self.is_read && self.plugin.entry.is_some();
+        match (&launch.marketplace, &launch.package) {
+            (Some(_), _) if has_entry => Route::Marketplace,
+            (_, Some(_)) => Route::Package,
+            (Some(_), None) if !takes_folder => Route::MadeUpMarketplace,
+            _ => Route::Folder,
         }
-        let inner = skill.folder().strip_prefix(&self.plugin.folder);
-        inner.ok().map(Path::to_owned)
     }
 
-    fn folder_name(&self) -> String {
+    /// Each of these skills that it has, and where that is from the plugin's folder. One that a
+    /// manifest names outside that folder has no place.
+    pub fn places<'a>(
+        &'a self,
+        skills: &'a Collection,
+    ) -> impl Iterator<Item = (&'a Skill, PathBuf)> {
+        let own = skills.skills.values();
+        own.filter(|skill| self.plugin.has_skill(skill))
+            .filter_map(|skill| {
+                let place = if self.is_read {
+                    skill
+                        .folder()
+                        .strip_prefix(&self.plugin.folder)
+                        .ok()?
+                        .into()
+                } else {
+                    Path::new("skills").join(name_of(&skill.place))
+                };
+                Some((skill, place))
+            })
+    }
+
+    pub fn folder_name(&self) -> String {
         self.plugin
             .name
             .replace(|c: char| !c.is_alphanumeric() && c != '_', "-")
     }
 
-    /// Where the plugin goes: below `parent`, which is its own, or else below the host's `home`.
-    pub fn place(&self, host: &Host, parent: &Path, home: &Path) -> PathBuf {
-        match &host.plugins.home_folder {
-            Some(folder) => home.join(folder).join(self.folder_name()),
-            None => parent.join(self.folder_name()),
-        }
-    }
-
-    pub fn copy_to(&self, place: &Path) -> io::Result<()> {
-        self.files.copy_to(place)
-    }
-
-    /// Writes the manifest or the marketplace that a host needs to install the copy at `place`.
-    pub fn declare(&self, host: &Host, parent: &Path, place: PathBuf) -> io::Result<StagedPlugin> {
-        let (plugin, folder_name) = (&self.plugin, self.folder_name());
-        let launch = &host.launch;
-        let needs_marketplace = launch.marketplace.is_some()
-            && (launch.plugin.is_none() || (self.is_read && plugin.needs_its_entry()));
-        let mut staged = StagedPlugin {
-            name: plugin.name.clone(),
-            folder: place,
-            marketplace: None,
-        };
-        if !self.is_read {
-            let path = host
-                .skills
-                .manifest
-                .as_deref()
-                .unwrap_or(".plugin/plugin.json");
-            let manifest = json!({"name": folder_name, "version": "0.0.0"});
-            staged.name.clone_from(&folder_name);
-            write_over(&staged.folder, path, manifest.to_string())?;
-        }
-        if needs_marketplace {
-            // Claude Code reads an entry's `skills` in another way for the marketplace's own
-            // folder.
-            let (folder, source) = if self.is_read && plugin.is_picked_from_root() {
-                (staged.folder.clone(), "./".to_owned())
-            } else {
-                (parent.to_owned(), format!("./{folder_name}"))
-            };
-            // Claude Code refuses a local marketplace that has the name of an official one.
-            let name = format!("trial-{}", name_of(parent));
-            self.write_marketplace(host, &folder, &name, (&staged.name, &source))?;
-            staged.marketplace = Some((folder, name));
-        }
-        Ok(staged)
-    }
-
-    /// Writes a marketplace that has the plugin's own entry, with `source` for its folder.
-    fn write_marketplace(
+    /// Writes the plugin to `place`, with those of `skills` that are its own.
+    pub fn write(
         &self,
         host: &Host,
-        folder: &Path,
-        name: &str,
-        (plugin_name, source): (&str, &str),
-    ) -> io::Result<()> {
-        let entry = if self.is_read {
-            self.plugin.entry.as_ref()
-        } else {
-            None
-        };
-        let mut fields = entry.map_or(json!({}), |entry| entry.fields.clone());
-        fields["name"] = plugin_name.into();
-        fields["source"] = source.into();
-        let path = entry
-            .map(|entry| &entry.convention)
-            .or(host.skills.marketplace.as_ref());
-        let marketplace = json!({"name": name, "owner": {"name": name}, "plugins": [fields]});
-        let has_mark = entry.is_some_and(|entry| entry.has_byte_order_mark);
-        let mark = if has_mark { "\u{feff}" } else { "" };
-        write_over(
-            folder,
-            path.map_or("marketplace.json", String::as_str),
-            format!("{mark}{marketplace}"),
-        )
+        skills: &Collection,
+        place: &Path,
+    ) -> io::Result<StagedPlugin> {
+        self.files.copy_to(place)?;
+        for (skill, inner) in self.places(skills) {
+            write_unless_there(skill, &place.join(inner))?;
+        }
+        // A host refuses a manifest that names a missing folder, and git keeps no empty one.
+        for folder in &self.emptied {
+            if !place.join(folder).exists() {
+                write_over(&place.join(folder), ".keep", String::new())?;
+            }
+        }
+        let mut name = self.plugin.name.clone();
+        if !self.is_read {
+            name = self.folder_name();
+            let path = host.skills.manifest.as_deref();
+            let manifest = json!({"name": name, "version": "0.0.0"});
+            write_over(
+                place,
+                path.unwrap_or(".plugin/plugin.json"),
+                manifest.to_string(),
+            )?;
+        }
+        Ok(StagedPlugin {
+            name,
+            folder: place.to_owned(),
+            other_folders: Vec::new(),
+            marketplace_name: None,
+            repository_name: None,
+            lacks_dependencies: self.plugin.needs_packages(),
+        })
     }
 }
 
 /// Writes a file in place of whatever is there, which may be a link to another host's manifest.
-fn write_over(folder: &Path, path: &str, text: String) -> io::Result<()> {
+pub fn write_over(folder: &Path, path: &str, text: String) -> io::Result<()> {
     scratch::remove(&folder.join(path));
     let mut files = Tree::default();
     files.insert(path, text);

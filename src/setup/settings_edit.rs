@@ -118,8 +118,10 @@ impl Staged {
                 // Some hosts refuse a file with this mark, so it stays.
                 let has_mark = fs::read(&path)?.starts_with(BYTE_ORDER_MARK.as_bytes());
                 let mark = if has_mark { BYTE_ORDER_MARK } else { "" };
-                fs::remove_file(&path)?;
-                fs::write(&path, format!("{mark}{text}"))?;
+                for copy in self.every_copy_of(&path) {
+                    fs::remove_file(&copy)?;
+                    fs::write(&copy, format!("{mark}{text}"))?;
+                }
             }
         }
         Ok(())

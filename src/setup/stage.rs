@@ -6,7 +6,9 @@ use std::{fs, io};
 
 use super::git_stub::{FirstCommit, GitStub};
 use super::member::Member;
-use super::{SetUp, StagedPlugin, WorkspaceCopy, special_files};
+use super::plugin_folder::PluginFolder;
+use super::publish::PluginNumber;
+use super::{Installation, SetUp, StagedPlugin, WorkspaceCopy, special_files};
 use crate::case::workspace::Workspace;
 use crate::collection::skill::{Quirk, Skill};
 use crate::evidence::Placement;
@@ -30,6 +32,8 @@ pub struct Staging<'a> {
     pub workspace_folder: &'a Path,
     pub home: &'a Path,
     pub plugins_folder: &'a Path,
+    /// The plugins that the host has installed by itself. `home` has a copy of that already.
+    pub installation: Option<&'a Installation>,
 }
 
 /// A set-up that is on disk.
@@ -71,12 +75,21 @@ impl Staging<'_> {
             overlay,
             ..Staged::default()
         };
-        if !self.is_baseline {
-            staged.placement = self.install(&self.set_up.own, &mut staged)?;
-        }
-        for neighbour in &self.set_up.neighbours {
-            self.install(neighbour, &mut staged)?;
-            let plugins = neighbour.plugins.iter();
+        for (number, member) in self.set_up.members(self.is_baseline) {
+            let placement = if member.layout == Layout::Plugin {
+                self.install_plugins(number, member, &mut staged)?
+            } else {
+                self.install_skills(member, &mut staged)?
+            };
+            if std::ptr::eq(member, &self.set_up.own) {
+                staged.placement = placement;
+                continue;
+            }
+            staged
+                .placement
+                .neighbour_folders
+                .extend(placement.folders.into_values());
+            let plugins = member.plugins.iter();
             let prefixes = plugins.flat_map(|folder| folder.plugin.prefixes());
             staged.placement.neighbour_plugins.extend(prefixes);
         }
@@ -116,37 +129,59 @@ impl Staging<'_> {
         Ok(Some(stub))
     }
 
-    fn install(&self, member: &Member, staged: &mut Staged) -> io::Result<Placement> {
-        if member.layout == Layout::Plugin {
-            self.install_plugins(member, staged)
-        } else {
-            self.install_skills(member, staged)
-        }
-    }
-
-    fn install_plugins(&self, member: &Member, staged: &mut Staged) -> io::Result<Placement> {
+    fn install_plugins(
+        &self,
+        number: usize,
+        member: &Member,
+        staged: &mut Staged,
+    ) -> io::Result<Placement> {
         let mut placement = Placement {
             is_prefixed: self.host.plugins.prefixes_names,
             ..Placement::default()
         };
-        for folder in &member.plugins {
-            let number = staged.plugins.len() + 1;
-            let parent = self.plugins_folder.join(number.to_string());
-            let place = folder.place(self.host, &parent, self.home);
-            folder.copy_to(&place)?;
-            let plugin = folder.declare(self.host, &parent, place)?;
-            for skill in member.skills.skills.values() {
-                if folder.plugin.has_skill(skill)
-                    && let Some(place) = folder.place_of(skill)
-                {
-                    let place = plugin.folder.join(place);
-                    write_unless_there(skill, &place)?;
-                    placement.folders.insert(skill.id.clone(), place);
+        for (index, folder) in member.plugins.iter().enumerate() {
+            let plugin = match self.installed((number, index)) {
+                Some(plugin) => plugin,
+                None => {
+                    let place = self.place_for(folder, staged.plugins.len() + 1);
+                    folder.write(self.host, &member.skills, &place)?
+                }
+            };
+            let has_folder = plugin.folder != self.home;
+            for (skill, place) in folder.places(&member.skills).filter(|_| has_folder) {
+                let place = plugin.folder.join(place);
+                // A host may have kept a link, and no edit must follow one out of the install.
+                match resolve_within(&place, &plugin.folder) {
+                    Ok(_) if place.join(name_of(&skill.file)).exists() => {
+                        placement.folders.insert(skill.id.clone(), place);
+                    }
+                    _ => {
+                        placement.not_installed.insert(skill.id.clone());
+                    }
                 }
             }
             staged.plugins.push(plugin);
         }
         Ok(placement)
+    }
+
+    /// A plugin that the host has installed, as it lies in this trial's home folder.
+    fn installed(&self, number: PluginNumber) -> Option<StagedPlugin> {
+        let mut plugin = self.installation?.plugins.get(&number)?.clone();
+        plugin.folder = self.home.join(plugin.folder);
+        for folder in &mut plugin.other_folders {
+            *folder = self.home.join(&folder);
+        }
+        Some(plugin)
+    }
+
+    /// Where a plugin goes that the host takes as a folder.
+    fn place_for(&self, plugin: &PluginFolder, number: usize) -> PathBuf {
+        let parent = match &self.host.plugins.home_folder {
+            Some(folder) => self.home.join(folder),
+            None => self.plugins_folder.join(number.to_string()),
+        };
+        parent.join(plugin.folder_name())
     }
 
     fn install_skills(&self, member: &Member, staged: &mut Staged) -> io::Result<Placement> {
@@ -252,7 +287,7 @@ impl Staging<'_> {
 
 /// Writes a skill that git ignores, and that was therefore not copied. Returns whether it did.
 /// Of one that was copied, only an edited `SKILL.md` is written.
-fn write_unless_there(skill: &Skill, folder: &Path) -> io::Result<bool> {
+pub(super) fn write_unless_there(skill: &Skill, folder: &Path) -> io::Result<bool> {
     if folder.join(name_of(&skill.file)).exists() {
         if skill.is_edited {
             fs::write(folder.join(name_of(&skill.file)), skill.text().as_bytes())?;
@@ -294,10 +329,26 @@ fn write_files(skill: &Skill, folder: &Path) -> io::Result<()> {
 impl Staged {
     /// Lays some files over the installed copy of a skill.
     pub fn edit(&self, skill: &str, files: &Tree) -> io::Result<()> {
-        match self.placement.folders.get(skill) {
-            Some(folder) => files.write(folder),
-            None => Ok(()),
+        let Some(folder) = self.placement.folders.get(skill) else {
+            return Ok(());
+        };
+        self.every_copy_of(folder)
+            .iter()
+            .try_for_each(|copy| files.write(copy))
+    }
+
+    /// A path, and the same one in each further copy that the host has of its plugin.
+    pub(super) fn every_copy_of(&self, path: &Path) -> Vec<PathBuf> {
+        let mut copies = vec![path.to_owned()];
+        for plugin in &self.plugins {
+            if let Ok(inner) = path.strip_prefix(&plugin.folder) {
+                let others = plugin.other_folders.iter();
+                copies.extend(
+                    others.filter_map(|other| resolve_within(&other.join(inner), other).ok()),
+                );
+            }
         }
+        copies
     }
 
     /// Whether a path in the workspace is one that we put there for the host.

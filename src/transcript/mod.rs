@@ -42,6 +42,8 @@ pub enum EventKind {
     },
     /// The host would not install a plugin. What it said is fit for a receipt.
     InstallRefused {
+        #[serde(default)]
+        plugin: String,
         said: String,
     },
     /// The host was given a further prompt.

@@ -21,7 +21,8 @@ const SCRIPTED_MODEL: &str = "scripted";
 
 /// Left to their retries, these take over a minute to find that there is no network. A hook that
 /// runs `npx` would take that long at every tool call.
-const RETRY_VARIABLES: [&str; 3] = ["npm_config_fetch_retries", "PIP_RETRIES", "UV_HTTP_RETRIES"];
+pub(super) const RETRY_VARIABLES: [&str; 3] =
+    ["npm_config_fetch_retries", "PIP_RETRIES", "UV_HTTP_RETRIES"];
 
 /// How a host reaches its gateway.
 pub struct GatewayAddress {
@@ -51,9 +52,7 @@ type AppliedPart<'a> = (&'a Part, Option<&'a StagedPlugin>);
 impl HostLaunch<'_> {
     /// Adds to `command` the parts of the host file that apply, over the user's own variables and
     /// settings, and writes the settings files into its home folder.
-    ///
-    /// Returns the commands that have to be run before it.
-    pub fn configure(&self, command: &mut Command) -> Result<Vec<Command>> {
+    pub fn configure(&self, command: &mut Command) -> Result<()> {
         let target = self.target;
         // The sandbox's own variables win over the user's.
         let sandbox_env = std::mem::replace(&mut command.env, target.env.clone());
@@ -63,15 +62,12 @@ impl HostLaunch<'_> {
         {
             files.insert(path, settings.clone());
         }
-        let mut before = Vec::new();
         for (part, plugin) in self.parts() {
             let values = self.values(&sandbox_env, &command.access.view, plugin);
             let fillings: Vec<_> = values.iter().map(|(name, text)| (*name, &**text)).collect();
-            let filled = |args: &[String]| -> Vec<String> {
-                args.iter().map(|arg| fill(arg, &fillings)).collect()
-            };
-            before.extend(part.before.iter().map(|args| filled(args)));
-            command.args.extend(filled(&part.args));
+            command
+                .args
+                .extend(part.args.iter().map(|arg| fill(arg, &fillings)));
             for (name, value) in &part.env {
                 command.env.insert(name.clone(), fill(value, &fillings));
             }
@@ -86,15 +82,8 @@ impl HostLaunch<'_> {
             }
         }
         write_settings(files, self.home)?;
-        // These get neither the network nor a key.
-        let before = before.into_iter().map(|args| Command {
-            args,
-            stdin: String::new(),
-            ..command.clone()
-        });
-        let before = before.collect();
         self.give_access_to_model(command);
-        Ok(before)
+        Ok(())
     }
 
     /// What each placeholder stands for.
@@ -124,11 +113,7 @@ impl HostLaunch<'_> {
         }
         if let Some(plugin) = plugin {
             values.push(("plugin", view.inside(&plugin.folder).display().to_string()));
-            values.push(("plugin_name", plugin.name.clone()));
-            if let Some((folder, name)) = &plugin.marketplace {
-                values.push(("marketplace", view.inside(folder).display().to_string()));
-                values.push(("marketplace_name", name.clone()));
-            }
+            values.extend(plugin_values(plugin));
         }
         values
     }
@@ -207,11 +192,15 @@ impl HostLaunch<'_> {
         parts.extend(self.check.and_then(|check| check.first.as_ref()));
         let mut parts: Vec<_> = parts.into_iter().map(|part| (part, None)).collect();
         for plugin in self.plugins {
-            let part = match plugin.marketplace {
-                Some(_) => &launch.marketplace,
+            let part = match plugin.repository_name {
+                Some(_) => &launch.installed,
                 None => &launch.plugin,
             };
-            parts.extend(part.iter().map(|part| (part, Some(plugin))));
+            let lacking = launch
+                .without_dependencies
+                .iter()
+                .filter(|_| plugin.lacks_dependencies);
+            parts.extend(part.iter().chain(lacking).map(|part| (part, Some(plugin))));
         }
         parts
     }
@@ -244,6 +233,24 @@ impl HostLaunch<'_> {
     }
 }
 
+/// What the placeholders for a plugin's names stand for.
+pub(super) fn plugin_values(plugin: &StagedPlugin) -> Vec<(&'static str, String)> {
+    let mut values = vec![("plugin_name", plugin.name.clone())];
+    values.extend(
+        plugin
+            .marketplace_name
+            .clone()
+            .map(|name| ("marketplace_name", name)),
+    );
+    values.extend(
+        plugin
+            .repository_name
+            .clone()
+            .map(|name| ("repository_name", name)),
+    );
+    values
+}
+
 /// Replaces those of these values that a JSON file of the workspace has set.
 fn replace_settings(workspace: &Path, path: &str, values: &BTreeMap<String, Value>) -> Result<()> {
     let Ok(file) = resolve_within(&workspace.join(path), workspace) else {
@@ -262,10 +269,13 @@ fn replace_settings(workspace: &Path, path: &str, values: &BTreeMap<String, Valu
     Ok(())
 }
 
-/// Writes each table below the home folder, as TOML or JSON by its file's ending.
-fn write_settings(tables: BTreeMap<&String, Value>, home: &Path) -> Result<()> {
+/// Writes each table below the home folder, as TOML or JSON by its file's ending. What the
+/// install of a plugin has left in such a file stays.
+pub(super) fn write_settings(tables: BTreeMap<&String, Value>, home: &Path) -> Result<()> {
     let mut files = Tree::default();
-    for (path, table) in tables {
+    for (path, own) in tables {
+        let mut table = components::read_settings(&home.join(path)).unwrap_or_default();
+        overlay(&mut table, &own);
         let text = if path.ends_with(".toml") {
             toml::to_string(&table)?
         } else {

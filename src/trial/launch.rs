@@ -5,18 +5,18 @@
 use std::net::TcpListener;
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result, bail};
+use anyhow::{Context as _, Result};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::prepare::{Launch, Start, prepare};
 use super::recorder::FollowUps;
 use super::target::Target;
-use super::{SetupError, Trial, TrialContext, TrialResult, turns, verifier};
+use super::{SetupError, Trial, TrialContext, TrialResult, plugins, turns, verifier};
 use crate::blocking;
 use crate::files::tree::Tree;
 use crate::gateway::Gateway;
 use crate::host::install::Install;
-use crate::sandbox::{Command, ProcessOutput, Shortage};
+use crate::sandbox::{ProcessOutput, Shortage};
 use crate::transcript::EventKind;
 use crate::transcript::mask::public_line;
 use crate::verdict::codes::{Mode, Reason};
@@ -25,10 +25,22 @@ use crate::verdict::timeline::Exit;
 
 pub async fn run(context: Arc<TrialContext>, target: Arc<Target>, trial: Trial) -> TrialResult {
     let (mode, kind) = (trial.model.mode(), trial.kind.clone());
-    let (launch, start) = match blocking::run(move || prepare(context, target, trial)).await {
+    let installation = match plugins::installation(&context, &target, kind.is_baseline()).await {
+        Ok(installation) => installation,
+        Err(error) => return TrialResult::blocked(mode, &kind, &error),
+    };
+    let refusals = installation.as_ref().map(|made| made.refusals.clone());
+    let prepared = blocking::run(move || prepare(context, target, trial, installation.as_deref()));
+    let (launch, start) = match prepared.await {
         Ok((launch, start)) => (Arc::new(launch), start),
         Err(error) => return TrialResult::blocked(mode, &kind, &error),
     };
+    for (plugin, said) in refusals.into_iter().flatten() {
+        let said = launch.without_content(&said);
+        launch
+            .recorder
+            .add(EventKind::InstallRefused { plugin, said });
+    }
     match launch.run_host(start).await {
         Ok(output) => {
             let shared = launch.clone();
@@ -50,9 +62,6 @@ pub async fn run(context: Arc<TrialContext>, target: Arc<Target>, trial: Trial) 
 impl Launch {
     /// Runs the host until it has had every prompt, and returns how its last process ended.
     async fn run_host(&self, start: Start) -> Result<ProcessOutput> {
-        for command in start.before {
-            self.install_plugin(command).await?;
-        }
         let gateway = start.gateway.map(|(config, listener)| {
             (
                 Arc::new(Gateway::new(config, self.recorder.clone())),
@@ -120,24 +129,6 @@ impl Launch {
         Ok(process
             .wait(timeout, &self.context.cancel, &mut &*self.recorder)
             .await)
-    }
-
-    /// Runs one of the host's commands that install a plugin. If the host refuses, the launch goes
-    /// on, and shows what its users then get.
-    async fn install_plugin(&self, command: Command) -> Result<()> {
-        let (sandbox, limit) = (&self.context.sandbox, self.context.timeout(None));
-        let output = sandbox.run(command, limit, &self.context.cancel).await?;
-        match output.exit {
-            Exit::Code(0) => {}
-            Exit::Code(_) if output.shortage.is_none() => {
-                let said = self.without_content(&output.error_line());
-                self.recorder.add(EventKind::InstallRefused { said });
-            }
-            // The launch finds that out by itself, and says so in its own way.
-            Exit::Cancelled => {}
-            exit => bail!("the command that installs a plugin {exit}"),
-        }
-        Ok(())
     }
 
     /// Records how the host ended, and whether the machine let it do its work.

@@ -6,6 +6,7 @@ mod crash;
 mod host_skills;
 mod keep;
 mod launch;
+mod plugins;
 mod prepare;
 mod protect;
 mod recorder;

@@ -19,7 +19,7 @@ use crate::gateway::script::ScriptedModel;
 use crate::gateway::{self, Backend, GatewayConfig};
 use crate::host::install::Install;
 use crate::sandbox::{Command, HOME, View};
-use crate::setup::{Staged, Staging};
+use crate::setup::{Installation, Staged, Staging};
 use crate::verdict::codes::Reason;
 
 /// The turns that a check gets. `--max-turns` bounds what a live model spends, and a check
@@ -42,8 +42,6 @@ pub struct Launch {
 
 /// What starts the host.
 pub struct Start {
-    /// The host's commands that install plugins.
-    pub before: Vec<Command>,
     pub processes: Vec<turns::Process>,
     /// `None` in direct mode.
     pub gateway: Option<(GatewayConfig, TcpListener)>,
@@ -54,12 +52,13 @@ pub fn prepare(
     context: Arc<TrialContext>,
     target: Arc<Target>,
     trial: Trial,
+    installation: Option<&Installation>,
 ) -> Result<(Launch, Start), SetupError> {
     let install = target.install.clone()?;
     if install.has_changed() {
         return Err(SetupError::executable_changed());
     }
-    stage_and_configure(context, target, trial, &install)
+    stage_and_configure(context, target, trial, &install, installation)
         .map_err(|error| SetupError::from_error(Reason::LaunchFailed, &error))
 }
 
@@ -68,6 +67,7 @@ fn stage_and_configure(
     target: Arc<Target>,
     trial: Trial,
     install: &Install,
+    installation: Option<&Installation>,
 ) -> Result<(Launch, Start)> {
     let trial_dir = context
         .scratch
@@ -80,7 +80,14 @@ fn stage_and_configure(
         "its host file has no `turns`, so it takes no follow-up prompt"
     );
 
-    let staged = stage(&context, &target, &trial, &trial_dir, &mut command)?;
+    let staged = stage(
+        &context,
+        &target,
+        &trial,
+        &trial_dir,
+        installation,
+        &mut command,
+    )?;
     let view = command.access.view.clone();
     let placement = as_the_host_sees(&staged.placement, &view);
 
@@ -108,7 +115,7 @@ fn stage_and_configure(
         home: &trial_dir.path().join(HOME),
         check,
     };
-    let before = host_launch.configure(&mut command)?;
+    host_launch.configure(&mut command)?;
     let later = check.and_then(|check| check.later.as_ref());
     let processes = turns::processes(&target.host, &command, &prompts, later);
 
@@ -127,11 +134,7 @@ fn stage_and_configure(
         view,
         recorder,
     };
-    let start = Start {
-        before,
-        processes,
-        gateway,
-    };
+    let start = Start { processes, gateway };
     Ok((launch, start))
 }
 
@@ -141,8 +144,12 @@ fn stage(
     target: &Target,
     trial: &Trial,
     trial_dir: &Scratch,
+    installation: Option<&Installation>,
     command: &mut Command,
 ) -> Result<Staged> {
+    if let Some(installation) = installation {
+        installation.copy_to(&trial_dir.path().join(HOME), &command.env["HOME"])?;
+    }
     let plugins_folder = trial_dir.path().join(PLUGINS);
     let staging = Staging {
         set_up: &target.set_up,
@@ -153,6 +160,7 @@ fn stage(
         workspace_folder: &command.folder,
         home: &trial_dir.path().join(HOME),
         plugins_folder: &plugins_folder,
+        installation,
     };
     let staged = staging.stage()?;
     context.sandbox.set_workspace(command, &staged.workspace);
@@ -184,7 +192,8 @@ fn stage(
 /// The placement with the paths by which the host knows the skills' folders.
 fn as_the_host_sees(placement: &Placement, view: &View) -> Placement {
     let mut placement = placement.clone();
-    for folder in placement.folders.values_mut() {
+    let own = placement.folders.values_mut();
+    for folder in own.chain(&mut placement.neighbour_folders) {
         *folder = view.inside(folder);
     }
     placement

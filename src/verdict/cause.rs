@@ -22,6 +22,8 @@ pub enum LossCause {
     },
     /// The host refused the plugin, in these words.
     RefusedInstall { said: String },
+    /// The host has installed the plugin without the skill.
+    NotInstalled { host: String },
     /// Something in the skill's own file, by the code that host files have for it.
     Quirk { quirk: String },
     /// The host leaves every description out.

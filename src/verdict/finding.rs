@@ -50,6 +50,8 @@ codes! {
         // Hooks and servers: their settings and their commands.
         SettingsUnreadable, SettingsFileMissing, KeyUnknown, SettingInvalid,
         CommandFileMissing, CommandLineEnds, CommandSyntax,
+        // Plugins.
+        PluginRefused, PluginHasNoSkill,
         // Between two revisions.
         NoLongerCounted, NoLongerShipped, Moved, Renamed, PartlyRemoved, StillNamed,
         // Rehearsals.

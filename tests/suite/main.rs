@@ -14,6 +14,7 @@ mod faults;
 mod fresh_workspace;
 mod hooks;
 mod hosts;
+mod installs;
 mod leaks;
 mod limits;
 mod live;

@@ -173,6 +173,7 @@ fn a_plugin_that_the_host_refuses_is_lost_with_the_hosts_words() {
     discover(&project, CLAUDE, "")
         .exits(1)
         .says("would not take the plugin")
+        .says("[plugin_refused]")
         .says("must end with");
 }
 
@@ -605,7 +606,8 @@ fn a_manifest_that_reaches_no_skill_is_named() {
         .run("check")
         .exits(0)
         .says("reaches none of the skills");
-    let result = discover(&project, CLAUDE, "").exits(0).json();
+    let ran = discover(&project, CLAUDE, "").exits(1);
+    let result = ran.says("[plugin_has_no_skill]").json();
     assert_eq!(
         gaps(&result),
         ["plugin .claude-plugin/plugin.json reaches_no_skill"]

@@ -186,7 +186,11 @@ impl Reader<'_> {
         };
         // Where a host lists names alone, what follows one is the next name, and no description.
         let rest = &text[shown.length..length.max(shown.length)];
-        let is_anothers = self.is_built_in(own_text, entry.file.as_deref())
+        let folder = entry.file.as_deref().and_then(Path::parent);
+        let is_neighbours = folder
+            .is_some_and(|folder| placement.neighbour_folders.iter().any(|one| one == folder));
+        let is_anothers = is_neighbours
+            || self.is_built_in(own_text, entry.file.as_deref())
             || (shown.percent < 100 && description::is_anothers(skill, rest));
         if is_anothers {
             if has_our_name {

@@ -101,7 +101,7 @@ impl HostSummary {
                 .take(LARGEST_NAMED)
                 .collect(),
             set_ups: outcomes.len(),
-            is_listing_seen: !skills.is_empty(),
+            is_listing_seen: !skills.is_empty() || seen.listing_chars.is_some(),
         }
     }
 
@@ -113,6 +113,9 @@ impl HostSummary {
         }
         let all = counted(self.skills, "skill");
         let mut text = match self.listed {
+            0 if self.skills + self.hidden == 0 => {
+                format!("{target} starts with this set-up, which has no skill.")
+            }
             0 if self.skills == 0 => format!("{target} lists no skill."),
             0 if self.skills == 1 => format!("{target} does not see the skill."),
             0 => format!("{target} sees none of the {all}."),

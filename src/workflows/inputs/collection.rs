@@ -125,11 +125,7 @@ impl Invocation<'_> {
                 case_files::real_paths(&options.cases.files, &collection.root);
         }
         for name in &options.exclude {
-            let is_known = collection
-                .excluded
-                .values()
-                .any(|names| names.contains(name));
-            if !is_known && collection.folder_outside(name).is_none() {
+            if !collection.has_skill_to_exclude(name) {
                 let nearest = suggestion(name, collection.ids());
                 self.console.note(&format!(
                     "warning: there is no skill `{name}` to exclude{nearest}"
@@ -185,7 +181,7 @@ impl Invocation<'_> {
             let source = Source::parse(&neighbour.text, &neighbour.base).context("--with")?;
             let found = source.load(&read_options, None).context("--with")?;
             ensure!(
-                !found.skills.is_empty(),
+                !found.skills.is_empty() || !found.plugins.is_empty(),
                 "--with: {}",
                 found.where_it_looked()
             );
