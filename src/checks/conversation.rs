@@ -13,6 +13,7 @@ use crate::collection::skill::Skill;
 use crate::facts::{Aspect, Fact, Facts, Fault, Key};
 use crate::gateway::script::{Action, Script};
 use crate::host::Host;
+use crate::host::recipes::{Field, KeptText};
 use crate::model_api::{Request, Role};
 use crate::transcript::prompt::holds_prompt;
 use crate::verdict::Names;
@@ -20,7 +21,7 @@ use crate::verdict::coverage::Gap;
 use crate::verdict::finding::FindingCode;
 use crate::verdict::ways::Way;
 
-/// Each conversation costs about three launches. Those that have a changed skill do not count.
+/// Each conversation costs about two launches. Those that have a changed skill do not count.
 const MOST_CONVERSATIONS: usize = 4;
 const SKILLS_PER_CONVERSATION: usize = 100;
 
@@ -110,10 +111,10 @@ fn conversations(planner: &mut Planner) -> Vec<Vec<After>> {
     conversations
 }
 
-/// Shares the skills out so that a host that keeps only so much text has room for each.
-fn batches<'a>(host: &Host, skills: Vec<&'a Skill>) -> Vec<Vec<&'a Skill>> {
-    let compaction = host.ways.compaction.as_ref();
-    match compaction.and_then(|recipe| recipe.keeps.as_ref()) {
+/// Shares the skills out among conversations. For compaction alone, a host that keeps only so much
+/// text gets no more than it has room for.
+fn batches<'a>(host: &Host, points: &[After], skills: Vec<&'a Skill>) -> Vec<Vec<&'a Skill>> {
+    match kept_text(host).filter(|_| points == [After::Compaction]) {
         Some(keeps) => sample::batches(skills, keeps.bytes_in_all, |skill| {
             let least = keeps.bytes_in_all / SKILLS_PER_CONVERSATION;
             skill.body.len().min(keeps.bytes_of_each).max(least)
@@ -124,10 +125,13 @@ fn batches<'a>(host: &Host, skills: Vec<&'a Skill>) -> Vec<Vec<&'a Skill>> {
     }
 }
 
+fn kept_text(host: &Host) -> Option<&KeptText> {
+    host.ways.compaction.as_ref()?.keeps.as_ref()
+}
+
 pub(super) fn plan(planner: &mut Planner) {
     let (host, changed) = (planner.host, &planner.hints.changed);
-    let conversations = conversations(planner);
-    let can_fork = planner.heeds(crate::host::recipes::Field::Context);
+    let can_fork = planner.heeds(Field::Context);
     let can_call = host.turns.stream.is_some();
     let mut skills = planner.skills.clone();
     // A fork's text is never in the conversation, and a hidden skill's only after a call.
@@ -135,20 +139,22 @@ pub(super) fn plan(planner: &mut Planner) {
     skills.retain(|skill| {
         !host.hides(skill) || (can_call && by_name::prompt_calling(planner, skill).is_some())
     });
-    let mut batches = batches(host, sample::in_order(&skills, changed));
-    let is_changed = |skill: &&Skill| changed.contains(&skill.id);
-    let with_changes = batches.iter().filter(|batch| batch.iter().all(is_changed));
-    batches.truncate(MOST_CONVERSATIONS + with_changes.count());
-    if batches.is_empty() {
-        batches.push(Vec::new());
-    }
-    let taken = batches.concat();
-    for point in conversations.iter().flatten() {
-        claim_entries(planner, point.way(), &point.entry().0);
-        planner.claim_sample(point.way(), &point.text().0, &skills, &taken);
-    }
-    for (points, batch) in itertools::iproduct!(&conversations, &batches) {
-        planner.add(check_of(planner, points, batch));
+    for points in conversations(planner) {
+        let mut batches = batches(host, &points, sample::in_order(&skills, changed));
+        let is_changed = |skill: &&Skill| changed.contains(&skill.id);
+        let with_changes = batches.iter().filter(|batch| batch.iter().all(is_changed));
+        batches.truncate(MOST_CONVERSATIONS + with_changes.count());
+        if batches.is_empty() {
+            batches.push(Vec::new());
+        }
+        let taken = batches.concat();
+        for point in &points {
+            claim_entries(planner, point.way(), &point.entry().0);
+            planner.claim_sample(point.way(), &point.text().0, &skills, &taken);
+        }
+        for batch in batches {
+            planner.add(check_of(planner, &points, &batch));
+        }
     }
 }
 
@@ -214,12 +220,21 @@ impl Reader for Later {
                 record(point, (id, aspect), fact, facts);
             }
             let texts = texts_of(request);
-            let stayed = capture.bodies_in(&texts);
+            let mut stayed = capture.bodies_in(&texts);
             let received = Received::of(&texts, &capture.trial_folder);
+            // What is left of a cut body may have nothing that tells it from a near copy.
+            let has_start = |id: &&String| loading::has_start(capture.skill(id), &received);
+            stayed.extend(self.skills.iter().filter(has_start).cloned());
+            // This conversation has more skills than such a host keeps, so it may push some out.
+            let is_full = point == After::Both
+                && kept_text(&capture.context.host).is_some()
+                && !stayed.is_empty();
             for id in &self.skills {
                 let (aspect, code) = point.text();
                 let fact = if stayed.contains(id) {
                     what_stayed(capture.skill(id), &received, facts)
+                } else if is_full {
+                    Fact::NotObserved(Gap::NotSampled)
                 } else if loaded.contains(id) {
                     Fact::broken(code)
                 } else if by_name::has_failed(id, facts) {

@@ -112,6 +112,15 @@ pub(super) fn record_text(
     }
 }
 
+/// Whether the first lines of a skill's body are there.
+pub(super) fn has_start(skill: &Skill, received: &Received) -> bool {
+    const FIRST_LINES: usize = 20;
+    let lines = lines_to_expect(skill);
+    let first = lines.iter().take(FIRST_LINES).map(|(_, line)| &**line);
+    let arrivals = received.arrivals(&first.collect::<Vec<_>>());
+    arrivals.len() == FIRST_LINES && !arrivals.contains(&Arrival::Absent)
+}
+
 /// The line of a skill's file from which on its text is missing, if its end is.
 pub(super) fn cut_at(skill: &Skill, received: &Received) -> Option<usize> {
     let lines = lines_to_expect(skill);

@@ -188,7 +188,9 @@ impl<'a> Planner<'a> {
     /// Notes that a way is tried on only some of the skills that it applies to.
     fn note_sample(&mut self, way: Way, taken: usize, of: usize) {
         if taken < of {
-            self.plan.sampled.insert(way, Sample { taken, of });
+            // Of several samples of a way, the first is the smallest.
+            let sample = self.plan.sampled.entry(way);
+            sample.or_insert(Sample { taken, of });
         }
     }
 }
