@@ -88,8 +88,8 @@ fn what_a_skill_asks_for_and_does_not_get_is_named_with_its_line() {
     skill_with(&project, "grants-a", "allowed-tools: Read\n", "");
     let second = "license: MIT\nallowed-tools: [Read]\n";
     skill_with(&project, "grants-b", second, "");
-    let price = "Count $1.50 for each stamp in the drawer.\n";
-    skill_with(&project, "counts", "argument-hint: FILE\n", price);
+    let price = "A stamp for the letter costs $1 in all.\n";
+    skill_with(&project, "counts", "", price);
     // The host has a command of this name.
     skill_with(&project, "context", "", "");
     let files = "Run `scripts/go.sh --all`.\nRead `references/gone.md`.\nRead `local.md`.\n\
@@ -106,7 +106,7 @@ fn what_a_skill_asks_for_and_does_not_get_is_named_with_its_line() {
         [
             "agent front_matter field_ignored:5 error",
             "context name short_name_fails warning",
-            "counts name text_overwritten:19 error",
+            "counts name text_overwritten:18 error",
             "files files file_ignored:20 warning",
             "files files file_missing:19 warning",
             "files files script_has_crlf:18 error",

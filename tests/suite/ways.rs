@@ -209,7 +209,12 @@ fn discover_finds_what_is_listed_and_loads_and_still_does_not_work() {
             "files scripted",
             "front_matter guarded",
             "permissions guarded",
-            "permissions inline"
+            "permissions inline",
+            // The host's own: it loses every loaded text once a resumed conversation is compacted.
+            "compaction guarded",
+            "compaction inline",
+            "compaction plain",
+            "compaction scripted"
         ]
     );
 }
@@ -223,7 +228,7 @@ fn each_host_goes_through_with_the_ways_that_it_has_and_names_the_others() {
         "The notes of alpha, which are short.\n",
     );
     let expected: [(&str, &[&str], &[&str]); 5] = [
-        (CLAUDE, &[], &[]),
+        (CLAUDE, &[], &["compaction alpha"]),
         (
             CODEX,
             &["permissions"],
