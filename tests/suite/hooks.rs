@@ -134,6 +134,7 @@ fn a_repositorys_broken_hooks_and_servers_are_losses_and_its_blocking_ones_are_n
 fn a_skills_hook_has_to_run_in_its_fork_and_a_plugins_text_has_to_arrive() {
     let project = Project::new();
     project.write(".claude-plugin/plugin.json", r#"{"name": "kit"}"#);
+    project.write(".mcp.json", "{\n\"mcpServers\": {,}\n}");
     let guard = "hooks:\n  PreToolUse:\n    - matcher: Bash\n      hooks: [{type: command, command: exit 2}]\n";
     write_skill(&project, "skills", "inline", guard);
     write_skill(
@@ -162,6 +163,7 @@ fn a_skills_hook_has_to_run_in_its_fork_and_a_plugins_text_has_to_arrive() {
         errors(&result, &["way", "code", "file", "line"]),
         [
             "context hook_text_lost hooks/hooks.json 9",
+            "context settings_unreadable .mcp.json 2",
             "front_matter hook_does_not_run skills/forked/SKILL.md 8",
             "front_matter hook_event_unknown skills/mistyped/SKILL.md 5",
         ]

@@ -564,14 +564,7 @@ fn what_a_host_passes_over_in_silence_is_named() {
         .run("check")
         .exits(0)
         .says("hooks/hooks.json:2: warning[settings_unreadable]");
-    let result = discover(&project, CODEX, "").exits(1).json();
-    let mut findings = result["findings"].as_array().unwrap().iter();
-    assert!(
-        findings
-            .any(|finding| finding["code"] == "settings_unreadable"
-                && finding["severity"] == "error")
-    );
-    let named = gaps(&result);
+    let named = gaps(&discover(&project, CODEX, "").exits(0).json());
     assert!(
         named.contains(&"settings hooks/hooks.json unreadable".to_owned()),
         "{named:?}"

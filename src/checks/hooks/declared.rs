@@ -331,6 +331,8 @@ impl Source {
     pub fn edits(&self) -> impl Iterator<Item = SettingsEdit> {
         self.hooks.iter().filter_map(|hook| {
             let mut fields = hook.fields.clone();
+            // With this key, a failure may block too.
+            fields.as_object_mut()?.remove("onFailure");
             match hook.watched.as_ref().map(Watched::as_hook) {
                 Some(Command::Line(line)) => fields["command"] = line.into(),
                 Some(Command::Words(words)) => {

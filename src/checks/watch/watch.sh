@@ -19,6 +19,8 @@ canary_run() {
         cat "$canary_mark.out"
     fi
     echo $canary_status > "$canary_mark.status"
+    # The host's log is to tell of a failure. No host takes 1 for a block.
+    [ $canary_status = 0 ] || [ $canary_status = 2 ]
 }
 
 # Runs a line as the host's shell would have.
