@@ -18,6 +18,7 @@ mod installs;
 mod leaks;
 mod limits;
 mod live;
+mod mutations;
 mod nightly;
 mod not_the_skills_fault;
 mod packages;
