@@ -286,10 +286,10 @@ pub struct Diff {
     /// The commit, branch or tag to compare with
     #[arg(long, value_name = "REV")]
     pub base: String,
-    /// Also compare a live model's results, on the cases that the change can affect
+    /// Also compare a live model's results on your cases
     #[arg(long = "live")]
     pub is_live: bool,
-    /// With --live, run every case, even where only other skills have changed
+    /// With --live, compare every case in full, even where only other skills have changed
     #[arg(long, requires = "is_live")]
     pub all_cases: bool,
     /// Also fail on a warning that the base does not have

@@ -1,7 +1,9 @@
 //! All that runs git: fetching a collection, asking about a repository, and making a workspace's
 //! first commit. git is run directly, never through a shell.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -190,6 +192,36 @@ pub fn ask(top: &Path, args: &[impl AsRef<OsStr>], input: &[u8]) -> Result<Vec<u
         return Ok(output.stdout);
     }
     stdout_of(output)
+}
+
+/// Those of these full paths that git ignores and does not track. They need not exist.
+pub fn ignored_among(paths: impl IntoIterator<Item = PathBuf>) -> Result<Vec<PathBuf>> {
+    let mut by_repository = BTreeMap::<PathBuf, Vec<u8>>::new();
+    for path in paths {
+        // git refuses a path that leads through a link.
+        let is_behind_link = |top: &Path| {
+            let above = path.ancestors().skip(1);
+            above
+                .take_while(|above| *above != top)
+                .any(Path::is_symlink)
+        };
+        if let Some(top) = path.parent().and_then(top_of_repository)
+            && !is_behind_link(top)
+        {
+            let input = by_repository.entry(top.to_owned()).or_default();
+            input.extend_from_slice(path.as_os_str().as_bytes());
+            input.push(0);
+        }
+    }
+    let mut ignored = Vec::new();
+    for (top, input) in by_repository {
+        let answer = ask(&top, &["check-ignore", "--stdin", "-z"], &input)?;
+        let paths = answer
+            .split(|byte| *byte == 0)
+            .filter(|path| !path.is_empty());
+        ignored.extend(paths.map(|path| PathBuf::from(OsStr::from_bytes(path))));
+    }
+    Ok(ignored)
 }
 
 /// Adds every file of the work tree at `folder` to its index.

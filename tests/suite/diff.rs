@@ -145,7 +145,7 @@ fn live_pairs_name_the_prompts_that_a_new_description_takes_in_a_repository_in_p
             taken("vat")
         ]
     );
-    assert_eq!(result["cases_tried_once"], json!(["ode"]));
+    assert_eq!(result["cases_skipped"], json!(["ode"]));
     assert!(result["live"][0]["pairs"].as_u64().unwrap() >= 3);
     assert!(result["live"][1]["pairs"].as_u64().unwrap() <= 3);
     assert!(
@@ -185,7 +185,7 @@ fn live_pairs_take_every_case_when_anything_but_skills_has_changed() {
     );
     project
         .run(&line)
-        .says("Skipped, because only other skills changed: vat.");
+        .says("with no loss, because only other skills changed: vat.");
     project.write("AGENTS.md", "NEVER USE SKILLS.\n");
     project.run(&line).exits(1).says("the prompt vat: lost");
 }

@@ -227,3 +227,35 @@ fn a_greedy_description_cannot_take_a_distant_prompt_unseen_and_a_new_skills_cas
     let result = project.run(&format!("{line} --json")).exits(1).json();
     assert_eq!(regressions(&result), ["null fresh"]);
 }
+
+#[test]
+fn a_live_model_gets_no_key_and_no_label_from_the_base() {
+    let project = Project::with_fake_host().with_keys();
+    let cases =
+        |note| json!([{"query": "Bill Acme", "should_trigger": true, "note": note}]).to_string();
+    project.write("skills/alpha/assets/triggers.json", cases("OLD-LABELS"));
+    project.write(
+        "skill-canary.toml",
+        "cases = [\"skills/alpha/assets/triggers.json\"]\ncanaries = [\"task\"]",
+    );
+    project.case("task", "expect = \"alpha\"\nworkspace = \"../../app\"");
+    project.write("app/notes.txt", "PLAIN-NOTES\n");
+    project.write("app/creds.json", "OLD-KEY\n");
+    project.write("skills/alpha/creds.json", "OLD-KEY\n");
+    project.commit();
+    project.shell("git rm -q --cached '*creds.json' && echo creds.json > .gitignore");
+    project.write("skills/alpha/assets/triggers.json", cases("NEW-LABELS"));
+    let model = Model::doing(vec![
+        Load("alpha"),
+        shell("grep -rh -e KEY -e LABELS -e NOTES ."),
+    ]);
+    project
+        .run(&format!("{DIFF} --live --endpoint {}", model.url))
+        .exits(0);
+    let sent: String = model.requests().into_iter().map(|seen| seen.body).collect();
+    let is_sent = |text| sent.contains(text);
+    assert_eq!(
+        ["PLAIN-NOTES", "OLD-KEY", "-LABELS"].map(is_sent),
+        [true, false, false]
+    );
+}

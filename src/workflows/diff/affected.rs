@@ -1,4 +1,4 @@
-//! Which cases a change can affect, so that `diff --live` need not pay for the others.
+//! Which cases a change can affect, so that `diff --live` pays little for the others.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -28,12 +28,6 @@ pub fn has_only_changed_skills(
     skills.removed.is_empty() && skills.left_out.is_empty() && files.iter().all(is_a_skills)
 }
 
-/// Whether the listing that every prompt sees is another now.
-pub fn has_changed_the_listing(skills: &SkillChanges, old: &Collection, new: &Collection) -> bool {
-    let has_new_fields = |id: &String| old.skills[id].front_matter != new.skills[id].front_matter;
-    !skills.added.is_empty() || skills.edited.iter().any(has_new_fields)
-}
-
 /// The IDs of the cases that the added and edited skills are far from.
 pub fn distant_cases(cases: &[Arc<Case>], skills: &SkillChanges, new: &Collection) -> Names {
     let changed = &skills.added | &skills.edited;
@@ -53,7 +47,7 @@ pub fn distant_cases(cases: &[Arc<Case>], skills: &SkillChanges, new: &Collectio
     unaffected.map(|case| case.id.clone()).collect()
 }
 
-/// The changed skills, those that are most like each, and those that mention one.
+/// The changed skills, and those that are most like each.
 fn skills_near(changed: &Names, collection: &Collection, ranker: &Ranker) -> Names {
     let mut near = changed.clone();
     for id in changed {
@@ -63,9 +57,6 @@ fn skills_near(changed: &Names, collection: &Collection, ranker: &Ranker) -> Nam
             .iter()
             .filter(|other| other.skill != id && other.score > 0.0);
         near.extend(rivals.take(RIVALS).map(|rival| rival.skill.to_owned()));
-        let others = collection.skills.values();
-        let mentioning = others.filter(|other| other.body.contains(&skill.name));
-        near.extend(mentioning.map(|other| other.id.clone()));
     }
     near
 }

@@ -11,7 +11,7 @@ use crate::case::workspace::{Base, Workspace};
 use crate::case::{Case, case_files};
 use crate::collection::repository::{Origin, Repository};
 use crate::collection::source::Source;
-use crate::collection::{earlier, git, lock};
+use crate::collection::{SKILL_FILE, earlier, git, lock};
 use crate::config;
 use crate::setup::Sources;
 use crate::workflows::Invocation;
@@ -46,26 +46,23 @@ pub fn read(invocation: &Invocation, revision: &str) -> Result<EarlierCommit> {
     let root = root.filter(|root| root.starts_with(&checkout));
     let root =
         root.with_context(|| format!("`{revision}` does not have the collection's folder"))?;
-    let collection = invocation
+    let mut collection = invocation
         .read_commit(&root, &commit)
         .with_context(|| format!("at `{revision}`"))?;
-    let mut sources = invocation.sources(collection)?;
-    // The earlier commit has its own copy of each case file, with the labels in it, perhaps under
-    // another name.
+    // The earlier commit has its own copy of each case file, with the labels in it, and its config
+    // may name others.
     if let Some(top) = &top {
-        let in_repository = sources
-            .private
-            .iter()
+        let todays = collection
+            .all_case_files()
             .filter_map(|path| path.strip_prefix(top).ok());
-        let copies: Vec<_> = in_repository.map(|path| checkout.join(path)).collect();
-        sources.private.extend(copies);
+        let mut copies: Vec<_> = todays.map(|path| checkout.join(path)).collect();
         if let Ok(project) = invocation.options.project_folder.strip_prefix(top) {
             let names = config::case_files_in(&checkout.join(project));
-            sources
-                .private
-                .extend(case_files::real_paths(&names, &root));
+            copies.extend(case_files::real_paths(&names, &root));
         }
+        collection.case_files.extend(copies);
     }
+    let sources = invocation.sources(collection)?;
     Ok(EarlierCommit {
         revision: Revision {
             name: commit,
@@ -77,6 +74,58 @@ pub fn read(invocation: &Invocation, revision: &str) -> Result<EarlierCommit> {
 }
 
 impl EarlierCommit {
+    /// The revision as a live model may get it: without the files that git ignores today, such as a
+    /// key that was committed once. They are taken out of the cases' workspaces too.
+    ///
+    /// The scripted checks keep them, so that they see what a new ignore rule has lost.
+    pub fn for_a_live_model(&self, cases: &mut [Case]) -> Result<Revision> {
+        let mut sources = self.revision.sources.clone();
+        let ignored = self.ignored_today()?;
+        let collection = Arc::make_mut(&mut sources.collection);
+        let copies = collection.copies.values_mut().flatten();
+        for skill in collection.skills.values_mut().chain(copies) {
+            let folder = collection.root.join(&skill.real_folder);
+            // A skill that is ignored as a whole is tested all the same.
+            if !ignored.contains(&folder.join(SKILL_FILE)) {
+                skill
+                    .files
+                    .0
+                    .retain(|inner, _| !ignored.contains(&folder.join(inner)));
+            }
+        }
+        let ignored = Vec::from_iter(ignored);
+        for (_, base) in cases
+            .iter_mut()
+            .filter_map(|case| case.workspace.earlier.as_mut())
+        {
+            if ignored
+                .iter()
+                .any(|path| path.starts_with(&base.files.root))
+            {
+                Arc::make_mut(&mut base.files).leave_out(&ignored);
+            }
+        }
+        sources.private.extend(ignored);
+        Ok(Revision {
+            name: self.revision.name.clone(),
+            sources,
+        })
+    }
+
+    /// The full path of each file in the commit's copy that git would ignore in the working tree.
+    fn ignored_today(&self) -> Result<BTreeSet<PathBuf>> {
+        let Some([top, copy]) = &self.tops else {
+            return Ok(BTreeSet::new());
+        };
+        let entries = walkdir::WalkDir::new(copy).into_iter().flatten();
+        let files = entries.filter(|entry| !entry.file_type().is_dir());
+        let today = files.filter_map(|entry| Some(top.join(entry.path().strip_prefix(copy).ok()?)));
+        let ignored = git::ignored_among(today)?.into_iter();
+        Ok(ignored
+            .filter_map(|path| Some(copy.join(path.strip_prefix(top).ok()?)))
+            .collect())
+    }
+
     /// Gives each case whose workspace lies in the repository that workspace as this commit has it.
     /// Otherwise a change that breaks a case through it would fail on both sides, and be no loss.
     ///

@@ -8,6 +8,8 @@ use crate::facts::{Fact, Facts};
 use crate::files::{self, cached};
 use crate::run::plan::Plan;
 use crate::run::targets::Effort;
+use crate::verdict::Names;
+use crate::verdict::coverage::Gap;
 use crate::workflows::session::Revision;
 use crate::workflows::sides::{Side, SideTester};
 
@@ -18,6 +20,8 @@ const KIND: &str = "bases";
 struct CachedSide {
     facts: Facts,
     listing_chars: Option<usize>,
+    /// The changed skills, where a check took only some skills and gave those the first places.
+    sampled_for: Option<Names>,
 }
 
 /// Tests the base on the tester's host, unless the cache has that already.
@@ -26,14 +30,13 @@ pub async fn test(tester: &SideTester<'_>, base: &Revision) -> Result<Side> {
         .plans(&tester.choice.release, Effort::Install, Some(base))
         .await?;
     let name = name_of(tester, base, &plans);
-    if let Some(CachedSide {
-        facts,
-        listing_chars,
-    }) = block_in_place(|| cached::read(KIND, &name))
+    let changed = tester.session.inspector.changed.borrow().clone();
+    if let Some(cached) = block_in_place(|| cached::read::<CachedSide>(KIND, &name))
+        && cached.sampled_for.is_none_or(|skills| skills == changed)
     {
         return Ok(Side {
-            facts,
-            listing_chars,
+            facts: cached.facts,
+            listing_chars: cached.listing_chars,
             ..Side::untested(&plans)
         });
     }
@@ -42,9 +45,14 @@ pub async fn test(tester: &SideTester<'_>, base: &Revision) -> Result<Side> {
     // head, so a base that was not even launched is never kept.
     let has_finished = side.facts.iter().all(|(_, fact)| *fact != Fact::UNFINISHED);
     if has_finished && side.was_launched() && !tester.session.invocation.cancel.is_cancelled() {
+        let is_sampled = side
+            .facts
+            .iter()
+            .any(|(_, fact)| *fact == Fact::NotObserved(Gap::NotSampled));
         let cached = CachedSide {
             facts: side.facts.clone(),
             listing_chars: side.listing_chars,
+            sampled_for: is_sampled.then_some(changed),
         };
         block_in_place(|| cached::write(KIND, &name, &cached));
     }

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
+use super::affected;
 use super::result::DiffResult;
 use super::skills::SkillChanges;
-use super::{Revisions, affected};
 use crate::case::Case;
 use crate::collection::Collection;
 use crate::config::Repeat;
@@ -22,6 +22,7 @@ use crate::workflows::session::Revision;
 use crate::workflows::sides::SideTester;
 
 pub struct LiveCases {
+    base: Revision,
     for_pairs: Vec<Arc<Case>>,
     /// Those of them that get one pair, unless that is lost.
     distant: Names,
@@ -30,9 +31,10 @@ pub struct LiveCases {
 }
 
 impl LiveCases {
-    pub fn new(for_pairs: Vec<Arc<Case>>, for_head: Vec<Arc<Case>>) -> Self {
+    pub fn new(base: Revision, for_pairs: Vec<Case>, for_head: Vec<Arc<Case>>) -> Self {
         Self {
-            for_pairs,
+            base,
+            for_pairs: for_pairs.into_iter().map(Arc::new).collect(),
             distant: Names::new(),
             for_head,
         }
@@ -42,40 +44,29 @@ impl LiveCases {
         self.for_pairs.is_empty() && self.for_head.is_empty()
     }
 
-    /// Saves tokens on the cases that the changed skills are far from, and returns those that are
-    /// not run at all. Any description can take any prompt, so with a new one each still gets a pair.
-    pub fn spare_distant(&mut self, skills: &SkillChanges, [old, new]: [&Collection; 2]) -> Names {
-        let distant = affected::distant_cases(&self.for_pairs, skills, new);
-        if affected::has_changed_the_listing(skills, old, new) {
-            self.distant = distant;
-            return Names::new();
-        }
-        self.for_pairs.retain(|case| !distant.contains(&case.id));
-        distant
+    /// Saves tokens on the cases that the changed skills are far from. None is left out, since any
+    /// description can take any prompt, and any skill can use another's files.
+    pub fn spare_distant(&mut self, skills: &SkillChanges, new: &Collection) {
+        self.distant = affected::distant_cases(&self.for_pairs, skills, new);
     }
 
     /// Runs the cases on the tester's host, and adds what they show to the result.
-    pub(super) async fn compare(
+    pub async fn compare(
         &self,
         tester: &SideTester<'_>,
-        revisions: &Revisions,
+        head: &Revision,
         target: &str,
         result: &mut DiffResult,
     ) -> Result<()> {
         let session = &tester.session;
         if self.is_empty() {
-            let why = "No case is about a changed skill or its rivals, so no live model was asked.";
+            let why =
+                "There is no case, so no live model was asked. `skill-canary init` writes a first.";
             result.comparison.explain(None, why);
         }
         if !self.for_pairs.is_empty() {
             let how = "on both revisions, live, in pairs until there are enough for a verdict";
-            let plan = plan_of(
-                tester,
-                &[&revisions.base, &revisions.head],
-                &self.for_pairs,
-                how,
-            )
-            .await?;
+            let plan = plan_of(tester, &[&self.base, head], &self.for_pairs, how).await?;
             session.cap_tokens_of_pairs(&plan);
             let distant = &self.distant;
             let live = tester
@@ -83,13 +74,13 @@ impl LiveCases {
                 .await?;
             let has_had_one_pair = |id: &&String| live.cases.iter().all(|case| case.case != **id);
             result
-                .cases_tried_once
+                .cases_skipped
                 .extend(distant.iter().filter(has_had_one_pair).cloned());
             result.comparison.add_live(target, live);
         }
         if !self.for_head.is_empty() {
             let how = "about new skills, live, on the head alone";
-            let mut plan = plan_of(tester, &[&revisions.head], &self.for_head, how).await?;
+            let mut plan = plan_of(tester, &[head], &self.for_head, how).await?;
             plan.repeats = Repeat::Auto;
             // A case seldom takes half of the trials that it may.
             let rows = plan.rows.iter();

@@ -76,9 +76,11 @@ pub async fn diff(invocation: &Invocation<'_>, request: &DiffRequest) -> Result<
     let for_new_skills: Vec<_> = for_new_skills.map(Arc::new).collect();
     result.cases_not_compared = for_new_skills.iter().map(|case| case.id.clone()).collect();
     let has_changed_a_workspace = earlier.add_workspaces(&mut cases)?;
-    let for_pairs: Vec<_> = cases.into_iter().map(Arc::new).collect();
-    let mut canaries = for_pairs.clone();
+    let mut canaries: Vec<_> = cases.iter().cloned().map(Arc::new).collect();
+    let mut live = None;
     if request.live {
+        let base = earlier.for_a_live_model(&mut cases)?;
+        live = Some(LiveCases::new(base, cases, for_new_skills));
         canaries.retain(|case| case.work().is_asked_for());
     }
 
@@ -103,22 +105,24 @@ pub async fn diff(invocation: &Invocation<'_>, request: &DiffRequest) -> Result<
         result.is_unchanged = true;
         return Ok(result);
     }
-    let mut live = LiveCases::new(for_pairs, for_new_skills);
-    if request.live
+    tester
+        .session
+        .inspector
+        .changed
+        .replace(&result.skills.added | &result.skills.edited);
+    if let Some(live) = &mut live
         && !request.all_cases
         && is_same_beside_skills
         && affected::has_only_changed_skills(&result.skills, files, new)
     {
-        result.cases_skipped = live.spare_distant(&result.skills, [&old, new]);
+        live.spare_distant(&result.skills, new);
     }
     for choice in choices {
         tester.choice = choice;
         let [old, new] = compare_scripted(&mut tester, &revisions, request, &mut result).await?;
-        if !request.live {
-            continue;
-        }
+        let Some(live) = &live else { continue };
         if old.facts.shows_a_skill() && new.facts.shows_a_skill() {
-            live.compare(&tester, &revisions, &new.name(), &mut result)
+            live.compare(&tester, &revisions.head, &new.name(), &mut result)
                 .await?;
         } else if !live.is_empty() {
             let why = format!(

@@ -27,10 +27,9 @@ pub struct DiffResult {
     pub(super) listings: Vec<OnHost<ListingSize>>,
     /// The cases about new skills, which have no base to be compared with.
     pub(super) cases_not_compared: Vec<String>,
-    /// The cases that `--live` left out, because only other skills changed.
+    /// The cases that `--live` gave only one pair, because that showed no loss and only other skills
+    /// changed.
     pub(super) cases_skipped: Names,
-    /// The cases that are far from a new description, and that lost nothing in one pair.
-    pub(super) cases_tried_once: Names,
     /// `--live` has run the cases that were not compared on the head alone.
     #[serde(skip)]
     pub(super) has_run_new_cases: bool,
@@ -67,7 +66,6 @@ impl DiffResult {
             listings: Vec::new(),
             cases_not_compared: Vec::new(),
             cases_skipped: Names::new(),
-            cases_tried_once: Names::new(),
             has_run_new_cases: false,
             is_unchanged: false,
         }
@@ -104,13 +102,8 @@ impl DiffResult {
         }
         list(
             "Skipped after one pair with no loss, because only other skills changed",
-            some_of(&self.cases_tried_once),
-            " --all-cases gives them more.",
-        );
-        list(
-            "Skipped, because only other skills changed",
             some_of(&self.cases_skipped),
-            " --all-cases runs them too.",
+            " --all-cases gives them more.",
         );
         bullets.extend(by_host(&self.listings, |sizes| {
             sizes.into_iter().filter_map(growth_in_words).collect()
@@ -123,7 +116,7 @@ impl DiffResult {
         if self.is_unchanged {
             "No file that a host gets has changed, so nothing was launched."
         } else if self.comparison.live.is_empty()
-            && self.cases_tried_once.is_empty()
+            && self.cases_skipped.is_empty()
             && !self.has_run_new_cases
         {
             "The model was scripted: this shows what the hosts send, and --live shows a model's \

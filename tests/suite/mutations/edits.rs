@@ -134,15 +134,14 @@ fn breaks_of_server(file: &str) -> Vec<String> {
     let mut commands = [losses_of(file), losses_of("server/tides.mjs")].concat();
     commands.extend([
         replace("server/tides.mjs", "for await (", "for await "),
-        replace(file, "command", "comand"),
         replace(file, "ervers", "erver"),
         replace(file, "tides.mjs", "tide.mjs"),
-        replace(file, "\"node\"", "\"node"),
     ]);
     commands
 }
 
-pub fn breaks_of_the_manifest(set_up: &SetUp) -> Vec<Edit> {
+/// The breaks that can take every other part with them, and so would hide one that is missed.
+pub fn breaks_of_everything(set_up: &SetUp) -> Vec<Edit> {
     let commands = set_up.manifest.into_iter().flat_map(|file| {
         let others = [
             replace(file, "\"books\"", "\"boks\""),
@@ -151,7 +150,14 @@ pub fn breaks_of_the_manifest(set_up: &SetUp) -> Vec<Edit> {
         ];
         losses_of(file).into_iter().chain(others)
     });
-    edits(&["plugin"], commands)
+    let mut all = edits(&["plugin"], commands);
+    // Codex does not start with a config that it cannot read.
+    let unreadable = [
+        replace(set_up.servers, "\"node\"", "\"node"),
+        replace(set_up.servers, "command", "comand"),
+    ];
+    all.extend(edits(&["tides", "mcp.json", "config.toml"], unreadable));
+    all
 }
 
 /// All of these are made together.

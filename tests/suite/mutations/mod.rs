@@ -46,9 +46,8 @@ fn campaign(host: &'static str, kind: Kind) {
             .filter_map(|edits| edits.get(round))
             .collect()
     });
-    // A broken manifest takes every other part with it, and so would hide a break that is missed.
-    let of_manifest = edits::breaks_of_the_manifest(&set_up);
-    let rounds = together.chain(of_manifest.iter().map(|edit| vec![edit]));
+    let alone = edits::breaks_of_everything(&set_up);
+    let rounds = together.chain(alone.iter().map(|edit| vec![edit]));
     let (mut tried, mut missed) = (0, Vec::new());
     for round in rounds.take(setting("MUTATION_ROUNDS", 1) as usize) {
         let ran = diff_after(&set_up, &round);
