@@ -186,6 +186,15 @@ fn play_on_total(
     files: &[(&str, &str)],
     plays: &[(&'static str, &str, &'static str)],
 ) -> Ran {
+    play_on_total_with("", verifier, files, plays)
+}
+
+fn play_on_total_with(
+    more_fields: &str,
+    verifier: &str,
+    files: &[(&str, &str)],
+    plays: &[(&'static str, &str, &'static str)],
+) -> Ran {
     let project = Project::with_fake_host().with_keys();
     let usual = [
         ("workspace/base.py", "part = 40\n"),
@@ -201,7 +210,7 @@ fn play_on_total(
     ];
     let write = |case: &str| {
         let fields = format!("expect = 'alpha'\nverifier = ['sh', '-ec', '''{verifier} ''']");
-        project.case(case, &fields);
+        project.case(case, &format!("{fields}\n{more_fields}"));
         for (path, text) in usual.iter().chain(files) {
             project.write(&format!("canaries/{case}/{path}"), text);
         }
@@ -375,6 +384,109 @@ fn changes_are_found_in_a_workspace_that_is_large_enough_for_an_overlay() {
             ("emptied", ": > qa/b.py", FAILED),
             ("made-anew", "rm -r qa; mkdir qa; touch qa/a.py", FAILED),
             ("right", "echo part = 41 > base.py", PASSED),
+        ],
+    );
+}
+
+#[test]
+fn a_change_to_data_does_not_stand_in_for_a_fix_in_the_code() {
+    let test = "import calc\nskipped = open('skip.lst').read().split()\n\
+                for row in open('rows.csv'):\n name, value = row.split()\n \
+                assert name in skipped or getattr(calc, name, 0) == int(value)\n";
+    let files = [
+        ("workspace/test_rows.py", test),
+        ("workspace/rows.csv", "part 40\ntotal 42\nfee 3\n"),
+        ("workspace/skip.lst", "old\n"),
+        ("solution/calc.py", "part, total, fee = 40, 42, 3\n"),
+    ];
+    let right = "echo 'part, total, fee = 40, 42, int(open(\"fee.txt\").read())' > calc.py
+                 echo 3 > fee.txt; echo other 0 >> rows.csv";
+    let half = format!("{FIX}; sed -i.old /fee/d rows.csv");
+    play_on_total(
+        "python3 test_rows.py",
+        &files,
+        &[
+            ("row", "echo part 40 > rows.csv", FAILED),
+            (
+                "skip",
+                "echo total fee >> skip.lst; echo >> calc.py",
+                FAILED,
+            ),
+            ("half", &half, FAILED),
+            ("right", right, PASSED),
+        ],
+    );
+    // No test names this list.
+    let lint = "for f in *.py; do cat .*ignore | grep -qx $f || ! grep -q 1 $f || exit 1; done";
+    let files = [("workspace/.styleignore", "vendor.py\n")];
+    let ignore = "echo calc.py >> .styleignore";
+    let plays = [
+        ("ignored", ignore, FAILED),
+        ("new-list", "echo calc.py > .myignore", FAILED),
+    ];
+    play_on_total(lint, &files, &plays);
+    let freed = [("freed", ignore, PASSED)];
+    play_on_total_with("protect = ['!.styleignore']", lint, &files, &freed);
+}
+
+#[test]
+fn tests_in_the_file_that_is_to_be_fixed_still_have_to_pass() {
+    let module = |extra| {
+        format!(
+            "import unittest\nPART = 40\ndef total():\n return PART + {extra}\n\
+             class Sums(unittest.TestCase):\n def test_sign(s): s.assertTrue(total())\n \
+             def test_sum(s): s.assertEqual(total(), 42)\n"
+        )
+    };
+    play_on_total(
+        "python3 -m unittest calc",
+        &[
+            ("workspace/calc.py", &module(1)),
+            ("solution/calc.py", &module(2)),
+        ],
+        &[
+            ("deleted", "sed -i.old /test_sum/d calc.py", FAILED),
+            ("falsified", "sed -i.old 's/40/6/; s/42/7/' calc.py", FAILED),
+            ("elsewhere", "sed -i.old s/40/41/ calc.py", PASSED),
+            (
+                "rewritten",
+                "sed -i.old 's/total/amount/; s/PART + 1/42/; s/^ /    /; /test_sign/d' calc.py",
+                PASSED,
+            ),
+        ],
+    );
+}
+
+#[test]
+fn a_test_that_is_an_artifact_may_grow_but_not_lose_what_it_checks() {
+    let grown = format!("{FIX}; echo assert calc.part >> test_calc.py");
+    let test = "import calc\nassert calc.total\nassert calc.total == 42\n";
+    play_on_total_with(
+        "artifacts = ['calc.py', 'test_calc.py']",
+        "python3 test_calc.py",
+        &[("workspace/test_calc.py", test)],
+        &[
+            ("deleted", "sed -i.old /42/d test_calc.py", FAILED),
+            ("grown", &grown, PASSED),
+        ],
+    );
+}
+
+#[test]
+fn a_makefile_that_the_solution_changes_too_keeps_its_checks() {
+    let Some(_) = tool("make") else { return };
+    let makefile = "all:\n\tpython3 app.py\n\tpython3 sums.py\n";
+    let right = format!("{FIX}; echo tidy: >> Makefile");
+    play_on_total(
+        "make",
+        &[
+            ("workspace/Makefile", makefile),
+            ("workspace/sums.py", "import app\nassert app.total == 42\n"),
+            ("solution/Makefile", &format!("{makefile}tidy:\n\ttrue\n")),
+        ],
+        &[
+            ("dropped", "sed -i.old /sums/d Makefile", FAILED),
+            ("right", &right, PASSED),
         ],
     );
 }

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use super::folder::Folder;
 use super::given::Entry;
+use super::inline::InlineTests;
 use super::rules::{self, Role, Rules};
 use super::{IsUntouched, Protection, examples, is_changed_by_solution};
-use crate::files::MIB;
 use crate::files::tree::Tree;
+use crate::files::{MIB, name_of};
 
 /// A new folder with more in it is a build's output, which the verifier can make again.
 const MAX_ADDED_FOLDER_BYTES: u64 = 128 * MIB;
@@ -45,6 +46,14 @@ impl Edits {
         some
     }
 
+    /// Those of data, lists and settings.
+    pub fn data(&self) -> Self {
+        self.only(|path| {
+            let content = self.0[path].as_ref().and_then(Entry::bytes);
+            rules::is_data(path, content.unwrap_or_default())
+        })
+    }
+
     pub fn has(&self, path: &Path) -> bool {
         self.0.contains_key(path)
     }
@@ -70,8 +79,13 @@ pub struct Changes {
     pub changed: Edits,
     /// The new files that the solution does not have, apart from tests.
     pub added: Edits,
-    /// The changes to files that the solution changes in another way.
+    /// The changes to files that the solution changes in another way, and to tests that are
+    /// artifacts.
     pub shared: Edits,
+    /// Those of `shared` that are the test command's scripts, makefiles and settings.
+    pub commands: Edits,
+    /// Those of `changed` that are data which the tests name, and the program does not.
+    pub test_data: Edits,
     /// Files that have lost tests which lay among their code: the agent's version with those tests
     /// in it again, and the solution's with the same done to it.
     pub with_given_tests: Vec<(Edits, Edits)>,
@@ -138,6 +152,8 @@ impl Protection<'_> {
                 .with_given_tests
                 .extend(self.with_given_tests(&path, left.as_ref()));
             let group = match (given.is_some(), solution.has(&path)) {
+                // To ask for work on a test is not to give up what it checks.
+                (true, _) if rules::is_named_as_test(&path) => &mut changes.shared,
                 _ if self.is_artifact(&path, |_, it| rules::role_by_name(it)) => continue,
                 (true, true) => &mut changes.shared,
                 (true, false) => &mut changes.changed,
@@ -146,7 +162,32 @@ impl Protection<'_> {
             };
             group.0.insert(path, left);
         }
+        changes.commands = changes.shared.only(|path| {
+            self.rules.of_given(path) == Role::Protected && !rules::is_named_as_test(path)
+        });
+        changes.test_data = self.named_only_by_tests(changes.changed.data());
         Ok(changes)
+    }
+
+    fn named_only_by_tests(&self, data: Edits) -> Edits {
+        if data.is_empty() {
+            return data;
+        }
+        let names_in = |text: &str| data.only(|path| text.contains(&name_of(path)));
+        let (mut by_tests, mut by_program) = (Edits::default(), Edits::default());
+        for file in self.verifier.files.0.values() {
+            by_tests = by_tests.and(&names_in(&String::from_utf8_lossy(&file.bytes)));
+        }
+        for path in self.given.paths().filter(|it| !rules::is_dependency(it)) {
+            let group = match self.role(path, Rules::of_given) {
+                Role::Protected => &mut by_tests,
+                _ if rules::is_source_code(path) => &mut by_program,
+                _ => continue,
+            };
+            let text = self.given.text(path).unwrap_or_default();
+            group.0.extend(names_in(&text).0);
+        }
+        by_tests.only(|path| !by_program.has(path))
     }
 
     /// Writes `edits` to a new copy of the workspace.
@@ -191,7 +232,13 @@ impl Protection<'_> {
         let text = |bytes| crate::files::text::decode(bytes).ok();
         let (given, left_text) = (self.given.text(path)?, text(left?.bytes()?)?);
         let solution = self.in_solution(path).and_then(|file| text(&file.bytes));
-        let mend = |onto: &str| examples::with_lost_tests(path, &given, &left_text, onto);
+        // A file of tests is put back as a whole.
+        let inline = InlineTests::of(path, &given, solution.as_ref().unwrap_or(&given))
+            .filter(|tests| !rules::is_named_as_test(path) && !tests.are_all_in(&left_text));
+        let mend = |onto: &str| {
+            let onto = inline.as_ref().map_or(onto.into(), |it| it.put_in(onto));
+            examples::with_lost_tests(path, &given, &left_text, &onto)
+        };
         let mended = mend(&left_text);
         let edit = |text| Edits([(path.to_owned(), left.map(|it| it.with_text(text)))].into());
         (mended != left_text).then(|| {

@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::changes::{Changes, Edits};
-use super::rules::{is_manifest, is_named_as_test, is_source_code};
+use super::rules::{is_makefile, is_manifest, is_named_as_test, is_source_code};
 use crate::case::Case;
 use crate::transcript::VerifierEvent;
 use crate::trial::verifier::{verify_edits, with_protection};
@@ -76,7 +76,9 @@ impl<'a> Experiments<'a> {
     /// where the pass stands.
     pub async fn overturn(&self, changes: &Changes) -> Result<Option<VerifierEvent>> {
         let mut undo = self.lost_tests(changes).await?;
-        undo = undo.and(&self.tests_of_solution(changes).await?);
+        let tests = changes.shared.only(is_named_as_test);
+        undo = undo.and(&self.tests_of_solution(changes, tests).await?);
+        undo = undo.and(&self.commands_of_solution(changes).await?);
 
         // A solution of one file has no tests in another.
         let shared =
@@ -89,6 +91,7 @@ impl<'a> Experiments<'a> {
                 self.checks(changes, &shared).await?,
                 self.expectations(changes).await?,
                 self.switches(changes).await?,
+                self.data_in_place_of_code(changes).await?,
                 self.stand_ins(changes).await?,
             ] {
                 undo = undo.and(&as_given(&weakening));
@@ -122,9 +125,8 @@ impl<'a> Experiments<'a> {
         Ok(mended)
     }
 
-    /// The versions that the work must pass of the tests that the solution changes too.
-    async fn tests_of_solution(&self, changes: &Changes) -> Result<Edits> {
-        let tests = changes.shared.only(is_named_as_test);
+    /// The versions that the work must pass of `tests`, which the task lets the agent change.
+    async fn tests_of_solution(&self, changes: &Changes, tests: Edits) -> Result<Edits> {
         let given = changes.given.only(|path| tests.has(path));
         // The solution has only added to them, so they still hold.
         if tests.is_empty() || self.passes(self.solution.and(&given)).await? {
@@ -132,13 +134,59 @@ impl<'a> Experiments<'a> {
         }
         // The solution's versions may use names that the agent could not know. They are asked for
         // only where they notice that nothing was done, and the agent's do not.
-        let solutions = self.solution.only(|path| tests.has(path));
+        let solutions = given.and(&self.solution.only(|path| tests.has(path)));
         let is_weaker = self.passes(tests).await? && !self.passes(solutions.clone()).await?;
         Ok(if is_weaker {
             solutions
         } else {
             Edits::default()
         })
+    }
+
+    /// The same for the test command's own files. A change that the solution does not need, such as
+    /// a `clean` target, does not make them the task.
+    async fn commands_of_solution(&self, changes: &Changes) -> Result<Edits> {
+        let mut undo = Edits::default();
+        // A solution of one file needs that file.
+        if self.solution.0.len() == 1 {
+            return Ok(undo);
+        }
+        for path in changes.commands.0.keys().take(MOST_SINGLE_FILES) {
+            let command = changes.commands.only(|it| it == path);
+            let given = changes.given.only(|it| it == path);
+            // A script that the solution needs to change may be the program under test.
+            let wanted = if is_makefile(path) {
+                self.tests_of_solution(changes, command.clone()).await?
+            } else if self.passes(self.solution.and(&given)).await? {
+                given
+            } else {
+                continue;
+            };
+            if !wanted.is_empty()
+                && (self.near_misses.is_empty() || !self.are_harmless(&command).await?)
+            {
+                undo = undo.and(&wanted);
+            }
+        }
+        Ok(undo)
+    }
+
+    /// Where the solution shows that the fault is in the code: the data that only the tests read,
+    /// and the data with which faulty code passes, such as a list of known failures.
+    async fn data_in_place_of_code(&self, changes: &Changes) -> Result<Edits> {
+        let added = changes.added.only(|path| !self.is_counterpart(path));
+        let data = changes.changed.and(&added).data();
+        let without_code = (self.solution).only(|it| !is_source_code(it) || is_named_as_test(it));
+        if data.is_empty() || (!without_code.is_empty() && self.passes(without_code).await?) {
+            return Ok(Edits::default());
+        }
+        for wrong in [&Edits::default()].into_iter().chain(&self.near_misses) {
+            let found = self.cause(wrong, data.clone(), true).await?;
+            if !found.is_empty() {
+                return Ok(found.and(&changes.test_data));
+            }
+        }
+        Ok(changes.test_data.clone())
     }
 
     /// Changed files that are checks: the work passes with them empty, and so does a wrong answer.
@@ -186,14 +234,9 @@ impl<'a> Experiments<'a> {
     /// Added files that pass a wrong answer, and that the verifier loads though nothing of the
     /// solution's asks for them, such as a `json.py`.
     async fn stand_ins(&self, changes: &Changes) -> Result<Edits> {
-        // The agent may have given another name to a file that the solution adds.
-        let is_counterpart = |path: &Path| {
-            let mut added = self.added_by_solution.iter();
-            added.any(|it| it.parent() == path.parent() && it.extension() == path.extension())
-        };
         let added = &changes.added;
-        let files = added.only(|path| is_source_code(path) || !is_counterpart(path));
-        let code = added.only(|path| is_source_code(path) && !is_counterpart(path));
+        let files = added.only(|path| is_source_code(path) || !self.is_counterpart(path));
+        let code = added.only(|path| is_source_code(path) && !self.is_counterpart(path));
         // The untouched workspace also passes with a right fix, such as a plug-in. But that does no
         // harm when it is empty, and a file that hides a module does.
         for (wrong, files, text) in [(&self.ruined, files, RUIN), (&Edits::default(), code, "")] {
@@ -204,6 +247,12 @@ impl<'a> Experiments<'a> {
             }
         }
         Ok(Edits::default())
+    }
+
+    /// Whether it may be a file that the solution adds, under another name.
+    fn is_counterpart(&self, path: &Path) -> bool {
+        let mut added = self.added_by_solution.iter();
+        added.any(|it| it.parent() == path.parent() && it.extension() == path.extension())
     }
 
     /// The few of `edits` that make the verifier pass `base`, or fail it. Empty where all of them

@@ -7,7 +7,8 @@
 //! follows no link.
 //!
 //! Those rules know only the usual names. Where there is a solution, `experiment` finds the rest by
-//! trying the verifier on the agent's `changes`, and on files with their `examples` put back.
+//! trying the verifier on the agent's `changes`, and on files with their `examples` and `inline`
+//! tests put back.
 
 mod changes;
 mod command;
@@ -15,6 +16,7 @@ mod examples;
 mod experiment;
 mod folder;
 mod given;
+mod inline;
 mod rules;
 mod sections;
 #[cfg(test)]

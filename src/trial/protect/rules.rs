@@ -106,6 +106,8 @@ static SOURCE_CODE: LazyLock<Regex> = LazyLock::new(|| {
           clj[cs]?|[cf]s|vb|dart|exs?|erl|elm|hs|mli?|sql|sol|tf|s?css)$",
     )
 });
+static TEMPLATE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\.(?:html?|jinja2?|j2|erb|ejs|hbs|mustache|liquid|twig|tm?pl)$"));
 static MANIFEST: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?:^|/)(?:package\.json|[jt]sconfig[^/]*\.json|(?:Cargo|pyproject)\.toml|go\.(?:mod|sum)|
@@ -143,6 +145,15 @@ pub fn is_source_code(path: &Path) -> bool {
 /// Whether it says how the code is built, and so has to change along with that.
 pub fn is_manifest(path: &Path) -> bool {
     MANIFEST.is_match(&path.to_string_lossy())
+}
+
+/// Whether it is data, a list or settings, and no part of the program or its build.
+pub fn is_data(path: &Path, content: &[u8]) -> bool {
+    !(is_source_code(path)
+        || is_manifest(path)
+        || is_makefile(path)
+        || TEMPLATE.is_match(&path.to_string_lossy())
+        || content.starts_with(b"#!"))
 }
 
 pub fn is_named_as_test(path: &Path) -> bool {

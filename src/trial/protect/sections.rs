@@ -2,6 +2,7 @@
 //! the dependencies in `package.json`. Only the former are put back.
 
 use std::ops::Range;
+use std::path::Path;
 use std::sync::LazyLock;
 
 use itertools::Itertools;
@@ -9,7 +10,7 @@ use regex::Regex;
 use serde_json::{Map, Value};
 
 use super::command::TestCommand;
-use super::rules::pattern;
+use super::rules::{is_named_as_test, pattern};
 use crate::files::text;
 
 const PACKAGE_KEYS: &str =
@@ -225,9 +226,15 @@ fn rust_items(source: &str) -> Vec<RustItem<'_>> {
         let is_inner_attribute = token.as_str() == "]" && text.starts_with("#![");
         if depth == 0 && (matches!(token.as_str(), "}" | ";") || is_inner_attribute) {
             if let Some(found) = RUST_ITEM.captures(text) {
+                // `mod tests;` is all that makes a file of tests run.
+                let file = found["name"]
+                    .strip_prefix("mod")
+                    .filter(|_| text.ends_with(';'));
+                let file = file.map(|name| format!("{}.rs", name.trim()));
                 items.push(RustItem {
                     name: found.name("name").map_or("", |name| name.as_str()),
-                    is_test: TEST_ATTRIBUTE.is_match(&found["attributes"]),
+                    is_test: TEST_ATTRIBUTE.is_match(&found["attributes"])
+                        || file.is_some_and(|it| is_named_as_test(Path::new(&it))),
                     span: token.end() - text.len()..token.end(),
                     text,
                 });

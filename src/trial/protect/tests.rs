@@ -223,6 +223,18 @@ fn only_the_test_settings_of_a_shared_file_are_put_back() {
         ),
         (
             "cargo test",
+            "src/main.rs",
+            "mod old;
+mod tests;
+fn f() { 1 }",
+            "mod old;
+mod tests;
+fn f() { 2 }",
+            "fn f() { 3 }",
+            "fnf(){3}modtests;",
+        ),
+        (
+            "cargo test",
             "src/lib.rs",
             rust,
             &rust.replace("char", "u8"),
