@@ -39,20 +39,23 @@ pub(super) fn brief(number: usize) -> String {
 pub(super) fn request_of(capture: &LaunchCapture, number: usize, count: usize) -> Option<&Request> {
     let brief = brief(number);
     let has_brief = |text: &str| holds_prompt(text, &brief);
-    // An agent that has no tool can look like a side request, so each request is looked at.
-    capture.transcript.events.iter().find_map(|event| {
+    let mut aside = None;
+    for event in &capture.transcript.events {
         let EventKind::Request(event) = &event.kind else {
-            return None;
+            continue;
         };
         let request = &capture.requests[&event.number];
-        let is_its = match (count, event.thread) {
-            (_, Thread::Main) => false,
+        let is_briefed = || request.texts_of(Role::User).any(has_brief);
+        match event.thread {
             // Codex does not send a brief as text, and so is asked for one agent at a time.
-            (1, Thread::Subagent(_)) => true,
-            _ => request.texts_of(Role::User).any(has_brief),
-        };
-        is_its.then_some(request)
-    })
+            Thread::Subagent(_) if count == 1 || is_briefed() => return Some(request),
+            // An agent that has no tool can look like a side request. So does the one in which
+            // Gemini CLI picks the agent's model, which comes first.
+            Thread::Side if is_briefed() => aside = Some(request),
+            _ => {}
+        }
+    }
+    aside
 }
 
 impl Reader for HostsOwnAgent {

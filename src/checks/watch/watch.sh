@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # Runs a hook or a server of the set-up, and leaves marks in the home folder that say what happened.
 # The host's own shell reads this, so it is plain POSIX. Each function takes the part's ID first.
 
@@ -77,7 +78,7 @@ canary_state() (
         case $first in
             '#!'*"$cr") echo line_ends; exit ;;
             '#!'*[/\ ]bash*) runner=bash ;;
-            '#!'*[/\ ]sh | '#!'*[/\ ]sh\ *) runner=sh ;;
+            '#!'*[/\ ]sh | '#!'*[/\ ]sh\ *) runner='sh' ;;
             '#!'*[/\ ]python3) runner=python3 ;;
             '#!'*[/\ ]node) runner=node ;;
         esac
