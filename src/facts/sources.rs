@@ -138,10 +138,10 @@ impl Receipt {
     fn likely_cause(&self, skill: &str, fault: &Fault) -> Option<Cause> {
         use FindingCode::*;
         if fault.code == Code::Seen(PluginRefused) {
-            let said = self
-                .not_covered
-                .iter()
-                .find(|gap| gap.why == Gap::Refused)?;
+            // Of several refusals, only one that names this plugin is known to be about it.
+            let refusals = (self.not_covered.iter()).filter(|gap| gap.why == Gap::Refused);
+            let only = refusals.clone().exactly_one().ok();
+            let said = only.or_else(|| refusals.clone().find(|gap| gap.name.contains(skill)))?;
             return Some(Cause {
                 text: format!("the host said \"{}\"", said.name),
                 proven: false,
