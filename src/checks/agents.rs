@@ -12,6 +12,7 @@ use regex::Regex;
 use super::capture::texts_of;
 use super::definition::{Definition, meant_by};
 use super::pieces::Pieces;
+use super::server_tools::{self, PREFIX as SERVER_TOOL};
 use super::text::Received;
 use super::{Check, LaunchCapture, Planner, Reader, subagent};
 use crate::facts::{Aspect, Fact, Facts, Fault, Key, Subject};
@@ -28,7 +29,6 @@ use crate::verdict::ways::Way;
 
 /// Files that people keep among their agents, and that are none.
 const NOTES: [&str; 4] = ["readme", "claude", "agents", "changelog"];
-const SERVER_TOOL: &str = "mcp__";
 
 /// One name in a list of skills or tools, without what it has in brackets.
 static NAME_IN_LIST: LazyLock<Regex> =
@@ -46,6 +46,8 @@ struct Agent {
     skills: Vec<(String, Option<String>)>,
     /// The tools of the host's own that it names.
     tools: Vec<String>,
+    /// The single tools of servers that it names, each with whether the set-up has that server.
+    server_tools: Vec<(String, bool)>,
 }
 
 #[derive(Debug)]
@@ -151,6 +153,13 @@ impl Agent {
             (name, skill.map(|skill| skill.id.clone()))
         };
         let is_the_hosts = |tool: &String| !tool.starts_with(SERVER_TOOL) && !tool.contains('*');
+        let servers = planner.set_up.names_of(PartKind::McpServer);
+        let with_server = |tool: String| {
+            let (server, name) = tool.strip_prefix(SERVER_TOOL)?.split_once("__")?;
+            let is_its = |own: &String| server == own || server.ends_with(&format!("_{own}"));
+            let has_server = servers.iter().any(is_its);
+            (!name.contains('*')).then(|| (tool.clone(), has_server))
+        };
         let is_named_by_file = recipe.named_by_file_in_plugins && file.plugin.is_some();
         let written = definition.text("name").filter(|_| !is_named_by_file);
         Self {
@@ -159,6 +168,7 @@ impl Agent {
             file: file.path.clone(),
             skills: named("skills").map(skill_of).collect(),
             tools: named("tools").filter(is_the_hosts).collect(),
+            server_tools: named("tools").filter_map(with_server).collect(),
             definition,
         }
     }
@@ -266,14 +276,19 @@ impl Agent {
     }
 
     /// `offered` is `None` where the agent did not start, which a wrong name of a tool can cause.
-    fn record_tools(&self, offered: Option<&Names>, known: &Names, facts: &mut Facts) {
+    fn record_tools(&self, offered: Option<&Names>, recipe: &AgentsRecipe, facts: &mut Facts) {
+        let known = &recipe.tools;
         for tool in &self.tools {
             let is_offered = |name: &str| offered.is_some_and(|offered| offered.contains(name));
-            let fact = if is_offered(tool) {
+            let is_replaced = recipe
+                .replaced_by
+                .get(tool)
+                .is_some_and(|by| is_offered(by));
+            let fact = if is_offered(tool) || is_replaced {
                 Fact::Works
             } else if known.contains(tool) {
                 // The host has it only in some versions, on some systems or with a user at hand.
-                Fact::NotApplicable
+                offered.map_or(Fact::NotObserved(Gap::Blocked), |_| self.lacks(tool, true))
             } else {
                 let mut fault = FindingCode::AgentLacksTool.about(tool);
                 if meant_by(tool, known).is_none() {
@@ -282,6 +297,44 @@ impl Agent {
                 Fact::Broken(fault.at_line(self.definition.line("tools")))
             };
             facts.record(self.key(Aspect::Tool(tool.clone())), fact);
+        }
+    }
+
+    fn lacks(&self, tool: &str, only_as_a_loss: bool) -> Fact {
+        let fault = FindingCode::AgentLacksTool.about(tool);
+        Fact::Broken(Fault {
+            only_as_a_loss,
+            ..fault.at_line(self.definition.line("tools"))
+        })
+    }
+
+    /// `seen` has the tools of every request of the launch.
+    fn record_server_tools(&self, seen: &Names, facts: &mut Facts) {
+        for (tool, has_server) in &self.server_tools {
+            let fact = if seen.contains(tool) {
+                Fact::Works
+            } else if seen.iter().any(|one| server_tools::is_meant_as(tool, one)) {
+                self.lacks(tool, false)
+            } else if *has_server {
+                // The server's own facts say why the tool is not there.
+                Fact::NotObserved(Gap::Blocked)
+            } else {
+                // Its users may have that server elsewhere.
+                self.lacks(tool, true)
+            };
+            facts.record(self.key(Aspect::Tool(tool.clone())), fact);
+        }
+    }
+
+    /// Records a tool that it gets although it forbids it, since the name is written wrongly.
+    fn record_forbidden(&self, offered: &Names, known: &Names, facts: &mut Facts) {
+        const FIELD: &str = "disallowedTools";
+        let names = names_in(&self.definition, FIELD);
+        let mut meant = names.iter().filter_map(|name| meant_by(name, known));
+        if let Some(tool) = meant.find(|tool| offered.contains(*tool)) {
+            let fault = FindingCode::ValueMistyped.about(tool);
+            let fault = fault.at_line(self.definition.line(FIELD));
+            facts.record(self.key(Aspect::Field(FIELD.into())), Fact::Broken(fault));
         }
     }
 
@@ -350,6 +403,9 @@ fn tools_in(request: &Request, texts: &[String], capture: &LaunchCapture) -> Nam
 impl Reader for Starts {
     fn read(&self, capture: &LaunchCapture, facts: &mut Facts) {
         let recipe = capture.context.host.ways.agents.clone().unwrap_or_default();
+        let requests = capture.requests.values();
+        let seen = requests.flat_map(|request| tools_in(request, &texts_of(request), capture));
+        let seen: Names = seen.collect();
         for (number, agent) in self.0.iter().enumerate() {
             let prompt = agent.key(Aspect::Text);
             for key in agent.named_keys().chain([prompt.clone()]) {
@@ -358,9 +414,10 @@ impl Reader for Starts {
             if matches!(facts.get(&agent.listing_key()), Some(Fact::Broken(_))) {
                 continue;
             }
+            agent.record_server_tools(&seen, facts);
             let Some(request) = subagent::request_of(capture, number, self.0.len()) else {
                 facts.record(prompt, agent.fact_of_no_start());
-                agent.record_tools(None, &recipe.tools, facts);
+                agent.record_tools(None, &recipe, facts);
                 continue;
             };
             let texts = texts_of(request);
@@ -368,7 +425,8 @@ impl Reader for Starts {
             facts.record(prompt, agent.fact_of_prompt(&received));
             agent.record_skills(&received, capture, facts);
             let offered = tools_in(request, &texts, capture);
-            agent.record_tools(Some(&offered), &recipe.tools, facts);
+            agent.record_tools(Some(&offered), &recipe, facts);
+            agent.record_forbidden(&offered, &recipe.tools, facts);
             agent.record_model(request, &recipe.models, facts);
         }
     }

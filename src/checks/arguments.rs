@@ -68,6 +68,22 @@ pub fn unmeant_in(skill: &Skill, number: usize) -> Vec<&str> {
     found.map(|found| found.as_str()).collect()
 }
 
+/// The line of a body, from 1, at which `$1` stands for the first argument and has got the `second`.
+/// Claude Code once counted from 1, and now counts from 0.
+pub fn shifted(body: &str, second: &str, received: &[String]) -> Option<usize> {
+    if body.contains("$0") || body.contains("$ARGUMENTS") {
+        return None;
+    }
+    let has_got_second = |line: &str| {
+        let before = line
+            .split_once("$1")
+            .map_or("", |(before, _)| before.trim_start());
+        let filled = format!("{before}{second}");
+        !before.is_empty() && received.iter().any(|text| text.contains(&filled))
+    };
+    Some(body.lines().position(has_got_second)? + 1)
+}
+
 /// The language of the block of code that a line, from 1, is in. `None` outside one.
 fn language_at(body: &str, number: usize) -> Option<&str> {
     super::text::with_languages(body).nth(number - 1)?.1
@@ -76,6 +92,14 @@ fn language_at(body: &str, number: usize) -> Option<&str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_text_that_counts_from_one_is_shifted_only_where_the_host_counts_from_zero() {
+        let line = |body, got: &str| shifted(body, "two", &[got.to_owned()]);
+        assert_eq!(line("Go.\nFix #$1 as $2.", "Fix #two as $2."), Some(2));
+        assert_eq!(line("Fix #$1 as $2.", "one two\nFix #one as two."), None);
+        assert_eq!(line("Take $0.\nFix #$1.", "Fix #two."), None);
+    }
 
     #[test]
     fn a_number_is_an_argument_unless_it_is_a_price_or_belongs_to_a_program() {

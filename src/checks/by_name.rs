@@ -13,7 +13,7 @@ use super::text::Received;
 use super::{Planner, loading};
 use crate::collection::front_matter::as_boolean;
 use crate::collection::skill::Skill;
-use crate::facts::{Aspect, Fact, Facts, Key};
+use crate::facts::{Aspect, Fact, Facts, Fault, Key};
 use crate::files::name_of;
 use crate::gateway::script::{Action, Script};
 use crate::host::file::Part;
@@ -230,7 +230,15 @@ impl Reader for Calls {
                         facts.record(key(Aspect::Loads), fact);
                         let word = word_of(prompt);
                         let has_arguments = in_all.iter().any(|text| text.contains(&word));
-                        let fact = Fact::works_if(has_arguments, FindingCode::ArgumentsLost);
+                        let (second, above) =
+                            (format!("{word}Thursday"), skill.lines_before_body());
+                        let has_hint = skill.front_matter.contains_key("argument-hint");
+                        let fact = match super::arguments::shifted(&skill.body, &second, &in_all) {
+                            Some(line) if has_hint => Fact::Broken(
+                                Fault::from(FindingCode::ArgumentsShifted).at_line(above + line),
+                            ),
+                            _ => Fact::works_if(has_arguments, FindingCode::ArgumentsLost),
+                        };
                         facts.record(key(Aspect::Arguments), fact);
                         arrived.push(skill);
                     }
@@ -256,6 +264,10 @@ impl Call {
         // A load fails with its inline command, and that may be the trial's doing.
         if commands.peek().is_some() && self.was_refused_something(capture) {
             Fact::NotObserved(Gap::NeedsNetwork)
+        } else if skill.needs_history() {
+            Fact::NotObserved(Gap::InlineCommandFailed)
+        } else if loading::waits_for_a_file(&capture.context.host, skill) {
+            Fact::NotApplicable
         } else if commands.any(|command| super::arguments::are_in(command, skill)) {
             Fact::NotObserved(Gap::NeedsArguments)
         } else if self.name.contains(char::is_whitespace) {

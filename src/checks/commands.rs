@@ -11,7 +11,7 @@ use itertools::Itertools;
 use super::definition::Definition;
 use super::pieces::Pieces;
 use super::text::Received;
-use super::{Check, Depth, LaunchCapture, Planner, Prompt, Reader};
+use super::{Check, Depth, LaunchCapture, Planner, Prompt, Reader, arguments};
 use crate::collection::skill::Skill;
 use crate::facts::{Aspect, Fact, Facts, Fault, Key, Subject};
 use crate::gateway::script::{Action, Script};
@@ -28,7 +28,7 @@ const TURNS_PER_LAUNCH: usize = 40;
 const BYTES_PER_LAUNCH: usize = 300_000;
 /// The most commands that are called, where each call costs a launch.
 const MOST_LAUNCHES: usize = 16;
-const ARGUMENTS: &str = "parcel Thursday";
+const ARGUMENTS: [&str; 2] = ["parcel", "Thursday"];
 
 #[derive(Debug)]
 struct Command {
@@ -96,7 +96,7 @@ pub(super) fn plan(planner: &mut Planner) {
 
 fn call_of(recipe: &CommandsRecipe, name: &str) -> Prompt {
     let call = recipe.call.as_deref().unwrap_or_default();
-    Prompt::new(format!("{} {ARGUMENTS}", fill(call, &[("name", name)])).trim())
+    Prompt::new(format!("{} {}", fill(call, &[("name", name)]), ARGUMENTS.join(" ")).trim())
 }
 
 /// Gives each command a turn after the first prompt. The model asks for one that no user may call.
@@ -233,6 +233,14 @@ impl Command {
         own.found_in(received).is_most()
     }
 
+    fn fact_of_arguments(&self, received: &[String]) -> Fact {
+        let (definition, [_, second]) = (&self.definition, ARGUMENTS);
+        arguments::shifted(&definition.body, second, received).map_or(Fact::Works, |line| {
+            let fault = Fault::from(FindingCode::ArgumentsShifted);
+            Fact::Broken(fault.at_line(definition.lines_before_body + line))
+        })
+    }
+
     fn fact_if_unlisted(&self) -> Fact {
         let definition = &self.definition;
         if self.is_hidden() {
@@ -306,6 +314,11 @@ impl Reader for Calls {
             } else {
                 Fact::Broken(command.definition.at_mistake(FindingCode::CommandFails))
             };
+            if fact == Fact::Works && command.definition.value("argument-hint").is_some() {
+                let texts = capture.new_texts(|sent| sent.prompt == *prompt);
+                let key = Key::new(command.subject(), Way::Name, Aspect::Arguments);
+                facts.record(key, command.fact_of_arguments(&texts));
+            }
             facts.record(command.call_key(), fact);
         }
     }

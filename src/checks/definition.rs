@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::files::fact_at_path;
+use super::files::{fact_at_path, out_of_reach};
 use super::mentions::{self, Base};
 use super::pieces::Pieces;
 use super::spelling::is_near;
@@ -11,7 +11,7 @@ use crate::collection::skill::Skill;
 use crate::evidence::percent_shown;
 use crate::facts::{Aspect, Fact, Facts, Fault, Key, Subject};
 use crate::files::text::{line_at, parse_yaml};
-use crate::setup::{PartFile, SetUp};
+use crate::setup::{AtPath, PartFile, SetUp};
 use crate::verdict::Names;
 use crate::verdict::finding::{Amount, FindingCode};
 use crate::verdict::ways::Way;
@@ -25,7 +25,7 @@ pub(super) struct Definition {
     /// Each field, with its line.
     fields: Vec<(String, usize, Value)>,
     pub body: String,
-    lines_before_body: usize,
+    pub lines_before_body: usize,
     /// The line at which the fields are not valid YAML or TOML. A host may still read them.
     pub mistake: Option<usize>,
 }
@@ -142,7 +142,7 @@ impl Definition {
     pub fn record_mistyped(&self, subject: &Subject, fields: &Names, facts: &mut Facts) {
         for (key, line, _) in &self.fields {
             if !OTHER_WORDS.contains(&key.as_str())
-                && let Some(field) = meant_by(key, fields)
+                && let Some(field) = meant_by(key, fields).or_else(|| agents_word_for(key, fields))
                 && self.value(field).is_none()
             {
                 let aspect = Aspect::Field(field.to_owned());
@@ -164,11 +164,15 @@ impl Definition {
             ..Skill::default()
         };
         let mentions = mentions::of(&as_skill).into_iter();
-        let in_plugin = mentions.filter(|mention| mention.base == Base::Plugin);
-        let facts = in_plugin.map(|mention| {
+        let facts = mentions.filter_map(|mention| {
             let found = set_up.at_path(&folder.join(&mention.path));
-            let fact = fact_at_path(found, &mention, &self.body, self.lines_before_body);
-            (Aspect::File(mention.path.display().to_string()), fact)
+            let above = self.lines_before_body;
+            let fact = match (mention.base, found) {
+                (Base::Plugin, found) => fact_at_path(found, &mention, &self.body, above),
+                (Base::Skill, AtPath::File(_)) => out_of_reach(&mention, above),
+                (Base::Skill, _) => return None,
+            };
+            Some((Aspect::File(mention.path.display().to_string()), fact))
         });
         facts.collect()
     }
@@ -206,6 +210,15 @@ fn fields_line_by_line(yaml: &str) -> Vec<(String, usize, Value)> {
         is_key.then(|| (key.to_owned(), number, value.into()))
     };
     (2..).zip(yaml.lines()).filter_map(field).collect()
+}
+
+/// An agent's field for a skill's `allowed-tools`, where `fields` has only that.
+fn agents_word_for<'a>(key: &str, fields: &'a Names) -> Option<&'a str> {
+    let is_a_skills = !fields.contains(key) && is_near(key, "allowed-tools");
+    fields
+        .get("tools")
+        .filter(|_| is_a_skills)
+        .map(String::as_str)
 }
 
 /// The one of the `known` names that `written` is a misspelling of. `None` if it is itself known.

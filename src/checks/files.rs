@@ -90,7 +90,8 @@ fn claim_files(planner: &mut Planner, skill: &Skill, can_test: bool) -> Vec<Name
     for mention in mentions::of(skill) {
         let aspect = Aspect::File(mention.path.display().to_string());
         let own = skill.files.get(&mention.path);
-        let Some(file) = own.filter(|_| mention.base == Base::Skill) else {
+        let Some(file) = own.filter(|_| mention.base == Base::Skill && !mention.lacks_braces)
+        else {
             let fact = in_repository(planner.set_up, skill, &mention);
             planner.settle(skill, Way::Files, aspect, fact);
             continue;
@@ -126,6 +127,9 @@ fn in_repository(set_up: &SetUp, skill: &Skill, mention: &Mention) -> Fact {
     let mut found = set_up.at_path(&folder.join(path));
     if matches!(found, AtPath::Nothing) && mention.base == Base::Skill && !mention.is_link {
         match set_up.at_path(path) {
+            AtPath::File(_) if !set_up.is_a_project() => {
+                return out_of_reach(mention, skill.lines_before_body());
+            }
             AtPath::Nothing => {}
             // The model works in the project's root, so it finds the project's scripts.
             in_root if set_up.is_a_project() && mention.is_run => found = in_root,
@@ -150,6 +154,7 @@ pub(super) fn fact_at_path(
         })
     };
     match found {
+        AtPath::File(_) if mention.lacks_braces => absent(FindingCode::PathNotFilledIn, true),
         AtPath::File(file) => {
             let named = NamedFile {
                 path: path.clone(),
@@ -163,6 +168,15 @@ pub(super) fn fact_at_path(
         // `check` has a warning for a link that leads nowhere.
         AtPath::Nothing => absent(FindingCode::FileMissing, mention.is_own && !mention.is_link),
     }
+}
+
+/// The fact of a plugin's file that is named by a bare path. It may also mean the project's.
+pub(super) fn out_of_reach(mention: &Mention, lines_before_body: usize) -> Fact {
+    let fault = FindingCode::PathNotFilledIn.about(mention.path.display());
+    Fact::Broken(Fault {
+        only_as_a_loss: true,
+        ..fault.at_line(lines_before_body + mention.line)
+    })
 }
 
 impl NamedFile {

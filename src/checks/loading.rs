@@ -6,6 +6,7 @@
 use itertools::Itertools;
 
 use super::front_matter::{aspect_of, fault_in};
+use super::spelling::is_near;
 use super::text::{Arrival, Received, lines_to_expect, placeholders_in};
 use super::{LaunchCapture, Planner, Reader, arguments};
 use crate::collection::skill::{Quirk, Skill};
@@ -14,9 +15,11 @@ use crate::host::Host;
 use crate::host::log::LogEntry;
 use crate::transcript::mask::public_line;
 use crate::verdict::Names;
-use crate::verdict::coverage::Gap;
+use crate::verdict::coverage::{Gap, NotCovered, PartKind};
 use crate::verdict::finding::{Amount, FindingCode};
 use crate::verdict::ways::Way;
+
+const IMPLICIT_USE: &str = "allow_implicit_invocation";
 
 /// A line of a body with its number from 1, and how it arrived.
 type Line<'a> = (&'a (usize, String), Arrival);
@@ -32,9 +35,17 @@ pub(super) fn plan(planner: &mut Planner) {
         .collect();
     for skill in planner.set_up.collection().skills.values() {
         planner.claim(skill, Way::Listing, Aspect::Listed);
+        if let Some(fault) = unread_policy(planner.host, skill) {
+            let aspect = aspect_of(IMPLICIT_USE);
+            planner.settle(skill, Way::FrontMatter, aspect, Fact::Broken(fault));
+        }
         if planner.host.hides(skill) {
             planner.settle(skill, Way::Tool, Aspect::Loads, Fact::NotApplicable);
             planner.settle(skill, Way::Tool, Aspect::Text, Fact::NotApplicable);
+            if waits_for_a_file(planner.host, skill) {
+                let gap = NotCovered::new(PartKind::Skill, &skill.id, Gap::NeedsMatchingFile);
+                planner.plan.not_covered.insert(gap);
+            }
             for field in hiding_fields(planner.host, skill) {
                 planner.claim(skill, Way::FrontMatter, aspect_of(field));
             }
@@ -49,6 +60,30 @@ pub(super) fn plan(planner: &mut Planner) {
     planner.plan.readers_of_loads.push(Box::new(LoadedText));
 }
 
+/// The fault of a skill that asks Codex to hide it, in a place or a form that Codex does not read.
+fn unread_policy(host: &Host, skill: &Skill) -> Option<Fault> {
+    const FILE: &str = "agents/openai.yaml";
+    let is_heeded = host.skills.hides.contains(&Quirk::ImplicitUseForbidden);
+    let file = skill
+        .files
+        .get(FILE)
+        .filter(|_| is_heeded && !host.hides(skill))?;
+    let asks = |line: &str| {
+        let field = line
+            .split_once(':')
+            .filter(|_| !line.trim_start().starts_with('#'));
+        field.is_some_and(|(key, value)| is_near(key, IMPLICIT_USE) && value.contains("false"))
+    };
+    let at = String::from_utf8_lossy(&file.bytes)
+        .lines()
+        .position(asks)?;
+    let fault = FindingCode::KeyMistyped.about(format!("policy.{IMPLICIT_USE}"));
+    Some(Fault {
+        file: Some(skill.folder().join(FILE).display().to_string()),
+        ..fault.at_line(at + 1)
+    })
+}
+
 /// The fields by which a skill asks this host to keep it from the model.
 fn hiding_fields(host: &Host, skill: &Skill) -> impl Iterator<Item = &'static str> {
     let fields = [
@@ -58,6 +93,11 @@ fn hiding_fields(host: &Host, skill: &Skill) -> impl Iterator<Item = &'static st
     let hides = |quirk: &Quirk| skill.quirks.contains(quirk) && host.skills.hides.contains(quirk);
     let fields = fields.into_iter().filter(move |(quirk, _)| hides(quirk));
     fields.map(|(_, field)| field)
+}
+
+/// Whether this host has the skill only once the model has read a file of its `paths`.
+pub(super) fn waits_for_a_file(host: &Host, skill: &Skill) -> bool {
+    hiding_fields(host, skill).any(|field| field == "paths")
 }
 
 impl Reader for LoadedText {

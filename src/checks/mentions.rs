@@ -72,6 +72,8 @@ pub struct Mention {
     pub is_run: bool,
     /// It is given to a shell to run.
     pub is_run_by_shell: bool,
+    /// It starts with a variable that the host fills in only where it has braces.
+    pub lacks_braces: bool,
 }
 
 /// The folder that a path counts from.
@@ -106,6 +108,7 @@ pub fn of(skill: &Skill) -> Vec<Mention> {
         if mention.is_own && !first.is_own {
             (first.is_own, first.line) = (true, mention.line);
         }
+        first.lacks_braces |= mention.lacks_braces;
         first.is_run |= mention.is_run;
         first.is_run_by_shell |= mention.is_run_by_shell;
     }
@@ -138,6 +141,7 @@ impl Mention {
             is_own: false,
             is_run: false,
             is_run_by_shell: false,
+            lacks_braces: false,
         }
     }
 }
@@ -189,6 +193,10 @@ fn in_line(
             Some(_) => true,
         };
     mention.is_own = (is_anchored || is_in_own_folder || is_in_other_case) && !is_example;
+    // An inline command may get the variable from its environment.
+    let is_inline = before.contains("!`") || language == Some("!");
+    mention.lacks_braces =
+        mention.is_own && !is_inline && written.trim_start_matches('@').starts_with("$CLAUDE_");
     Some(mention)
 }
 

@@ -8,7 +8,8 @@
 //! - `loading` claims the listing and the loads, which the first launches show.
 //! - `commands`, `agents` and `instructions` have the claims of those parts, and share `definition`
 //!   and `pieces`.
-//! - `text`, `sample`, `arguments`, `mentions` and `spelling` are helpers for the ways.
+//! - `text`, `sample`, `arguments`, `mentions`, `server_tools` and `spelling` are helpers for the ways.
+//! - `switches` finds the parts that the settings turn off.
 //! - `host_profile` reads what the host does itself.
 
 mod agents;
@@ -31,10 +32,12 @@ mod mentions;
 mod permissions;
 mod pieces;
 mod sample;
+mod server_tools;
 mod servers;
 mod settings;
 mod spelling;
 mod subagent;
+mod switches;
 mod text;
 mod watch;
 
@@ -52,6 +55,7 @@ pub use capture::LaunchCapture;
 pub use check::{Check, Grants, MARK_PREFIX, Prompt, Reader};
 pub use hooks::watching_hooks;
 pub use sample::BODY_BYTES_PER_LAUNCH;
+pub use switches::turned_off;
 pub use watch::WATCH_SCRIPT;
 
 /// How many of the ways to try.

@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde_json::{Map, Value};
 
 use super::front_matter::{self, FrontMatter};
@@ -161,6 +163,19 @@ impl Skill {
     pub fn runs_git(&self) -> bool {
         self.inline_commands()
             .any(|command| command.contains("git "))
+    }
+
+    /// Returns whether such a command needs earlier commits, tags or a remote. A trial has none.
+    pub fn needs_history(&self) -> bool {
+        static NEEDS_HISTORY: LazyLock<Regex> = LazyLock::new(|| {
+            let revisions = r"HEAD[~^]|\.\.|@\{|(?-u:\b)(?:origin|upstream|main|master|describe|merge-base)(?-u:\b)";
+            Regex::new(&format!(
+                r"(?-u:\b)git .*(?:{revisions})|(?-u:\b)(?:gh|glab) "
+            ))
+            .expect("a fixed pattern")
+        });
+        self.inline_commands()
+            .any(|command| NEEDS_HISTORY.is_match(command))
     }
 
     /// Returns each `` !`command` `` of the body, then each block of such commands.

@@ -132,9 +132,10 @@ impl FindingCode {
 
             Unreachable => Error,
             CallSendsNoBody | CallFails | ArgumentsLost | ShortNameFails | NameHasSpaces => Warning,
+            ArgumentsShifted => Warning,
 
             FileNotInstalled | ScriptNotExecutable | ScriptHasCrlf => Error,
-            FolderUnknown | ReadRefused | FileMissing | FileIgnored => Warning,
+            FolderUnknown | ReadRefused | FileMissing | FileIgnored | PathNotFilledIn => Warning,
 
             FieldIgnored | KeyMistyped | ValueMistyped => Error,
             NeedsApproval | InlineCommandRefused | AgentWithoutFork | GrantIgnored => Warning,
@@ -154,6 +155,7 @@ impl FindingCode {
             RuleMatchesNoFile | ImportLeftOut => Warning,
 
             HookDoesNotRun | HookTextLost | HookEventUnknown | HookMatcherFitsNothing => Error,
+            HookDecisionIgnored => Error,
             HookTextCut => Warning,
             ServerNotStarted => Error,
             SettingsUnreadable | SettingsFileMissing | KeyUnknown | SettingInvalid => Error,

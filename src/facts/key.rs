@@ -53,6 +53,8 @@ pub enum Aspect {
     Hook(String),
     /// What this hook prints for the model arrives.
     HookText(String),
+    /// The host obeys this hook where it blocks.
+    Blocks(String),
     /// A hook writes the file with this path.
     Writes(String),
     /// A server starts.

@@ -252,6 +252,18 @@ impl Facts {
         waived
     }
 
+    /// Takes out all that does not work of these subjects, and returns the keys of their faults.
+    pub fn excuse(&mut self, subjects: &BTreeSet<Subject>) -> Vec<Key> {
+        let mut faults = Vec::new();
+        for (key, fact) in &mut self.entries {
+            if subjects.contains(&key.subject) && *fact != Fact::Works {
+                faults.extend(fact.fault().map(|_| key.clone()));
+                *fact = Fact::NotApplicable;
+            }
+        }
+        faults
+    }
+
     /// What one table comes to: failed for an error, and undecided for a launch that did not finish.
     pub fn outcome(&self) -> Outcome {
         if self
@@ -293,7 +305,9 @@ impl Facts {
 fn stops_the_rest(key: &Key, fact: &Fact) -> bool {
     match fact {
         Fact::Broken(fault) => fault.code.is_fatal(),
-        Fact::NotObserved(Gap::NeedsNetwork) => key.aspect == Aspect::Loads,
+        Fact::NotObserved(Gap::NeedsNetwork | Gap::InlineCommandFailed) => {
+            key.aspect == Aspect::Loads
+        }
         _ => false,
     }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 use super::{Aspect, Cause, Code, Fact, Facts, Fault, Key, Subject};
 use crate::collection::problem::{self, Problem};
 use crate::verdict::codes::{Layer, Status};

@@ -55,6 +55,7 @@ fn working(key: &Key) -> String {
         (Aspect::Hook(name), way) => format!("the {name} hook runs {}", place(way)),
         (Aspect::HookText(_), Way::Context | Way::FrontMatter) => "its text arrives".into(),
         (Aspect::HookText(_), way) => format!("its text arrives {}", place(way)),
+        (Aspect::Blocks(_), _) => "blocks".into(),
         (Aspect::Writes(path), _) => format!("the hook writes {path}"),
         (Aspect::Starts, _) => "starts".into(),
         (Aspect::InlineCommands, _) => "its inline commands need no approval".into(),
@@ -139,6 +140,10 @@ impl Fault {
                 "its arguments do not arrive".into(),
                 "put `$ARGUMENTS` into its body",
             ),
+            ArgumentsShifted => (
+                "`$1` gets the second argument, and its text has no place for the first".into(),
+                "count from `$0`",
+            ),
             ShortNameFails => (
                 "it does not answer to its name without its plugin's in front".into(),
                 "call it as PLUGIN:NAME, or give it a name that nothing else on the host has",
@@ -163,6 +168,10 @@ impl Fault {
             FileMissing => (
                 format!("it names {name}, which is not there"),
                 "put the file back, or correct the path",
+            ),
+            PathNotFilledIn => (
+                format!("it names {name} by a path that does not lead into its own folder"),
+                "start the path with ${CLAUDE_PLUGIN_ROOT} or ${CLAUDE_SKILL_DIR}, with the braces",
             ),
             FileIgnored => (
                 format!("it names {name}, which git ignores, so its users do not get it"),
@@ -250,8 +259,8 @@ impl Fault {
                 "correct the name, or install that skill too with --with",
             ),
             AgentLacksTool => (
-                format!("it names {name} in `tools`, and the host has no such tool"),
-                "write the name as the host does",
+                format!("it names {name} in `tools`, and does not get it"),
+                "write the name as this version of the host does, for a plugin's server as mcp__plugin_PLUGIN_SERVER__TOOL",
             ),
             NameUsedTwice => (
                 format!("{name} has the same name, so the host keeps only one"),
@@ -346,6 +355,10 @@ impl Fault {
             HookEventUnknown => (
                 format!("the host has no event `{name}`"),
                 "write the event as the host's manual does",
+            ),
+            HookDecisionIgnored => (
+                "it decides to block, in a form that the host passes over".into(),
+                "put the decision into `hookSpecificOutput`, with the event in `hookEventName`",
             ),
             HookMatcherFitsNothing => (
                 format!("`{name}` in the matcher fits nothing that the host has"),

@@ -25,6 +25,9 @@ pub struct HooksRecipe {
     /// The calls that the script makes to fire hooks, in order, beside those of the shell.
     #[serde(default)]
     pub calls: Vec<HookCall>,
+    /// It passes over a `hookSpecificOutput` that does not name its event in `hookEventName`.
+    #[serde(default)]
+    pub needs_event_name: bool,
     /// Its files of settings may have comments.
     #[serde(default)]
     pub takes_comments: bool,

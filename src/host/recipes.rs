@@ -13,6 +13,7 @@ use super::file::{ListingRule, Part, Tool};
 use super::hooks::HooksRecipe;
 use crate::verdict::Names;
 use crate::verdict::codes::codes;
+use crate::verdict::coverage::PartKind;
 
 /// How a host is given a further prompt.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -47,12 +48,24 @@ pub struct Recipes {
     pub commands: Option<CommandsRecipe>,
     pub agents: Option<AgentsRecipe>,
     pub instructions: InstructionsRecipe,
+    pub switches: Vec<Switch>,
     /// Finds the `names` of the tools that the host only mentions, until the model asks for them.
     pub deferred_tools: Option<Pattern>,
     /// Prints the name of each tool, one a line, where no request names the tools of servers.
     pub list_tools: Vec<Tool>,
     /// Matches the lines of its instructions, and the names of tools, that are not worth comparing.
     pub changeable: Option<Pattern>,
+}
+
+/// A setting by which users turn parts of their set-up off.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Switch {
+    pub kind: PartKind,
+    /// A JSON pointer to a list of names, or to a table in which each name that is not `on` counts.
+    pub at: String,
+    /// Finds the `name` in an entry. Default: the whole entry.
+    pub entry: Option<Pattern>,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]
@@ -186,6 +199,8 @@ pub struct AgentsRecipe {
     /// Every tool that some version of the host has. With these, what an agent names in `tools`
     /// and `skills` is checked.
     pub tools: Names,
+    /// The tools that an agent does not get beside another, which does their work.
+    pub replaced_by: BTreeMap<String, String>,
     /// The short names that `model` takes.
     pub models: Names,
 }

@@ -133,6 +133,13 @@ fn reason_in_words(why: Gap, names: &[&str]) -> String {
         Gap::NotNamed => {
             "--cases takes the place of the config's canaries; add --canary for them.".into()
         }
+        Gap::TurnedOff => "Your settings turn each off.".into(),
+        Gap::NeedsMatchingFile => {
+            "Each is offered only once the model has read a file of its `paths`; try it in a case \
+             with such a file."
+                .into()
+        }
+        Gap::Conditional => "Each was fired without its `if`; a canary tries that too.".into(),
         Gap::NeedsNetwork => "Each needs the network; --unconfined --trust has it.".into(),
         Gap::DidNotStart => {
             "Each failed or was not ready in time; --keep DIR keeps the host's log, which says \

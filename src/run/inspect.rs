@@ -19,7 +19,7 @@ use crate::facts::{Aspect, Code, Fact, Facts, Key, Subject};
 use crate::trial::target::Target;
 use crate::trial::{self, ModelSource, TrialContext, TrialKind, TrialResult};
 use crate::verdict::Names;
-use crate::verdict::coverage::Gap;
+use crate::verdict::coverage::{Gap, NotCovered};
 use crate::verdict::evidence::Checks;
 use crate::verdict::receipt::{Receipt, TrialMeta};
 use crate::verdict::ways::Way;
@@ -78,6 +78,8 @@ impl Inspector {
     ) -> (TrialResult, Inspection) {
         let (mut result, mut inspection) = self.launch_all(target, meta, at_once).await;
         let Inspection { facts, profile } = &mut inspection;
+        let turned_off = checks::turned_off(&target.host, &target.set_up, facts);
+        let excused = facts.excuse(&turned_off);
         let may_be_the_hosts = facts
             .faults()
             .any(|(_, fault)| matches!(fault.code, Code::Seen(code) if code.can_be_the_hosts()));
@@ -86,7 +88,7 @@ impl Inspector {
             let asked = (target.as_ref(), profile.as_ref(), self.depth.get());
             facts.blame_host(&self.controls.faults(&self.context, asked, inspect).await);
         }
-        let waived = facts.waive(&self.waivers).into_iter();
+        let waived = facts.waive(&self.waivers).into_iter().chain(excused);
         let waived = waived.filter(|key| {
             key.way == Way::Listing || (key.way, &key.aspect) == (Way::Tool, &Aspect::Loads)
         });
@@ -95,6 +97,10 @@ impl Inspector {
             outcome: facts.outcome(),
             waived: waived.map(|key| key.subject.name).collect(),
         });
+        let gap_of = |off: &Subject| NotCovered::new(off.kind, &off.name, Gap::TurnedOff);
+        observation
+            .not_covered
+            .extend(turned_off.iter().map(gap_of));
         observation.findings = facts.findings();
         // Where the first launch did not get as far as a listing, its receipt says why.
         if facts.shows_a_skill() {
@@ -117,14 +123,14 @@ impl Inspector {
         let Loaded {
             mut result,
             captures,
-            refused,
+            set_aside,
         } = loads::run(&self.context, target, meta.trial, at_once).await;
         let plan = self.plan(target, captures.first().map(Arc::as_ref));
         let mut facts = plan.claims;
         facts.add_listing_and_loads(&Receipt::new(meta.clone(), result.observation.clone(), 0));
-        for skill in refused {
+        for (skill, why) in set_aside {
             let load = Key::of_skill(&skill, Way::Tool, Aspect::Loads);
-            facts.record(load, Fact::NotObserved(Gap::NeedsNetwork));
+            facts.record(load, Fact::NotObserved(why));
         }
         let profile = block_in_place(|| {
             for (capture, reader) in itertools::iproduct!(&captures, &plan.readers_of_loads) {

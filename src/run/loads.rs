@@ -7,6 +7,7 @@ use std::sync::Arc;
 use futures_util::{StreamExt, future, stream};
 
 use crate::checks::{BODY_BYTES_PER_LAUNCH, LaunchCapture};
+use crate::collection::skill::Skill;
 use crate::evidence::SkillIndex;
 use crate::files::text::comma_separated;
 use crate::gateway::script::{Action, Script};
@@ -14,6 +15,7 @@ use crate::trial::target::Target;
 use crate::trial::{self, ModelSource, TrialContext, TrialKind, TrialResult};
 use crate::verdict::Names;
 use crate::verdict::codes::Reason;
+use crate::verdict::coverage::Gap;
 use crate::verdict::evidence::{Evidence, Turn};
 use crate::verdict::receipt::Observation;
 use crate::verdict::settle::settle;
@@ -28,8 +30,8 @@ pub struct Loaded {
     pub result: TrialResult,
     /// Each that ran to its end.
     pub captures: Vec<Arc<LaunchCapture>>,
-    /// The skills whose load failed for want of something that the sandbox refuses.
-    pub refused: Names,
+    /// The skills whose load failed for want of something that a trial lacks.
+    pub set_aside: BTreeMap<String, Gap>,
 }
 
 /// Makes the trial with this number, with `at_once` launches at a time.
@@ -49,11 +51,26 @@ pub async fn run(
         .into_iter()
         .reduce(joined)
         .expect("there is always a batch");
-    set_aside(&refused, &mut result.observation);
+    let mut wants = BTreeMap::new();
+    let loads = result.observation.evidence.loads.iter();
+    for failed in loads.flat_map(|loads| &loads.attempted) {
+        let skill = target.set_up.collection().skills.get(failed);
+        if skill.is_some_and(Skill::needs_history) {
+            let want = "your repository's history or its remote".to_owned();
+            wants.insert(failed.clone(), (Gap::InlineCommandFailed, want));
+        }
+    }
+    for (skill, refusal) in refused {
+        wants.insert(skill, (Gap::NeedsNetwork, refusal.to_string()));
+    }
+    set_aside(&wants, &mut result.observation);
     Loaded {
         result,
         captures,
-        refused: refused.into_keys().collect(),
+        set_aside: wants
+            .into_iter()
+            .map(|(skill, (why, _))| (skill, why))
+            .collect(),
     }
 }
 
@@ -123,11 +140,12 @@ async fn refused_loads(
     refused.collect().await
 }
 
-/// Keeps the refused loads from counting as failed. Where nothing else failed, there is no verdict.
-fn set_aside(refused: &BTreeMap<String, Refusal>, observation: &mut Observation) {
+/// Keeps these loads, each with what it lacked, from counting as failed. Where nothing else failed,
+/// there is no verdict.
+fn set_aside(refused: &BTreeMap<String, (Gap, String)>, observation: &mut Observation) {
     let evidence = &mut observation.evidence;
     let has_failed_on_a_load = settle(evidence).reason == Some(Reason::LoadFailed);
-    let (Some(loads), Some(refusal)) = (&mut evidence.loads, refused.values().next()) else {
+    let (Some(loads), Some((_, refusal))) = (&mut evidence.loads, refused.values().next()) else {
         return;
     };
     let is_refused = |skill: &String| refused.contains_key(skill);

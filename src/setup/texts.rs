@@ -51,6 +51,13 @@ impl SetUp {
         self.read_texts(self.own_components().into_iter().map(|part| part.file))
     }
 
+    /// The same for the files of settings alone.
+    pub fn settings_texts(&self) -> BTreeMap<String, String> {
+        let parts = self.own_components().into_iter();
+        let settings = parts.filter(|part| part.kind == PartKind::Settings);
+        self.read_texts(settings.map(|part| part.file))
+    }
+
     /// The commands, agents or files of instructions that this host is to get, by their path.
     pub fn part_files(&self, kind: PartKind) -> Vec<PartFile> {
         // Under a manifest of our making, they were written for another host.

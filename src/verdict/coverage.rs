@@ -26,6 +26,12 @@ codes! {
         InsideSkill,
         /// The user's `exclude` names it.
         Excluded,
+        /// The set-up's own settings turn it off.
+        TurnedOff,
+        /// A skill with `paths`, which the host offers only once the model has read such a file.
+        NeedsMatchingFile,
+        /// A hook's `if`. The hook itself is fired without it.
+        Conditional,
         /// A file of settings that does not parse, or a skill whose error is waived.
         Unreadable,
         /// Only another host's manifest or folders have it.

@@ -25,9 +25,10 @@ codes! {
         TextChanged, TextOverwritten,
         // Skills: a call by name.
         CallSendsNoBody, CallFails, Unreachable, ArgumentsLost, ShortNameFails, NameHasSpaces,
+        ArgumentsShifted,
         // Skills: files.
         FolderUnknown, FileNotInstalled, ScriptNotExecutable, ReadRefused, FileMissing, FileIgnored,
-        ScriptHasCrlf,
+        ScriptHasCrlf, PathNotFilledIn,
         // Skills: front matter and permissions.
         FieldIgnored, NeedsApproval, InlineCommandRefused, KeyMistyped, ValueMistyped,
         AgentWithoutFork, GrantIgnored,
@@ -44,7 +45,7 @@ codes! {
         RuleMatchesNoFile, ImportMissing, ImportLeftOut, ImportLost,
         // Hooks.
         HookDoesNotRun, HookTextCut, HookTextLost, HookEventUnknown,
-        HookMatcherFitsNothing,
+        HookMatcherFitsNothing, HookDecisionIgnored,
         // Servers.
         ServerNotStarted,
         // Hooks and servers: their settings and their commands.

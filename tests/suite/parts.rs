@@ -1,6 +1,6 @@
 //! Commands, agents and instructions: each claim holds where it should, and each break is found.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -228,4 +228,118 @@ fn a_version_that_stops_listing_a_command_of_a_few_words_has_regressed() {
     let line = "upgrade --host fake --from 1.0.0 --to 1.1.0 --json";
     let result = project.run(line).exits(1).json();
     assert_eq!(regressions(&result), ["context command ship"]);
+}
+
+/// A plugin with a server, in which each part leans on another.
+fn interwoven_plugin() -> Project {
+    let project = Project::new();
+    project.write(".claude-plugin/plugin.json", r#"{"name": "kit"}"#);
+    let body = "Run `sh ${CLAUDE_PLUGIN_ROOT}/guard.sh` first.\n";
+    let skill = skill_text("alpha", "Helps with invoices.") + body;
+    project.write("skills/alpha/SKILL.md", skill);
+    project.write("server.py", crate::set_ups::MCP_SERVER);
+    let server = json!({"command": "python3", "args": ["${CLAUDE_PLUGIN_ROOT}/server.py"]});
+    project.write(
+        ".mcp.json",
+        json!({"mcpServers": {"tides": server}}).to_string(),
+    );
+    let decision =
+        r#"{"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "deny"}}"#;
+    project.script("guard.sh", &format!("#!/bin/sh\necho '{decision}'\n"));
+    let hook = |matcher, command| json!({"matcher": matcher, "hooks": [{"type": "command", "command": command}]});
+    let hooks = json!({"hooks": {
+        "PreToolUse": [hook("Write", "${CLAUDE_PLUGIN_ROOT}/guard.sh")],
+        "PostToolUse": [hook("mcp__plugin_kit_tides__.*", "true")],
+    }});
+    project.write("hooks/hooks.json", hooks.to_string());
+    for (name, tools) in [
+        ("asker", "tools: Read, mcp__plugin_kit_tides__tide"),
+        ("reader", "tools: Read"),
+        ("careful", "disallowedTools: Write"),
+    ] {
+        let fields = format!("name: {name}\ndescription: Works as the {name}\n{tools}");
+        let text = format!("You are the {name} of the harbour.");
+        markdown(&project, &format!("agents/{name}.md"), &fields, &text);
+    }
+    project.write("forms/bill.md", "A bill has a date and a sum.\n");
+    let text = "Write the bill for $0 by $1, as in @${CLAUDE_PLUGIN_ROOT}/forms/bill.md";
+    let fields = "description: Bills\nargument-hint: WHO WHEN";
+    markdown(&project, "commands/bill.md", fields, text);
+    project
+}
+
+#[test]
+fn an_edit_that_cuts_one_part_off_from_another_is_a_regression() {
+    let project = interwoven_plugin();
+    project.commit();
+    project.shell(
+        r#"sed -i 's/"hookEventName": "PreToolUse", //' guard.sh
+        sed -i 's/plugin_kit_//' hooks/hooks.json agents/asker.md
+        sed -i 's/^tools/allowed-tools/' agents/reader.md
+        sed -i 's/: Write/: write/' agents/careful.md
+        sed -i 's/$1/$2/; s/$0/$1/; s/${CLAUDE_PLUGIN_ROOT}.//' commands/bill.md
+        sed -i 's/{CLAUDE_PLUGIN_ROOT}/CLAUDE_PLUGIN_ROOT/' skills/alpha/SKILL.md"#,
+    );
+    let command = format!("diff --base HEAD --host {} --json", real(CLAUDE));
+    let result = project.run(&command).exits(1).json().to_string();
+    for (code, file) in [
+        ("hook_decision_ignored", "hooks/hooks.json"),
+        ("hook_matcher_fits_nothing", "hooks/hooks.json"),
+        ("agent_lacks_tool", "agents/asker.md"),
+        ("key_mistyped", "agents/reader.md"),
+        ("value_mistyped", "agents/careful.md"),
+        ("arguments_shifted", "commands/bill.md"),
+        ("path_not_filled_in", "commands/bill.md"),
+        ("path_not_filled_in", "skills/alpha/SKILL.md"),
+    ] {
+        let loss = format!(r#""regression":true,"code":"{code}","file":"{file}""#);
+        assert!(result.contains(&loss), "no {code} in {file}: {result}");
+    }
+}
+
+#[test]
+fn what_the_user_turns_off_or_narrows_on_purpose_is_no_loss() {
+    let project = healthy_repository();
+    let skill = |name, more: &str| {
+        let text = skill_text(name, &format!("Helps with {name} matters.{more}"));
+        project.write(&format!(".claude/skills/{name}/SKILL.md"), text);
+    };
+    let write_settings = |mut settings: Value, hook: Value| {
+        settings["hooks"] = json!({"PreToolUse": [{"matcher": "Bash", "hooks": [hook]}]});
+        project.write(".claude/settings.json", settings.to_string());
+    };
+    skill("beta", "");
+    skill("gamma", "");
+    write_settings(json!({}), json!({"type": "command", "command": "true"}));
+    project.commit();
+    skill("gamma", "\npaths: db/*.sql");
+    let switches = json!({"skillOverrides": {"beta": "off"}, "claudeMdExcludes": ["**/sql.md"],
+        "permissions": {"deny": ["Agent(clerk)"]}});
+    let hook = json!({"type": "command", "command": "true", "if": "Bash(git push*)"});
+    write_settings(switches, hook);
+    project
+        .run(&format!("diff --base HEAD --host {}", real(CLAUDE)))
+        .exits(0)
+        .says("Your settings turn each off.")
+        .says("without its `if`");
+    discover(&project, CLAUDE, "--quick").exits(0);
+}
+
+#[test]
+fn a_skill_that_needs_the_history_is_not_called_broken() {
+    let project = Project::with_skills();
+    let skill = skill_text("beta", "Helps with migrations.") + "The change: !`git diff HEAD~1`\n";
+    project.write("skills/beta/SKILL.md", skill);
+    discover(&project, CLAUDE, "--quick")
+        .exits(3)
+        .says("history");
+}
+
+#[test]
+fn a_wish_to_be_hidden_that_codex_does_not_read_is_an_error() {
+    let project = Project::with_skills();
+    let file = "skills/beta/agents/openai.yaml";
+    project.write(file, "allow_implicit_invocation: false\n");
+    let result = discover(&project, CODEX, "--quick --json").exits(1).json();
+    assert_eq!(findings(&result), [format!("error key_mistyped {file}:1")]);
 }

@@ -333,6 +333,9 @@ impl Source {
             let mut fields = hook.fields.clone();
             // With this key, a failure may block too.
             fields.as_object_mut()?.remove("onFailure");
+            if hook.is_fired_without_condition() {
+                fields.as_object_mut()?.remove("if");
+            }
             match hook.watched.as_ref().map(Watched::as_hook) {
                 Some(Command::Line(line)) => fields["command"] = line.into(),
                 Some(Command::Words(words)) => {

@@ -94,6 +94,7 @@ impl Reader for FirstTurn {
             if fact == Fact::Works {
                 seen.record_text(hook.key.way, &received, facts);
                 seen.record_files(facts);
+                seen.record_decision(recipe, facts);
                 if seen.source.skill().is_none() {
                     seen.record_subagent(&happened, facts);
                 }
@@ -130,6 +131,7 @@ impl FirstTurn {
             !known.is_empty() && seen.runs.is_empty() && hook.matcher.fits_nothing(known);
         let mistake = match hook.matcher.slip(known, any) {
             Some(name) => name,
+            None if hook.matcher.lacks_plugin(known) => &hook.matcher_text,
             None if !fits_nothing => return None,
             None if seen.source.is_shared() && !hook.matcher.fits_nothing(any) => {
                 return Some(Fact::NotObserved(Gap::ForAnotherHost));
@@ -261,6 +263,23 @@ impl Seen<'_> {
         facts.record(self.text_key(way), fact);
     }
 
+    /// Records whether the host would have obeyed it, where it tried to block something.
+    fn record_decision(&self, recipe: &HooksRecipe, facts: &mut Facts) {
+        let hook = self.hook;
+        let mut decisions = self.runs.iter().map(|run| run.decision);
+        if let Some(decision) = decisions.find(|one| recipe.needs_event_name && !one.is_empty()) {
+            let fault = self.located(FindingCode::HookDecisionIgnored.into());
+            let key = Key {
+                aspect: Aspect::Blocks(hook.name.clone()),
+                ..hook.key.clone()
+            };
+            facts.record(
+                key,
+                Fact::works_if(is_obeyed(decision, &hook.event_name), fault),
+            );
+        }
+    }
+
     /// Records the files of the workspace that it wrote: those that changed, and that it names.
     fn record_files(&self, facts: &mut Facts) {
         let (hook, capture) = (self.hook, self.capture);
@@ -306,6 +325,18 @@ impl Seen<'_> {
     }
 }
 
+/// Whether a hook's output has its decision where the host reads it.
+fn is_obeyed(output: &str, event: &str) -> bool {
+    // What is not JSON only quotes a decision.
+    let Ok(fields) = serde_json::from_str::<Value>(output) else {
+        return true;
+    };
+    match fields.get("hookSpecificOutput") {
+        Some(specific) => specific["hookEventName"] == event,
+        None => fields.get("permissionDecision").is_none() || fields.get("decision").is_some(),
+    }
+}
+
 /// The lines of a hook's output that are meant for the model, and long enough to be told apart.
 fn lines_for_model(output: &str, kind: HookText) -> Vec<String> {
     let fields = serde_json::from_str::<Value>(output).unwrap_or_default();
@@ -323,6 +354,18 @@ fn lines_for_model(output: &str, kind: HookText) -> Vec<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_decision_counts_only_under_its_events_name() {
+        let obeyed = |fields: Value| is_obeyed(&fields.to_string(), "PreToolUse");
+        let deny =
+            |event| serde_json::json!({"hookEventName": event, "permissionDecision": "deny"});
+        let specific = |inner| serde_json::json!({ "hookSpecificOutput": inner });
+        assert!(obeyed(specific(deny(Some("PreToolUse")))));
+        assert!(obeyed(serde_json::json!({"decision": "block"})));
+        assert!(!obeyed(specific(deny(None))));
+        assert!(!obeyed(deny(Some("PreToolUse"))));
+    }
 
     #[test]
     fn only_the_context_in_a_hooks_json_is_for_the_model() {

@@ -2,6 +2,7 @@
 
 use regex::Regex;
 
+use crate::checks::server_tools::without_plugin;
 use crate::collection::tables::is_slip_for;
 use crate::verdict::Names;
 
@@ -56,6 +57,12 @@ impl Matcher {
             Self::Invalid => false,
         };
         !may_fit_another && !known.iter().any(|name| self.fits(name))
+    }
+
+    /// Whether it fits none of the `known` tools, but would fit a plugin's without the plugin's name.
+    pub fn lacks_plugin(&self, known: &Names) -> bool {
+        let mut bare = known.iter().flat_map(|tool| without_plugin(tool));
+        !known.iter().any(|tool| self.fits(tool)) && bare.any(|name| self.fits(&name))
     }
 
     /// One of its names that is a slip for a `known` one, which it therefore misses.

@@ -24,7 +24,7 @@ use crate::host::Host;
 use crate::host::hooks::{HooksRecipe, Occasion};
 use crate::host::recipes::Field;
 use crate::setup::{Change, SetUp, SettingsEdit};
-use crate::verdict::coverage::{Gap, PartKind};
+use crate::verdict::coverage::{Gap, NotCovered, PartKind};
 use crate::verdict::finding::FindingCode;
 use crate::verdict::ways::Way;
 use declared::{Hook, Source};
@@ -56,6 +56,10 @@ pub(super) fn plan(planner: &mut Planner) {
             planner.plan.claims.record(key.clone(), fact.clone());
         }
         for hook in &source.hooks {
+            if hook.is_fired_without_condition() {
+                let gap = NotCovered::new(PartKind::Hook, &hook.key.subject.name, Gap::Conditional);
+                planner.plan.not_covered.insert(gap);
+            }
             planner
                 .plan
                 .claims

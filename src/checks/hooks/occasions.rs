@@ -104,6 +104,15 @@ impl Hook {
             && fields["asyncRewake"] != true
     }
 
+    /// Whether it has an `if` that can hold, and that a script does not meet, as `Bash(git push *)`.
+    pub fn is_fired_without_condition(&self) -> bool {
+        let condition = self.fields["if"]
+            .as_str()
+            .filter(|text| text.ends_with(')'));
+        let tool = condition.and_then(|text| Some(text.split_once('(')?.0));
+        self.event.matches_tools() && tool.is_some_and(|tool| self.matcher.fits(tool))
+    }
+
     /// Whether its event has this occasion, which is not a tool's, and its matcher fits that.
     fn fits(&self, occasion: Occasion) -> bool {
         let value = self.event.at.get(&occasion);

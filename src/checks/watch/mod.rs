@@ -46,6 +46,8 @@ pub enum Command {
 pub struct Run<'a> {
     pub input: &'a str,
     pub output: &'a str,
+    /// What it printed in order to block the host, which the host did not get.
+    pub decision: &'a str,
     /// `None` for a server, and where a hook was still running as the host ended it.
     pub status: Option<i32>,
     /// The paths that it complained of, and that lead to nothing, one a line.
@@ -177,6 +179,7 @@ impl Watched {
             Run {
                 input,
                 output: part("out"),
+                decision: part("decision"),
                 status: part("status").trim().parse().ok(),
                 absent: part("absent"),
             }

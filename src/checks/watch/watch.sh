@@ -15,7 +15,7 @@ canary_run() {
         canary_absent < "$canary_mark.err" > "$canary_mark.absent"
     elif tr -d ' \t\r\n' < "$canary_mark.out" | grep -Eq \
         '"(decision|permissionDecision|behavior)":"(block|deny|ask|defer)"|"continue":false'; then
-        : > "$canary_mark.out"
+        mv "$canary_mark.out" "$canary_mark.decision"
     else
         cat "$canary_mark.out"
     fi
