@@ -188,9 +188,10 @@ impl Reader for Asked {
         }
         for (id, fields) in &self.0 {
             let skill = capture.skill(id);
+            let is_called = capture.context.host.hides(skill);
             for &field in fields {
                 let fact = match arrivals.get(id) {
-                    Some(sent) => fact_of(skill, field, sent, of_default_agent),
+                    Some(sent) => fact_of(skill, field, is_called, sent, of_default_agent),
                     None if by_name::has_failed(id, facts) => Fact::NotObserved(Gap::Blocked),
                     None => continue,
                 };
@@ -201,7 +202,13 @@ impl Reader for Asked {
 }
 
 /// Whether a field has had its effect on the request that brings the skill's body.
-fn fact_of(skill: &Skill, field: Field, sent: &Sent, of_default_agent: Option<Sent>) -> Fact {
+fn fact_of(
+    skill: &Skill,
+    field: Field,
+    is_called: bool,
+    sent: &Sent,
+    of_default_agent: Option<Sent>,
+) -> Fact {
     let asked = value_of(skill, field).map(text).unwrap_or_default();
     let asked = asked.to_lowercase();
     let is_forked = sent.event.thread != Thread::Main;
@@ -221,8 +228,17 @@ fn fact_of(skill: &Skill, field: Field, sent: &Sent, of_default_agent: Option<Se
     };
     Fact::works_if(
         has_effect,
-        fault_in(skill, FindingCode::FieldIgnored, field),
+        fault_in(skill, code_of(field, is_called), field),
     )
+}
+
+/// The code for a field that had no effect. A host may switch model or effort for a call by name and
+/// not for the model's own load, so that says which was tried.
+fn code_of(field: Field, is_called: bool) -> FindingCode {
+    match field {
+        Field::Model | Field::Effort if !is_called => FindingCode::FieldIgnoredOnLoad,
+        _ => FindingCode::FieldIgnored,
+    }
 }
 
 /// Whether a request has another's instructions, but for a few lines such as the model's name.

@@ -245,6 +245,11 @@ impl Reader<'_> {
         let first = plugin.declarations().next();
         let owner = first.and_then(|first| self.conventions.owner_of(&first.convention));
         let adds = owner.is_some_and(|owner| owner.adds_declared_skills);
+        // Claude Code looks in the usual folder where none of the paths that an entry picks is there.
+        if adds && plugin.is_picked_from_root() {
+            let mut paths = plugin.declarations().flat_map(Declaration::skill_paths);
+            has_paths = paths.any(|declared| base.join(declared).exists());
+        }
         let is_package = first.is_some_and(|first| first.convention == NPM_MANIFEST);
         if is_package && first.is_some_and(|first| first.fields["skills"].is_array()) {
             return folders;
@@ -381,6 +386,20 @@ mod tests {
             read,
             ("one/picked=b one/p=bc".into(), "remote_plugin".into())
         );
+    }
+
+    #[test]
+    fn an_entry_gets_the_usual_folder_only_where_none_of_its_picks_is_there() {
+        for (picks, expected) in [
+            (r#""./gone""#, "one/p=ad"),
+            (r#""./gone", "./extra/b""#, "one/p=b"),
+        ] {
+            let market =
+                format!(r#"{{"plugins": [{{"name": "p", "source": "./", "skills": [{picks}]}}]}}"#);
+            let (plugins, codes) = read(&[(".one/market.json", &market)]);
+            assert_eq!(plugins, expected);
+            assert!(codes.contains("path_unresolved"), "{codes}");
+        }
     }
 
     #[test]

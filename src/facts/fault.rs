@@ -137,7 +137,7 @@ impl FindingCode {
             FileNotInstalled | ScriptNotExecutable | ScriptHasCrlf => Error,
             FolderUnknown | ReadRefused | FileMissing | FileIgnored | PathNotFilledIn => Warning,
 
-            FieldIgnored | KeyMistyped | ValueMistyped => Error,
+            FieldIgnored | FieldIgnoredOnLoad | KeyMistyped | ValueMistyped => Error,
             NeedsApproval | InlineCommandRefused | AgentWithoutFork | GrantIgnored => Warning,
 
             NotListedLater | BodyLostLater | BodyCutLater => Warning,

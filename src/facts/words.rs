@@ -190,6 +190,10 @@ impl Fault {
                 format!("`{name}` has no effect"),
                 "set that in the host's own settings, or take the field out",
             ),
+            FieldIgnoredOnLoad => (
+                format!("`{name}` has no effect when the model loads it"),
+                "try a call by name, which a host may treat differently, or set that in the host's own settings",
+            ),
             KeyMistyped => (
                 format!("a key is nearly `{name}`, and has no effect"),
                 "correct its spelling",

@@ -30,7 +30,8 @@ codes! {
         FolderUnknown, FileNotInstalled, ScriptNotExecutable, ReadRefused, FileMissing, FileIgnored,
         ScriptHasCrlf, PathNotFilledIn,
         // Skills: front matter and permissions.
-        FieldIgnored, NeedsApproval, InlineCommandRefused, KeyMistyped, ValueMistyped,
+        FieldIgnored, FieldIgnoredOnLoad,
+        NeedsApproval, InlineCommandRefused, KeyMistyped, ValueMistyped,
         AgentWithoutFork, GrantIgnored,
         // Skills: later in a conversation.
         NotListedLater, BodyLostLater, BodyCutLater, NotListedAfterBoth, BodyLostAfterBoth,

@@ -79,6 +79,8 @@ fn front_matter_that_a_release_ignores_is_a_loss() {
         .exits(1)
         .json();
     assert_eq!(regressions(&result), ["front_matter alpha"]);
+    let mut changes = result["changes"].as_array().unwrap().iter();
+    assert!(changes.any(|change| change["code"] == "field_ignored_on_load"));
     // Neither version lists it after a summary, and `regressed` does not hide that.
     assert!(findings(&result["already_broken"]).contains(&"compaction alpha".to_owned()));
 }

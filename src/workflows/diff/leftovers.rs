@@ -45,6 +45,21 @@ fn shares_its_file(kind: PartKind) -> bool {
     )
 }
 
+/// Whether a part of the old kind still serves as the new one. A skill does all that a command does.
+fn can_become(old: PartKind, new: PartKind) -> bool {
+    old == new || (old, new) == (PartKind::Command, PartKind::Skill)
+}
+
+/// Whether a call for one part reaches the other. A skill's name lacks the plugin's prefix, which
+/// that of a command or an agent has.
+fn is_namesake(one: &Subject, other: &Subject) -> bool {
+    let is_short_for = |skill: &Subject, part: &Subject| {
+        let short = part.name.split_once(':').map(|(_, short)| short);
+        skill.kind == PartKind::Skill && short == Some(&*skill.name)
+    };
+    one.name == other.name || is_short_for(one, other) || is_short_for(other, one)
+}
+
 impl Leftovers<'_> {
     /// A broken claim for each part that has gone by accident, as far as the files tell.
     pub fn facts(&self) -> Facts {
@@ -111,7 +126,7 @@ impl Leftovers<'_> {
             // Where its new file defines a part of another name, it was renamed cleanly.
             if defined
                 .get(moved)
-                .is_none_or(|now| now.kind != subject.kind)
+                .is_none_or(|now| !can_become(subject.kind, now.kind))
             {
                 return Some(FindingCode::Moved.about(moved.display()));
             }
@@ -151,11 +166,19 @@ impl Leftovers<'_> {
 
     /// Where a part of the new revision still calls for one that is gone.
     fn mention_of(&self, subject: &Subject, defined: &BTreeMap<&Path, &Subject>) -> Option<Fault> {
-        let has_namesake = defined.values().any(|other| other.name == subject.name);
+        let has_namesake = defined.values().any(|other| is_namesake(other, subject));
         if shares_its_file(subject.kind) || subject.kind == PartKind::Instructions || has_namesake {
             return None;
         }
-        let pattern = call_of(&subject.name)?;
+        // A part that went into another folder keeps the last piece of its name. Prose still finds it.
+        let has_heir = defined.values().any(|other| {
+            other.kind == subject.kind && last_piece(&other.name) == last_piece(&subject.name)
+        });
+        let pattern = if has_heir {
+            exact_call_of(&subject.name)?
+        } else {
+            call_of(&subject.name)?
+        };
         defined.keys().find_map(|file| {
             let text = text_of(self.new.0, file);
             let line = line_at(&text, pattern.find(&text)?.end() - 1);
@@ -210,10 +233,29 @@ fn is_much_the_same(one: &str, other: &str) -> bool {
     shared > 0 && shared * 3 >= one.len().max(other.len()) * 2
 }
 
+/// A name without the plugin and the folders in front of it.
+fn last_piece(name: &str) -> &str {
+    name.rsplit(':').next().unwrap_or(name)
+}
+
+/// Matches only a call that a host takes letter for letter: the whole name, or a slash and its last
+/// piece.
+fn exact_call_of(name: &str) -> Option<Regex> {
+    let mut forms = vec![format!("[/$]{}", regex::escape(last_piece(name)))];
+    if name.contains(':') {
+        forms.push(format!("[/$]?{}", regex::escape(name)));
+    }
+    let forms = forms.join("|");
+    Regex::new(&format!(
+        r#"(?m)(?:^|[\s`*("])(?:{forms})(?:$|[\s`*),"]|\.\s)"#
+    ))
+    .ok()
+}
+
 /// Matches text that calls for a part by this name. A name may be a common word, so by itself it is
 /// no call.
 fn call_of(name: &str) -> Option<Regex> {
-    let name = regex::escape(name.rsplit(':').next()?);
+    let name = regex::escape(last_piece(name));
     let kinds = "(?:skill|command|agent|subagent)";
     let forms = [
         format!(r"(?:^|[\s`(])[/$](?:[\w-]+:)?{name}(?:$|[\s`),]|\.\s)"),
@@ -246,6 +288,39 @@ mod tests {
         ] {
             assert_eq!(pattern.is_match(text), expected, "{text}");
         }
+    }
+
+    #[test]
+    fn only_a_call_by_its_old_name_misses_a_part_that_went_into_a_folder() {
+        let pattern = exact_call_of("kit:review").unwrap();
+        for (text, expected) in [
+            ("Then run /review.\n", true),
+            ("Use `/kit:review` at the end", true),
+            ("subagent_type: \"kit:review\"", true),
+            ("Ask the review agent", false),
+            ("Run /kit:code:review or /code:review", false),
+        ] {
+            assert_eq!(pattern.is_match(text), expected, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_skill_takes_the_place_of_a_command_of_its_name() {
+        use PartKind::*;
+        let skill = Subject::new(Skill, "review");
+        let command = |name: &str| Subject::new(Command, name);
+        for (one, other, expected) in [
+            (&skill, command("kit:review"), true),
+            (&skill, command("review"), true),
+            (&skill, command("kit:review-all"), false),
+            (&skill, command("kit:git:review"), false),
+            (&command("other:review"), command("kit:review"), false),
+        ] {
+            assert_eq!(is_namesake(one, &other), expected, "{other}");
+            assert_eq!(is_namesake(&other, one), expected, "{other}");
+        }
+        assert!(can_become(Command, Skill));
+        assert!(!can_become(Skill, Command) && !can_become(Agent, Skill));
     }
 
     #[test]
