@@ -144,7 +144,7 @@ pub struct Discover {
     pub source: args::Source,
     #[command(flatten)]
     pub hosts: args::Hosts,
-    /// Also fail when a description is cut or dropped
+    /// Also fail on a warning, or when a description is cut or dropped
     #[arg(long)]
     pub strict: bool,
     /// Only list and load the skills, and try none of the other ways in which they are used

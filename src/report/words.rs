@@ -181,7 +181,7 @@ pub fn put_back(undone: &crate::verdict::receipt::PutBack) -> Option<String> {
     (!parts.is_empty()).then(|| {
         format!(
             "changes to the tests or their command were undone before the verifier ran: {}. If \
-             the task is to change those, name them in `artifacts`",
+             the task is to change those, name them in `artifacts`, or as `!FILE` in `protect`",
             parts.join(", ")
         )
     })

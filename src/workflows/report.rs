@@ -18,7 +18,7 @@ use crate::store::kept::KeptTrials;
 use crate::store::{Run, SharedStore, Store, Tries};
 use crate::transcript::kept::KeptContent;
 use crate::verdict::codes::{Outcome, RunKind};
-use crate::verdict::finding::Severity;
+use crate::verdict::finding::{FindingCode, Severity};
 use crate::verdict::receipt::Receipt;
 
 /// How many runs a report looks back over, its own included.
@@ -121,7 +121,10 @@ impl RunResult {
 
     fn fails_strictly(&self) -> bool {
         let mut findings = self.view.findings.iter();
-        self.is_strict && findings.any(|note| note.severity == Severity::Warning)
+        // A host that drops every description has a setting for that, so the user can act.
+        let dropped = FindingCode::DescriptionDropped.to_string();
+        self.is_strict
+            && findings.any(|note| note.severity == Severity::Warning || note.code == dropped)
     }
 
     /// What the command's own flags add to a report.

@@ -163,6 +163,7 @@ fn a_skills_hook_has_to_run_in_its_fork_and_a_plugins_text_has_to_arrive() {
         errors(&result, &["way", "code", "file", "line"]),
         [
             "context hook_text_lost hooks/hooks.json 9",
+            "context plugin_refused .claude-plugin/plugin.json null",
             "context settings_unreadable .mcp.json 2",
             "front_matter hook_does_not_run skills/forked/SKILL.md 8",
             "front_matter hook_event_unknown skills/mistyped/SKILL.md 5",
