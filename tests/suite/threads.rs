@@ -171,8 +171,7 @@ fn a_receipt_names_every_model_that_answered_a_turn() {
         Model::doing(vec![Load("alpha")]),
     );
     project.case("task", "expect = \"alpha\"");
-    let host =
-        include_str!("../fakes/host.sh").replace(r#""model":"fake""#, r#""model":"turn-'$turn'""#);
+    let host = include_str!("../fakes/host.sh").replace("${default_model:-fake}", "turn-$turn");
     project.script("../fake-host", &host);
     let line = format!(
         "run --canary task --host FAKE --endpoint {} --repeat 1 --json",
