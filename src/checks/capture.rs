@@ -113,6 +113,18 @@ impl LaunchCapture {
         evidence::listing_in(&self.context, &texts)
     }
 
+    /// The tools that a request offers, and those that it names for the model to ask for.
+    pub(super) fn tools_in(&self, request: &Request) -> Names {
+        let offered = request.offered_tools().map(|tool| tool.name.clone());
+        let pattern = self.context.host.ways.deferred_tools.as_ref();
+        let texts = texts_of(request);
+        let lists = texts
+            .iter()
+            .filter_map(|text| pattern?.captures(text)?.name("names"));
+        let deferred = lists.flat_map(|names| names.as_str().split_whitespace());
+        offered.chain(deferred.map(str::to_owned)).collect()
+    }
+
     /// Those of these skills whose body is in the texts.
     pub(super) fn bodies_in(&self, texts: &[String]) -> Names {
         self.context

@@ -277,6 +277,7 @@ impl<'a> Comparison<'a> {
             None if matches!(key.aspect, Aspect::Check(..)) && has_had_subject => {
                 Fact::Works.in_words(key)
             }
+            None if key.way == Way::Listing && has_had_subject => "there".to_owned(),
             None => "new".to_owned(),
         };
         let to = self.new.get(key).map(|fact| fact.in_words(key));

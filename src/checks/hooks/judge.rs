@@ -108,17 +108,7 @@ impl Reader for FirstTurn {
 fn known_tools(capture: &LaunchCapture, recipe: &HooksRecipe) -> Names {
     let mut tools = recipe.tool_names();
     if let Some(request) = capture.first_request() {
-        tools.extend(request.offered_tools().map(|tool| tool.name.clone()));
-        let pattern = capture.context.host.ways.deferred_tools.as_ref();
-        for text in texts_of(request) {
-            let deferred = pattern.and_then(|pattern| pattern.captures(&text)?.name("names"));
-            tools.extend(
-                deferred
-                    .iter()
-                    .flat_map(|names| names.as_str().split_whitespace())
-                    .map(str::to_owned),
-            );
-        }
+        tools.extend(capture.tools_in(request));
     }
     tools
 }

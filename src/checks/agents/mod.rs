@@ -2,6 +2,8 @@
 //!
 //! An agent is known by its own entry in the listing, and its request by the brief that it was given.
 
+mod tools;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::{Arc, LazyLock};
@@ -12,7 +14,7 @@ use regex::Regex;
 use super::capture::texts_of;
 use super::definition::{Definition, meant_by};
 use super::pieces::Pieces;
-use super::server_tools::{self, PREFIX as SERVER_TOOL};
+use super::server_tools::PREFIX as SERVER_TOOL;
 use super::text::Received;
 use super::{Check, LaunchCapture, Planner, Reader, subagent};
 use crate::facts::{Aspect, Fact, Facts, Fault, Key, Subject};
@@ -275,69 +277,6 @@ impl Agent {
         listed.any(|listed| listed == name || listed.ends_with(&format!(":{name}")))
     }
 
-    /// `offered` is `None` where the agent did not start, which a wrong name of a tool can cause.
-    fn record_tools(&self, offered: Option<&Names>, recipe: &AgentsRecipe, facts: &mut Facts) {
-        let known = &recipe.tools;
-        for tool in &self.tools {
-            let is_offered = |name: &str| offered.is_some_and(|offered| offered.contains(name));
-            let is_replaced = recipe
-                .replaced_by
-                .get(tool)
-                .is_some_and(|by| is_offered(by));
-            let fact = if is_offered(tool) || is_replaced {
-                Fact::Works
-            } else if known.contains(tool) {
-                // The host has it only in some versions, on some systems or with a user at hand.
-                offered.map_or(Fact::NotObserved(Gap::Blocked), |_| self.lacks(tool, true))
-            } else {
-                let mut fault = FindingCode::AgentLacksTool.about(tool);
-                if meant_by(tool, known).is_none() {
-                    fault.severity = Severity::Warning;
-                }
-                Fact::Broken(fault.at_line(self.definition.line("tools")))
-            };
-            facts.record(self.key(Aspect::Tool(tool.clone())), fact);
-        }
-    }
-
-    fn lacks(&self, tool: &str, only_as_a_loss: bool) -> Fact {
-        let fault = FindingCode::AgentLacksTool.about(tool);
-        Fact::Broken(Fault {
-            only_as_a_loss,
-            ..fault.at_line(self.definition.line("tools"))
-        })
-    }
-
-    /// `seen` has the tools of every request of the launch.
-    fn record_server_tools(&self, seen: &Names, facts: &mut Facts) {
-        for (tool, has_server) in &self.server_tools {
-            let fact = if seen.contains(tool) {
-                Fact::Works
-            } else if seen.iter().any(|one| server_tools::is_meant_as(tool, one)) {
-                self.lacks(tool, false)
-            } else if *has_server {
-                // The server's own facts say why the tool is not there.
-                Fact::NotObserved(Gap::Blocked)
-            } else {
-                // Its users may have that server elsewhere.
-                self.lacks(tool, true)
-            };
-            facts.record(self.key(Aspect::Tool(tool.clone())), fact);
-        }
-    }
-
-    /// Records a tool that it gets although it forbids it, since the name is written wrongly.
-    fn record_forbidden(&self, offered: &Names, known: &Names, facts: &mut Facts) {
-        const FIELD: &str = "disallowedTools";
-        let names = names_in(&self.definition, FIELD);
-        let mut meant = names.iter().filter_map(|name| meant_by(name, known));
-        if let Some(tool) = meant.find(|tool| offered.contains(*tool)) {
-            let fault = FindingCode::ValueMistyped.about(tool);
-            let fault = fault.at_line(self.definition.line(FIELD));
-            facts.record(self.key(Aspect::Field(FIELD.into())), Fact::Broken(fault));
-        }
-    }
-
     /// A host passes on a model's name that it does not know, and the provider then refuses it.
     fn record_model(&self, request: &Request, aliases: &Names, facts: &mut Facts) {
         if let Some(model) = self.definition.text("model")
@@ -389,22 +328,11 @@ impl Reader for Listing {
     }
 }
 
-/// The tools that a request offers, and those that it names for the model to ask for.
-fn tools_in(request: &Request, texts: &[String], capture: &LaunchCapture) -> Names {
-    let offered = request.offered_tools().map(|tool| tool.name.clone());
-    let pattern = capture.context.host.ways.deferred_tools.as_ref();
-    let lists = texts
-        .iter()
-        .filter_map(|text| pattern?.captures(text)?.name("names"));
-    let deferred = lists.flat_map(|names| names.as_str().split_whitespace());
-    offered.chain(deferred.map(str::to_owned)).collect()
-}
-
 impl Reader for Starts {
     fn read(&self, capture: &LaunchCapture, facts: &mut Facts) {
         let recipe = capture.context.host.ways.agents.clone().unwrap_or_default();
         let requests = capture.requests.values();
-        let seen = requests.flat_map(|request| tools_in(request, &texts_of(request), capture));
+        let seen = requests.flat_map(|request| capture.tools_in(request));
         let seen: Names = seen.collect();
         for (number, agent) in self.0.iter().enumerate() {
             let prompt = agent.key(Aspect::Text);
@@ -424,7 +352,7 @@ impl Reader for Starts {
             let received = Received::of(&texts, &capture.trial_folder);
             facts.record(prompt, agent.fact_of_prompt(&received));
             agent.record_skills(&received, capture, facts);
-            let offered = tools_in(request, &texts, capture);
+            let offered = capture.tools_in(request);
             agent.record_tools(Some(&offered), &recipe, facts);
             agent.record_forbidden(&offered, &recipe.tools, facts);
             agent.record_model(request, &recipe.models, facts);
