@@ -74,7 +74,7 @@ pub(super) fn plan(planner: &mut Planner) {
         claims.claim(command.call_key(), file);
         let definition = &command.definition;
         definition.record_mistyped(&command.subject(), &recipe.fields, claims);
-        for (aspect, fact) in definition.plugin_files(part_file, planner.set_up) {
+        for (aspect, fact) in definition.named_files(part_file, planner.set_up) {
             claims.record(Key::new(command.subject(), Way::Files, aspect), fact);
         }
         if recipe.call.is_none() && recipe.args.is_empty() {

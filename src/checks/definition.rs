@@ -153,11 +153,10 @@ impl Definition {
         }
     }
 
-    /// The fact of each file that its text names by way of its plugin's folder.
-    pub fn plugin_files(&self, file: &PartFile, set_up: &SetUp) -> Vec<(Aspect, Fact)> {
-        let Some(folder) = &file.plugin_folder else {
-            return Vec::new();
-        };
+    /// The fact of each file that its text names by way of its plugin's folder, or that a repository's
+    /// attaches with `@`.
+    pub fn named_files(&self, file: &PartFile, set_up: &SetUp) -> Vec<(Aspect, Fact)> {
+        let folder = file.plugin_folder.clone().unwrap_or_default();
         // It names files as a skill does that has none of its own.
         let as_skill = Skill {
             body: self.body.clone(),
@@ -167,7 +166,12 @@ impl Definition {
         let facts = mentions.filter_map(|mention| {
             let found = set_up.at_path(&folder.join(&mention.path));
             let above = self.lines_before_body;
+            let is_attached = self.body.contains(&format!("@{}", mention.path.display()));
             let fact = match (mention.base, found) {
+                (Base::Skill, found) if file.plugin_folder.is_none() && is_attached => {
+                    fact_at_path(found, &mention, &self.body, above)
+                }
+                _ if file.plugin_folder.is_none() => return None,
                 (Base::Plugin, found) => fact_at_path(found, &mention, &self.body, above),
                 (Base::Skill, AtPath::File(_)) => out_of_reach(&mention, above),
                 (Base::Skill, _) => return None,

@@ -134,7 +134,9 @@ pub(super) fn record_text(
         let lines: Vec<_> = lines.iter().zip(arrivals.by_ref()).collect();
         // Hosts differ in what they fill in, so only one that stops doing so has lost something.
         for ((_, line), _) in lines.iter().filter(|(_, how)| *how == Arrival::Filled) {
-            for name in placeholders_in(line) {
+            // The model's own load has no arguments, so there it says nothing of one by its number.
+            let counts = |name: &&str| way != Way::Tool || !name.contains('[');
+            for name in placeholders_in(line).filter(counts) {
                 facts.record(key(Aspect::Placeholder(name.to_owned())), Fact::Works);
             }
         }

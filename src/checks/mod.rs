@@ -34,6 +34,7 @@ mod pieces;
 mod sample;
 mod server_tools;
 mod servers;
+mod setting_values;
 mod settings;
 mod spelling;
 mod subagent;
@@ -131,6 +132,7 @@ pub fn plan(host: &Host, set_up: &SetUp, depth: Depth, hints: &Hints) -> CheckPl
     front_matter::plan(&mut planner);
     hooks::plan(&mut planner);
     servers::plan(&mut planner);
+    setting_values::plan(&mut planner);
     permissions::plan(&mut planner);
     subagent::plan(&mut planner);
     conversation::plan(&mut planner);

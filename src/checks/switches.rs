@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use super::setting_values::parsed;
 use crate::facts::{Facts, Subject};
 use crate::files::json::strings;
 use crate::host::Host;
@@ -14,8 +15,8 @@ use crate::verdict::coverage::PartKind;
 /// The subjects of this table that a file of settings turns off.
 pub fn turned_off(host: &Host, set_up: &SetUp, facts: &Facts) -> BTreeSet<Subject> {
     let mut off = BTreeSet::new();
-    for text in set_up.settings_texts().values() {
-        let settings = serde_json::from_str(text).unwrap_or_default();
+    for (file, text) in set_up.settings_texts() {
+        let settings = parsed(&file, &text);
         for switch in &host.ways.switches {
             let patterns = patterns_in(&settings, switch);
             let is_named = |subject: &&Subject| {

@@ -7,6 +7,7 @@ use std::num::NonZeroUsize;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
+use serde_json_path::JsonPath;
 
 use super::Pattern;
 use super::file::{ListingRule, Part, Tool};
@@ -48,6 +49,7 @@ pub struct Recipes {
     pub commands: Option<CommandsRecipe>,
     pub agents: Option<AgentsRecipe>,
     pub instructions: InstructionsRecipe,
+    pub settings: SettingsRecipe,
     pub switches: Vec<Switch>,
     /// Finds the `names` of the tools that the host only mentions, until the model asks for them.
     pub deferred_tools: Option<Pattern>,
@@ -55,6 +57,28 @@ pub struct Recipes {
     pub list_tools: Vec<Tool>,
     /// Matches the lines of its instructions, and the names of tools, that are not worth comparing.
     pub changeable: Option<Pattern>,
+}
+
+/// The settings that bring the model a text.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct SettingsRecipe {
+    /// Their keys, at the top of a file of settings.
+    pub keys: Names,
+    pub files: Vec<FileSetting>,
+}
+
+/// A setting whose value names a file.
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct FileSetting {
+    #[schemars(with = "String")]
+    pub select: JsonPath,
+    /// Relative to the repository. Takes `{value}`.
+    pub path: String,
+    /// The value may also name something that the host or the user has.
+    #[serde(default)]
+    pub may_be_built_in: bool,
 }
 
 /// A setting by which users turn parts of their set-up off.

@@ -343,3 +343,60 @@ fn a_wish_to_be_hidden_that_codex_does_not_read_is_an_error() {
     let result = discover(&project, CODEX, "--quick --json").exits(1).json();
     assert_eq!(findings(&result), [format!("error key_mistyped {file}:1")]);
 }
+
+#[test]
+fn what_settings_or_a_text_still_name_is_missed_and_a_rule_that_is_now_imported_is_not() {
+    let project = healthy_repository();
+    project.write(".claude/settings.json", r#"{"outputStyle": "terse"}"#);
+    project.write(".claude/output-styles/terse.md", "Say it in few words.\n");
+    project.write(".claude/rules/tabs.md", "A table always has a heading.\n");
+    project.write("docs/style.md", "Write plainly, and in the present.\n");
+    project.write("server.py", crate::set_ups::MCP_SERVER);
+    let server = json!({"command": "python3", "args": ["server.py"]});
+    project.write(
+        ".mcp.json",
+        json!({"mcpServers": {"tides": server}}).to_string(),
+    );
+    let text = "Follow @docs/style.md closely.\nAsk mcp__tides__tide for the time.";
+    markdown(
+        &project,
+        ".claude/commands/edit.md",
+        "description: Edits",
+        text,
+    );
+    project.commit();
+    project.shell(
+        "mv .claude/output-styles .claude/styles; mv docs/style.md docs/tone.md
+        sed -i s/tides/waters/ .mcp.json
+        mv .claude/rules/tabs.md docs; echo @docs/tabs.md >> CLAUDE.md",
+    );
+    let command = format!("diff --base HEAD --host {} --json", real(CLAUDE));
+    let result = project.run(&command).exits(1).json().to_string();
+    let losses = [
+        ("file_missing", ".claude/settings.json"),
+        ("file_missing", ".claude/commands/edit.md"),
+        ("still_named", ".claude/commands/edit.md"),
+    ];
+    for (code, file) in losses {
+        let loss = format!(r#""regression":true,"code":"{code}","file":"{file}""#);
+        assert!(result.contains(&loss), "no {code} in {file}: {result}");
+    }
+    assert!(!result.contains(r#""code":"moved""#), "{result}");
+}
+
+#[test]
+fn a_setting_of_codex_that_brings_nothing_is_named() {
+    let project = Project::new();
+    let skill = skill_text("alpha", "Helps with invoices.");
+    project.write(".agents/skills/alpha/SKILL.md", skill);
+    let settings =
+        "developer_instruction = \"Be brief.\"\n[agents.clerk]\nconfig_file = \"gone.toml\"\n";
+    project.write(".codex/config.toml", settings);
+    assert_eq!(
+        findings(&discover(&project, CODEX, "--json").exits(1).json()),
+        [
+            "error key_mistyped .codex/config.toml:1",
+            "warning file_missing .codex/config.toml:3"
+        ]
+    );
+}

@@ -102,7 +102,7 @@ fn agents_of(planner: &mut Planner, recipe: &AgentsRecipe) -> Vec<Arc<Agent>> {
         if agent.definition.is_prose() && NOTES.contains(&&*file.stem.to_lowercase()) {
             continue;
         }
-        for (aspect, fact) in agent.definition.plugin_files(&file, planner.set_up) {
+        for (aspect, fact) in agent.definition.named_files(&file, planner.set_up) {
             let key = Key::new(agent.subject(), Way::Files, aspect);
             planner.plan.claims.record(key, fact);
         }

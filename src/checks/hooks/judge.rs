@@ -332,8 +332,10 @@ fn lines_for_model(output: &str, kind: HookText) -> Vec<String> {
     let fields = serde_json::from_str::<Value>(output).unwrap_or_default();
     let text = match kind {
         HookText::Plain if !fields.is_object() => output,
+        // At the top it is meant for the model too, though few hosts read it there.
         _ => fields["hookSpecificOutput"]["additionalContext"]
             .as_str()
+            .or(fields["additionalContext"].as_str())
             .unwrap_or_default(),
     };
     lines_of(text)
@@ -363,6 +365,11 @@ mod tests {
             "hookSpecificOutput": {"additionalContext": "The first rule.\nok"}}"#;
         assert_eq!(
             lines_for_model(output, HookText::Plain),
+            ["The first rule."]
+        );
+        let unwrapped = r#"{"additionalContext": "The first rule."}"#;
+        assert_eq!(
+            lines_for_model(unwrapped, HookText::Json),
             ["The first rule."]
         );
         assert_eq!(

@@ -111,7 +111,9 @@ impl Leftovers<'_> {
                     let is_still_in_it =
                         text_of(new, file).contains(&format!("\"{}\"", subject.name));
                     let is_unchanged = !self.changed_files.contains(file);
-                    (is_still_in_it || is_unchanged).then(|| FindingCode::NoLongerCounted.into())
+                    (is_still_in_it || is_unchanged)
+                        .then(|| FindingCode::NoLongerCounted.into())
+                        .or_else(|| self.mention_of(subject, defined))
                 }
                 Some(now) if now.kind == subject.kind => {
                     Some(FindingCode::Renamed.about(&now.name))
@@ -123,10 +125,13 @@ impl Leftovers<'_> {
             .iter()
             .find(|(_, text)| is_much_the_same(&before, text))
         {
+            let import = Aspect::Import(moved.display().to_string());
+            let is_imported = self.new.1.facts.iter().any(|(key, _)| key.aspect == import);
             // Where its new file defines a part of another name, it was renamed cleanly.
-            if defined
-                .get(moved)
-                .is_none_or(|now| !can_become(subject.kind, now.kind))
+            if !is_imported
+                && defined
+                    .get(moved)
+                    .is_none_or(|now| !can_become(subject.kind, now.kind))
             {
                 return Some(FindingCode::Moved.about(moved.display()));
             }
@@ -167,21 +172,28 @@ impl Leftovers<'_> {
     /// Where a part of the new revision still calls for one that is gone.
     fn mention_of(&self, subject: &Subject, defined: &BTreeMap<&Path, &Subject>) -> Option<Fault> {
         let has_namesake = defined.values().any(|other| is_namesake(other, subject));
-        if shares_its_file(subject.kind) || subject.kind == PartKind::Instructions || has_namesake {
+        let is_server = subject.kind == PartKind::McpServer;
+        if (shares_its_file(subject.kind) && !is_server)
+            || subject.kind == PartKind::Instructions
+            || has_namesake
+        {
             return None;
         }
         // A part that went into another folder keeps the last piece of its name. Prose still finds it.
         let has_heir = defined.values().any(|other| {
             other.kind == subject.kind && last_piece(&other.name) == last_piece(&subject.name)
         });
-        let pattern = if has_heir {
+        let pattern = if is_server {
+            let name = regex::escape(&subject.name);
+            Regex::new(&format!(r"mcp__(?:plugin_[\w-]+_)?{name}__")).ok()?
+        } else if has_heir {
             exact_call_of(&subject.name)?
         } else {
             call_of(&subject.name)?
         };
         defined.keys().find_map(|file| {
             let text = text_of(self.new.0, file);
-            let line = line_at(&text, pattern.find(&text)?.end() - 1);
+            let line = line_at(&text, first_call(&pattern, &text)?);
             Some(Fault {
                 file: Some(file.display().to_string()),
                 ..Fault::from(FindingCode::StillNamed).at_line(line)
@@ -238,6 +250,34 @@ fn last_piece(name: &str) -> &str {
     name.rsplit(':').next().unwrap_or(name)
 }
 
+/// Where the first match ends that is not the path of a URL or of a folder, such as `GET /health`.
+fn first_call(pattern: &Regex, text: &str) -> Option<usize> {
+    const BEFORE: [&str; 10] = [
+        "GET", "POST", "PUT", "PATCH", "DELETE", "in", "at", "under", "cd", "endpoint",
+    ];
+    const AFTER: [&str; 7] = [
+        "endpoint",
+        "route",
+        "page",
+        "path",
+        "folder",
+        "directory",
+        "URL",
+    ];
+    let is_word = |word: &&str| !word.is_empty();
+    let is_between = |letter: char| " `*.,".contains(letter);
+    let is_path = |found: &regex::Match| {
+        let before = text[..found.start()].rsplit(is_between).find(is_word);
+        let after = text[found.end()..].split(is_between).find(is_word);
+        let name = found.as_str().trim_start_matches([' ', '`']);
+        name.starts_with('/')
+            && !name.contains([':', '-'])
+            && (before.is_some_and(|word| BEFORE.contains(&word))
+                || after.is_some_and(|word| AFTER.contains(&word)))
+    };
+    Some(pattern.find_iter(text).find(|found| !is_path(found))?.end() - 1)
+}
+
 /// Matches only a call that a host takes letter for letter: the whole name, or a slash and its last
 /// piece.
 fn exact_call_of(name: &str) -> Option<Regex> {
@@ -285,8 +325,11 @@ mod tests {
             ("Then review the change", false),
             ("Run /review-all or open docs/review", false),
             ("Set the state to `review`", false),
+            ("It answers GET /review with 200", false),
+            ("Old files lie in `/review`.", false),
+            ("Try the /review endpoint", false),
         ] {
-            assert_eq!(pattern.is_match(text), expected, "{text}");
+            assert_eq!(first_call(&pattern, text).is_some(), expected, "{text}");
         }
     }
 
