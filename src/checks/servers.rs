@@ -91,7 +91,10 @@ pub(super) fn plan(planner: &mut Planner) {
                 format!("server-{}", servers.len()),
                 Command::Words(words.clone()),
             );
-            let watched = watched.in_any_project(|path| set_up.ships(&table.file, path));
+            // With such a `cwd` it runs in its own folder, and not in the user's project.
+            let runs_in_own = text(&fields["cwd"]).starts_with('.');
+            let watched =
+                watched.in_any_project(|path| runs_in_own || set_up.ships(&table.file, path));
             let change = Change::Replace(running(fields, &watched.as_server(&words)));
             settings.push(SettingsEdit {
                 place: place.clone(),

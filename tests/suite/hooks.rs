@@ -191,3 +191,19 @@ fn a_plugins_hook_that_codex_passes_over_in_silence_is_an_error() {
         ["hook_does_not_run hooks/hooks.json"]
     );
 }
+
+#[test]
+fn a_plugins_server_that_runs_in_its_own_folder_has_to_have_its_script() {
+    let project = Project::new();
+    project.write(".codex-plugin/plugin.json", r#"{"name": "kit"}"#);
+    write_skill(&project, "skills", "alpha", "");
+    let server = json!({"command": "node", "args": ["./server/gone.mjs"], "cwd": "."});
+    write_json(
+        &project,
+        ".mcp.json",
+        &json!({"mcpServers": {"tides": server}}),
+    );
+    let discover = project.run(&format!("discover --host {} --json", real(CODEX)));
+    let result = discover.exits(1).json();
+    assert_eq!(errors(&result, &["code"]), ["command_file_missing"]);
+}
