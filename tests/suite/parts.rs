@@ -183,6 +183,12 @@ fn codex_starts_its_agents_and_reads_one_file_of_instructions_up_to_its_limit() 
     project.write(".agents/skills/alpha/SKILL.md", skill);
     let agent = "name = 'clerk'\ndescription = 'Adds'\ndeveloper_instructions = 'Add up.'\n";
     project.write(".codex/agents/books.toml", agent);
+    let role = "[agents.critic]\ndescription = 'Finds fault'\nconfig_file = 'agents/critic.toml'\n";
+    project.write(".codex/config.toml", role);
+    project.write(
+        ".codex/agents/critic.toml",
+        "developer_instructions = 'Find fault.'\n",
+    );
     project.write(
         ".codex/agents/torn.toml",
         "name = 'torn'\ndescription = 'No end\n",

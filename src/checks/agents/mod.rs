@@ -213,10 +213,12 @@ impl Agent {
             }
             return Fact::Broken(fault);
         };
+        // Codex may have the description of such a file from its settings.
+        let is_described_elsewhere =
+            self.file.ends_with(".toml") && entry[..*length].contains(char::is_alphanumeric);
+        let lacks_description = definition.text("description").is_none() && !is_described_elsewhere;
         match definition.fact_of_entry(entry, *length) {
-            Fact::Works if definition.text("description").is_none() => {
-                Fact::Partly(FindingCode::NoDescription.into())
-            }
+            Fact::Works if lacks_description => Fact::Partly(FindingCode::NoDescription.into()),
             fact => fact,
         }
     }
