@@ -241,12 +241,7 @@ fn plan_skills(planner: &mut Planner, recipe: &HooksRecipe, sources: Vec<Source>
     let (host, set_up) = (planner.host, planner.set_up);
     let skill_of =
         |source: &Source| &set_up.collection().skills[source.skill().unwrap_or_default()];
-    let forks = |source: &Source| {
-        skill_of(source)
-            .front_matter
-            .get("context")
-            .is_some_and(|context| context == "fork")
-    };
+    let forks = |source: &Source| super::front_matter::forks(skill_of(source));
     let (alone, together): (Vec<_>, Vec<_>) = sources
         .into_iter()
         .partition(|source| forks(source) || host.hides(skill_of(source)));
