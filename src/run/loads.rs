@@ -51,23 +51,23 @@ pub async fn run(
         .into_iter()
         .reduce(joined)
         .expect("there is always a batch");
-    let mut wants = BTreeMap::new();
+    let mut lacks = BTreeMap::new();
     let loads = result.observation.evidence.loads.iter();
     for failed in loads.flat_map(|loads| &loads.attempted) {
         let skill = target.set_up.collection().skills.get(failed);
         if skill.is_some_and(Skill::needs_history) {
-            let want = "your repository's history or its remote".to_owned();
-            wants.insert(failed.clone(), (Gap::InlineCommandFailed, want));
+            let lacked = "your repository's history or its remote".to_owned();
+            lacks.insert(failed.clone(), (Gap::InlineCommandFailed, lacked));
         }
     }
     for (skill, refusal) in refused {
-        wants.insert(skill, (Gap::NeedsNetwork, refusal.to_string()));
+        lacks.insert(skill, (Gap::NeedsNetwork, refusal.to_string()));
     }
-    set_aside(&wants, &mut result.observation);
+    set_aside(&lacks, &mut result.observation);
     Loaded {
         result,
         captures,
-        set_aside: wants
+        set_aside: lacks
             .into_iter()
             .map(|(skill, (why, _))| (skill, why))
             .collect(),
@@ -142,22 +142,22 @@ async fn refused_loads(
 
 /// Keeps these loads, each with what it lacked, from counting as failed. Where nothing else failed,
 /// there is no verdict.
-fn set_aside(refused: &BTreeMap<String, (Gap, String)>, observation: &mut Observation) {
+fn set_aside(lacks: &BTreeMap<String, (Gap, String)>, observation: &mut Observation) {
     let evidence = &mut observation.evidence;
     let has_failed_on_a_load = settle(evidence).reason == Some(Reason::LoadFailed);
-    let (Some(loads), Some((_, refusal))) = (&mut evidence.loads, refused.values().next()) else {
+    let (Some(loads), Some((_, lacked))) = (&mut evidence.loads, lacks.values().next()) else {
         return;
     };
-    let is_refused = |skill: &String| refused.contains_key(skill);
-    if has_failed_on_a_load && loads.attempted.iter().all(is_refused) {
+    let is_set_aside = |skill: &String| lacks.contains_key(skill);
+    if has_failed_on_a_load && loads.attempted.iter().all(is_set_aside) {
         evidence.turn = Turn::Unfinished(Reason::SandboxLimit);
-        let skills = comma_separated(refused.keys());
-        observation.detail = Some(format!("the load of {skills} needed {refusal}"));
+        let skills = comma_separated(lacks.keys());
+        observation.detail = Some(format!("the load of {skills} needed {lacked}"));
     } else {
-        loads.attempted.retain(|skill| !is_refused(skill));
+        loads.attempted.retain(|skill| !is_set_aside(skill));
     }
     observation.causes.retain(|_, skills| {
-        skills.retain(|skill| !is_refused(skill));
+        skills.retain(|skill| !is_set_aside(skill));
         !skills.is_empty()
     });
 }
