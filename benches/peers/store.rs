@@ -32,7 +32,7 @@ pub fn history(_: &Peers) {
                 host,
                 number,
                 repeats: 10,
-                cells: 100,
+                cases_on_hosts: 100,
                 held,
                 ..Trial::default()
             }

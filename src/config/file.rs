@@ -56,9 +56,9 @@ pub struct Config {
     pub canaries: Option<Vec<String>>,
     /// Files of labelled prompts, patterns or folders of them, or `auto` for the collection's own.
     pub cases: Vec<String>,
-    /// Live trials of each cell, or `auto`.
+    /// Live trials of each case, or `auto`.
     pub repeat: Option<Repeat>,
-    /// The share of a cell's live trials that must hold.
+    /// The share of a case's live trials that must hold.
     pub min_pass_rate: Option<f64>,
     pub jobs: Option<NonZero<usize>>,
     /// Live trials at once against one provider.

@@ -59,7 +59,7 @@ pub struct Flags {
     pub pass_env: Vec<String>,
 }
 
-/// The value of a flag that a command has to repeat, to run a cell again.
+/// The value of a flag that a command has to repeat, to run a case again.
 #[derive(Debug, Clone, PartialEq)]
 pub enum RerunValue {
     /// The flag takes no value.

@@ -87,7 +87,7 @@ pub struct Options {
     pub confinement: Option<Confinement>,
     pub bounds: Bounds,
     pub allow_read: Vec<PathBuf>,
-    /// The flags that a command has to repeat, to run any of this one's cells again.
+    /// The flags that a command has to repeat, to run any of this one's cases again.
     pub rerun_flags: Vec<(&'static str, RerunValue)>,
 }
 
@@ -151,7 +151,7 @@ pub struct HostOptions {
 
 #[derive(Debug)]
 pub struct LiveOptions {
-    /// Trials of each cell, unless `--repeat` or a plan says otherwise.
+    /// Trials of each case, unless `--repeat` or a plan says otherwise.
     pub repeats: Repeat,
     /// For the cases that have none of their own.
     pub min_pass_rate: f64,

@@ -1,6 +1,6 @@
 //! Paths and URLs that a receipt refers to without holding them.
 //!
-//! The command that runs a cell again may need an endpoint, or a path outside the project. Those
+//! The command that runs a case again may need an endpoint, or a path outside the project. Those
 //! can name the user or their company, so the receipt has `@DIGEST` in their place, and the value
 //! stays in the user's own state folder.
 
@@ -55,7 +55,7 @@ pub fn remember(options: &Options, value: &str) -> String {
         fs::write(path, value)
     });
     if let Err(error) = stored {
-        tracing::debug!("a value for the command that runs a cell again is not stored: {error}");
+        tracing::debug!("a value for the command that runs a case again is not stored: {error}");
     }
     format!("@{digest}")
 }

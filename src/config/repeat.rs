@@ -1,4 +1,4 @@
-//! How many trials each cell gets.
+//! How many trials each case gets.
 
 use std::fmt;
 use std::num::NonZero;
@@ -15,7 +15,7 @@ const MAX_TRIALS: u64 = 1_000_000;
 #[derive(Debug, Clone, Copy, PartialEq, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Repeat {
-    /// As many as the cell's results call for.
+    /// As many as the case's results call for.
     Auto,
     #[serde(untagged)]
     Times(NonZero<u32>),
@@ -26,7 +26,7 @@ impl Repeat {
     /// For a live model, where nothing says otherwise.
     pub const USUAL: Self = Self::Times(NonZero::new(3).unwrap());
 
-    /// The trials that every cell gets, whatever their results.
+    /// The trials that every case gets, whatever their results.
     pub fn fewest(self) -> u32 {
         match self {
             Self::Auto => 1,

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::Log;
 use super::count::UsageCounts;
-use crate::stats::cell::Tally;
+use crate::stats::case_on_host::Tally;
 use crate::stats::rates::chance_of_drop;
 use crate::verdict::codes::codes;
 

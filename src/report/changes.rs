@@ -6,8 +6,8 @@ use super::words::{case_name, rate, some_of};
 use super::{headlines, note, suspects};
 use crate::facts::compare::Change;
 use crate::files::text::counted;
-use crate::stats::cell::Tally;
-use crate::stats::compare::{CellComparison, Comparison, Finding};
+use crate::stats::case_on_host::Tally;
+use crate::stats::compare::{CaseOnHostComparison, Comparison, Finding};
 use crate::stats::scope::{Difference, Field};
 use crate::verdict::codes::Outcome;
 
@@ -71,7 +71,11 @@ pub(super) fn in_a_bullet(alike: &[&Change]) -> Bullet {
 
 /// The changes that are more than noise.
 pub fn real(comparison: &Comparison) -> Vec<Bullet> {
-    let mut bullets: Vec<_> = comparison.cells.iter().filter_map(real_change).collect();
+    let mut bullets: Vec<_> = comparison
+        .cases_on_hosts
+        .iter()
+        .filter_map(real_change)
+        .collect();
     for (target, changes) in &comparison.skills {
         // The earlier run may have had a later version, as before a check of an upgrade.
         let against = match earlier_version(comparison, target) {
@@ -90,20 +94,26 @@ pub fn real(comparison: &Comparison) -> Vec<Bullet> {
 
 /// The version of the host that a target is compared with, where that is another.
 fn earlier_version<'a>(comparison: &'a Comparison, target: &str) -> Option<&'a str> {
-    let cells = comparison.cells.iter().filter(|cell| cell.target == target);
-    let mut differences = cells.flat_map(|cell| &cell.scope);
+    let cases_on_hosts = comparison
+        .cases_on_hosts
+        .iter()
+        .filter(|case_on_host| case_on_host.target == target);
+    let mut differences = cases_on_hosts.flat_map(|case_on_host| &case_on_host.scope);
     let difference = differences.find(|difference| difference.field == Field::HostVersion)?;
     Some(&difference.from)
 }
 
-/// The cells that fail, and those that pass after failing.
+/// The cases that fail, and those that pass after failing.
 pub fn streaks(comparison: &Comparison) -> Vec<Bullet> {
-    let cells = comparison.cells.iter().filter(|cell| !cell.accepted);
-    headlines::of_streaks(cells.filter_map(|cell| {
+    let cases_on_hosts = comparison
+        .cases_on_hosts
+        .iter()
+        .filter(|case_on_host| !case_on_host.accepted);
+    headlines::of_streaks(cases_on_hosts.filter_map(|case_on_host| {
         Some((
-            cell.key.case.as_deref(),
-            &*cell.target,
-            cell.streak.as_ref()?,
+            case_on_host.key.case.as_deref(),
+            &*case_on_host.target,
+            case_on_host.streak.as_ref()?,
         ))
     }))
 }
@@ -116,52 +126,58 @@ pub fn of_two_runs(comparison: &Comparison) -> Vec<Bullet> {
         comparison,
         None,
         "failed, as [[known]] accepts",
-        |cell| cell.accepted,
+        |case_on_host| case_on_host.accepted,
     ));
-    bullets.extend(mention(comparison, None, "passed, but flaky", |cell| {
-        cell.flaky
-    }));
+    bullets.extend(mention(
+        comparison,
+        None,
+        "passed, but flaky",
+        |case_on_host| case_on_host.flaky,
+    ));
     bullets
 }
 
-/// A bullet that names the cells for which `is_one` returns true, if there are any.
+/// A bullet that names the cases for which `is_one` returns true, if there are any.
 fn mention(
     comparison: &Comparison,
     outcome: Option<Outcome>,
     what: &str,
-    is_one: fn(&CellComparison) -> bool,
+    is_one: fn(&CaseOnHostComparison) -> bool,
 ) -> Option<Bullet> {
-    let mut cells: Vec<_> = comparison
-        .cells
+    let mut cases_on_hosts: Vec<_> = comparison
+        .cases_on_hosts
         .iter()
-        .filter(|cell| is_one(cell))
+        .filter(|case_on_host| is_one(case_on_host))
         .collect();
-    if cells.is_empty() {
+    if cases_on_hosts.is_empty() {
         return None;
     }
-    cells.sort_by(|one, other| fall(other).total_cmp(&fall(one)));
-    let count = counted(cells.len(), "case");
-    let text = format!("{count} {what}: {}.", some_of(cells.into_iter().map(name)));
+    cases_on_hosts.sort_by(|one, other| fall(other).total_cmp(&fall(one)));
+    let count = counted(cases_on_hosts.len(), "case");
+    let text = format!(
+        "{count} {what}: {}.",
+        some_of(cases_on_hosts.into_iter().map(name))
+    );
     Some(Bullet { outcome, text })
 }
 
-fn unconfirmed_drop(cell: &CellComparison) -> Option<Bullet> {
-    if cell.finding != Finding::Unconfirmed || cell.accepted {
+fn unconfirmed_drop(case_on_host: &CaseOnHostComparison) -> Option<Bullet> {
+    if case_on_host.finding != Finding::Unconfirmed || case_on_host.accepted {
         return None;
     }
-    let next = match cell.more_trials {
+    let next = match case_on_host.more_trials {
         Some(more) => format!(
             "At these rates, {} in each run would confirm it; --repeat sets that",
             counted(more as usize, "more trial")
         ),
         None => "The next runs will tell".to_owned(),
     };
-    let (before, after) = (rate(cell.before?), rate(cell.after?));
+    let (before, after) = (rate(case_on_host.before?), rate(case_on_host.after?));
     Some(Bullet {
         outcome: Some(Outcome::Undecided),
         text: format!(
             "{} fell from {before} to {after}, in too few trials to rule out chance. {next}.",
-            name(cell)
+            name(case_on_host)
         ),
     })
 }
@@ -169,33 +185,46 @@ fn unconfirmed_drop(cell: &CellComparison) -> Option<Bullet> {
 /// The real changes, then all else that statistics say of a comparison.
 pub fn all(comparison: &Comparison) -> Vec<Bullet> {
     let mut bullets = real(comparison);
-    bullets.extend(comparison.cells.iter().filter_map(unconfirmed_drop));
-    if bullets.is_empty() && comparison.cells.iter().all(|cell| cell.streak.is_none()) {
+    bullets.extend(
+        comparison
+            .cases_on_hosts
+            .iter()
+            .filter_map(unconfirmed_drop),
+    );
+    if bullets.is_empty()
+        && comparison
+            .cases_on_hosts
+            .iter()
+            .all(|case_on_host| case_on_host.streak.is_none())
+    {
         bullets.push(Bullet::neutral("No change that is more than noise."));
     }
-    let mut mention = |outcome, what: &str, is_one: fn(&CellComparison) -> bool| {
+    let mut mention = |outcome, what: &str, is_one: fn(&CaseOnHostComparison) -> bool| {
         bullets.extend(mention(comparison, outcome, what, is_one))
     };
     let undecided = Some(Outcome::Undecided);
     mention(
         undecided,
         "cannot be compared, for want of verdicts",
-        |cell| cell.finding == Finding::Undecided,
+        |case_on_host| case_on_host.finding == Finding::Undecided,
     );
-    mention(undecided, "gone from the later run", |cell| {
-        cell.finding == Finding::Gone
+    mention(undecided, "gone from the later run", |case_on_host| {
+        case_on_host.finding == Finding::Gone
     });
-    mention(None, "dipped, within noise", |cell| {
-        cell.finding == Finding::Noise && fall(cell) > 0.0
+    mention(None, "dipped, within noise", |case_on_host| {
+        case_on_host.finding == Finding::Noise && fall(case_on_host) > 0.0
     });
-    mention(None, "new", |cell| cell.finding == Finding::New);
+    mention(None, "new", |case_on_host| {
+        case_on_host.finding == Finding::New
+    });
 
     let mut differences = BTreeSet::new();
-    for cell in &comparison.cells {
+    for case_on_host in &comparison.cases_on_hosts {
         differences.extend(
-            cell.scope
+            case_on_host
+                .scope
                 .iter()
-                .map(|difference| difference_in(cell, difference)),
+                .map(|difference| difference_in(case_on_host, difference)),
         );
     }
     if !differences.is_empty() {
@@ -207,26 +236,29 @@ pub fn all(comparison: &Comparison) -> Vec<Bullet> {
     bullets
 }
 
-fn real_change(cell: &CellComparison) -> Option<Bullet> {
-    let outcome = match cell.finding {
-        _ if cell.accepted => return None,
+fn real_change(case_on_host: &CaseOnHostComparison) -> Option<Bullet> {
+    let outcome = match case_on_host.finding {
+        _ if case_on_host.accepted => return None,
         Finding::Regressed => Outcome::Failed,
         Finding::Improved => Outcome::Passed,
         _ => return None,
     };
-    let (before, after) = (result_in_words(cell.before?), result_in_words(cell.after?));
-    let cause = suspects::sentence(&cell.scope);
-    let day = cell.since.map_or(String::new(), |since| {
+    let (before, after) = (
+        result_in_words(case_on_host.before?),
+        result_in_words(case_on_host.after?),
+    );
+    let cause = suspects::sentence(&case_on_host.scope);
+    let day = case_on_host.since.map_or(String::new(), |since| {
         format!(", from {} on", since.strftime("%F"))
     });
-    let pool = cell
+    let pool = case_on_host
         .pooled_with
         .as_ref()
         .map_or(String::new(), |pool| format!(", confirmed over {pool}"));
     let text = format!(
         "{} {}: {before} → {after}{day}{pool}. {cause}.",
-        name(cell),
-        cell.finding
+        name(case_on_host),
+        case_on_host.finding
     );
     Some(Bullet {
         outcome: Some(outcome),
@@ -242,18 +274,22 @@ fn result_in_words(tally: Tally) -> String {
     }
 }
 
-fn name(cell: &CellComparison) -> String {
-    format!("{} on {}", case_name(cell.key.case.as_deref()), cell.target)
+fn name(case_on_host: &CaseOnHostComparison) -> String {
+    format!(
+        "{} on {}",
+        case_name(case_on_host.key.case.as_deref()),
+        case_on_host.target
+    )
 }
 
-/// By how much a cell's pass rate fell.
-fn fall(cell: &CellComparison) -> f64 {
+/// By how much a case's pass rate fell.
+fn fall(case_on_host: &CaseOnHostComparison) -> f64 {
     let rate = |tally: Option<Tally>| tally.and_then(Tally::rate).unwrap_or(0.0);
-    rate(cell.before) - rate(cell.after)
+    rate(case_on_host.before) - rate(case_on_host.after)
 }
 
 /// A difference of scope, with the case or the host that it belongs to.
-fn difference_in(cell: &CellComparison, difference: &Difference) -> String {
+fn difference_in(case_on_host: &CaseOnHostComparison, difference: &Difference) -> String {
     let Difference {
         field,
         from,
@@ -265,9 +301,9 @@ fn difference_in(cell: &CellComparison, difference: &Difference) -> String {
     } else if field.is_part_of_the_case() {
         format!(
             "{field} of {} {from} → {to}",
-            case_name(cell.key.case.as_deref())
+            case_name(case_on_host.key.case.as_deref())
         )
     } else {
-        format!("{field} of {} {from} → {to}", cell.key.variant.host)
+        format!("{field} of {} {from} → {to}", case_on_host.key.variant.host)
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::words::{printable, rate};
 use crate::files::text::counted;
-use crate::stats::cell::Tally;
+use crate::stats::case_on_host::Tally;
 use crate::stats::history::LinePoint;
 use crate::stats::scope::has_another_model;
 use crate::stats::summary::RunSummary;
@@ -49,18 +49,18 @@ pub struct NewModel {
 }
 
 impl Chart {
-    /// Charts some cells of these runs. The cells of one run are added up into one point.
-    pub fn new(runs: &[RunSummary], cells: &[LinePoint]) -> Self {
+    /// Charts some cases of these runs. The cases of one run are added up into one point.
+    pub fn new(runs: &[RunSummary], cases_on_hosts: &[LinePoint]) -> Self {
         let mut by_run = BTreeMap::new();
-        for LinePoint { run, cell } in cells {
+        for LinePoint { run, case_on_host } in cases_on_hosts {
             let (tally, scope) = by_run
                 .entry(*run)
-                .or_insert((Tally::default(), cell.scope()));
-            // Only a cell with a verdict is sure to know which model answered.
+                .or_insert((Tally::default(), case_on_host.scope()));
+            // Only a case with a verdict is sure to know which model answered.
             if tally.decided() == 0 {
-                *scope = cell.scope();
+                *scope = case_on_host.scope();
             }
-            *tally = *tally + cell.tally;
+            *tally = *tally + case_on_host.tally;
         }
         let mut chart = Self {
             first_day: runs.first().map(day).unwrap_or_default(),

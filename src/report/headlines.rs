@@ -6,40 +6,51 @@ use itertools::Itertools;
 
 use super::changes::Bullet;
 use super::suspects;
-use super::view::CellView;
+use super::view::CaseOnHostView;
 use super::words::{case_name, some_of};
 use crate::files::text::{comma_separated, counted};
 use crate::stats::known::KnownFailures;
 use crate::stats::streak::{Streak, StreakKind};
 use crate::verdict::codes::{Layer, Outcome};
 
-/// A cell's case, its target, and its streak.
-pub type CellStreak<'a> = (Option<&'a str>, &'a str, &'a Streak);
+/// A case's name, its target, and its streak.
+pub type CaseOnHostStreak<'a> = (Option<&'a str>, &'a str, &'a Streak);
 
 /// The headlines of a run.
-pub fn of_run(cells: &[&CellView], known: &KnownFailures) -> Vec<Bullet> {
-    let unexpected = cells.iter().filter(|cell| !cell.is_accepted);
-    let mut bullets = of_streaks(unexpected.filter_map(|cell| {
+pub fn of_run(cases_on_hosts: &[&CaseOnHostView], known: &KnownFailures) -> Vec<Bullet> {
+    let unexpected = cases_on_hosts
+        .iter()
+        .filter(|case_on_host| !case_on_host.is_accepted);
+    let mut bullets = of_streaks(unexpected.filter_map(|case_on_host| {
         Some((
-            cell.counts.case.as_deref(),
-            &*cell.counts.target,
-            cell.streak.as_ref()?,
+            case_on_host.counts.case.as_deref(),
+            &*case_on_host.counts.target,
+            case_on_host.streak.as_ref()?,
         ))
     }));
     // Cases that fail together often have one cause, so the command is given for the newest alone.
-    let with_command = cells.iter().filter(|cell| cell.bisect.is_some());
-    let newest = with_command.min_by_key(|cell| cell.streak.as_ref().map(|streak| streak.runs));
-    if let Some(command) = newest.and_then(|cell| cell.bisect.as_ref()) {
+    let with_command = cases_on_hosts
+        .iter()
+        .filter(|case_on_host| case_on_host.bisect.is_some());
+    let newest = with_command
+        .min_by_key(|case_on_host| case_on_host.streak.as_ref().map(|streak| streak.runs));
+    if let Some(command) = newest.and_then(|case_on_host| case_on_host.bisect.as_ref()) {
         bullets.push(Bullet::neutral(format!("To find the cause: {command}")));
     }
-    for cell in cells {
-        bullets.extend(on_known_failure(cell, known));
+    for case_on_host in cases_on_hosts {
+        bullets.extend(on_known_failure(case_on_host, known));
     }
-    let flaky: Vec<_> = cells.iter().filter(|cell| cell.counts.flaky).collect();
+    let flaky: Vec<_> = cases_on_hosts
+        .iter()
+        .filter(|case_on_host| case_on_host.counts.flaky)
+        .collect();
     if !flaky.is_empty() {
-        let names = flaky
-            .iter()
-            .map(|cell| (cell.counts.case.as_deref(), &*cell.counts.target));
+        let names = flaky.iter().map(|case_on_host| {
+            (
+                case_on_host.counts.case.as_deref(),
+                &*case_on_host.counts.target,
+            )
+        });
         bullets.push(Bullet::neutral(format!(
             "Passed, but some trials failed: {}.",
             by_target(names)
@@ -48,11 +59,13 @@ pub fn of_run(cells: &[&CellView], known: &KnownFailures) -> Vec<Bullet> {
     bullets
 }
 
-/// One bullet for the cells that began to fail together, or recovered together. The newest failures
+/// One bullet for the cases that began to fail together, or recovered together. The newest failures
 /// come first, then new ones that may be bad luck, and last what passes again.
-pub fn of_streaks<'a>(cells: impl IntoIterator<Item = CellStreak<'a>>) -> Vec<Bullet> {
+pub fn of_streaks<'a>(
+    cases_on_hosts: impl IntoIterator<Item = CaseOnHostStreak<'a>>,
+) -> Vec<Bullet> {
     let (mut groups, mut below_rate) = (BTreeMap::<_, Vec<_>>::new(), Vec::new());
-    for (case, target, streak) in cells {
+    for (case, target, streak) in cases_on_hosts {
         // One run in which some trials passed may be bad luck, and must not hide a real break.
         let may_be_luck = streak.kind == StreakKind::NewlyFailing && streak.has_passes;
         let is_recovery = streak.kind == StreakKind::Recovered;
@@ -94,7 +107,7 @@ pub fn of_streaks<'a>(cells: impl IntoIterator<Item = CellStreak<'a>>) -> Vec<Bu
     bullets
 }
 
-/// What a streak's sentence has before the names of its cells, and after them.
+/// What a streak's sentence has before the names of its cases, and after them.
 fn around_names(streak: &Streak) -> (String, String) {
     let day = streak.since.strftime("%F");
     let (when, turn) = (
@@ -144,9 +157,9 @@ fn around_names(streak: &Streak) -> (String, String) {
 }
 
 /// "a, b on codex@1.0.0; c on copilot@2.0.0".
-fn by_target<'a>(cells: impl IntoIterator<Item = (Option<&'a str>, &'a str)>) -> String {
+fn by_target<'a>(cases_on_hosts: impl IntoIterator<Item = (Option<&'a str>, &'a str)>) -> String {
     let mut cases = BTreeMap::<_, Vec<_>>::new();
-    for (case, target) in cells {
+    for (case, target) in cases_on_hosts {
         cases.entry(target).or_default().push(case_name(case));
     }
     cases
@@ -155,21 +168,21 @@ fn by_target<'a>(cells: impl IntoIterator<Item = (Option<&'a str>, &'a str)>) ->
         .join("; ")
 }
 
-fn on_known_failure(cell: &CellView, known: &KnownFailures) -> Option<Bullet> {
-    let entry = cell.known.as_ref()?;
-    let name = cell.name();
+fn on_known_failure(case_on_host: &CaseOnHostView, known: &KnownFailures) -> Option<Bullet> {
+    let entry = case_on_host.known.as_ref()?;
+    let name = case_on_host.name();
     let reason = entry.reason.trim_end_matches('.');
     let until = entry
         .until
         .map_or(String::new(), |day| format!(" until {day}"));
-    let text = match (cell.counts.outcome, known.has_expired(entry)) {
-        (Outcome::Failed, false) if cell.new_layers.contains(&Layer::Manifest) => format!(
+    let text = match (case_on_host.counts.outcome, known.has_expired(entry)) {
+        (Outcome::Failed, false) if case_on_host.new_layers.contains(&Layer::Manifest) => format!(
             "Not the known failure: {name} was not run, because `skill-canary check` fails."
         ),
-        (Outcome::Failed, false) if !cell.new_layers.is_empty() => format!(
+        (Outcome::Failed, false) if !case_on_host.new_layers.is_empty() => format!(
             "Not the known failure: {name} now fails at another layer, {}. Fix that, or name each \
              layer that you accept under `layers` in [[known]].",
-            comma_separated(&cell.new_layers)
+            comma_separated(&case_on_host.new_layers)
         ),
         (Outcome::Failed, false) => format!("Known failure, accepted{until}: {name}. {reason}."),
         (Outcome::Failed, true) => format!(

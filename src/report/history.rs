@@ -5,11 +5,11 @@ use itertools::Itertools;
 use super::changes;
 use super::terminal::{bullets, table};
 use super::words::{self, case_name, mark, printable};
-use crate::stats::cell::Tally;
+use crate::stats::case_on_host::Tally;
 use crate::stats::history::{History, LinePoint};
 use crate::stats::summary::RunSummary;
 use crate::verdict::codes::Outcome;
-use crate::verdict::variant::{CellKey, VariantLabels};
+use crate::verdict::variant::{CaseOnHostKey, VariantLabels};
 
 const LEGEND: &str = "✓ passed  ~ passed, but flaky  ✗ failed  ? undecided";
 
@@ -40,8 +40,11 @@ pub fn render(history: &History) -> String {
 }
 
 fn run_row(run: &RunSummary) -> [String; 5] {
-    let judged = run.cells.iter().filter(|cell| !cell.key.baseline);
-    let counts = judged.counts_by(|cell| cell.outcome());
+    let judged = run
+        .cases_on_hosts
+        .iter()
+        .filter(|case_on_host| !case_on_host.key.baseline);
+    let counts = judged.counts_by(|case_on_host| case_on_host.outcome());
     let count = |outcome| counts.get(&outcome).unwrap_or(&0).to_string();
     let started = run.started.strftime("%F %R UTC").to_string();
     [
@@ -64,23 +67,23 @@ fn lines_table(history: &History) -> String {
     let rows = lines.iter().map(|line| {
         let mut marks = vec![' '; history.runs.len()];
         let mut total = Tally::default();
-        for LinePoint { run, cell } in line {
-            marks[*run] = if cell.is_flaky() {
+        for LinePoint { run, case_on_host } in line {
+            marks[*run] = if case_on_host.is_flaky() {
                 '~'
             } else {
-                mark(cell.outcome())
+                mark(case_on_host.outcome())
             };
-            total = total + cell.tally;
+            total = total + case_on_host.tally;
         }
         let mut rate = words::rate(total);
         let is_failing = line
             .iter()
-            .map(|point| point.cell.outcome())
+            .map(|point| point.case_on_host.outcome())
             .rfind(|outcome| *outcome != Outcome::Undecided)
             == Some(Outcome::Failed);
         if is_failing {
             rate += ", failing";
-        } else if line.iter().any(|point| point.cell.is_flaky()) {
+        } else if line.iter().any(|point| point.case_on_host.is_flaky()) {
             rate += ", flaky";
         }
         let key = latest_key(line);
@@ -94,6 +97,10 @@ fn lines_table(history: &History) -> String {
     table(["case", "host", "oldest first", "trials that passed"], rows)
 }
 
-fn latest_key<'a>(line: &[LinePoint<'a>]) -> &'a CellKey {
-    &line.last().expect("a line starts with a cell").cell.key
+fn latest_key<'a>(line: &[LinePoint<'a>]) -> &'a CaseOnHostKey {
+    &line
+        .last()
+        .expect("a line starts with a case")
+        .case_on_host
+        .key
 }

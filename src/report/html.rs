@@ -8,7 +8,7 @@ use askama::Template;
 use super::RunView;
 use super::changes::{self, Bullet};
 use super::chart::Chart;
-use super::view::{CellView, SkillFate};
+use super::view::{CaseOnHostView, SkillFate};
 use super::words::{self, mark};
 use crate::verdict::variant::VariantLabels;
 
@@ -40,21 +40,25 @@ impl Page<'_> {
         bullets
     }
 
-    fn chart_of(&self, cell: &CellView) -> Chart {
+    fn chart_of(&self, case_on_host: &CaseOnHostView) -> Chart {
         let history = &self.view.history;
-        Chart::new(&history.runs, &history.line_of(&cell.key))
+        Chart::new(&history.runs, &history.line_of(&case_on_host.key))
     }
 
     /// For each variant, a chart of all its cases together.
     fn trends(&self) -> BTreeMap<String, Chart> {
         let history = &self.view.history;
-        let labels = VariantLabels::as_asked(self.view.judged().map(|cell| &cell.key.variant));
+        let labels = VariantLabels::as_asked(
+            self.view
+                .judged()
+                .map(|case_on_host| &case_on_host.key.variant),
+        );
         let mut points = BTreeMap::<_, Vec<_>>::new();
-        for cell in self.view.judged() {
+        for case_on_host in self.view.judged() {
             points
-                .entry(labels.get(&cell.key.variant))
+                .entry(labels.get(&case_on_host.key.variant))
                 .or_default()
-                .extend(history.line_of(&cell.key));
+                .extend(history.line_of(&case_on_host.key));
         }
         points
             .into_iter()

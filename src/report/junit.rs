@@ -1,10 +1,10 @@
-//! JUnit XML: a suite for each target, and a test for each cell. What is undecided is an error, not
+//! JUnit XML: a suite for each target, and a test for each case. What is undecided is an error, not
 //! a failure.
 
 use anyhow::Result;
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
-use super::view::CellView;
+use super::view::CaseOnHostView;
 use super::words::printable;
 use super::{RunView, coverage};
 use crate::verdict::codes::Outcome;
@@ -20,9 +20,9 @@ pub fn render(view: &RunView) -> Result<String> {
         }
         suites.push(suite);
     }
-    for (case, cells) in view.rows() {
-        for (suite, cell) in suites.iter_mut().zip(cells) {
-            suite.add_test_cases(cell.map(|cell| test_case(case, cell)));
+    for (case, cases_on_hosts) in view.rows() {
+        for (suite, case_on_host) in suites.iter_mut().zip(cases_on_hosts) {
+            suite.add_test_cases(case_on_host.map(|case_on_host| test_case(case, case_on_host)));
         }
     }
     let mut unmet = Vec::new();
@@ -46,22 +46,25 @@ pub fn render(view: &RunView) -> Result<String> {
     Ok(report.to_string()?)
 }
 
-fn test_case(name: &str, cell: &CellView) -> TestCase {
-    let mut test = TestCase::new(printable(name), status(cell));
-    test.set_classname(printable(&cell.counts.target));
-    test.set_system_out(format!("{} {}\n{}", cell.verdict, cell.rate, cell.rerun));
+fn test_case(name: &str, case_on_host: &CaseOnHostView) -> TestCase {
+    let mut test = TestCase::new(printable(name), status(case_on_host));
+    test.set_classname(printable(&case_on_host.counts.target));
+    test.set_system_out(format!(
+        "{} {}\n{}",
+        case_on_host.verdict, case_on_host.rate, case_on_host.rerun
+    ));
     test
 }
 
-fn status(cell: &CellView) -> TestCaseStatus {
-    let mut status = match cell.counts.outcome {
-        _ if cell.counts.baseline || cell.is_accepted => TestCaseStatus::skipped(),
+fn status(case_on_host: &CaseOnHostView) -> TestCaseStatus {
+    let mut status = match case_on_host.counts.outcome {
+        _ if case_on_host.counts.baseline || case_on_host.is_accepted => TestCaseStatus::skipped(),
         Outcome::Passed => return TestCaseStatus::success(),
         Outcome::Failed => TestCaseStatus::non_success(NonSuccessKind::Failure),
         Outcome::Undecided => TestCaseStatus::non_success(NonSuccessKind::Error),
     };
-    status.set_message(&*cell.verdict);
-    if let Some(advice) = &cell.advice {
+    status.set_message(&*case_on_host.verdict);
+    if let Some(advice) = &case_on_host.advice {
         status.set_description(format!(
             "{}. Next: {}.",
             printable(&advice.cause),

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::changes::Bullet;
 use super::view::{LocalData, advice_for};
 use super::words;
-use crate::stats::cell::Cell;
+use crate::stats::case_on_host::CaseOnHost;
 use crate::transcript::kept::KeptContent;
 use crate::verdict::codes::{Reason, State};
 
@@ -31,7 +31,7 @@ pub struct LostCase {
 
 /// The ways of failing that the new side has more often than the old, the commonest first. One that
 /// the old side had as often is not why the case was lost.
-pub fn between([old, new]: [&Cell; 2], local: &dyn LocalData) -> Vec<LostCase> {
+pub fn between([old, new]: [&CaseOnHost; 2], local: &dyn LocalData) -> Vec<LostCase> {
     let mut losses = Vec::new();
     for (ending, group) in &new.groups {
         let receipt = &group.example;

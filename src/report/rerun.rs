@@ -1,4 +1,4 @@
-//! The commands that run a cell again, and that look for the cause of its failure.
+//! The commands that run a case again, and that look for the cause of its failure.
 
 use itertools::Itertools;
 
@@ -13,7 +13,7 @@ pub fn command(meta: &TrialMeta, local: &dyn LocalData) -> String {
     for_a_shell(&arguments(meta, local))
 }
 
-/// `bisect --live` for a night's cell, with the flags that it was run with.
+/// `bisect --live` for a night's case, with the flags that it was run with.
 pub fn bisect_command(meta: &TrialMeta, local: &dyn LocalData) -> Option<String> {
     let case = format!("--case={}", meta.case.as_ref()?);
     let mut words = vec!["bisect".to_owned(), "--live".to_owned(), case.clone()];

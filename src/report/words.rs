@@ -6,7 +6,7 @@ use std::fmt::Display;
 use indicatif::HumanCount;
 
 use crate::files::text::comma_separated;
-use crate::stats::cell::Tally;
+use crate::stats::case_on_host::Tally;
 use crate::verdict::codes::{Outcome, Reason, State};
 use crate::verdict::receipt::Receipt;
 use crate::verdict::usage::Spending;

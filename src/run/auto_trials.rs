@@ -1,4 +1,4 @@
-//! `--repeat auto`: giving each cell trials until they settle it.
+//! `--repeat auto`: giving each case trials until they settle it.
 
 use std::collections::BTreeSet;
 
@@ -14,18 +14,22 @@ use crate::verdict::fault::FaultKind;
 /// After this many trials with no verdict, more would hardly bring one. `--resume` tries again.
 const MOST_UNDECIDED: u32 = 2;
 
-/// Settles the cell of each of these slots. `stored` is what an earlier command has done of the
+/// Settles the case of each of these slots. `stored` is what an earlier command has done of the
 /// run.
-pub async fn run(runner: &Runner<'_>, cells: &[Slot], stored: &RunProgress) -> Result<()> {
-    runner.config.listener.planned(cells.len() as u64);
-    let cells = stream::iter(cells).map(|slot| run_cell(runner, *slot, stored));
-    let results: Vec<_> = cells.buffer_unordered(runner.config.jobs).collect().await;
+pub async fn run(runner: &Runner<'_>, cases_on_hosts: &[Slot], stored: &RunProgress) -> Result<()> {
+    runner.config.listener.planned(cases_on_hosts.len() as u64);
+    let cases_on_hosts =
+        stream::iter(cases_on_hosts).map(|slot| run_case_on_host(runner, *slot, stored));
+    let results: Vec<_> = cases_on_hosts
+        .buffer_unordered(runner.config.jobs)
+        .collect()
+        .await;
     results.into_iter().collect()
 }
 
-/// Gives one cell trials until it has a verdict, or no more are of use.
-async fn run_cell(runner: &Runner<'_>, slot: Slot, stored: &RunProgress) -> Result<()> {
-    let (key, rule) = (runner.plan.cell_key(slot), runner.plan.rule(slot));
+/// Gives one case trials until it has a verdict, or no more are of use.
+async fn run_case_on_host(runner: &Runner<'_>, slot: Slot, stored: &RunProgress) -> Result<()> {
+    let (key, rule) = (runner.plan.case_on_host_key(slot), runner.plan.rule(slot));
     let mut progress = stored.of(&key).cloned().unwrap_or_default();
     // The trials that have no verdict are tried again before any is added.
     let mut open: BTreeSet<_> = (1..=MOST_TRIALS)
@@ -36,7 +40,7 @@ async fn run_cell(runner: &Runner<'_>, slot: Slot, stored: &RunProgress) -> Resu
         && undecided < MOST_UNDECIDED
         && let Some(trial) = open.pop_first()
     {
-        // `run` has already counted each cell's first trial.
+        // `run` has already counted each case's first trial.
         if !is_first {
             runner.config.listener.planned(1);
         }

@@ -1,4 +1,4 @@
-//! `--repeat auto`: which cells of a plan have been failing, and so need more than one pass.
+//! `--repeat auto`: which cases of a plan have been failing, and so need more than one pass.
 
 use std::collections::BTreeMap;
 
@@ -22,7 +22,7 @@ pub struct CaseLead {
     pub lead: u32,
 }
 
-/// Sets the lead of each cell of a night. A cell that has a receipt keeps the lead that it began
+/// Sets the lead of each case of a night. A case that has a receipt keeps the lead that it began
 /// with. The others take that of the plan file, since a shard's store has no history, and without
 /// one that of the nights before.
 pub fn set(plan: &mut Plan, planned: Option<&[CaseLead]>, store: Option<&Store>) -> Result<()> {
@@ -38,8 +38,8 @@ pub fn set(plan: &mut Plan, planned: Option<&[CaseLead]>, store: Option<&Store>)
         );
         by_name.insert((case.clone(), target.clone()), *lead);
     }
-    for (slot, name) in named_cells(plan) {
-        let key = plan.cell_key(slot);
+    for (slot, name) in named_cases_on_hosts(plan) {
+        let key = plan.case_on_host_key(slot);
         let begun = store.map(|store| store.rule_of(&plan.run, &key));
         let lead = match (begun.transpose()?.flatten(), planned, store) {
             (Some(rule), ..) => rule.lead,
@@ -54,13 +54,16 @@ pub fn set(plan: &mut Plan, planned: Option<&[CaseLead]>, store: Option<&Store>)
     Ok(())
 }
 
-/// The cells of a plan that need more than one pass.
+/// The cases of a plan that need more than one pass.
 pub fn of(plan: &Plan) -> Vec<CaseLead> {
     let raised = |(slot, (case, target))| {
         let lead = Some(plan.rule(slot).lead).filter(|lead| *lead > 1)?;
         Some(CaseLead { case, target, lead })
     };
-    named_cells(plan).into_iter().filter_map(raised).collect()
+    named_cases_on_hosts(plan)
+        .into_iter()
+        .filter_map(raised)
+        .collect()
 }
 
 /// Each slot, as many times as it is run if every trial passes.
@@ -70,7 +73,9 @@ pub fn fewest_trials(plan: &Plan, slots: &[Slot], stored: &RunProgress) -> Vec<S
     }
     let not_begun = TrialProgress::default();
     let trials = slots.iter().flat_map(|slot| {
-        let progress = stored.of(&plan.cell_key(*slot)).unwrap_or(&not_begun);
+        let progress = stored
+            .of(&plan.case_on_host_key(*slot))
+            .unwrap_or(&not_begun);
         std::iter::repeat_n(
             *slot,
             progress.fewest_trials_left(plan.rule(*slot)) as usize,
@@ -79,9 +84,9 @@ pub fn fewest_trials(plan: &Plan, slots: &[Slot], stored: &RunProgress) -> Vec<S
     trials.collect()
 }
 
-/// The first slot of each cell, with its case and its target as that was asked for: a dry run does
+/// The first slot of each case on a host, with its ID and its target as asked for: a dry run does
 /// not know an installed host's version. Baselines are left out, since they are meant to fail.
-fn named_cells(plan: &Plan) -> Vec<(Slot, (String, String))> {
+fn named_cases_on_hosts(plan: &Plan) -> Vec<(Slot, (String, String))> {
     let variants = plan.targets.iter().map(|target| Variant {
         version_installed: None,
         ..target.variant.clone()

@@ -17,7 +17,7 @@ use crate::trial::{TrialContext, TrialKind};
 use crate::verdict::codes::{Mode, RunKind};
 use crate::verdict::parts::{Checkout, Parts};
 use crate::verdict::receipt::{LATEST, Planned, Scope, TrialMeta};
-use crate::verdict::variant::{CellKey, VariantLabels};
+use crate::verdict::variant::{CaseOnHostKey, VariantLabels};
 
 /// One trial of a plan.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -28,7 +28,7 @@ pub struct Slot {
     pub trial: u32,
 }
 
-/// A grid of rows by targets, with some trials in each cell.
+/// A grid of rows by targets, with some trials in each case.
 pub struct Plan {
     pub run: String,
     pub kind: RunKind,
@@ -44,12 +44,12 @@ pub struct Plan {
     /// One for each target.
     checkouts: Vec<Option<Checkout>>,
     /// Row by row.
-    cells: Vec<PlannedCell>,
+    cases_on_hosts: Vec<PlannedCaseOnHost>,
     /// Covers all that must be the same in each shard and each resume of the run, but the repeats.
-    cells_digest: String,
+    cases_on_hosts_digest: String,
 }
 
-struct PlannedCell {
+struct PlannedCaseOnHost {
     scope: Scope,
     rule: RepeatRule,
     rerun: Vec<String>,
@@ -75,7 +75,7 @@ impl Plan {
         targets: Vec<Arc<Target>>,
         rows: Vec<TrialKind>,
     ) -> Self {
-        let mut cells = Vec::new();
+        let mut cases_on_hosts = Vec::new();
         let mut covered = Vec::new();
         for row in &rows {
             let command = rerun::command_and_flags(options, row, mode);
@@ -90,11 +90,11 @@ impl Plan {
                 covered.push(what_must_stay(row, target, &scope, min_pass_rate));
                 let mut rerun = [&command[..], &target.rerun_flags].concat();
                 // The text is stored nowhere, so the user has to give it again. Only `probe` has
-                // this flag: a cell of `tune` is run again by `run`, with the description on disk.
+                // this flag: a case of `tune` is run again by `run`, with the description on disk.
                 if kind == RunKind::Probe && target.variant.has_new_description() {
                     rerun.push("--describe=SKILL=TEXT".to_owned());
                 }
-                cells.push(PlannedCell {
+                cases_on_hosts.push(PlannedCaseOnHost {
                     scope,
                     rule: RepeatRule {
                         min_pass_rate,
@@ -118,14 +118,14 @@ impl Plan {
             repeats: Repeat::ONCE,
             shard: Shard::WHOLE,
             assumed_versions: BTreeMap::new(),
-            cells,
-            cells_digest: files::digest(covered),
+            cases_on_hosts,
+            cases_on_hosts_digest: files::digest(covered),
         }
     }
 
     /// Covers all that must be the same in each shard and each resume of the run.
     pub fn digest(&self) -> String {
-        files::digest([&self.cells_digest, &self.repeats.to_string()])
+        files::digest([&self.cases_on_hosts_digest, &self.repeats.to_string()])
     }
 
     /// What reports call a target.
@@ -133,8 +133,8 @@ impl Plan {
         self.labels.get(&target.variant)
     }
 
-    /// This shard's trials. Every cell has its first before any has its second, so that a budget
-    /// that runs out is spread evenly. With `auto` it is the first of each cell, and a cell stays
+    /// This shard's trials. Every case has its first before any has its second, so that a budget
+    /// that runs out is spread evenly. With `auto` it is the first of each case, and a case stays
     /// on one shard.
     pub fn slots(&self) -> impl Iterator<Item = Slot> {
         let repeats = self.repeats.fewest();
@@ -142,18 +142,18 @@ impl Plan {
         all.map(|(trial, row, target)| Slot { row, target, trial })
             .filter(move |slot| {
                 self.shard
-                    .holds(self.cell_index(*slot), repeats, slot.trial)
+                    .holds(self.case_on_host_index(*slot), repeats, slot.trial)
             })
     }
 
-    fn cell_index(&self, slot: Slot) -> usize {
+    fn case_on_host_index(&self, slot: Slot) -> usize {
         slot.row * self.targets.len() + slot.target
     }
 
-    /// The first trial of each cell, on all shards.
+    /// The first trial of each case, on all shards.
     pub fn first_slots(&self) -> impl Iterator<Item = Slot> + use<> {
-        let cells = itertools::iproduct!(0..self.rows.len(), 0..self.targets.len());
-        cells.map(|(row, target)| Slot {
+        let cases_on_hosts = itertools::iproduct!(0..self.rows.len(), 0..self.targets.len());
+        cases_on_hosts.map(|(row, target)| Slot {
             row,
             target,
             trial: 1,
@@ -161,16 +161,16 @@ impl Plan {
     }
 
     pub fn rule(&self, slot: Slot) -> RepeatRule {
-        self.cells[self.cell_index(slot)].rule
+        self.cases_on_hosts[self.case_on_host_index(slot)].rule
     }
 
-    /// Asks a greater lead of a cell under `auto`.
+    /// Asks a greater lead of a case under `auto`.
     pub fn set_lead(&mut self, slot: Slot, lead: u32) {
-        let index = self.cell_index(slot);
-        self.cells[index].rule.lead = lead;
+        let index = self.case_on_host_index(slot);
+        self.cases_on_hosts[index].rule.lead = lead;
     }
 
-    pub fn cell_key(&self, slot: Slot) -> CellKey {
+    pub fn case_on_host_key(&self, slot: Slot) -> CaseOnHostKey {
         let row = &self.rows[slot.row];
         let mut variant = self.targets[slot.target].variant.clone();
         if let Some(version) = &mut variant.version_installed
@@ -178,7 +178,7 @@ impl Plan {
         {
             version.clone_from(assumed);
         }
-        CellKey {
+        CaseOnHostKey {
             case: row.case_id(),
             baseline: row.is_baseline(),
             variant,
@@ -209,7 +209,10 @@ impl Plan {
 
     /// Says which trial a slot is, with a new ID and the present time.
     pub fn meta(&self, slot: Slot) -> TrialMeta {
-        let (row, cell) = (&self.rows[slot.row], &self.cells[self.cell_index(slot)]);
+        let (row, case_on_host) = (
+            &self.rows[slot.row],
+            &self.cases_on_hosts[self.case_on_host_index(slot)],
+        );
         // Baselines come last.
         let judged_rows = self.rows.partition_point(|row| !row.is_baseline());
         TrialMeta {
@@ -226,17 +229,17 @@ impl Plan {
             plan: Planned {
                 repeats: self.repeats.fewest().max(slot.trial),
                 auto: self.repeats == Repeat::Auto,
-                lead: Some(cell.rule.lead).filter(|lead| *lead > 1),
-                min_pass_rate: cell.rule.min_pass_rate,
+                lead: Some(case_on_host.rule.lead).filter(|lead| *lead > 1),
+                min_pass_rate: case_on_host.rule.min_pass_rate,
                 trials: (judged_rows * self.targets.len()) as u64
                     * u64::from(self.repeats.fewest()),
                 digest: self.digest(),
                 version_asked: self.targets[slot.target].variant.version_asked.clone(),
                 plugins_asked: self.targets[slot.target].variant.plugins.clone(),
             },
-            scope: cell.scope.clone(),
+            scope: case_on_host.scope.clone(),
             checkout: self.checkouts[slot.target].clone(),
-            rerun: cell.rerun.clone(),
+            rerun: case_on_host.rerun.clone(),
         }
     }
 }
@@ -288,7 +291,7 @@ fn scope_of(
     }
 }
 
-/// What of a cell must be the same in each shard and each resume of a run.
+/// What of a case must be the same in each shard and each resume of a run.
 fn what_must_stay(row: &TrialKind, target: &Target, scope: &Scope, min_pass_rate: f64) -> String {
     let mut scope = Scope {
         endpoint_digest: None,

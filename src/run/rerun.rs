@@ -1,4 +1,4 @@
-//! The arguments that run one cell again. They go into its receipts, so they hold nothing private.
+//! The arguments that run one case again. They go into its receipts, so they hold nothing private.
 
 use std::path::Path;
 
@@ -22,7 +22,7 @@ pub fn command_and_flags(options: &Options, kind: &TrialKind, mode: Mode) -> Vec
         words.push("--baseline".into());
     }
     for (name, value) in &options.rerun_flags {
-        // `upgrade --live` has these flags, and the commands that run its scripted cells do not.
+        // `upgrade --live` has these flags, and the commands that run its scripted cases do not.
         if mode == Mode::Scripted && matches!(*name, "max-tokens" | "max-cost") {
             continue;
         }

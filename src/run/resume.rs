@@ -40,7 +40,7 @@ pub struct PlanFile {
 }
 
 /// A case's ID, or `None` for discovery, and a host's name.
-pub type CaseOnHost = (Option<String>, String);
+pub type CaseAndHostName = (Option<String>, String);
 
 impl RunRequest {
     /// What is already settled about the run, by the flags, the plan file and the store.
@@ -48,7 +48,7 @@ impl RunRequest {
         &self,
         store: Option<&Store>,
         mode: Mode,
-        cells: &[CaseOnHost],
+        cases_on_hosts: &[CaseAndHostName],
     ) -> Result<PlanFile> {
         let mut settled: PlanFile = match &self.plan_file {
             Some(path) => Document::read(path)?.json()?,
@@ -70,7 +70,7 @@ impl RunRequest {
             return Ok(settled);
         };
         let stored = match (&self.resume, &settled.run) {
-            (Some(name), _) => Some(run_to_resume(store, name, mode, cells)?),
+            (Some(name), _) => Some(run_to_resume(store, name, mode, cases_on_hosts)?),
             (None, Some(id)) => store.run_with_id(id)?,
             (None, None) => None,
         };
@@ -102,9 +102,14 @@ fn check_run_id(id: &str) -> Result<()> {
 }
 
 /// Finds a run by its name. `latest` passes over runs of other cases, such as a probe in between.
-fn run_to_resume(store: &Store, name: &str, mode: Mode, cells: &[CaseOnHost]) -> Result<Run> {
+fn run_to_resume(
+    store: &Store,
+    name: &str,
+    mode: Mode,
+    cases_on_hosts: &[CaseAndHostName],
+) -> Result<Run> {
     if name.eq_ignore_ascii_case("latest")
-        && let Some(run) = store.latest_with(mode, cells)?
+        && let Some(run) = store.latest_with(mode, cases_on_hosts)?
     {
         return Ok(run);
     }

@@ -32,7 +32,7 @@ use crate::verdict::codes::{Mode, Reason};
 use crate::verdict::evidence::Evidence;
 use crate::verdict::receipt::{Receipt, TrialMeta};
 use crate::verdict::usage::Usage;
-use crate::verdict::variant::CellKey;
+use crate::verdict::variant::CaseOnHostKey;
 
 /// How many different errors of one target's provider are shown.
 const MOST_PROVIDER_MESSAGES: usize = 3;
@@ -57,8 +57,8 @@ pub struct RunnerConfig<'a> {
     /// `discover --allow-invalid`: launch although the manifest is red.
     pub allows_invalid: bool,
     pub inspector: &'a Inspector,
-    /// For a probe: where the start of the model's answer in each cell goes.
-    pub first_words: Option<&'a RefCell<BTreeMap<CellKey, String>>>,
+    /// For a probe: where the start of the model's answer in each case goes.
+    pub first_words: Option<&'a RefCell<BTreeMap<CaseOnHostKey, String>>>,
     /// For `--save-solution`: where the passes of canaries that have none go.
     pub passes: Option<&'a RefCell<Passes>>,
 }
@@ -276,12 +276,12 @@ impl<'a> Runner<'a> {
                 self.config.listener.provider_said(words, &label);
             }
         }
-        if let Some(by_cell) = self.config.first_words
+        if let Some(by_case_on_host) = self.config.first_words
             && !unstored.first_words.is_empty()
         {
-            let mut by_cell = by_cell.borrow_mut();
-            by_cell
-                .entry(self.plan.cell_key(slot))
+            let mut by_case_on_host = by_case_on_host.borrow_mut();
+            by_case_on_host
+                .entry(self.plan.case_on_host_key(slot))
                 .or_insert(unstored.first_words.clone());
         }
     }

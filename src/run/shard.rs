@@ -13,9 +13,9 @@ impl Shard {
     pub const WHOLE: Self = Self { number: 1, of: 1 };
 
     /// Whether a trial is this shard's. Trials are dealt out in turn, so that shards differ by at
-    /// most one, in all and in each cell.
-    pub fn holds(self, cell: usize, repeats: u32, trial: u32) -> bool {
-        let position = cell as u64 * u64::from(repeats) + u64::from(trial - 1);
+    /// most one, in all and in each case.
+    pub fn holds(self, case_on_host: usize, repeats: u32, trial: u32) -> bool {
+        let position = case_on_host as u64 * u64::from(repeats) + u64::from(trial - 1);
         position % self.of == self.number - 1
     }
 }
@@ -40,12 +40,12 @@ mod tests {
 
     #[test]
     fn every_trial_is_in_one_shard_and_shards_are_even() {
-        for (cells, repeats, of) in (1..9).flat_map(|cells| {
-            (1..6).flat_map(move |repeats| (1..9).map(move |of| (cells, repeats, of)))
+        for (cases_on_hosts, repeats, of) in (1..9).flat_map(|cases_on_hosts| {
+            (1..6).flat_map(move |repeats| (1..9).map(move |of| (cases_on_hosts, repeats, of)))
         }) {
             let mut sizes = vec![0; of as usize];
-            for (cell, trial) in
-                (0..cells).flat_map(|cell| (1..=repeats).map(move |trial| (cell, trial)))
+            for (case_on_host, trial) in (0..cases_on_hosts)
+                .flat_map(|case_on_host| (1..=repeats).map(move |trial| (case_on_host, trial)))
             {
                 let holders: Vec<_> = (1..=of)
                     .filter(|number| {
@@ -53,7 +53,7 @@ mod tests {
                             number: *number,
                             of,
                         }
-                        .holds(cell, repeats, trial)
+                        .holds(case_on_host, repeats, trial)
                     })
                     .collect();
                 assert_eq!(holders.len(), 1);

@@ -1,37 +1,37 @@
-//! `--repeat auto`: few trials while a cell passes, and more as soon as one fails.
+//! `--repeat auto`: few trials while a case passes, and more as soon as one fails.
 //!
-//! At the usual pass rate of two thirds, a cell passes once its passes lead by one, and fails once
+//! At the usual pass rate of two thirds, a case passes once its passes lead by one, and fails once
 //! its failures lead by three. Under a higher rate, a failure takes more passes to make up for.
 //!
-//! One pass says little about a cell that has been failing, so its passes need a greater lead. The
+//! One pass says little about a case that has been failing, so its passes need a greater lead. The
 //! lead is fixed when the run is planned, and each receipt has it, so a verdict never depends on
 //! which other runs a store holds.
 
 use std::collections::BTreeSet;
 
-use super::cell::Tally;
+use super::case_on_host::Tally;
 use crate::verdict::codes::Outcome;
 use crate::verdict::fault::CountsAs;
 use crate::verdict::receipt::Planned;
 
-/// After this many trials, a cell is judged by its rate like any other.
+/// After this many trials, a case is judged by its rate like any other.
 pub const MOST_TRIALS: u32 = 20;
-/// By how many failures a cell has to be behind to fail.
+/// By how many failures a case has to be behind to fail.
 pub const FAILURES_TO_FAIL: u32 = 3;
-/// How many of a cell's last nights its lead is worked out from.
+/// How many of a case's last nights its lead is worked out from.
 pub const NIGHTS_REMEMBERED: u32 = 10;
 /// The greatest lead that is asked for. A case that passes half the time passes this many trials
 /// in a row once in 32 tries.
 pub const GREATEST_LEAD: u32 = 5;
 /// A failure is forgotten after this many times the passes that make up for it within a run. At the
-/// usual rate, a cell that fails over a quarter of its trials so keeps its greater lead.
+/// usual rate, a case that fails over a quarter of its trials so keeps its greater lead.
 const MEMORY_OF_A_FAILURE: f64 = 3.0;
-/// However long a cell has failed, this many passes in a row bring it back to one trial a night.
+/// However long a case has failed, this many passes in a row bring it back to one trial a night.
 const MOST_PASSES_OWED: f64 = 10.0;
 /// Lets a weight of exactly one count as that, whatever the rounding.
 const ROUNDING_MARGIN: f64 = 1e-6;
 
-/// What the trials of one cell have to show.
+/// What the trials of one case have to show.
 #[derive(Debug, Clone, Copy)]
 pub struct RepeatRule {
     pub min_pass_rate: f64,
@@ -44,13 +44,13 @@ impl RepeatRule {
     pub fn of(plan: &Planned) -> Self {
         Self {
             min_pass_rate: plan.min_pass_rate,
-            // No imported number lets a cell pass with no lead at all.
+            // No imported number lets a case pass with no lead at all.
             lead: plan.lead.unwrap_or(1).max(1),
         }
     }
 }
 
-/// The lead to ask of a cell after these nights, of which the oldest comes first.
+/// The lead to ask of a case after these nights, of which the oldest comes first.
 pub fn lead_after(nights: &[Tally], min_pass_rate: f64) -> u32 {
     let owed = nights.iter().fold(0.0, |owed: f64, night| {
         (owed - spare_passes(*night, min_pass_rate)).clamp(0.0, MOST_PASSES_OWED)
@@ -58,7 +58,7 @@ pub fn lead_after(nights: &[Tally], min_pass_rate: f64) -> u32 {
     GREATEST_LEAD.min(1 + (owed + ROUNDING_MARGIN) as u32)
 }
 
-/// Whether these trials are enough to believe that a cell which failed before them works again.
+/// Whether these trials are enough to believe that a case which failed before them works again.
 pub(super) fn confirms_recovery(trials: Tally, min_pass_rate: f64) -> bool {
     spare_passes(trials, min_pass_rate) + ROUNDING_MARGIN >= f64::from(GREATEST_LEAD)
 }
@@ -74,7 +74,7 @@ fn passes_per_failure(min_pass_rate: f64) -> f64 {
     min_pass_rate / (2.0 * (1.0 - min_pass_rate)).max(ROUNDING_MARGIN)
 }
 
-/// How far the trials of a cell have got, over all of a run's commands.
+/// How far the trials of a case have got, over all of a run's commands.
 #[derive(Debug, Clone, Default)]
 pub struct TrialProgress {
     /// The counts of the trials that are final. The others are only among the planned ones.
@@ -105,7 +105,7 @@ impl TrialProgress {
         !self.final_trials.is_empty()
     }
 
-    /// Whether the cell needs another trial. One that would have failed, had its inconclusive
+    /// Whether the case needs another trial. One that would have failed, had its inconclusive
     /// failures been failures, gets none: further passes must not make up for those.
     pub fn needs_another_trial(&self, rule: RepeatRule) -> bool {
         let mut with_unfinished = self.tally;
@@ -114,7 +114,7 @@ impl TrialProgress {
             && outcome(self.tally.worst_case(), rule) != Outcome::Failed
     }
 
-    /// How many more trials the cell gets if they all pass.
+    /// How many more trials the case gets if they all pass.
     pub fn fewest_trials_left(&self, rule: RepeatRule) -> u32 {
         let (mut progress, mut trials) = (self.clone(), 0);
         for trial in (1..=MOST_TRIALS).filter(|trial| !self.is_final(*trial)) {
@@ -128,7 +128,7 @@ impl TrialProgress {
     }
 }
 
-/// What a cell's trials so far show.
+/// What a case's trials so far show.
 pub fn outcome(tally: Tally, rule: RepeatRule) -> Outcome {
     tally.judged_by(|tally| outcome_by_lead(tally, rule))
 }
@@ -157,7 +157,7 @@ fn outcome_by_lead(tally: Tally, rule: RepeatRule) -> Outcome {
 mod tests {
     use super::*;
     use crate::stats::streak::Streak;
-    use crate::stats::summary::CellSummary;
+    use crate::stats::summary::CaseOnHostSummary;
 
     const USUAL_RATE: f64 = 2.0 / 3.0;
 
@@ -267,7 +267,7 @@ mod tests {
         );
     }
 
-    /// The trials of one night of a cell with this true rate.
+    /// The trials of one night of a case with this true rate.
     fn night(random: &mut fastrand::Rng, rate: f64, rule: RepeatRule) -> Tally {
         let mut tally = Tally::default();
         while outcome(tally, rule) == Outcome::Undecided {
@@ -276,7 +276,7 @@ mod tests {
         tally
     }
 
-    /// The mean trials of a cell with this true rate, and the share of nights on which it is red.
+    /// The mean trials of a case with this true rate, and the share of nights on which it is red.
     /// Each night knows of as many nights before it as are `remembered`.
     fn simulate(rate: f64, remembered: u32) -> (f64, f64) {
         const NIGHTS: u32 = 200_000;
@@ -316,16 +316,16 @@ mod tests {
     fn a_simulated_case_that_passes_half_the_time_is_reported_below_its_rate_in_ten_nights() {
         const CASES: usize = 1000;
         let mut random = fastrand::Rng::with_seed(14);
-        let mut cell = CellSummary::example(1, 1, |meta| meta.plan.auto = true);
+        let mut case_on_host = CaseOnHostSummary::example(1, 1, |meta| meta.plan.auto = true);
         let mut reported = |rate: f64| {
             let is_reported = |_: &usize| {
                 let (mut nights, mut streak) = (Vec::new(), None);
                 (0..10).any(|_| {
-                    let plan = &mut cell.example.meta.plan;
+                    let plan = &mut case_on_host.example.meta.plan;
                     plan.lead = Some(lead_after(&nights, plan.min_pass_rate));
-                    cell.tally = night(&mut random, rate, RepeatRule::of(plan));
-                    nights.push(cell.tally);
-                    streak = Streak::of(&cell, None, streak.as_ref());
+                    case_on_host.tally = night(&mut random, rate, RepeatRule::of(plan));
+                    nights.push(case_on_host.tally);
+                    streak = Streak::of(&case_on_host, None, streak.as_ref());
                     streak
                         .as_ref()
                         .is_some_and(|streak| streak.is_below_its_rate)

@@ -4,12 +4,12 @@
 //! night that proves nothing by itself still counts with the nights after it. A likelihood ratio
 //! also holds where the number of trials depends on their results, as with `--repeat auto`.
 
-use super::cell::Tally;
+use super::case_on_host::Tally;
 
-/// The logarithm of the ratio that confirms a drop in a suite of one cell. `docs/statistics.md` has
+/// The logarithm of the ratio that confirms a drop in a suite of one case. `docs/statistics.md` has
 /// the error rates that it gives.
 const DROP_ALARM: f64 = 6.25;
-/// A rise and a pool each need this much more, which leaves most false alarms to cells' drops.
+/// A rise and a pool each need this much more, which leaves most false alarms to cases' drops.
 const LESSER_ALARM: f64 = 2.0;
 
 /// Two starts of a change whose evidence is this close cannot be told apart by it.
@@ -21,7 +21,7 @@ const ROUNDING_MARGIN: f64 = 1e-6;
 /// A change is looked for among this many of the last runs.
 pub const RECENT_RUNS: usize = 30;
 
-/// One cell's trials since its rate last changed: the index of each run, oldest first, with the
+/// One case's trials since its rate last changed: the index of each run, oldest first, with the
 /// sum of the trials up to and with it.
 #[derive(Debug, Clone, Default)]
 pub struct Stretch(Vec<(usize, Tally)>);
@@ -64,7 +64,7 @@ impl Stretch {
         self.0.iter().rev().take(RECENT_RUNS).map(|(run, _)| *run)
     }
 
-    /// The run from which this cell's own trials best show a drop, or a rise. `turn` is the run in
+    /// The run from which this case's own trials best show a drop, or a rise. `turn` is the run in
     /// which its outcome last went that way. That wins a near tie, so that one stray failure some
     /// nights before does not put the blame on what changed then.
     pub fn own_start(&self, is_drop: bool, turn: Option<usize>) -> Option<usize> {
@@ -82,17 +82,17 @@ impl Stretch {
             .max_by(|one, other| strength(*one).total_cmp(&strength(*other)))
     }
 
-    /// The change in this cell alone, where the suite has so many cells.
-    pub fn change(&self, cells: usize) -> Option<ChangePoint> {
+    /// The change in this case alone, where the suite has so many cases.
+    pub fn change(&self, cases_on_hosts: usize) -> Option<ChangePoint> {
         let candidates = self.recent_runs().map(|run| {
             let [before, after] = self.split(run);
             (run, evidence_of_drop(before, after))
         });
-        strongest(candidates, DROP_ALARM + (cells as f64).ln())
+        strongest(candidates, DROP_ALARM + (cases_on_hosts as f64).ln())
     }
 }
 
-/// The change in some cells together, where the suite has so many pools.
+/// The change in some cases together, where the suite has so many pools.
 pub fn pooled_change(stretches: &[&Stretch], pools: usize) -> Option<ChangePoint> {
     let longest = stretches.iter().max_by_key(|stretch| stretch.0.len())?;
     let candidates = longest.recent_runs().map(|run| {
@@ -103,7 +103,7 @@ pub fn pooled_change(stretches: &[&Stretch], pools: usize) -> Option<ChangePoint
                 of_each += evidence_of_drop(own_before, own_after);
             }
         }
-        // The pool's rate also moves when a cell with a low rate gets more trials, so the cells
+        // The pool's rate also moves when a case with a low rate gets more trials, so the cases
         // themselves have to show as much.
         let together = evidence_of_drop(before, after);
         (
@@ -153,7 +153,7 @@ fn evidence_of_drop(before: Tally, after: Tally) -> f64 {
 mod tests {
     use super::*;
 
-    const CELLS: usize = 40;
+    const SUITE_SIZE: usize = 40;
     /// Two hosts, each with five skills of four cases.
     const POOLS: usize = 12;
 
@@ -176,8 +176,8 @@ mod tests {
 
     #[test]
     fn a_bad_night_does_not_join_the_past_that_later_nights_are_held_against() {
-        assert_eq!(stretch(0, &[3, 3, 2, 3, 3, 3, 0]).change(CELLS), None);
-        let found = stretch(0, &[3, 3, 2, 3, 3, 3, 0, 0, 0]).change(CELLS);
+        assert_eq!(stretch(0, &[3, 3, 2, 3, 3, 3, 0]).change(SUITE_SIZE), None);
+        let found = stretch(0, &[3, 3, 2, 3, 3, 3, 0, 0, 0]).change(SUITE_SIZE);
         assert_eq!(
             found,
             Some(ChangePoint {
@@ -188,9 +188,9 @@ mod tests {
     }
 
     #[test]
-    fn cells_confirm_together_what_none_does_alone_and_a_new_failing_case_confirms_nothing() {
+    fn cases_confirm_together_what_none_does_alone_and_a_new_failing_case_confirms_nothing() {
         let fallen = stretch(0, &[3, 3, 0]);
-        assert_eq!(fallen.change(CELLS), None);
+        assert_eq!(fallen.change(SUITE_SIZE), None);
         assert_eq!(
             pooled_change(&[&fallen; 3], POOLS),
             Some(ChangePoint {
@@ -208,14 +208,16 @@ mod tests {
 
     /// Whether a month of a suite in which nothing changes has some change.
     fn has_false_change(random: &mut fastrand::Rng, rate: f64) -> bool {
-        let mut cells = vec![Stretch::default(); CELLS];
+        let mut cases_on_hosts = vec![Stretch::default(); SUITE_SIZE];
         (0..30).any(|run| {
-            cells
+            cases_on_hosts
                 .iter_mut()
-                .for_each(|cell| cell.push(run, night(random, rate)));
-            let all: Vec<_> = cells.iter().collect();
-            let mut pools = all.chunks(4).chain(all.chunks(CELLS / 2));
-            cells.iter().any(|cell| cell.change(CELLS).is_some())
+                .for_each(|case_on_host| case_on_host.push(run, night(random, rate)));
+            let all: Vec<_> = cases_on_hosts.iter().collect();
+            let mut pools = all.chunks(4).chain(all.chunks(SUITE_SIZE / 2));
+            cases_on_hosts
+                .iter()
+                .any(|case_on_host| case_on_host.change(SUITE_SIZE).is_some())
                 || pools.any(|pool| pooled_change(pool, POOLS).is_some())
         })
     }
@@ -234,24 +236,27 @@ mod tests {
     }
 
     #[test]
-    fn simulated_falls_are_confirmed_within_five_nights_and_steady_cells_are_not() {
+    fn simulated_falls_are_confirmed_within_five_nights_and_steady_cases_are_not() {
         const CASES: usize = 2000;
         let mut random = fastrand::Rng::with_seed(14);
         let mut found = |later_rate: f64| {
             let is_confirmed = |_: &usize| {
-                let mut cell = Stretch::default();
+                let mut case_on_host = Stretch::default();
                 (0..15).any(|run| {
-                    cell.push(
+                    case_on_host.push(
                         run,
                         night(&mut random, if run < 10 { 0.9 } else { later_rate }),
                     );
-                    run >= 10 && cell.change(CELLS).is_some_and(|change| change.is_drop)
+                    run >= 10
+                        && case_on_host
+                            .change(SUITE_SIZE)
+                            .is_some_and(|change| change.is_drop)
                 })
             };
             (0..CASES).filter(is_confirmed).count()
         };
         let (fallen, steady) = (found(0.1), found(0.9));
-        println!("of {CASES}: {fallen} falls confirmed, {steady} steady cells taken for one");
+        println!("of {CASES}: {fallen} falls confirmed, {steady} steady cases taken for one");
         assert!(fallen * 10 >= CASES * 9 && steady <= 2);
     }
 }

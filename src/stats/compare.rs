@@ -1,4 +1,4 @@
-//! Two runs, cell by cell: which differences are real, and what else differs.
+//! Two runs, case by case: which differences are real, and what else differs.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,37 +6,37 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::cell::Tally;
+use super::case_on_host::Tally;
 use super::known::{FailedLayers, KnownFailures};
 use super::pairing::{self, Candidate, ModelMatch};
 use super::pools;
 use super::rates::chance_of_drop;
 use super::scope::{Difference, differences};
 use super::streak::Streak;
-use super::summary::CellSummary;
+use super::summary::CaseOnHostSummary;
 use crate::facts::Facts;
 use crate::facts::compare::{self, Change, Sides};
 use crate::verdict::codes::{Outcome, codes};
 use crate::verdict::receipt::Receipt;
-use crate::verdict::variant::{CellKey, VariantLabels};
+use crate::verdict::variant::{CaseOnHostKey, VariantLabels};
 
-/// The chances that a comparison of two unchanged runs finds a change in some cell, and in some
+/// The chances that a comparison of two unchanged runs finds a change in some case, and in some
 /// pool.
-const FALSE_ALARMS_IN_CELLS: f64 = 0.04;
+const FALSE_ALARMS_IN_CASES: f64 = 0.04;
 const FALSE_ALARMS_IN_POOLS: f64 = 0.01;
-/// A cell that goes from held to failed by less than this has only crossed the line.
+/// A case that goes from held to failed by less than this has only crossed the line.
 const SMALLEST_DROP: f64 = 0.2;
 /// The search for the trials that would confirm a drop ends at this many times those of the run.
 const MOST_TIMES_THE_TRIALS: u32 = 200;
 
 codes! {
-    /// What became of one cell.
+    /// What became of one case.
     Finding {
         Regressed,
         Improved,
         /// It went from held to failed, and the trials are too few to tell that from chance.
         Unconfirmed,
-        /// One of the two cells is undecided.
+        /// One of the two cases is undecided.
         Undecided,
         /// The later run lacks it.
         Gone,
@@ -49,10 +49,10 @@ codes! {
 }
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
-pub struct CellComparison {
+pub struct CaseOnHostComparison {
     #[serde(flatten)]
-    pub key: CellKey,
-    /// What reports call the cell's variant.
+    pub key: CaseOnHostKey,
+    /// What reports call the case's variant.
     pub target: String,
     pub before: Option<Tally>,
     pub after: Option<Tally>,
@@ -64,9 +64,9 @@ pub struct CellComparison {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub since: Option<Timestamp>,
-    /// Set from a cell's first failure until the run in which it has recovered.
+    /// Set from a case's first failure until the run in which it has recovered.
     pub streak: Option<Streak>,
-    /// The cells with which its change was confirmed, where it was not by itself.
+    /// The cases with which its change was confirmed, where it was not by itself.
     pub pooled_with: Option<String>,
     /// For `unconfirmed`: the further trials in each run that would confirm it, at these rates.
     pub more_trials: Option<u32>,
@@ -79,17 +79,18 @@ pub struct CellComparison {
 #[derive(Debug, Clone, Default, Serialize, JsonSchema)]
 pub struct Comparison {
     /// The worst findings come first.
-    pub cells: Vec<CellComparison>,
+    #[serde(rename = "cells")]
+    pub cases_on_hosts: Vec<CaseOnHostComparison>,
     /// What became of single skills, by target.
     pub skills: BTreeMap<String, BTreeSet<Change>>,
 }
 
 /// Compares two runs of one mode. Baselines are left out.
-pub fn compare(before: &[CellSummary], after: &[CellSummary]) -> Comparison {
+pub fn compare(before: &[CaseOnHostSummary], after: &[CaseOnHostSummary]) -> Comparison {
     let candidates: Vec<_> = before
         .iter()
-        .map(|cell| Candidate {
-            cell,
+        .map(|case_on_host| Candidate {
+            case_on_host,
             needs_same_variant: false,
         })
         .collect();
@@ -100,25 +101,29 @@ pub fn compare(before: &[CellSummary], after: &[CellSummary]) -> Comparison {
         .collect();
     let mut comparison = Comparison::of_pairs(&partners, after);
     comparison.test_rates(after);
-    for (cell, (old, new)) in comparison.cells.iter_mut().zip(partners.iter().zip(after)) {
+    for (case_on_host, (old, new)) in comparison
+        .cases_on_hosts
+        .iter_mut()
+        .zip(partners.iter().zip(after))
+    {
         let so_far = old.and_then(|old| Streak::of(old, None, None));
-        cell.streak = Streak::of(new, *old, so_far.as_ref());
-        cell.end_streak_if_improved();
+        case_on_host.streak = Streak::of(new, *old, so_far.as_ref());
+        case_on_host.end_streak_if_improved();
         if let Some(old) = old {
-            cell.failed_layers = FailedLayers::default().followed_by(old).followed_by(new);
+            case_on_host.failed_layers = FailedLayers::default().followed_by(old).followed_by(new);
         }
     }
 
     let paired: BTreeSet<_> = indexes.into_iter().flatten().collect();
     let labels = labels_of(before);
-    for (index, cell) in before.iter().enumerate() {
-        if !paired.contains(&index) && !cell.key.baseline {
-            comparison.cells.push(CellComparison {
-                before: Some(cell.tally),
+    for (index, case_on_host) in before.iter().enumerate() {
+        if !paired.contains(&index) && !case_on_host.key.baseline {
+            comparison.cases_on_hosts.push(CaseOnHostComparison {
+                before: Some(case_on_host.tally),
                 after: None,
                 finding: Finding::Gone,
                 flaky: false,
-                ..CellComparison::of_new(cell, &labels)
+                ..CaseOnHostComparison::of_new(case_on_host, &labels)
             });
         }
     }
@@ -126,26 +131,30 @@ pub fn compare(before: &[CellSummary], after: &[CellSummary]) -> Comparison {
     comparison
 }
 
-fn labels_of(cells: &[CellSummary]) -> VariantLabels {
-    VariantLabels::of_trials(cells.iter().map(|cell| &cell.example.meta))
+fn labels_of(cases_on_hosts: &[CaseOnHostSummary]) -> VariantLabels {
+    VariantLabels::of_trials(
+        cases_on_hosts
+            .iter()
+            .map(|case_on_host| &case_on_host.example.meta),
+    )
 }
 
-impl CellComparison {
-    fn of_new(cell: &CellSummary, labels: &VariantLabels) -> Self {
+impl CaseOnHostComparison {
+    fn of_new(case_on_host: &CaseOnHostSummary, labels: &VariantLabels) -> Self {
         Self {
-            key: cell.key.clone(),
-            target: labels.get(&cell.key.variant),
+            key: case_on_host.key.clone(),
+            target: labels.get(&case_on_host.key.variant),
             before: None,
-            after: Some(cell.tally),
+            after: Some(case_on_host.tally),
             finding: Finding::New,
-            flaky: cell.is_flaky(),
+            flaky: case_on_host.is_flaky(),
             scope: Vec::new(),
             since: None,
             streak: None,
             pooled_with: None,
             more_trials: None,
             accepted: false,
-            failed_layers: FailedLayers::default().followed_by(cell),
+            failed_layers: FailedLayers::default().followed_by(case_on_host),
         }
     }
 
@@ -164,7 +173,7 @@ impl CellComparison {
         }
     }
 
-    /// Records a change that is more than noise, if this cell's own rate went that way.
+    /// Records a change that is more than noise, if this case's own rate went that way.
     pub(super) fn confirm(
         &mut self,
         is_drop: bool,
@@ -189,47 +198,56 @@ impl CellComparison {
 }
 
 impl Comparison {
-    /// Holds each cell against its partner, which is at the same index, as far as that needs no
-    /// statistics. The result has the cells in their order.
-    pub(super) fn of_pairs(partners: &[Option<&CellSummary>], cells: &[CellSummary]) -> Self {
-        let labels = labels_of(cells);
+    /// Holds each case against its partner, which is at the same index, as far as that needs no
+    /// statistics. The result has the cases in their order.
+    pub(super) fn of_pairs(
+        partners: &[Option<&CaseOnHostSummary>],
+        cases_on_hosts: &[CaseOnHostSummary],
+    ) -> Self {
+        let labels = labels_of(cases_on_hosts);
         let mut comparison = Self::default();
-        for (old, new) in partners.iter().zip(cells) {
-            let mut cell = CellComparison::of_new(new, &labels);
+        for (old, new) in partners.iter().zip(cases_on_hosts) {
+            let mut case_on_host = CaseOnHostComparison::of_new(new, &labels);
             if let Some(old) = old {
-                cell.before = Some(old.tally);
-                cell.finding = plain_finding(old, new);
-                cell.scope = differences(old, new);
+                case_on_host.before = Some(old.tally);
+                case_on_host.finding = plain_finding(old, new);
+                case_on_host.scope = differences(old, new);
                 let changes = changes_of_skills(&old.example, &new.example);
                 if !changes.is_empty() {
-                    let of_target = comparison.skills.entry(cell.target.clone()).or_default();
+                    let of_target = comparison
+                        .skills
+                        .entry(case_on_host.target.clone())
+                        .or_default();
                     of_target.extend(changes);
                 }
             }
-            comparison.cells.push(cell);
+            comparison.cases_on_hosts.push(case_on_host);
         }
         comparison
     }
 
-    /// Takes Fisher's test on each cell and each pool. The chance of a false alarm is shared out
+    /// Takes Fisher's test on each case and each pool. The chance of a false alarm is shared out
     /// over them, and over both directions.
-    fn test_rates(&mut self, cells: &[CellSummary]) {
-        let open = (0..cells.len()).filter(|index| self.cells[*index].needs_statistics());
+    fn test_rates(&mut self, cases_on_hosts: &[CaseOnHostSummary]) {
+        let open = (0..cases_on_hosts.len())
+            .filter(|index| self.cases_on_hosts[*index].needs_statistics());
         let open: Vec<_> = open.collect();
         let tallies: Vec<_> = self
-            .cells
+            .cases_on_hosts
             .iter()
-            .map(|cell| [cell.before, cell.after].map(Option::unwrap_or_default))
+            .map(|case_on_host| {
+                [case_on_host.before, case_on_host.after].map(Option::unwrap_or_default)
+            })
             .collect();
-        let pools = pools::of(open.iter().map(|index| (*index, &cells[*index])));
-        let level_of_cell = FALSE_ALARMS_IN_CELLS / (2 * open.len()) as f64;
+        let pools = pools::of(open.iter().map(|index| (*index, &cases_on_hosts[*index])));
+        let level_of_case_on_host = FALSE_ALARMS_IN_CASES / (2 * open.len()) as f64;
         let level_of_pool = FALSE_ALARMS_IN_POOLS / (2 * pools.len()) as f64;
         let alone = open
             .iter()
-            .map(|index| (std::slice::from_ref(index), level_of_cell, None));
+            .map(|index| (std::slice::from_ref(index), level_of_case_on_host, None));
         let together = pools
             .iter()
-            .map(|pool| (&pool.cells[..], level_of_pool, Some(&*pool.name)));
+            .map(|pool| (&pool.cases_on_hosts[..], level_of_pool, Some(&*pool.name)));
         for (members, level, pool) in alone.chain(together) {
             let total = |side: usize| {
                 members
@@ -241,32 +259,35 @@ impl Comparison {
             {
                 if chance_of_drop(higher, lower) <= level {
                     for index in members {
-                        self.cells[*index].confirm(is_drop, tallies[*index], pool);
+                        self.cases_on_hosts[*index].confirm(is_drop, tallies[*index], pool);
                     }
                 }
             }
         }
-        for (cell, tallies) in self.cells.iter_mut().zip(tallies) {
-            if cell.finding == Finding::Unconfirmed {
-                cell.more_trials = trials_to_confirm(tallies, level_of_cell);
+        for (case_on_host, tallies) in self.cases_on_hosts.iter_mut().zip(tallies) {
+            if case_on_host.finding == Finding::Unconfirmed {
+                case_on_host.more_trials = trials_to_confirm(tallies, level_of_case_on_host);
             }
         }
     }
 
     /// Leaves the baselines out, and puts the worst findings first.
     pub(super) fn finish(&mut self) {
-        self.cells.retain(|cell| !cell.key.baseline);
-        self.cells.sort_by_key(|cell| cell.finding);
+        self.cases_on_hosts
+            .retain(|case_on_host| !case_on_host.key.baseline);
+        self.cases_on_hosts
+            .sort_by_key(|case_on_host| case_on_host.finding);
     }
 
     /// Marks the failures that are known and accepted.
     pub fn accept(&mut self, known: &KnownFailures) {
-        for cell in &mut self.cells {
-            let is_failing = cell
+        for case_on_host in &mut self.cases_on_hosts {
+            let is_failing = case_on_host
                 .streak
                 .as_ref()
                 .is_some_and(|streak| streak.kind.is_failing());
-            cell.accepted = is_failing && known.accepts(&cell.key, &cell.failed_layers);
+            case_on_host.accepted =
+                is_failing && known.accepts(&case_on_host.key, &case_on_host.failed_layers);
         }
     }
 
@@ -279,12 +300,16 @@ impl Comparison {
         {
             return Outcome::Failed;
         }
-        Outcome::overall(self.cells.iter().filter_map(|cell| match cell.finding {
-            Finding::New => None,
-            _ if cell.accepted => Some(Outcome::Passed),
-            Finding::Regressed => Some(Outcome::Failed),
-            Finding::Unconfirmed | Finding::Undecided | Finding::Gone => Some(Outcome::Undecided),
-            Finding::Improved | Finding::Noise | Finding::Same => Some(Outcome::Passed),
+        Outcome::overall(self.cases_on_hosts.iter().filter_map(|case_on_host| {
+            match case_on_host.finding {
+                Finding::New => None,
+                _ if case_on_host.accepted => Some(Outcome::Passed),
+                Finding::Regressed => Some(Outcome::Failed),
+                Finding::Unconfirmed | Finding::Undecided | Finding::Gone => {
+                    Some(Outcome::Undecided)
+                }
+                Finding::Improved | Finding::Noise | Finding::Same => Some(Outcome::Passed),
+            }
         }))
     }
 }
@@ -309,8 +334,8 @@ fn changes_of_skills(old: &Receipt, new: &Receipt) -> Vec<Change> {
         .collect()
 }
 
-/// What can be said of two cells without statistics.
-fn plain_finding(old: &CellSummary, new: &CellSummary) -> Finding {
+/// What can be said of two cases without statistics.
+fn plain_finding(old: &CaseOnHostSummary, new: &CaseOnHostSummary) -> Finding {
     let fall = old.tally.rate().unwrap_or(0.0) - new.tally.rate().unwrap_or(0.0);
     match (old.outcome(), new.outcome()) {
         (Outcome::Undecided, _) | (_, Outcome::Undecided) => Finding::Undecided,
@@ -347,9 +372,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_cell_with_no_partner_is_new_or_gone() {
+    fn a_case_with_no_partner_is_new_or_gone() {
         let of_model = |held, model: &str| {
-            CellSummary::example(held, 20, |meta| meta.scope.model_asked = Some(model.into()))
+            CaseOnHostSummary::example(held, 20, |meta| meta.scope.model_asked = Some(model.into()))
         };
         let (one, both) = (
             [of_model(20, "old")],
@@ -357,9 +382,9 @@ mod tests {
         );
         let findings = |comparison: &Comparison| {
             comparison
-                .cells
+                .cases_on_hosts
                 .iter()
-                .map(|cell| cell.finding)
+                .map(|case_on_host| case_on_host.finding)
                 .collect::<Vec<_>>()
         };
         let added = compare(&one, &both);
@@ -373,61 +398,68 @@ mod tests {
     }
 
     #[test]
-    fn one_cell_of_three_trials_is_too_few_and_three_of_one_skill_are_enough() {
+    fn one_case_of_three_trials_is_too_few_and_three_of_one_skill_are_enough() {
         let run = |fallen: usize| -> Vec<_> {
             let of_case = |case: usize| {
                 let held = if case < fallen { 0 } else { 3 };
-                let mut cell =
-                    CellSummary::example(held, 3, |meta| meta.case = Some(case.to_string()));
-                cell.example.activation.expected = Some(format!("skill-{}", case / 3));
-                cell
+                let mut case_on_host =
+                    CaseOnHostSummary::example(held, 3, |meta| meta.case = Some(case.to_string()));
+                case_on_host.example.activation.expected = Some(format!("skill-{}", case / 3));
+                case_on_host
             };
             (0..40).map(of_case).collect()
         };
         let alone = compare(&run(0), &run(1));
         assert_eq!(
-            (alone.outcome(), alone.cells[0].more_trials),
+            (alone.outcome(), alone.cases_on_hosts[0].more_trials),
             (Outcome::Undecided, Some(4))
         );
         let together = compare(&run(0), &run(3));
         assert_eq!(together.outcome(), Outcome::Failed);
         assert_eq!(
-            together.cells[2].pooled_with.as_deref(),
+            together.cases_on_hosts[2].pooled_with.as_deref(),
             Some("the cases of skill-0")
         );
-        assert_eq!(together.cells[3].finding, Finding::Same);
+        assert_eq!(together.cases_on_hosts[3].finding, Finding::Same);
     }
 
-    /// The share of seeded pairs of runs in which some cell's finding is one that `counts`. Each
-    /// run has ten cells of twenty trials at `rate`, but for the later run's first, which has
+    /// The share of seeded pairs of runs in which some case's finding is one that `counts`. Each
+    /// run has ten cases of twenty trials at `rate`, but for the later run's first, which has
     /// `later`.
-    fn share_found(rate: f64, later: f64, counts: impl Fn(&CellComparison) -> bool) -> f64 {
+    fn share_found(rate: f64, later: f64, counts: impl Fn(&CaseOnHostComparison) -> bool) -> f64 {
         const PAIRS: u32 = 1000;
         let mut random = fastrand::Rng::with_seed(11);
-        let of_case =
-            |case: u32| CellSummary::example(0, 20, |meta| meta.case = Some(case.to_string()));
-        let cells: Vec<_> = (0..10).map(of_case).collect();
-        let mut run = |first_rate: f64| {
-            let mut cells = cells.clone();
-            for (index, cell) in cells.iter_mut().enumerate() {
-                let rate = if index == 0 { first_rate } else { rate };
-                cell.tally.held = (0..20).filter(|_| random.f64() < rate).count() as u32;
-                cell.tally.failed = 20 - cell.tally.held;
-            }
-            cells
+        let of_case = |case: u32| {
+            CaseOnHostSummary::example(0, 20, |meta| meta.case = Some(case.to_string()))
         };
-        let found =
-            (0..PAIRS).filter(|_| compare(&run(rate), &run(later)).cells.iter().any(&counts));
+        let cases_on_hosts: Vec<_> = (0..10).map(of_case).collect();
+        let mut run = |first_rate: f64| {
+            let mut cases_on_hosts = cases_on_hosts.clone();
+            for (index, case_on_host) in cases_on_hosts.iter_mut().enumerate() {
+                let rate = if index == 0 { first_rate } else { rate };
+                case_on_host.tally.held = (0..20).filter(|_| random.f64() < rate).count() as u32;
+                case_on_host.tally.failed = 20 - case_on_host.tally.held;
+            }
+            cases_on_hosts
+        };
+        let found = (0..PAIRS).filter(|_| {
+            compare(&run(rate), &run(later))
+                .cases_on_hosts
+                .iter()
+                .any(&counts)
+        });
         found.count() as f64 / f64::from(PAIRS)
     }
 
     #[test]
     fn a_comparison_seldom_gives_a_false_alarm_and_finds_a_real_drop() {
-        let is_change =
-            |cell: &CellComparison| matches!(cell.finding, Finding::Regressed | Finding::Improved);
+        let is_change = |case_on_host: &CaseOnHostComparison| {
+            matches!(case_on_host.finding, Finding::Regressed | Finding::Improved)
+        };
         let false_alarms = [0.5, 0.7, 0.9].map(|rate| share_found(rate, rate, is_change));
-        let power = share_found(0.9, 0.3, |cell| {
-            cell.key.case.as_deref() == Some("0") && cell.finding == Finding::Regressed
+        let power = share_found(0.9, 0.3, |case_on_host| {
+            case_on_host.key.case.as_deref() == Some("0")
+                && case_on_host.finding == Finding::Regressed
         });
         println!("false alarms {false_alarms:?}, power {power}");
         assert!(false_alarms.iter().all(|share| *share <= 0.05) && power >= 0.8);

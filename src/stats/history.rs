@@ -1,4 +1,4 @@
-//! Runs in order, with what was seen of each cell, and the changes that last.
+//! Runs in order, with what was seen of each case, and the changes that last.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -6,17 +6,17 @@ use std::rc::Rc;
 use jiff::Timestamp;
 
 use super::change_point::{self, ChangePoint, RECENT_RUNS, Stretch};
-use super::compare::{CellComparison, Comparison};
+use super::compare::{CaseOnHostComparison, Comparison};
 use super::known::FailedLayers;
 use super::pairing::{self, Candidate, ModelMatch};
 use super::pools;
 use super::scope::{Difference, Field, differences};
 use super::streak::Streak;
-use super::summary::{CellSummary, RunSummary};
+use super::summary::{CaseOnHostSummary, RunSummary};
 use crate::verdict::codes::{Mode, Outcome};
-use crate::verdict::variant::CellKey;
+use crate::verdict::variant::CaseOnHostKey;
 
-/// Numbers the cells of different runs that are one row of a history, or one line of a chart.
+/// Numbers the cases of different runs that are one row of a history, or one line of a chart.
 type LineId = usize;
 
 /// Some runs of one mode, and what changed in each.
@@ -26,8 +26,8 @@ pub struct History {
     pub runs: Vec<RunSummary>,
     /// Each run against those before it.
     pub changes: Vec<Comparison>,
-    line_of_cell: BTreeMap<CellKey, LineId>,
-    /// The cells of each line, each as the index of its run and its index in that run.
+    line_of_case_on_host: BTreeMap<CaseOnHostKey, LineId>,
+    /// The cases of each line, each as the index of its run and its index in that run.
     lines: BTreeMap<LineId, Vec<(usize, usize)>>,
     /// The line of another model that each of these took over from.
     earlier_lines: BTreeMap<LineId, LineId>,
@@ -38,32 +38,32 @@ impl History {
         let mut trend = Trend::default();
         let mut history = Self::default();
         for (run_index, run) in runs.iter().enumerate() {
-            let step = trend.next(&run.cells);
+            let step = trend.next(&run.cases_on_hosts);
             history.changes.push(step.comparison);
-            for (cell_index, line) in step.lines.into_iter().enumerate() {
+            for (case_on_host_index, line) in step.lines.into_iter().enumerate() {
                 history
                     .lines
                     .entry(line)
                     .or_default()
-                    .push((run_index, cell_index));
+                    .push((run_index, case_on_host_index));
             }
         }
         Self {
             runs,
-            line_of_cell: trend.lines,
+            line_of_case_on_host: trend.lines,
             earlier_lines: trend.earlier_lines,
             ..history
         }
     }
 
-    /// Each line, oldest cell first.
+    /// Each line, oldest case first.
     pub fn lines(&self) -> impl Iterator<Item = Vec<LinePoint<'_>>> {
         self.lines.values().map(|places| self.points(places))
     }
 
-    /// The line that a cell is on, and before its start those of the models that it took over from.
-    pub fn line_of(&self, cell: &CellKey) -> Vec<LinePoint<'_>> {
-        let first = self.line_of_cell.get(cell);
+    /// The line that a case is on, and before its start those of the models that it took over from.
+    pub fn line_of(&self, case_on_host: &CaseOnHostKey) -> Vec<LinePoint<'_>> {
+        let first = self.line_of_case_on_host.get(case_on_host);
         let mut places: Vec<(usize, usize)> = Vec::new();
         for line in std::iter::successors(first, |line| self.earlier_lines.get(line)) {
             let end = places.first().map_or(usize::MAX, |(run, _)| *run);
@@ -76,36 +76,36 @@ impl History {
     fn points(&self, places: &[(usize, usize)]) -> Vec<LinePoint<'_>> {
         places
             .iter()
-            .map(|&(run, cell)| LinePoint {
+            .map(|&(run, case_on_host)| LinePoint {
                 run,
-                cell: &self.runs[run].cells[cell],
+                case_on_host: &self.runs[run].cases_on_hosts[case_on_host],
             })
             .collect()
     }
 }
 
-/// One cell of a line.
+/// One case of a line.
 #[derive(Debug, Clone, Copy)]
 pub struct LinePoint<'a> {
     /// The index of its run.
     pub run: usize,
-    pub cell: &'a CellSummary,
+    pub case_on_host: &'a CaseOnHostSummary,
 }
 
 /// Takes runs of one mode, oldest first.
 #[derive(Debug, Default)]
 struct Trend {
-    pasts: BTreeMap<CellKey, Past>,
-    lines: BTreeMap<CellKey, LineId>,
+    pasts: BTreeMap<CaseOnHostKey, Past>,
+    lines: BTreeMap<CaseOnHostKey, LineId>,
     earlier_lines: BTreeMap<LineId, LineId>,
     runs: usize,
 }
 
-/// What is known of a cell from the runs so far.
+/// What is known of a case from the runs so far.
 #[derive(Debug, Clone)]
 struct Past {
     /// Its latest run with a verdict, or its only one.
-    cell: CellSummary,
+    case_on_host: CaseOnHostSummary,
     stretch: Stretch,
     streak: Option<Streak>,
     failed_layers: FailedLayers,
@@ -113,7 +113,7 @@ struct Past {
     steps: BTreeMap<usize, Rc<(Timestamp, Vec<Difference>)>>,
     /// The run from which it has had its present outcome.
     turn: usize,
-    /// Where `cell` ran on uncommitted changes, the past up to the last run that did not.
+    /// Where the case ran on uncommitted changes, the past up to the last run that did not.
     committed: Option<Rc<Past>>,
     /// Another variant has followed on from it, such as a newer version.
     has_successor: bool,
@@ -122,15 +122,18 @@ struct Past {
 }
 
 impl Past {
-    /// The past that `cell` goes on from. Uncommitted changes that a commit lacks were only a try,
+    /// The past that the case goes on from. Uncommitted changes that a commit lacks were only a try,
     /// so what was seen on them says nothing about that commit.
-    fn leading_to(&self, cell: &CellSummary) -> &Self {
+    fn leading_to(&self, case_on_host: &CaseOnHostSummary) -> &Self {
         let is_edit = |change: &Difference| {
             change.field == Field::Collection || change.field.is_part_of_the_case()
         };
         match &self.committed {
             Some(committed)
-                if !cell.is_uncommitted() && differences(&self.cell, cell).iter().any(is_edit) =>
+                if !case_on_host.is_uncommitted()
+                    && differences(&self.case_on_host, case_on_host)
+                        .iter()
+                        .any(is_edit) =>
             {
                 committed
             }
@@ -143,96 +146,116 @@ impl Past {
 #[derive(Debug)]
 struct TrendStep {
     comparison: Comparison,
-    /// The line of each of the run's cells, in their order.
+    /// The line of each of the run's cases, in their order.
     lines: Vec<LineId>,
 }
 
 impl Trend {
-    fn next(&mut self, cells: &[CellSummary]) -> TrendStep {
+    fn next(&mut self, cases_on_hosts: &[CaseOnHostSummary]) -> TrendStep {
         // Another model's results are no past of this one's.
-        let partner_keys = self.partners(cells, ModelMatch::MustMatch);
-        let partners: Vec<_> = (partner_keys.iter().zip(cells))
-            .map(|(key, cell)| Some(&self.pasts[key.as_ref()?].leading_to(cell).cell))
+        let partner_keys = self.partners(cases_on_hosts, ModelMatch::MustMatch);
+        let partners: Vec<_> = (partner_keys.iter().zip(cases_on_hosts))
+            .map(|(key, case_on_host)| {
+                Some(
+                    &self.pasts[key.as_ref()?]
+                        .leading_to(case_on_host)
+                        .case_on_host,
+                )
+            })
             .collect();
-        let mut comparison = Comparison::of_pairs(&partners, cells);
+        let mut comparison = Comparison::of_pairs(&partners, cases_on_hosts);
         let mut of_other_models = Vec::new();
         if partner_keys.contains(&None) {
-            of_other_models = self.partners(cells, ModelMatch::MayDiffer);
+            of_other_models = self.partners(cases_on_hosts, ModelMatch::MayDiffer);
         }
 
         let mut lines = Vec::new();
-        for (index, cell, compared, partner) in
-            itertools::izip!(0.., cells, &mut comparison.cells, &partner_keys)
-        {
+        for (index, case_on_host, compared, partner) in itertools::izip!(
+            0..,
+            cases_on_hosts,
+            &mut comparison.cases_on_hosts,
+            &partner_keys
+        ) {
             // A version that was asked for by its number has a line of its own.
             let predecessor = partner
                 .as_ref()
-                .filter(|key| key.variant.version_asked == cell.key.variant.version_asked);
-            lines.push(self.line_of(&cell.key, predecessor));
+                .filter(|key| key.variant.version_asked == case_on_host.key.variant.version_asked);
+            lines.push(self.line_of(&case_on_host.key, predecessor));
             let replaced = match partner {
                 Some(_) => None,
                 None => of_other_models[index].as_ref(),
             };
             // An undecided run says nothing, so the next one is compared with the same past.
-            if cell.outcome() != Outcome::Undecided || (partner.is_none() && replaced.is_none()) {
-                self.add_to_past(cell, compared, partner.as_ref());
+            if case_on_host.outcome() != Outcome::Undecided
+                || (partner.is_none() && replaced.is_none())
+            {
+                self.add_to_past(case_on_host, compared, partner.as_ref());
             }
             if let Some(replaced) = replaced {
-                self.take_over(cell, compared, replaced);
+                self.take_over(case_on_host, compared, replaced);
             }
         }
-        self.find_changes(cells, &mut comparison);
+        self.find_changes(cases_on_hosts, &mut comparison);
         comparison.finish();
         self.runs += 1;
         TrendStep { comparison, lines }
     }
 
-    /// For each cell, the key of the past that it is paired with.
-    fn partners(&self, cells: &[CellSummary], models: ModelMatch) -> Vec<Option<CellKey>> {
+    /// For each case, the key of the past that it is paired with.
+    fn partners(
+        &self,
+        cases_on_hosts: &[CaseOnHostSummary],
+        models: ModelMatch,
+    ) -> Vec<Option<CaseOnHostKey>> {
         let candidates = self.pasts.values().map(|past| Candidate {
-            cell: &past.cell,
+            case_on_host: &past.case_on_host,
             needs_same_variant: past.has_successor
                 || (past.is_replaced && models == ModelMatch::MayDiffer),
         });
         let candidates: Vec<_> = candidates.collect();
-        let indexes = pairing::partners(&candidates, cells, models).into_iter();
+        let indexes = pairing::partners(&candidates, cases_on_hosts, models).into_iter();
         indexes
-            .map(|index| Some(candidates[index?].cell.key.clone()))
+            .map(|index| Some(candidates[index?].case_on_host.key.clone()))
             .collect()
     }
 
-    /// Lets the first cell of a new model go on from the old model's. Their rates stay apart, but
+    /// Lets the first case of a new model go on from the old model's. Their rates stay apart, but
     /// the chart goes on, and the model is a suspect if the case now fails.
-    fn take_over(&mut self, cell: &CellSummary, compared: &mut CellComparison, replaced: &CellKey) {
+    fn take_over(
+        &mut self,
+        case_on_host: &CaseOnHostSummary,
+        compared: &mut CaseOnHostComparison,
+        replaced: &CaseOnHostKey,
+    ) {
         let Some(earlier) = self.pasts.get_mut(replaced) else {
             return;
         };
-        earlier.is_replaced = cell.outcome() != Outcome::Undecided;
-        let before = &earlier.leading_to(cell).cell;
+        earlier.is_replaced = case_on_host.outcome() != Outcome::Undecided;
+        let before = &earlier.leading_to(case_on_host).case_on_host;
         if before.outcome() == Outcome::Passed {
-            compared.streak = Streak::of(cell, Some(before), None);
+            compared.streak = Streak::of(case_on_host, Some(before), None);
         }
-        if let Some(past) = self.pasts.get_mut(&cell.key) {
+        if let Some(past) = self.pasts.get_mut(&case_on_host.key) {
             past.streak.clone_from(&compared.streak);
         }
         // Lines are numbered as they begin, so following these links always ends.
-        let (line, earlier_line) = (self.lines[&cell.key], self.lines[replaced]);
+        let (line, earlier_line) = (self.lines[&case_on_host.key], self.lines[replaced]);
         if earlier_line < line {
             self.earlier_lines.insert(line, earlier_line);
         }
     }
 
-    /// Continues the past of `partner` with this run's cell.
+    /// Continues the past of `partner` with this run's case.
     fn add_to_past(
         &mut self,
-        cell: &CellSummary,
-        compared: &mut CellComparison,
-        partner: Option<&CellKey>,
+        case_on_host: &CaseOnHostSummary,
+        compared: &mut CaseOnHostComparison,
+        partner: Option<&CaseOnHostKey>,
     ) {
         let mut past = Past {
-            cell: cell.clone(),
+            case_on_host: case_on_host.clone(),
             stretch: Stretch::default(),
-            streak: Streak::of(cell, None, None),
+            streak: Streak::of(case_on_host, None, None),
             failed_layers: compared.failed_layers.clone(),
             steps: BTreeMap::new(),
             turn: self.runs,
@@ -242,28 +265,37 @@ impl Trend {
         };
         if let Some(earlier) = partner.and_then(|key| self.pasts.get_mut(key)) {
             earlier.has_successor = true;
-            let earlier = earlier.leading_to(cell);
-            past.committed = match (cell.is_uncommitted(), earlier.cell.is_uncommitted()) {
+            let earlier = earlier.leading_to(case_on_host);
+            past.committed = match (
+                case_on_host.is_uncommitted(),
+                earlier.case_on_host.is_uncommitted(),
+            ) {
                 (true, true) => earlier.committed.clone(),
                 (true, false) => Some(Rc::new(earlier.clone())),
                 (false, _) => None,
             };
-            if earlier.cell.outcome() == cell.outcome() {
+            if earlier.case_on_host.outcome() == case_on_host.outcome() {
                 past.turn = earlier.turn;
             }
-            past.streak = Streak::of(cell, Some(&earlier.cell), earlier.streak.as_ref());
-            past.failed_layers = earlier.failed_layers.followed_by(cell);
+            past.streak = Streak::of(
+                case_on_host,
+                Some(&earlier.case_on_host),
+                earlier.streak.as_ref(),
+            );
+            past.failed_layers = earlier.failed_layers.followed_by(case_on_host);
             // Earlier rates carry over only in live runs, and only while the case asks the same
             // thing.
             let asks_the_same = !compared
                 .scope
                 .iter()
                 .any(|change| change.field.is_part_of_the_case());
-            if compared.needs_statistics() && asks_the_same && cell.example.meta.mode == Mode::Live
+            if compared.needs_statistics()
+                && asks_the_same
+                && case_on_host.example.meta.mode == Mode::Live
             {
                 past.stretch = earlier.stretch.clone();
                 past.steps = earlier.steps.clone();
-                let step = (cell.example.meta.started, compared.scope.clone());
+                let step = (case_on_host.example.meta.started, compared.scope.clone());
                 past.steps.insert(self.runs, Rc::new(step));
                 // No change is looked for before these.
                 if past.steps.len() > RECENT_RUNS {
@@ -272,48 +304,61 @@ impl Trend {
                 compared.before = Some(past.stretch.split(self.runs)[0]);
             }
         }
-        if cell.outcome() != Outcome::Undecided {
-            past.stretch.push(self.runs, cell.tally);
+        if case_on_host.outcome() != Outcome::Undecided {
+            past.stretch.push(self.runs, case_on_host.tally);
         }
         compared.streak.clone_from(&past.streak);
         compared.failed_layers.clone_from(&past.failed_layers);
-        self.pasts.insert(cell.key.clone(), past);
+        self.pasts.insert(case_on_host.key.clone(), past);
     }
 
-    /// Looks for a lasting change in each cell, and then in each pool of the others.
-    fn find_changes(&mut self, cells: &[CellSummary], comparison: &mut Comparison) {
-        let open = (0..cells.len()).filter(|index| comparison.cells[*index].needs_statistics());
+    /// Looks for a lasting change in each case, and then in each pool of the others.
+    fn find_changes(&mut self, cases_on_hosts: &[CaseOnHostSummary], comparison: &mut Comparison) {
+        let open = (0..cases_on_hosts.len())
+            .filter(|index| comparison.cases_on_hosts[*index].needs_statistics());
         let open: Vec<_> = open.collect();
-        let pools = pools::of(open.iter().map(|index| (*index, &cells[*index])));
+        let pools = pools::of(open.iter().map(|index| (*index, &cases_on_hosts[*index])));
         for index in &open {
-            if let Some(change) = self.pasts[&cells[*index].key].stretch.change(open.len()) {
-                self.confirm(&mut comparison.cells[*index], change, None);
+            if let Some(change) = self.pasts[&cases_on_hosts[*index].key]
+                .stretch
+                .change(open.len())
+            {
+                self.confirm(&mut comparison.cases_on_hosts[*index], change, None);
             }
         }
         for pool in &pools {
             let stretches: Vec<_> = pool
-                .cells
+                .cases_on_hosts
                 .iter()
-                .map(|index| &self.pasts[&cells[*index].key].stretch)
+                .map(|index| &self.pasts[&cases_on_hosts[*index].key].stretch)
                 .collect();
             if let Some(change) = change_point::pooled_change(&stretches, pools.len()) {
-                for index in &pool.cells {
-                    self.confirm(&mut comparison.cells[*index], change, Some(&pool.name));
+                for index in &pool.cases_on_hosts {
+                    self.confirm(
+                        &mut comparison.cases_on_hosts[*index],
+                        change,
+                        Some(&pool.name),
+                    );
                 }
             }
         }
     }
 
     /// Records a change. The runs before it no longer count, so that it is found only once.
-    fn confirm(&mut self, cell: &mut CellComparison, change: ChangePoint, pool: Option<&str>) {
-        if !cell.needs_statistics() {
+    fn confirm(
+        &mut self,
+        case_on_host: &mut CaseOnHostComparison,
+        change: ChangePoint,
+        pool: Option<&str>,
+    ) {
+        if !case_on_host.needs_statistics() {
             return;
         }
-        let Some(past) = self.pasts.get_mut(&cell.key) else {
+        let Some(past) = self.pasts.get_mut(&case_on_host.key) else {
             return;
         };
-        // A pool has one start for all of its cells, but they may have changed on different nights.
-        let has_turned = (past.cell.outcome() == Outcome::Failed) == change.is_drop;
+        // A pool has one start for all of its cases, but they may have changed on different nights.
+        let has_turned = (past.case_on_host.outcome() == Outcome::Failed) == change.is_drop;
         let turn = has_turned.then_some(past.turn);
         let Some(start) = past.stretch.own_start(change.is_drop, turn) else {
             return;
@@ -321,7 +366,7 @@ impl Trend {
         let [before, after] = past.stretch.split(start);
         // A stray failure on another night is no part of the pool's change.
         let lower = if change.is_drop { after } else { before };
-        let min_pass_rate = past.cell.example.meta.plan.min_pass_rate;
+        let min_pass_rate = past.case_on_host.example.meta.plan.min_pass_rate;
         let is_part_of_it = pool.is_none()
             || start == change.run
             || lower.outcome_by_rate(min_pass_rate) == Outcome::Failed;
@@ -329,16 +374,16 @@ impl Trend {
             past.stretch.start_at(change.run);
             return;
         }
-        cell.confirm(change.is_drop, [before, after], pool);
+        case_on_host.confirm(change.is_drop, [before, after], pool);
         if let Some((since, scope)) = past.steps.get(&start).map(Rc::as_ref) {
-            (cell.since, cell.scope) = (Some(*since), scope.clone());
+            (case_on_host.since, case_on_host.scope) = (Some(*since), scope.clone());
         }
-        cell.end_streak_if_improved();
-        past.streak.clone_from(&cell.streak);
+        case_on_host.end_streak_if_improved();
+        past.streak.clone_from(&case_on_host.streak);
         past.stretch.start_at(start);
     }
 
-    fn line_of(&mut self, key: &CellKey, predecessor: Option<&CellKey>) -> LineId {
+    fn line_of(&mut self, key: &CaseOnHostKey, predecessor: Option<&CaseOnHostKey>) -> LineId {
         if let Some(line) = self.lines.get(key) {
             return *line;
         }
@@ -358,10 +403,16 @@ mod tests {
     fn a_streak_outlasts_an_outage_and_keeps_what_changed_as_it_began() {
         let mut trend = Trend::default();
         let mut night = |held, of, version: &str| {
-            let mut cell =
-                CellSummary::example(held, of, |meta| meta.scope.host_version = version.into());
-            cell.tally.planned = 3;
-            let streak = trend.next(&[cell]).comparison.cells.swap_remove(0).streak?;
+            let mut case_on_host = CaseOnHostSummary::example(held, of, |meta| {
+                meta.scope.host_version = version.into()
+            });
+            case_on_host.tally.planned = 3;
+            let streak = trend
+                .next(&[case_on_host])
+                .comparison
+                .cases_on_hosts
+                .swap_remove(0)
+                .streak?;
             Some((
                 streak.kind,
                 streak.runs,
@@ -393,11 +444,16 @@ mod tests {
     fn a_new_model_is_a_suspect_also_after_a_first_night_with_no_verdict() {
         let mut trend = Trend::default();
         let mut night = |held, of, model: &str| {
-            let cell = CellSummary::example(held, of, |meta| {
+            let case_on_host = CaseOnHostSummary::example(held, of, |meta| {
                 (meta.scope.model, meta.scope.model_asked) =
                     (Some(model.into()), Some(model.into()));
             });
-            trend.next(&[cell]).comparison.cells.swap_remove(0).streak
+            trend
+                .next(&[case_on_host])
+                .comparison
+                .cases_on_hosts
+                .swap_remove(0)
+                .streak
         };
         assert_eq!((night(3, 3, "old"), night(0, 0, "new")), (None, None));
         let streak = night(0, 3, "new").unwrap();
@@ -411,33 +467,40 @@ mod tests {
         const SUITES: u32 = 100;
         const BREAKS: [usize; 4] = [4, 6, 6, 6];
         let mut random = fastrand::Rng::with_seed(14);
-        let mut cells = [0, 1, 2, 3]
-            .map(|case| CellSummary::example(3, 3, |meta| meta.case = Some(case.to_string())));
+        let mut cases_on_hosts = [0, 1, 2, 3].map(|case| {
+            CaseOnHostSummary::example(3, 3, |meta| meta.case = Some(case.to_string()))
+        });
         let (mut confirmed, mut wrong) = (0, 0);
         for _ in 0..SUITES {
             let mut trend = Trend::default();
             for night in 1..=9 {
-                for (cell, breaks) in cells.iter_mut().zip(BREAKS) {
-                    let scope = &mut cell.example.meta.scope;
+                for (case_on_host, breaks) in cases_on_hosts.iter_mut().zip(BREAKS) {
+                    let scope = &mut case_on_host.example.meta.scope;
                     scope.collection_digest = (night >= 4).to_string();
                     scope.host_version = (night >= 6).to_string();
                     let rate = if night < breaks { 0.95 } else { 0.05 };
-                    cell.tally.held = (0..3).filter(|_| random.f64() < rate).count() as u32;
-                    cell.tally.failed = 3 - cell.tally.held;
+                    case_on_host.tally.held = (0..3).filter(|_| random.f64() < rate).count() as u32;
+                    case_on_host.tally.failed = 3 - case_on_host.tally.held;
                 }
-                let compared = trend.next(&cells).comparison.cells;
-                for cell in compared
+                let compared = trend.next(&cases_on_hosts).comparison.cases_on_hosts;
+                for case_on_host in compared
                     .iter()
-                    .filter(|cell| cell.finding == Finding::Regressed)
+                    .filter(|case_on_host| case_on_host.finding == Finding::Regressed)
                 {
-                    let is_edited = cell.key == cells[0].key;
+                    let is_edited = case_on_host.key == cases_on_hosts[0].key;
                     let cause = if is_edited {
                         Field::Collection
                     } else {
                         Field::HostVersion
                     };
                     confirmed += 1;
-                    wrong += u32::from(cell.scope.iter().map(|change| change.field).ne([cause]));
+                    wrong += u32::from(
+                        case_on_host
+                            .scope
+                            .iter()
+                            .map(|change| change.field)
+                            .ne([cause]),
+                    );
                 }
             }
         }
@@ -445,17 +508,17 @@ mod tests {
         assert!(confirmed >= SUITES * 4 * 9 / 10 && wrong * 20 <= confirmed);
     }
 
-    fn with_settings(held: u32, settings: &str) -> CellSummary {
-        CellSummary::example(held, 3, |meta| {
+    fn with_settings(held: u32, settings: &str) -> CaseOnHostSummary {
+        CaseOnHostSummary::example(held, 3, |meta| {
             meta.scope.settings_digest = Some(settings.into())
         })
     }
 
     fn findings(step: &TrendStep) -> Vec<Finding> {
         step.comparison
-            .cells
+            .cases_on_hosts
             .iter()
-            .map(|cell| cell.finding)
+            .map(|case_on_host| case_on_host.finding)
             .collect()
     }
 
@@ -484,7 +547,7 @@ mod tests {
         assert_eq!(findings(&trend.next(&[outage])), [Finding::Undecided]);
         let step = trend.next(&[with_settings(0, "second")]);
         assert_eq!(findings(&step), [Finding::Regressed]);
-        assert_eq!(step.comparison.cells[0].before.unwrap().held, 12);
+        assert_eq!(step.comparison.cases_on_hosts[0].before.unwrap().held, 12);
     }
 
     #[test]
@@ -492,7 +555,7 @@ mod tests {
         let mut trend = Trend::default();
         trend.next(&[with_settings(3, "first")]);
         let other =
-            CellSummary::example(0, 3, |meta| meta.scope.model_asked = Some("other".into()));
+            CaseOnHostSummary::example(0, 3, |meta| meta.scope.model_asked = Some("other".into()));
         assert_eq!(findings(&trend.next(&[other])), [Finding::New]);
     }
 }

@@ -7,9 +7,9 @@ use schemars::JsonSchema;
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use super::summary::CellSummary;
+use super::summary::CaseOnHostSummary;
 use crate::verdict::codes::{Layer, Outcome};
-use crate::verdict::variant::CellKey;
+use crate::verdict::variant::CaseOnHostKey;
 
 /// One `[[known]]` of the config.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -35,7 +35,7 @@ pub struct KnownFailures {
     pub today: Date,
 }
 
-/// The layers at which a cell fails now, and those at which it first did.
+/// The layers at which a case fails now, and those at which it first did.
 #[derive(Debug, Clone, Default)]
 pub struct FailedLayers {
     pub now: BTreeSet<Layer>,
@@ -59,7 +59,7 @@ fn is_same_name(written: &str, name: &str) -> bool {
 }
 
 impl FailedLayers {
-    /// For a cell that fails at these layers, and has no earlier failure on record.
+    /// For a case that fails at these layers, and has no earlier failure on record.
     pub fn first(layers: BTreeSet<Layer>) -> Self {
         Self {
             now: layers.clone(),
@@ -67,11 +67,11 @@ impl FailedLayers {
         }
     }
 
-    /// What a further run of the cell makes of this.
-    pub(super) fn followed_by(&self, cell: &CellSummary) -> Self {
+    /// What a further run of the case makes of this.
+    pub(super) fn followed_by(&self, case_on_host: &CaseOnHostSummary) -> Self {
         let mut next = Self::default();
-        if cell.outcome() == Outcome::Failed {
-            next = Self::first(cell.failed_layers.clone());
+        if case_on_host.outcome() == Outcome::Failed {
+            next = Self::first(case_on_host.failed_layers.clone());
         }
         // A night with a red manifest did not get as far as the case.
         next.at_first.remove(&Layer::Manifest);
@@ -101,16 +101,17 @@ impl KnownFailure {
 }
 
 impl KnownFailures {
-    /// The entry for a cell. Of several, it is one that has not expired.
-    pub fn entry_for(&self, cell: &CellKey) -> Option<&KnownFailure> {
+    /// The entry for a case. Of several, it is one that has not expired.
+    pub fn entry_for(&self, case_on_host: &CaseOnHostKey) -> Option<&KnownFailure> {
         let is_for_it = |entry: &&KnownFailure| {
-            cell.case
+            case_on_host
+                .case
                 .as_ref()
                 .is_some_and(|case| entry.is_for_case(case))
                 && entry
                     .host
                     .as_ref()
-                    .is_none_or(|host| is_same_name(host, &cell.variant.host))
+                    .is_none_or(|host| is_same_name(host, &case_on_host.variant.host))
         };
         self.entries
             .iter()
@@ -122,9 +123,9 @@ impl KnownFailures {
         entry.until.is_some_and(|until| until < self.today)
     }
 
-    /// Whether this failure of a cell is accepted today.
-    pub fn accepts(&self, cell: &CellKey, failed: &FailedLayers) -> bool {
-        self.entry_for(cell)
+    /// Whether this failure of a case is accepted today.
+    pub fn accepts(&self, case_on_host: &CaseOnHostKey, failed: &FailedLayers) -> bool {
+        self.entry_for(case_on_host)
             .is_some_and(|entry| !self.has_expired(entry) && entry.new_layers(failed).is_empty())
     }
 }
@@ -135,7 +136,7 @@ mod tests {
 
     #[test]
     fn a_failure_is_accepted_on_its_host_through_its_last_day() {
-        let cell = CellSummary::example(0, 3, |meta| {
+        let case_on_host = CaseOnHostSummary::example(0, 3, |meta| {
             meta.case = Some("vat".into());
             meta.scope.host = "codex".into();
         });
@@ -147,7 +148,10 @@ mod tests {
                 entries: vec![entry],
                 today,
             }
-            .accepts(&cell.key, &FailedLayers::first([Layer::Verifier].into()))
+            .accepts(
+                &case_on_host.key,
+                &FailedLayers::first([Layer::Verifier].into()),
+            )
         };
         assert!(
             [

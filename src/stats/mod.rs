@@ -1,8 +1,8 @@
-//! From receipts to what they show together: cells, comparisons and change over time. No I/O.
+//! From receipts to what they show together: cases, comparisons and change over time. No I/O.
 //!
-//! Within a run, `cell` counts the trials of one case on one variant and judges them, by a fixed
+//! In a run, `case_on_host` counts the trials of a case on one variant and judges them, by a fixed
 //! rate or by the rule in `auto_repeat`. The store gives a finished run back as a `summary`.
-//! `compare` takes two of those: `pairing` matches their cells, `rates` tests each cell and each of
+//! `compare` takes two of those: `pairing` matches their cases, `rates` tests each case and each of
 //! the `pools`, and `scope` says what else differed. `history` does the same over many runs, with
 //! `change_point` as its test, and follows each `streak` of failures. `known` accepts some of them.
 //!
@@ -13,8 +13,8 @@
 
 pub mod auto_repeat;
 pub mod bisection;
+pub mod case_on_host;
 pub mod cause_search;
-pub mod cell;
 mod change_point;
 pub mod compare;
 pub mod fitting;

@@ -1,44 +1,44 @@
-//! Which earlier cell each later cell is compared with. No cell has two partners.
+//! Which earlier case each later case is compared with. No case has two partners.
 
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use semver::Version;
 
-use super::summary::CellSummary;
+use super::summary::CaseOnHostSummary;
 
-/// An earlier cell that a later one may be paired with.
+/// An earlier case that a later one may be paired with.
 #[derive(Clone, Copy)]
 pub struct Candidate<'a> {
-    pub cell: &'a CellSummary,
-    /// Only a cell of the very same variant may have it.
+    pub case_on_host: &'a CaseOnHostSummary,
+    /// Only a case of the very same variant may have it.
     pub needs_same_variant: bool,
 }
 
-/// Whether a cell may be paired with one of another model, where its own model has none.
+/// Whether a case may be paired with one of another model, where its own model has none.
 #[derive(Clone, Copy, PartialEq)]
 pub enum ModelMatch {
     MustMatch,
     MayDiffer,
 }
 
-/// For each later cell, the index of its partner among the earlier ones.
+/// For each later case, the index of its partner among the earlier ones.
 ///
-/// Cells of the same variant are paired first. What is left of one case on one host is paired where
-/// two cells are each other's closest, as when a version or a setting has changed.
+/// Cases of the same variant are paired first. What is left of one case on one host is paired where
+/// two cases are each other's closest, as when a version or a setting has changed.
 pub fn partners(
     earlier: &[Candidate],
-    later: &[CellSummary],
+    later: &[CaseOnHostSummary],
     models: ModelMatch,
 ) -> Vec<Option<usize>> {
     let mut unpaired: BTreeMap<_, _> = earlier
         .iter()
         .enumerate()
-        .map(|(index, each)| (&each.cell.key, index))
+        .map(|(index, each)| (&each.case_on_host.key, index))
         .collect();
     let mut partners: Vec<_> = later
         .iter()
-        .map(|cell| unpaired.remove(&cell.key))
+        .map(|case_on_host| unpaired.remove(&case_on_host.key))
         .collect();
 
     // Group what is left by case and host, and pair within each group.
@@ -48,7 +48,7 @@ pub fn partners(
         .filter(|index| !earlier[*index].needs_same_variant)
     {
         leftovers
-            .entry(subject(earlier[index].cell))
+            .entry(subject(earlier[index].case_on_host))
             .or_default()
             .earlier
             .push(index);
@@ -61,7 +61,7 @@ pub fn partners(
             .push(index);
     }
     let likeness = |old: usize, new: usize| {
-        let likeness = Likeness::of(earlier[old].cell, &later[new]);
+        let likeness = Likeness::of(earlier[old].case_on_host, &later[new]);
         (likeness.same_model || models == ModelMatch::MayDiffer).then_some(likeness)
     };
     for group in leftovers.values_mut() {
@@ -72,16 +72,16 @@ pub fn partners(
     partners
 }
 
-/// What two cells must share to be paired at all.
-fn subject(cell: &CellSummary) -> (Option<&str>, bool, &str) {
+/// What two cases must share to be paired at all.
+fn subject(case_on_host: &CaseOnHostSummary) -> (Option<&str>, bool, &str) {
     (
-        cell.key.case.as_deref(),
-        cell.key.baseline,
-        &cell.key.variant.host,
+        case_on_host.key.case.as_deref(),
+        case_on_host.key.baseline,
+        &case_on_host.key.variant.host,
     )
 }
 
-/// The cells of one case on one host that have no partner yet, by index.
+/// The variants of one case on one host that have no partner yet, by index.
 #[derive(Default)]
 struct Unpaired {
     earlier: Vec<usize>,
@@ -89,7 +89,7 @@ struct Unpaired {
 }
 
 impl Unpaired {
-    /// Removes two cells that are each other's only closest. A tie pairs nothing, because a wrong
+    /// Removes two cases that are each other's only closest. A tie pairs nothing, because a wrong
     /// guess would read as a regression.
     fn take_closest(
         &mut self,
@@ -116,7 +116,7 @@ fn only_best(indexes: &[usize], likeness: impl Fn(usize) -> Option<Likeness>) ->
     }
 }
 
-/// How alike two cells are. An earlier field weighs more than all later ones.
+/// How alike two cases are. An earlier field weighs more than all later ones.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Likeness {
     same_revision: bool,
@@ -131,7 +131,7 @@ struct Likeness {
 }
 
 impl Likeness {
-    fn of(old: &CellSummary, new: &CellSummary) -> Self {
+    fn of(old: &CaseOnHostSummary, new: &CaseOnHostSummary) -> Self {
         let (before, after) = (&old.key.variant, &new.key.variant);
         Self {
             same_revision: before.revision == after.revision,
@@ -142,7 +142,8 @@ impl Likeness {
             same_setup: (before.layout, before.direct) == (after.layout, after.direct),
             same_version_asked: before.version_asked == after.version_asked,
             same_version: old.scope().host_version == new.scope().host_version,
-            versions: [old, new].map(|cell| Version::parse(&cell.scope().host_version).ok()),
+            versions: [old, new]
+                .map(|case_on_host| Version::parse(&case_on_host.scope().host_version).ok()),
         }
     }
 }
@@ -151,11 +152,11 @@ impl Likeness {
 mod tests {
     use super::*;
 
-    /// A cell from "VERSION MODEL SETTINGS".
-    fn cell(text: &str) -> CellSummary {
+    /// A case from "VERSION MODEL SETTINGS".
+    fn case_on_host(text: &str) -> CaseOnHostSummary {
         let (version, model, settings) =
             text.split(' ').map(str::to_owned).collect_tuple().unwrap();
-        CellSummary::example(3, 3, |meta| {
+        CaseOnHostSummary::example(3, 3, |meta| {
             meta.plan.version_asked = version.clone();
             meta.scope.host_version = version;
             meta.scope.model_asked = Some(model);
@@ -164,12 +165,12 @@ mod tests {
     }
 
     fn pair(earlier: &[&str], later: &[&str], models: ModelMatch) -> Vec<Option<usize>> {
-        let earlier: Vec<_> = earlier.iter().copied().map(cell).collect();
-        let later: Vec<_> = later.iter().copied().map(cell).collect();
+        let earlier: Vec<_> = earlier.iter().copied().map(case_on_host).collect();
+        let later: Vec<_> = later.iter().copied().map(case_on_host).collect();
         let candidates: Vec<_> = earlier
             .iter()
-            .map(|cell| Candidate {
-                cell,
+            .map(|case_on_host| Candidate {
+                case_on_host,
                 needs_same_variant: false,
             })
             .collect();
@@ -177,7 +178,7 @@ mod tests {
     }
 
     #[test]
-    fn each_cell_gets_its_own_partner_or_none() {
+    fn each_case_gets_its_own_partner_or_none() {
         type Row = (
             &'static [&'static str],
             &'static [&'static str],

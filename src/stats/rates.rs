@@ -2,7 +2,7 @@
 
 use statrs::distribution::{DiscreteCDF, Hypergeometric};
 
-use super::cell::Tally;
+use super::case_on_host::Tally;
 
 /// For 95%.
 const Z: f64 = 1.959_963_984_540_054;

@@ -1,4 +1,4 @@
-//! What differs between the scopes of two cells, and so might explain a change.
+//! What differs between the scopes of two cases, and so might explain a change.
 
 use std::collections::BTreeMap;
 
@@ -7,14 +7,14 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use strum::VariantArray;
 
-use super::summary::CellSummary;
+use super::summary::CaseOnHostSummary;
 use crate::verdict::codes::codes;
 use crate::verdict::coverage::{Gap, NotCovered, PartKind};
 use crate::verdict::parts::{Checkout, Parts};
 use crate::verdict::receipt::Scope;
 
 const DIGEST_CHARS: usize = 8;
-/// Each cell has its own copy of a difference, so no more parts than this are named.
+/// Each case has its own copy of a difference, so no more parts than this are named.
 const MOST_PARTS: usize = 20;
 
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
@@ -61,7 +61,7 @@ codes! {
 }
 
 impl Edit {
-    fn between(old: &CellSummary, new: &CellSummary) -> Self {
+    fn between(old: &CaseOnHostSummary, new: &CaseOnHostSummary) -> Self {
         let mut parts = match (&old.parts, &new.parts) {
             (Some(old), Some(new)) => edited_parts(old, new),
             _ => Vec::new(),
@@ -71,7 +71,8 @@ impl Edit {
             .filter(|part| part.kind == EditedKind::Skill)
         {
             let gap = NotCovered::new(PartKind::Skill, &part.name, Gap::Excluded);
-            let excludes_it = |cell: &CellSummary| cell.example.not_covered.contains(&gap);
+            let excludes_it =
+                |case_on_host: &CaseOnHostSummary| case_on_host.example.not_covered.contains(&gap);
             match part.change {
                 EditKind::Added if excludes_it(old) => part.change = EditKind::NoLongerExcluded,
                 EditKind::Removed if excludes_it(new) => part.change = EditKind::Excluded,
@@ -182,7 +183,7 @@ impl Field {
     }
 }
 
-pub fn differences(before: &CellSummary, after: &CellSummary) -> Vec<Difference> {
+pub fn differences(before: &CaseOnHostSummary, after: &CaseOnHostSummary) -> Vec<Difference> {
     let (old, new) = (before.scope(), after.scope());
     let mut differences = Vec::new();
     for &field in Field::VARIANTS {

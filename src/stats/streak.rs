@@ -1,20 +1,20 @@
-//! A cell's streak: the runs from its first failure until it is known to work again.
+//! A case's streak: the runs from its first failure until it is known to work again.
 
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::auto_repeat::confirms_recovery;
-use super::cell::Tally;
+use super::case_on_host::Tally;
 use super::scope::{Difference, differences};
-use super::summary::CellSummary;
+use super::summary::CaseOnHostSummary;
 use crate::verdict::codes::{Outcome, codes};
 
 /// So many passing runs in a row end a streak, however many of their trials failed.
 const RUNS_THAT_CONFIRM: u32 = 5;
 
 codes! {
-    /// How a cell stands against its last run with a verdict.
+    /// How a case stands against its last run with a verdict.
     StreakKind {
         NewlyFailing,
         StillFailing,
@@ -29,7 +29,7 @@ codes! {
 }
 
 impl StreakKind {
-    /// Whether the cell failed in the latest run.
+    /// Whether the case failed in the latest run.
     pub fn is_failing(self) -> bool {
         matches!(
             self,
@@ -38,7 +38,7 @@ impl StreakKind {
     }
 }
 
-/// The runs since a cell began to fail.
+/// The runs since a case began to fail.
 #[derive(Debug, Clone, PartialEq, Serialize, JsonSchema)]
 pub struct Streak {
     pub kind: StreakKind,
@@ -78,70 +78,78 @@ pub struct Streak {
 }
 
 impl Streak {
-    /// `before` is the cell's last run with a verdict, and `so_far` that run's streak. `None` for a
-    /// cell that goes on holding, or has no verdict.
+    /// `before` is the case's last run with a verdict, and `so_far` that run's streak. `None` for a
+    /// case that goes on holding, or has no verdict.
     pub fn of(
-        cell: &CellSummary,
-        before: Option<&CellSummary>,
+        case_on_host: &CaseOnHostSummary,
+        before: Option<&CaseOnHostSummary>,
         so_far: Option<&Self>,
     ) -> Option<Self> {
         let open = so_far.filter(|streak| streak.kind != StreakKind::Recovered);
-        match (cell.outcome(), open) {
-            (Outcome::Failed, None) => Some(Self::starting_with(cell, before)),
-            (Outcome::Failed, Some(streak)) => Some(streak.after_failure(cell, before)),
-            (Outcome::Passed, Some(streak)) => Some(streak.after_pass(cell, before)),
+        match (case_on_host.outcome(), open) {
+            (Outcome::Failed, None) => Some(Self::starting_with(case_on_host, before)),
+            (Outcome::Failed, Some(streak)) => Some(streak.after_failure(case_on_host, before)),
+            (Outcome::Passed, Some(streak)) => Some(streak.after_pass(case_on_host, before)),
             (Outcome::Passed, None) | (Outcome::Undecided, _) => None,
         }
     }
 
-    fn starting_with(cell: &CellSummary, before: Option<&CellSummary>) -> Self {
+    fn starting_with(case_on_host: &CaseOnHostSummary, before: Option<&CaseOnHostSummary>) -> Self {
         Self {
             kind: StreakKind::NewlyFailing,
-            since: cell.example.meta.started,
+            since: case_on_host.example.meta.started,
             runs: 1,
             passed_runs: 0,
-            trials: cell.tally,
+            trials: case_on_host.tally,
             is_below_its_rate: false,
-            has_passes: cell.tally.held > 0,
+            has_passes: case_on_host.tally.held > 0,
             held_before: before.is_some_and(|before| before.outcome() == Outcome::Passed),
-            scope: changes(before, cell),
+            scope: changes(before, case_on_host),
             last_turn: Vec::new(),
             passes_in_a_row: 0,
             trials_since_failure: Tally::default(),
-            is_uncommitted: cell.is_uncommitted(),
-            is_certain: cell.fails_for_certain(),
+            is_uncommitted: case_on_host.is_uncommitted(),
+            is_certain: case_on_host.fails_for_certain(),
         }
     }
 
-    fn after_failure(&self, cell: &CellSummary, before: Option<&CellSummary>) -> Self {
-        let mut next = self.with_trials_of(cell);
+    fn after_failure(
+        &self,
+        case_on_host: &CaseOnHostSummary,
+        before: Option<&CaseOnHostSummary>,
+    ) -> Self {
+        let mut next = self.with_trials_of(case_on_host);
         next.kind = StreakKind::StillFailing;
         if !self.kind.is_failing() {
-            (next.kind, next.last_turn) = (StreakKind::FailingAgain, changes(before, cell));
+            (next.kind, next.last_turn) = (StreakKind::FailingAgain, changes(before, case_on_host));
         }
         next.runs += 1;
-        next.is_below_its_rate = next.trials.held > 0 && next.has_too_few_passes(cell);
+        next.is_below_its_rate = next.trials.held > 0 && next.has_too_few_passes(case_on_host);
         (next.passes_in_a_row, next.trials_since_failure) = (0, Tally::default());
-        next.is_uncommitted &= cell.is_uncommitted();
-        next.is_certain &= cell.fails_for_certain();
+        next.is_uncommitted &= case_on_host.is_uncommitted();
+        next.is_certain &= case_on_host.fails_for_certain();
         next
     }
 
-    fn after_pass(&self, cell: &CellSummary, before: Option<&CellSummary>) -> Self {
-        let mut next = self.with_trials_of(cell);
+    fn after_pass(
+        &self,
+        case_on_host: &CaseOnHostSummary,
+        before: Option<&CaseOnHostSummary>,
+    ) -> Self {
+        let mut next = self.with_trials_of(case_on_host);
         if self.kind.is_failing() {
-            next.last_turn = changes(before, cell);
+            next.last_turn = changes(before, case_on_host);
         }
         next.passed_runs += 1;
-        next.is_below_its_rate &= next.has_too_few_passes(cell);
-        if cell.is_uncommitted() && !self.is_uncommitted {
+        next.is_below_its_rate &= next.has_too_few_passes(case_on_host);
+        if case_on_host.is_uncommitted() && !self.is_uncommitted {
             next.kind = StreakKind::PassedUncommitted;
             return next;
         }
         next.kind = StreakKind::PassedUnconfirmed;
         next.passes_in_a_row += 1;
-        next.trials_since_failure = self.trials_since_failure + cell.tally;
-        let min_pass_rate = cell.example.meta.plan.min_pass_rate;
+        next.trials_since_failure = self.trials_since_failure + case_on_host.tally;
+        let min_pass_rate = case_on_host.example.meta.plan.min_pass_rate;
         if self.is_certain
             || next.passes_in_a_row >= RUNS_THAT_CONFIRM
             || confirms_recovery(next.trials_since_failure, min_pass_rate)
@@ -160,21 +168,24 @@ impl Streak {
         }
     }
 
-    fn with_trials_of(&self, cell: &CellSummary) -> Self {
+    fn with_trials_of(&self, case_on_host: &CaseOnHostSummary) -> Self {
         Self {
-            trials: self.trials + cell.tally,
-            has_passes: cell.tally.held > 0,
+            trials: self.trials + case_on_host.tally,
+            has_passes: case_on_host.tally.held > 0,
             ..self.clone()
         }
     }
 
-    fn has_too_few_passes(&self, cell: &CellSummary) -> bool {
+    fn has_too_few_passes(&self, case_on_host: &CaseOnHostSummary) -> bool {
         self.trials
-            .outcome_by_rate(cell.example.meta.plan.min_pass_rate)
+            .outcome_by_rate(case_on_host.example.meta.plan.min_pass_rate)
             == Outcome::Failed
     }
 }
 
-fn changes(before: Option<&CellSummary>, cell: &CellSummary) -> Vec<Difference> {
-    before.map_or(Vec::new(), |before| differences(before, cell))
+fn changes(
+    before: Option<&CaseOnHostSummary>,
+    case_on_host: &CaseOnHostSummary,
+) -> Vec<Difference> {
+    before.map_or(Vec::new(), |before| differences(before, case_on_host))
 }

@@ -1,40 +1,40 @@
-//! What history keeps of a run: for each cell, its counts and one receipt.
+//! What history keeps of a run: for each case, its counts and one receipt.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::cell::Tally;
+use super::case_on_host::Tally;
 use crate::verdict::codes::{Layer, Mode, Outcome, State};
 use crate::verdict::parts::Parts;
 use crate::verdict::receipt::{Receipt, Scope};
-use crate::verdict::variant::CellKey;
+use crate::verdict::variant::CaseOnHostKey;
 
 #[derive(Debug, Clone)]
 pub struct RunSummary {
     pub id: String,
     pub started: Timestamp,
     pub mode: Mode,
-    pub cells: Vec<CellSummary>,
+    pub cases_on_hosts: Vec<CaseOnHostSummary>,
 }
 
 #[derive(Debug, Clone)]
-pub struct CellSummary {
-    pub key: CellKey,
+pub struct CaseOnHostSummary {
+    pub key: CaseOnHostKey,
     pub tally: Tally,
     /// A failed trial where there is one, else a held one.
     pub example: Receipt,
-    /// For a cell that failed, each layer at which one of its trials did.
+    /// For a case that failed, each layer at which one of its trials did.
     pub failed_layers: BTreeSet<Layer>,
     /// What was installed, part by part. Formats 1 and 2 do not say.
     pub parts: Option<Arc<Parts>>,
 }
 
-impl CellSummary {
+impl CaseOnHostSummary {
     pub fn new(tally: Tally, example: Receipt) -> Self {
         Self {
-            key: example.meta.cell(),
+            key: example.meta.case_on_host(),
             tally,
             failed_layers: example.failed_layer().into_iter().collect(),
             parts: None,
@@ -69,8 +69,8 @@ impl CellSummary {
 }
 
 #[cfg(test)]
-impl CellSummary {
-    /// A live cell of which `held` of `of` trials passed. `change` edits the example's scope.
+impl CaseOnHostSummary {
+    /// A live case of which `held` of `of` trials passed. `change` edits the example's scope.
     pub fn example(
         held: u32,
         of: u32,

@@ -6,7 +6,7 @@ use rusqlite::{Row, Transaction, params};
 use rusqlite_migration::{HookError, HookResult, M, Migrations};
 
 use super::key_text;
-use crate::stats::cell::Tally;
+use crate::stats::case_on_host::Tally;
 use crate::verdict::codes::Layer;
 use crate::verdict::receipt::Receipt;
 
@@ -16,7 +16,7 @@ pub const FORMAT: u32 = 3;
 pub fn all() -> Migrations<'static> {
     Migrations::new(vec![
         M::up(include_str!("schema-1.sql")),
-        M::up_with_hook(include_str!("schema-2.sql"), key_cells_by_variant),
+        M::up_with_hook(include_str!("schema-2.sql"), key_cases_on_hosts_by_variant),
         M::up_with_hook(include_str!("schema-3.sql"), |transaction: &Transaction| {
             give_runs_their_kinds(transaction)?;
             count_trials_that_did_not_pass(transaction)
@@ -24,20 +24,20 @@ pub fn all() -> Migrations<'static> {
     ])
 }
 
-/// Gives each cell the key that its receipts have now.
-fn key_cells_by_variant(transaction: &Transaction) -> HookResult {
+/// Gives each case the key that its receipts have now.
+fn key_cases_on_hosts_by_variant(transaction: &Transaction) -> HookResult {
     let mut examples = transaction.prepare(
         "SELECT number, json FROM cells JOIN receipts ON cell = number AND trial = example",
     )?;
     let mut keys = Vec::new();
     let mut rows = examples.query([])?;
     while let Some(row) = rows.next()? {
-        let (cell, receipt) = number_and_receipt(row)?;
-        keys.push((cell, key_text(&receipt.meta.cell())));
+        let (case_on_host, receipt) = number_and_receipt(row)?;
+        keys.push((case_on_host, key_text(&receipt.meta.case_on_host())));
     }
     let mut update = transaction.prepare("UPDATE cells SET key = ?2 WHERE number = ?1")?;
-    for (cell, key) in keys {
-        update.execute(params![cell, key])?;
+    for (case_on_host, key) in keys {
+        update.execute(params![case_on_host, key])?;
     }
     Ok(())
 }
@@ -64,14 +64,14 @@ fn give_runs_their_kinds(transaction: &Transaction) -> HookResult {
     Ok(())
 }
 
-/// Fills in each cell's `maybe_failed` and `failed_layers`.
+/// Fills in each case's `maybe_failed` and `failed_layers`.
 fn count_trials_that_did_not_pass(transaction: &Transaction) -> HookResult {
     let mut query = transaction.prepare("SELECT cell, json FROM receipts WHERE held IS NOT 1")?;
     let mut totals = BTreeMap::<i64, (Tally, BTreeMap<Layer, u32>)>::new();
     let mut rows = query.query([])?;
     while let Some(row) = rows.next()? {
-        let (cell, receipt) = number_and_receipt(row)?;
-        let (tally, layers) = totals.entry(cell).or_default();
+        let (case_on_host, receipt) = number_and_receipt(row)?;
+        let (tally, layers) = totals.entry(case_on_host).or_default();
         tally.count(receipt.counts_as());
         if let Some(layer) = receipt.failed_layer() {
             *layers.entry(layer).or_default() += 1;
@@ -79,9 +79,9 @@ fn count_trials_that_did_not_pass(transaction: &Transaction) -> HookResult {
     }
     let mut update = transaction
         .prepare("UPDATE cells SET maybe_failed = ?2, failed_layers = ?3 WHERE number = ?1")?;
-    for (cell, (tally, layers)) in totals {
+    for (case_on_host, (tally, layers)) in totals {
         let layers = serde_json::json!(layers).to_string();
-        update.execute(params![cell, tally.maybe_failed, layers])?;
+        update.execute(params![case_on_host, tally.maybe_failed, layers])?;
     }
     Ok(())
 }

@@ -1,8 +1,8 @@
 //! Receipts in SQLite. Each is committed as its trial ends, and several runs may write at once.
 //!
 //! Opening a store runs its `migrations`. A command takes a `lock` on its run, and `write` adds
-//! each receipt to its cell and updates that cell's totals. So `runs` can answer most questions
-//! about history from the totals and one example receipt a cell, and only `receipts` and `transfer`
+//! each receipt to its case and updates that case's totals. So `runs` can answer most questions
+//! about history from the totals and one example receipt for each, and only `receipts` and `transfer`
 //! read every receipt back. `parts` stores once what all receipts of a run would repeat, and
 //! `listings` reads what hosts last showed.
 //!
@@ -31,7 +31,7 @@ use rusqlite::{Connection, OpenFlags};
 use tempfile::TempDir;
 
 use crate::blocking;
-use crate::verdict::variant::CellKey;
+use crate::verdict::variant::CaseOnHostKey;
 pub use listings::DroppedDescriptions;
 pub use lock::RunLock;
 pub use receipts::{RunProgress, Tries};
@@ -184,7 +184,7 @@ fn subject_text(case: Option<&str>, host: &str) -> String {
     serde_json::json!([case, host]).to_string()
 }
 
-/// The value of `cells.key`. A change to [`CellKey`]'s JSON needs a migration.
-fn key_text(key: &CellKey) -> String {
+/// The value of `cells.key`. A change to [`CaseOnHostKey`]'s JSON needs a migration.
+fn key_text(key: &CaseOnHostKey) -> String {
     serde_json::to_string(key).expect("a key has only strings and flags")
 }

@@ -7,10 +7,10 @@ use anyhow::Result;
 
 use super::{Run, Store, key_text};
 use crate::stats::auto_repeat::TrialProgress;
-use crate::stats::cell::Grid;
+use crate::stats::case_on_host::Grid;
 use crate::verdict::fault::CountsAs;
 use crate::verdict::receipt::Receipt;
-use crate::verdict::variant::CellKey;
+use crate::verdict::variant::CaseOnHostKey;
 
 /// Which tries of each trial to read.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -53,23 +53,23 @@ impl<'a> StoredReceipt<'a> {
     }
 }
 
-/// How far each cell of one run has got.
+/// How far each case of one run has got.
 #[derive(Debug, Default)]
 pub struct RunProgress(HashMap<String, TrialProgress>);
 
 impl RunProgress {
-    /// `None` for a cell that has no receipt.
-    pub fn of(&self, cell: &CellKey) -> Option<&TrialProgress> {
+    /// `None` for a case that has no receipt.
+    pub fn of(&self, case_on_host: &CaseOnHostKey) -> Option<&TrialProgress> {
         // A new run asks this for each of its trials, and making a key takes time.
         if self.0.is_empty() {
             return None;
         }
-        self.0.get(&key_text(cell))
+        self.0.get(&key_text(case_on_host))
     }
 }
 
 impl Store {
-    /// Gives the receipts of a run by cell and trial. The tries that do not count come last.
+    /// Gives the receipts of a run by case and trial. The tries that do not count come last.
     pub fn each_receipt(
         &self,
         run: &Run,
@@ -99,7 +99,7 @@ impl Store {
         Ok(())
     }
 
-    /// The cells of a run. Only the examples that did not pass have their timelines.
+    /// The cases of a run. Only the examples that did not pass have their timelines.
     pub fn grid(&self, run: &Run) -> Result<Grid> {
         let mut grid = Grid::default();
         self.each_receipt(run, Tries::All, |stored| {
@@ -126,8 +126,8 @@ impl Store {
         let mut rows = query.query([run_id])?;
         while let Some(row) = rows.next()? {
             let counts_as = counts_as(row.get(2)?, row.get_ref(3)?.as_str()?)?;
-            let cell = progress.0.entry(row.get(0)?).or_default();
-            cell.add(row.get(1)?, counts_as);
+            let case_on_host = progress.0.entry(row.get(0)?).or_default();
+            case_on_host.add(row.get(1)?, counts_as);
         }
         Ok(progress)
     }

@@ -10,19 +10,19 @@ use rusqlite::{Params, params};
 
 use super::{Store, key_text, subject_text};
 use crate::stats::auto_repeat::RepeatRule;
-use crate::stats::cell::Tally;
-use crate::stats::summary::{CellSummary, RunSummary};
+use crate::stats::case_on_host::Tally;
+use crate::stats::summary::{CaseOnHostSummary, RunSummary};
 use crate::verdict::codes::{Layer, Mode, RunKind};
 use crate::verdict::parts::Checkout;
 use crate::verdict::receipt::Receipt;
-use crate::verdict::variant::CellKey;
+use crate::verdict::variant::CaseOnHostKey;
 
 pub(super) const NEWEST_FIRST: &str = "ORDER BY started DESC, id DESC";
 /// The runs that test the user's own cases and skills as they are, and so make up a history.
 pub(super) const IS_IN_HISTORY: &str = "kind IN ('discovery', 'rehearsal', 'night')";
 /// How many of a case's trials its likely cost is taken from.
 const TRIALS_FOR_COST: u32 = 30;
-/// How many runs are searched for a cell's last nights. Runs of other cases may lie between them.
+/// How many runs are searched for a case's last nights. Runs of other cases may lie between them.
 const NIGHTS_SEARCHED: u32 = 100;
 
 #[derive(Debug, Clone)]
@@ -59,7 +59,7 @@ impl Store {
     }
 
     /// Finds a run by its ID, the start of its ID, `latest` or `previous`. The previous run is the
-    /// last one before the latest that is of its kind, and has a cell in common with it.
+    /// last one before the latest that is of its kind, and has a case in common with it.
     pub fn find_run(&self, name: &str) -> Result<Run> {
         if let Some(run) = self.run_with_id(name)? {
             return Ok(run);
@@ -70,7 +70,7 @@ impl Store {
         if name.eq_ignore_ascii_case("previous") {
             let previous = self.related(&self.latest_run()?, 1)?.pop();
             return previous.context(
-                "no earlier run has a cell in common with the latest, and is of its kind",
+                "no earlier run has a case and host in common with the latest, and is of its kind",
             );
         }
         let mut found = self.runs("WHERE substr(id, 1, length(?1)) = ?1 LIMIT 2", [name])?;
@@ -105,7 +105,7 @@ impl Store {
     /// The last runs before `run`, of its kind and mode, that have one of its cases on one of its
     /// hosts. The oldest comes first.
     pub fn related(&self, run: &Run, limit: u32) -> Result<Vec<Run>> {
-        // The `+` makes SQLite look a run's cells up by run, and not by subject.
+        // The `+` makes SQLite look a run's cases up by run, and not by subject.
         let clauses = format!(
             "WHERE mode = ?1 AND kind = ?6 AND (started, id) < (?2, ?3) AND EXISTS (
                  SELECT 1 FROM cells WHERE cells.run = runs.number
@@ -125,9 +125,9 @@ impl Store {
     pub fn latest_with(
         &self,
         mode: Mode,
-        cells: &[(Option<String>, String)],
+        cases_on_hosts: &[(Option<String>, String)],
     ) -> Result<Option<Run>> {
-        let subjects = cells
+        let subjects = cases_on_hosts
             .iter()
             .map(|(case, host)| subject_text(case.as_deref(), host));
         let subjects: serde_json::Value = subjects.collect();
@@ -142,7 +142,7 @@ impl Store {
             .pop())
     }
 
-    /// The trials that a run planned for each cell.
+    /// The trials that a run planned for each case.
     pub fn repeats(&self, run: &Run) -> Result<Option<NonZero<u32>>> {
         let query = "SELECT max(planned) FROM cells WHERE run = ?1";
         Ok(self
@@ -161,13 +161,17 @@ impl Store {
             .query_one(query, [run.number], |row| row.get(0))?)
     }
 
-    /// The rule that a cell's trials in a run were planned with. `None` where it has no receipt.
-    pub fn rule_of(&self, run_id: &str, cell: &CellKey) -> Result<Option<RepeatRule>> {
+    /// The rule that a case's trials in a run were planned with. `None` where it has no receipt.
+    pub fn rule_of(
+        &self,
+        run_id: &str,
+        case_on_host: &CaseOnHostKey,
+    ) -> Result<Option<RepeatRule>> {
         let mut query = self.connection.prepare_cached(
             "SELECT json -> '$.plan' FROM runs JOIN cells ON run = runs.number
              JOIN receipts ON cell = cells.number WHERE runs.id = ?1 AND key = ?2 LIMIT 1",
         )?;
-        let mut plans = query.query_and_then([run_id, &key_text(cell)], |row| {
+        let mut plans = query.query_and_then([run_id, &key_text(case_on_host)], |row| {
             Ok(RepeatRule::of(&serde_json::from_str(
                 row.get_ref(0)?.as_str()?,
             )?))
@@ -175,12 +179,17 @@ impl Store {
         plans.next().transpose()
     }
 
-    /// A cell's trials in its last nights with a verdict before a run, oldest first. The run need
-    /// not be stored yet. Where a night lacks the cell, that of another version of its host counts.
+    /// A case's trials in its last nights with a verdict before a run, oldest first. The run need
+    /// not be stored yet. Where a night lacks the case, that of another version of its host counts.
     ///
     /// A red manifest says nothing about the case, so it is left out. So is a run on
     /// uncommitted changes, where its commit has also been run as it is: that was only a try.
-    pub fn nights_before(&self, run_id: &str, cell: &CellKey, limit: u32) -> Result<Vec<Tally>> {
+    pub fn nights_before(
+        &self,
+        run_id: &str,
+        case_on_host: &CaseOnHostKey,
+        limit: u32,
+    ) -> Result<Vec<Tally>> {
         let mut query = self.connection.prepare_cached(
             "SELECT cells.held, failed, (
                  SELECT json -> '$.checkout' FROM receipts
@@ -200,8 +209,14 @@ impl Store {
              AND NOT coalesce(failed_layers ->> '$.manifest', 0)
              ORDER BY started DESC, id DESC LIMIT ?3",
         )?;
-        let subject = subject_text(cell.case.as_deref(), &cell.variant.host);
-        let values = params![run_id, key_text(cell), limit, NIGHTS_SEARCHED, subject];
+        let subject = subject_text(case_on_host.case.as_deref(), &case_on_host.variant.host);
+        let values = params![
+            run_id,
+            key_text(case_on_host),
+            limit,
+            NIGHTS_SEARCHED,
+            subject
+        ];
         let nights = query.query_and_then(values, |row| {
             let tally = Tally {
                 held: row.get(0)?,
@@ -222,7 +237,7 @@ impl Store {
         Ok(counted.rev().map(|(tally, _)| *tally).collect())
     }
 
-    /// A run as history keeps it. This reads one receipt a cell.
+    /// A run as history keeps it. This reads one receipt for each case.
     pub fn summary(&self, run: &Run) -> Result<RunSummary> {
         let parts = self.parts(run)?.into_iter();
         let parts: BTreeMap<_, _> = parts
@@ -232,7 +247,7 @@ impl Store {
             "SELECT planned, cells.held, failed, maybe_failed, failed_layers, json FROM cells
              JOIN receipts ON cell = number AND trial = example WHERE run = ?1 ORDER BY key",
         )?;
-        let cells = query.query_and_then([run.number], |row| {
+        let cases_on_hosts = query.query_and_then([run.number], |row| {
             let tally = Tally {
                 planned: row.get(0)?,
                 held: row.get(1)?,
@@ -240,18 +255,20 @@ impl Store {
                 maybe_failed: row.get(3)?,
             };
             let example = serde_json::from_str(row.get_ref(5)?.as_str()?)?;
-            let mut cell = CellSummary::new(tally, example);
-            cell.parts = parts.get(&cell.scope().collection_digest).cloned();
+            let mut case_on_host = CaseOnHostSummary::new(tally, example);
+            case_on_host.parts = parts.get(&case_on_host.scope().collection_digest).cloned();
             let layers: BTreeMap<Layer, u32> = serde_json::from_str(row.get_ref(4)?.as_str()?)?;
             let failed = layers.into_iter().filter(|(_, trials)| *trials > 0);
-            cell.failed_layers.extend(failed.map(|(layer, _)| layer));
-            Ok(cell)
+            case_on_host
+                .failed_layers
+                .extend(failed.map(|(layer, _)| layer));
+            Ok(case_on_host)
         })?;
         Ok(RunSummary {
             id: run.id.clone(),
             started: run.started,
             mode: run.mode,
-            cells: cells.collect::<Result<_>>()?,
+            cases_on_hosts: cases_on_hosts.collect::<Result<_>>()?,
         })
     }
 

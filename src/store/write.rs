@@ -14,7 +14,7 @@ use rusqlite::{Connection, OptionalExtension, Transaction, TransactionBehavior, 
 use super::receipts::{StoredReceipt, counts_as};
 use super::{Store, key_text, parts, subject_text};
 use crate::files::tree::Tree;
-use crate::stats::cell::Tally;
+use crate::stats::case_on_host::Tally;
 use crate::verdict::codes::RunKind;
 use crate::verdict::parts::Parts;
 use crate::verdict::receipt::{LATEST, Receipt, TrialMeta};
@@ -118,8 +118,8 @@ fn settle_kind(connection: &Connection, run: i64, stored: RunKind, meta: &TrialM
     Ok(())
 }
 
-/// Returns the number of a trial's cell, which is added if it is new.
-fn join_cell(connection: &Connection, meta: &TrialMeta) -> Result<i64> {
+/// Returns the number of a trial's case, which is added if it is new.
+fn join_case_on_host(connection: &Connection, meta: &TrialMeta) -> Result<i64> {
     let run = join_run(connection, meta)?;
     let mut upsert = connection.prepare_cached(
         "INSERT INTO cells (run, key, subject, example, planned) VALUES (?1, ?2, ?3, ?4, ?5)
@@ -128,7 +128,7 @@ fn join_cell(connection: &Connection, meta: &TrialMeta) -> Result<i64> {
     let subject = subject_text(meta.case.as_deref(), &meta.scope.host);
     let values = params![
         run,
-        key_text(&meta.cell()),
+        key_text(&meta.case_on_host()),
         subject,
         meta.trial,
         meta.plan.repeats
@@ -178,23 +178,23 @@ impl TryRow {
     }
 }
 
-/// One trial of one cell.
+/// One trial of one case.
 struct TrialRows<'a> {
     connection: &'a Connection,
-    cell: i64,
+    case_on_host: i64,
     trial: u32,
 }
 
 /// Adds a receipt. Returns false where it tells the store nothing new.
 pub(super) fn add(connection: &Connection, mut receipt: Receipt) -> Result<bool> {
-    let cell = join_cell(connection, &receipt.meta)?;
+    let case_on_host = join_case_on_host(connection, &receipt.meta)?;
     if let Some(parts) = receipt.parts.take() {
         let meta = &receipt.meta;
         parts::add(connection, &meta.run, &meta.scope.collection_digest, &parts)?;
     }
     let rows = TrialRows {
         connection,
-        cell,
+        case_on_host,
         trial: receipt.meta.trial,
     };
     let run = receipt.meta.run.clone();
@@ -225,7 +225,7 @@ impl TrialRows<'_> {
         let mut query = self.connection.prepare_cached(
             "SELECT id, held, json, timeline FROM receipts WHERE cell = ?1 AND trial = ?2",
         )?;
-        let found = query.query_one(params![self.cell, self.trial], |row| {
+        let found = query.query_one(params![self.case_on_host, self.trial], |row| {
             let (id, held, json, timeline) = row.try_into()?;
             Ok(TryRow {
                 id,
@@ -259,7 +259,7 @@ impl TrialRows<'_> {
 
     fn insert(&self, statement: &str, row: &TryRow) -> Result<bool> {
         let values = params![
-            self.cell,
+            self.case_on_host,
             self.trial,
             row.id,
             row.held,
@@ -269,7 +269,7 @@ impl TrialRows<'_> {
         Ok(self.connection.prepare_cached(statement)?.execute(values)? > 0)
     }
 
-    /// Adds this trial's counting try to its cell's totals, or with a `sign` of -1 takes it away.
+    /// Adds this trial's counting try to its case's totals, or with a `sign` of -1 takes it away.
     fn change_totals(&self, row: &TryRow, sign: i64) -> Result<()> {
         if row.held.is_some() {
             self.change_decided(sign)?;
@@ -289,7 +289,7 @@ impl TrialRows<'_> {
              WHERE number = ?1",
         )?;
         let layer = receipt.failed_layer().map(|layer| format!("$.{layer}"));
-        update.execute(params![self.cell, sign, tally.maybe_failed, layer])?;
+        update.execute(params![self.case_on_host, sign, tally.maybe_failed, layer])?;
         Ok(())
     }
 
@@ -304,11 +304,11 @@ impl TrialRows<'_> {
                  )
              FROM receipts WHERE number = ?1 AND cell = ?1 AND trial = ?2",
         )?;
-        update.execute(params![self.cell, self.trial, sign, u32::MAX])?;
+        update.execute(params![self.case_on_host, self.trial, sign, u32::MAX])?;
         Ok(())
     }
 
-    /// Makes the cell's example a failed trial if it has one, else a held one.
+    /// Makes the case's example a failed trial if it has one, else a held one.
     fn choose_example(&self) -> Result<()> {
         let mut update = self.connection.prepare_cached(
             "UPDATE cells SET example = (
@@ -319,7 +319,7 @@ impl TrialRows<'_> {
                  SELECT held FROM receipts WHERE cell = ?1 AND trial = example
              )",
         )?;
-        update.execute([self.cell])?;
+        update.execute([self.case_on_host])?;
         Ok(())
     }
 }
@@ -329,7 +329,7 @@ mod tests {
     use itertools::Itertools;
 
     use super::*;
-    use crate::stats::cell::OtherTries;
+    use crate::stats::case_on_host::OtherTries;
     use crate::verdict::codes::{Layer, Reason};
 
     fn one_try(id: &str, held: Option<bool>, tokens: u64) -> Receipt {
@@ -351,7 +351,7 @@ mod tests {
                 store.add(receipt, None).unwrap();
             }
             let run = store.find_run("latest").unwrap();
-            let tally = store.summary(&run).unwrap().cells[0].tally;
+            let tally = store.summary(&run).unwrap().cases_on_hosts[0].tally;
             assert_eq!((tally.held, tally.maybe_failed), (0, 1));
         }
     }
@@ -374,10 +374,13 @@ mod tests {
                 store.add(&receipt, None).unwrap();
             }
             let run = store.find_run("latest").unwrap();
-            let cell = store.summary(&run).unwrap().cells.remove(0);
-            assert_eq!((cell.tally.failed, cell.tally.maybe_failed), (2, 0));
+            let case_on_host = store.summary(&run).unwrap().cases_on_hosts.remove(0);
             assert_eq!(
-                cell.failed_layers,
+                (case_on_host.tally.failed, case_on_host.tally.maybe_failed),
+                (2, 0)
+            );
+            assert_eq!(
+                case_on_host.failed_layers,
                 [Layer::Activation, Layer::Verifier].into()
             );
         }
@@ -398,14 +401,14 @@ mod tests {
                 store.add(receipt, None).unwrap();
             }
             let run = store.find_run("latest").unwrap();
-            let cell = store.summary(&run).unwrap().cells.remove(0);
-            assert_eq!(cell.example.meta.id, "3-failed");
+            let case_on_host = store.summary(&run).unwrap().cases_on_hosts.remove(0);
+            assert_eq!(case_on_host.example.meta.id, "3-failed");
             assert_eq!(
-                cell.tally,
+                case_on_host.tally,
                 Tally {
                     held: 0,
                     failed: 1,
-                    ..cell.tally
+                    ..case_on_host.tally
                 }
             );
             let recent = store.recent_trials("task", "host").unwrap();

@@ -109,7 +109,7 @@ pub enum ModelSource {
 pub struct Trial {
     pub kind: TrialKind,
     pub model: ModelSource,
-    /// Its number in its cell. `None` for a check that gets no receipt of its own.
+    /// Its number in its case. `None` for a check that gets no receipt of its own.
     pub number: Option<u32>,
     pub listing_source: ListingSource,
     /// The collection's index, or one that also knows the host's own skills.

@@ -85,7 +85,7 @@ codes! {
         User,
     }
 
-    /// What a trial, a cell or a run comes to.
+    /// What a trial, a case or a run comes to.
     Outcome {
         #[serde(rename = "held")]
         Passed,

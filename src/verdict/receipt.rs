@@ -107,7 +107,7 @@ pub struct TrialMeta {
     /// scope, so a run goes on after a commit that changes nothing installed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub checkout: Option<Checkout>,
-    /// The arguments that run this cell again, from the project's folder. A path outside the
+    /// The arguments that run this case again, from the project's folder. A path outside the
     /// project or an endpoint is given as `@DIGEST`, which only the machine that ran it knows.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rerun: Vec<String>,
@@ -116,20 +116,20 @@ pub struct TrialMeta {
 /// What the run set out to do, so that receipts alone tell whether any are missing.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Planned {
-    /// The trials of this cell. With `auto`, those that it has had so far.
+    /// The trials of this case. With `auto`, those that it has had so far.
     pub repeats: u32,
-    /// The cell gets as many trials as its results call for. `trials` then counts each cell once.
+    /// The case gets as many trials as its results call for. `trials` then counts each case once.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub auto: bool,
-    /// With `auto`, for a cell that had been failing: by how many its passes must lead. Default: 1.
+    /// With `auto`, for a case that had been failing: by how many its passes must lead. Default: 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lead: Option<u32>,
     pub min_pass_rate: f64,
     /// The trials of the whole run, on all of its shards, baselines apart.
     pub trials: u64,
-    /// Covers the scope and repeats of every cell of the run.
+    /// Covers the scope and repeats of every case of the run.
     pub digest: String,
-    /// An exact version, `latest` or `installed`. It lines a cell up with those of other runs.
+    /// An exact version, `latest` or `installed`. It lines a case up with those of other runs.
     pub version_asked: String,
     /// The marketplace's plugins that `--plugin` named, or the one that was tested alone.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

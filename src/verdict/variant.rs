@@ -1,4 +1,4 @@
-//! The one identity of what a case ran on. Plans, cells, history and comparisons all use it.
+//! The one identity of what a case ran on. Plans, the store, history and comparisons all use it.
 
 use std::collections::BTreeMap;
 
@@ -42,7 +42,7 @@ pub struct Variant {
 
 /// One case on one variant.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
-pub struct CellKey {
+pub struct CaseOnHostKey {
     /// Null for `discover`.
     pub case: Option<String>,
     /// The trials ran without the collection.
@@ -75,8 +75,8 @@ impl TrialMeta {
         }
     }
 
-    pub fn cell(&self) -> CellKey {
-        CellKey {
+    pub fn case_on_host(&self) -> CaseOnHostKey {
+        CaseOnHostKey {
             case: self.case.clone(),
             baseline: self.baseline,
             variant: self.variant(),

@@ -153,13 +153,13 @@ impl ComparisonView {
     /// Adds a live run of cases that only the new side can have. One that fails there is a loss,
     /// as any broken part that a change brings in.
     pub(super) fn add_new_cases(&mut self, target: &str, view: &RunView) {
-        let failed = view
-            .judged()
-            .filter(|cell| cell.counts.outcome == Outcome::Failed && !cell.is_accepted);
-        let changes = failed.map(|cell| {
-            let counts = &cell.counts;
+        let failed = view.judged().filter(|case_on_host| {
+            case_on_host.counts.outcome == Outcome::Failed && !case_on_host.is_accepted
+        });
+        let changes = failed.map(|case_on_host| {
+            let counts = &case_on_host.counts;
             let to = format!("passed {} of {}", counts.held, counts.planned);
-            let layer = cell
+            let layer = case_on_host
                 .layers
                 .iter()
                 .find(|(_, mark)| *mark == LayerMark::Fail);
@@ -200,15 +200,18 @@ impl SideTester<'_> {
         let kept = self.store.call_blocking(Store::kept_trials);
         let regressed = cases.iter().filter(|case| case.outcome == Outcome::Failed);
         let lost = regressed.filter_map(|case| {
-            let cell_on = |side: usize| {
-                let mut cells = data.grid.cells.iter();
-                let found = cells.find(|(key, _)| {
+            let case_on_host_on = |side: usize| {
+                let mut cases_on_hosts = data.grid.cases_on_hosts.iter();
+                let found = cases_on_hosts.find(|(key, _)| {
                     key.case.as_ref() == Some(&case.case)
                         && key.variant == plan.targets[side].variant
                 });
-                found.map(|(_, cell)| cell)
+                found.map(|(_, case_on_host)| case_on_host)
             };
-            Some(lost_cases::between([cell_on(0)?, cell_on(1)?], &kept))
+            Some(lost_cases::between(
+                [case_on_host_on(0)?, case_on_host_on(1)?],
+                &kept,
+            ))
         });
         Ok(LiveRun {
             lost: lost.flatten().collect(),

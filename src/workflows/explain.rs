@@ -97,7 +97,7 @@ pub fn explain(invocation: &Invocation, request: &ExplainRequest) -> Result<Expl
     );
     chosen.sort_by_cached_key(|(receipt, _)| {
         (
-            receipt.meta.cell(),
+            receipt.meta.case_on_host(),
             receipt.meta.trial,
             receipt.meta.started,
         )

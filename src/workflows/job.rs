@@ -110,13 +110,13 @@ impl Job<'_> {
 
     fn settled(&self, store: Option<&Store>) -> Result<PlanFile> {
         let hosts = self.choices.iter().map(|choice| choice.file.name.clone());
-        let cells: Vec<_> = self
+        let cases_on_hosts: Vec<_> = self
             .rows
             .iter()
             .map(TrialKind::case_id)
             .cartesian_product(hosts)
             .collect();
-        self.request.settled(store, self.mode, &cells)
+        self.request.settled(store, self.mode, &cases_on_hosts)
     }
 
     /// Resolves the hosts, and plans the run. What `latest` means is added to `settled`.
@@ -188,16 +188,16 @@ impl Job<'_> {
     /// The plan's trials that have no verdict yet. Only `--resume` may find that some have one.
     fn slots_to_run(&self, plan: &Plan, stored: &RunProgress) -> Result<Vec<Slot>> {
         let has_verdict = |slot: &Slot| {
-            let cell = stored.of(&plan.cell_key(*slot));
-            cell.is_some_and(|cell| match plan.repeats {
-                Repeat::Auto => cell.has_final_trial(),
-                Repeat::Times(_) => cell.is_final(slot.trial),
+            let case_on_host = stored.of(&plan.case_on_host_key(*slot));
+            case_on_host.is_some_and(|case_on_host| match plan.repeats {
+                Repeat::Auto => case_on_host.has_final_trial(),
+                Repeat::Times(_) => case_on_host.is_final(slot.trial),
             })
         };
         let is_open = |slot: &Slot| match plan.repeats {
             Repeat::Auto => stored
-                .of(&plan.cell_key(*slot))
-                .is_none_or(|cell| cell.needs_another_trial(plan.rule(*slot))),
+                .of(&plan.case_on_host_key(*slot))
+                .is_none_or(|case_on_host| case_on_host.needs_another_trial(plan.rule(*slot))),
             Repeat::Times(_) => !has_verdict(slot),
         };
         // Otherwise a job with a fixed ID would show its first night's verdicts for ever.

@@ -30,7 +30,7 @@ use crate::verdict::receipt::Receipt;
 /// How many runs a report looks back over, its own included.
 pub const RUNS_SHOWN: u32 = 30;
 
-/// A run, with its cells and its receipts.
+/// A run, with its cases and its receipts.
 #[derive(Serialize, JsonSchema)]
 pub struct RunResult {
     #[serde(flatten)]

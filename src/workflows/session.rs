@@ -36,7 +36,7 @@ use crate::trial::target::{ModelAccess, Target};
 use crate::trial::{TrialContext, TrialKind};
 use crate::verdict::Names;
 use crate::verdict::codes::{Mode, RunKind};
-use crate::verdict::variant::CellKey;
+use crate::verdict::variant::CaseOnHostKey;
 
 pub struct Session<'a> {
     pub invocation: &'a Invocation<'a>,
@@ -47,8 +47,8 @@ pub struct Session<'a> {
     pub inspector: Inspector,
     /// Whether a finished run is read together with the runs before it.
     pub earlier_runs: EarlierRuns,
-    /// For a probe: the start of the model's answer in each cell.
-    pub first_words: Option<RefCell<BTreeMap<CellKey, String>>>,
+    /// For a probe: the start of the model's answer in each case.
+    pub first_words: Option<RefCell<BTreeMap<CaseOnHostKey, String>>>,
     /// For `--save-solution`.
     pub passes: Option<RefCell<Passes>>,
     budget: Arc<Budget>,

@@ -13,7 +13,7 @@ use serde::Serialize;
 use super::report::{EarlierRuns, read_run};
 use super::{CommandResult, Invocation};
 use crate::files::text::counted;
-use crate::report::view::CellCounts;
+use crate::report::view::CaseOnHostCounts;
 use crate::report::words::printable;
 use crate::report::{self, changes, terminal};
 use crate::stats::compare::{self, Comparison};
@@ -45,7 +45,8 @@ struct PastRun {
     started: Timestamp,
     mode: Mode,
     kind: RunKind,
-    cells: Vec<CellCounts>,
+    #[serde(rename = "cells")]
+    cases_on_hosts: Vec<CaseOnHostCounts>,
     /// Against the runs of its kind before it.
     changes: Comparison,
 }
@@ -139,7 +140,7 @@ pub fn compare(invocation: &Invocation, before: &str, after: &str) -> Result<Com
         before.mode == after.mode,
         "one run is scripted and the other live, and those are never compared"
     );
-    let mut comparison = compare::compare(&before.cells, &after.cells);
+    let mut comparison = compare::compare(&before.cases_on_hosts, &after.cases_on_hosts);
     comparison.accept(&invocation.options.known);
     Ok(CompareResult {
         before: before.id,
@@ -194,17 +195,24 @@ impl HistoryResult {
 
 impl PastRun {
     fn new(run: &RunSummary, kind: RunKind, changes: Comparison) -> Self {
-        let labels = VariantLabels::of_trials(run.cells.iter().map(|cell| &cell.example.meta));
-        let cells = run
-            .cells
-            .iter()
-            .map(|cell| CellCounts::new(cell.tally, &cell.example, labels.get(&cell.key.variant)));
+        let labels = VariantLabels::of_trials(
+            run.cases_on_hosts
+                .iter()
+                .map(|case_on_host| &case_on_host.example.meta),
+        );
+        let cases_on_hosts = run.cases_on_hosts.iter().map(|case_on_host| {
+            CaseOnHostCounts::new(
+                case_on_host.tally,
+                &case_on_host.example,
+                labels.get(&case_on_host.key.variant),
+            )
+        });
         Self {
             run: run.id.clone(),
             started: run.started,
             mode: run.mode,
             kind,
-            cells: cells.collect(),
+            cases_on_hosts: cases_on_hosts.collect(),
             changes,
         }
     }

@@ -251,8 +251,8 @@ fn a_red_nights_report_gives_a_command_that_finds_the_cause() {
     let scene = Scene::failing_on(&[NEW_HOST]);
     scene.night("1.0.0", "old").exits(0);
     let night = scene.night("1.0.6", "old").exits(1);
-    let cell = &scene.project.run("report --json").json()["cells"][0];
-    let command = cell["bisect"].as_str().unwrap();
+    let case_on_host = &scene.project.run("report --json").json()["cells"][0];
+    let command = case_on_host["bisect"].as_str().unwrap();
     night.says(command);
     for format in ["markdown", "html"] {
         let report = scene.project.run(&format!("report --format {format}"));

@@ -133,11 +133,11 @@ fn queries_hold_at_one_half_and_evals_get_their_files() {
         ]
         .concat(),
     );
-    let cells = ran.json()["cells"].as_array().unwrap().clone();
-    let failed: Vec<_> = cells
+    let cases_on_hosts = ran.json()["cells"].as_array().unwrap().clone();
+    let failed: Vec<_> = cases_on_hosts
         .iter()
-        .filter(|cell| cell["outcome"] != "held")
-        .map(|cell| &cell["case"])
+        .filter(|case_on_host| case_on_host["outcome"] != "held")
+        .map(|case_on_host| &case_on_host["case"])
         .collect();
     assert_eq!(failed, ["alpha-eval-4"]);
     assert_eq!(

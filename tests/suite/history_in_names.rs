@@ -22,7 +22,7 @@ fn import(cases: &[(&str, &str)], edit: impl Fn(u32, &mut Value)) -> Project {
                 case,
                 number,
                 repeats: 3,
-                cells: cases.len() as u32,
+                cases_on_hosts: cases.len() as u32,
                 held: Some(number <= passes.to_digit(10).unwrap()),
                 ..Trial::default()
             }

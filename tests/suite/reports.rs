@@ -93,7 +93,7 @@ fn in_junit_unknown_is_an_error_and_a_miss_is_a_failure() {
             Trial {
                 case,
                 held,
-                cells: 4,
+                cases_on_hosts: 4,
                 ..Trial::default()
             }
             .receipt()
@@ -145,7 +145,7 @@ fn month() -> String {
                 version: &version,
                 held: (!is_outage).then_some(random.f64() < rate),
                 repeats: 3,
-                cells: 130,
+                cases_on_hosts: 130,
                 night,
                 number,
                 expected,

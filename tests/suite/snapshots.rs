@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::support::history::{Trial, lines};
 use crate::support::*;
 
-/// Four made-up nights of two hosts. On the last, one cell breaks, one is flaky and one is
+/// Four made-up nights of two hosts. On the last, one case breaks, one is flaky and one is
 /// undecided.
 fn four_nights() -> Project {
     let mut receipts = Vec::new();
@@ -35,7 +35,7 @@ fn four_nights() -> Project {
                     held,
                     version,
                     repeats: 5,
-                    cells: 4,
+                    cases_on_hosts: 4,
                     ..Trial::default()
                 };
                 let mut receipt = trial.receipt();

@@ -21,7 +21,7 @@ fn import(project: &Project, nights: u32, cases: &[&str], held: impl Fn(u32, &st
             number,
             version: if night < 9 { "1.0.0" } else { "1.1.0" },
             repeats: 3,
-            cells: cases.len() as u32,
+            cases_on_hosts: cases.len() as u32,
             held: Some(number <= held(night, case)),
             ..Trial::default()
         }
@@ -182,17 +182,17 @@ fn auto_suite(project: &Project) -> (Model, String) {
 }
 
 fn assert_settled(result: &Ran) {
-    let cells = result.json()["cells"].clone();
-    let counts: Vec<_> = cells
+    let cases_on_hosts = result.json()["cells"].clone();
+    let counts: Vec<_> = cases_on_hosts
         .as_array()
         .unwrap()
         .iter()
-        .map(|cell| {
+        .map(|case_on_host| {
             json!([
-                cell["outcome"],
-                cell["held"],
-                cell["failed"],
-                cell["undecided"]
+                case_on_host["outcome"],
+                case_on_host["held"],
+                case_on_host["failed"],
+                case_on_host["undecided"]
             ])
         })
         .collect();
@@ -225,7 +225,7 @@ fn auto_repeats_stop_early_and_go_on_after_a_cap() {
 }
 
 #[test]
-fn auto_repeats_keep_a_cell_on_one_shard_and_a_lost_shard_shows() {
+fn auto_repeats_keep_a_case_on_one_shard_and_a_lost_shard_shows() {
     let project = Project::with_fake_host().with_keys();
     let (_model, line) = auto_suite(&project);
     project.write(

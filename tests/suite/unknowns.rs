@@ -40,8 +40,11 @@ fn excused_failures_count_against_a_pass_and_a_resume_does_not_replace_them() {
             "run --canary task --host FAKE --endpoint {} --repeat {repeat} --jobs 1",
             model.url
         );
-        let cell = &project.run(&format!("{line} --json")).exits(3).json()["cells"][0];
-        assert_eq!([&cell["failed"], &cell["maybe_failed"]], [1, 2]);
+        let case_on_host = &project.run(&format!("{line} --json")).exits(3).json()["cells"][0];
+        assert_eq!(
+            [&case_on_host["failed"], &case_on_host["maybe_failed"]],
+            [1, 2]
+        );
         project
             .run(&format!("{line} --resume latest"))
             .exits(3)

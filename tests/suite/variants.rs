@@ -1,4 +1,4 @@
-//! What tells cells apart: in a plan, in history, and in the command that runs one again.
+//! What tells cases apart: in a plan, in history, and in the command that runs one again.
 
 use serde_json::Value;
 
@@ -25,12 +25,12 @@ fn write_entries(project: &Project, entries: &[String]) {
 /// The findings of the last run in `history`.
 fn findings(project: &Project) -> Vec<Value> {
     let history = project.run("history --json").exits(0).json();
-    let cells = &history["runs"].as_array().unwrap().last().unwrap()["changes"]["cells"];
-    cells
+    let cases_on_hosts = &history["runs"].as_array().unwrap().last().unwrap()["changes"]["cells"];
+    cases_on_hosts
         .as_array()
         .unwrap()
         .iter()
-        .map(|cell| cell["finding"].clone())
+        .map(|case_on_host| case_on_host["finding"].clone())
         .collect()
 }
 
@@ -78,7 +78,7 @@ fn entries_that_differ_only_in_settings_show_no_change_over_identical_nights() {
 }
 
 #[test]
-fn a_model_that_is_added_is_a_new_cell() {
+fn a_model_that_is_added_is_a_new_case() {
     let (good, bad) = (Model::doing(vec![Load("alpha")]), Model::doing(vec![]));
     let entry =
         |name: &str, model: &Model| format!("models = [\"{name}\"]\nendpoint = \"{}\"", model.url);
@@ -94,7 +94,7 @@ fn a_model_that_is_added_is_a_new_cell() {
 }
 
 #[test]
-fn the_reports_command_runs_its_cell_again_on_the_same_endpoint() {
+fn the_reports_command_runs_its_case_again_on_the_same_endpoint() {
     let (project, model) = (Project::with_fake_host().with_keys(), Model::doing(vec![]));
     project.case("task", "expect = \"alpha\"");
     project.case("other", "expect = \"beta\"");
@@ -111,8 +111,11 @@ fn the_reports_command_runs_its_cell_again_on_the_same_endpoint() {
         .exits(1);
     let report = project.run("report --json").exits(1).json();
     assert!(!project.run("export").stdout.contains(&model.url));
-    for cell in report["cells"].as_array().unwrap() {
-        let (command, before) = (cell["rerun"].as_str().unwrap(), model.requests().len());
+    for case_on_host in report["cells"].as_array().unwrap() {
+        let (command, before) = (
+            case_on_host["rerun"].as_str().unwrap(),
+            model.requests().len(),
+        );
         let arguments = command.strip_prefix("skill-canary ").unwrap();
         assert!(
             arguments.contains(&format!("--endpoint={}", model.url)),
@@ -122,7 +125,7 @@ fn the_reports_command_runs_its_cell_again_on_the_same_endpoint() {
             .run(&format!("{arguments} --repeat 1 --json"))
             .exits(1)
             .ends(&["no_skill"]);
-        assert_eq!(again.receipts()[0]["case"], cell["case"]);
+        assert_eq!(again.receipts()[0]["case"], case_on_host["case"]);
         assert_eq!(model.requests().len(), before + 1);
     }
 }

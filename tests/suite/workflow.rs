@@ -256,7 +256,7 @@ fn a_pull_request_and_five_nights_work_with_one_issue_for_what_newly_fails() {
         );
     }
 
-    // The shard that has the only cell is lost.
+    // The shard that has the only case is lost.
     assert_eq!(run_job(&project, &jobs["plan"], ""), Some(0));
     fs::remove_dir_all(project.path("../service/shard-1")).unwrap();
     assert_eq!(run_job(&project, &jobs["merge"], ""), Some(2));

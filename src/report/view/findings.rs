@@ -2,29 +2,29 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::CellTable;
+use super::CaseTable;
 use crate::report::note::Note;
-use crate::stats::cell::Grid;
+use crate::stats::case_on_host::Grid;
 use crate::verdict::ways::{Sample, Way};
 
-pub(super) fn of(grid: &Grid, table: &CellTable) -> Vec<Note> {
+pub(super) fn of(grid: &Grid, table: &CaseTable) -> Vec<Note> {
     let mut notes = BTreeSet::new();
-    for (key, cell) in grid.judged() {
+    for (key, case_on_host) in grid.judged() {
         let (host, target) = (
             &key.variant.host,
             &table.targets[table.column_of(&key.variant)],
         );
-        let of_cell = Note::of_receipt(cell.typical()).into_iter();
-        notes.extend(of_cell.map(|note| note.on(host, target)));
+        let of_case_on_host = Note::of_receipt(case_on_host.typical()).into_iter();
+        notes.extend(of_case_on_host.map(|note| note.on(host, target)));
     }
     notes.into_iter().collect()
 }
 
 /// For each way, the smallest sample on any host. A marketplace's plugins count together.
-pub(super) fn sampled(grid: &Grid, table: &CellTable) -> BTreeMap<Way, Sample> {
+pub(super) fn sampled(grid: &Grid, table: &CaseTable) -> BTreeMap<Way, Sample> {
     let mut by_column = BTreeMap::<_, Sample>::new();
-    for (key, cell) in grid.judged() {
-        for (way, sample) in &cell.typical().sampled {
+    for (key, case_on_host) in grid.judged() {
+        for (way, sample) in &case_on_host.typical().sampled {
             let sum = by_column
                 .entry((*way, table.column_of(&key.variant)))
                 .or_default();

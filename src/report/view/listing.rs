@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::CellTable;
-use crate::stats::cell::Grid;
+use super::CaseTable;
+use crate::stats::case_on_host::Grid;
 use crate::verdict::Names;
 use crate::verdict::codes::Status;
 use crate::verdict::receipt::Receipt;
@@ -24,11 +24,11 @@ pub struct SkillFate {
 
 /// For each column, a receipt that saw its listing, where one did. If plugins were tested one at a
 /// time, it is made of all their receipts.
-pub(super) fn by_column(grid: &Grid, table: &CellTable) -> Vec<Option<Receipt>> {
+pub(super) fn by_column(grid: &Grid, table: &CaseTable) -> Vec<Option<Receipt>> {
     let mut listings = vec![None; table.targets.len()];
     let mut seen = BTreeSet::new();
-    for (key, cell) in grid.judged() {
-        let mut receipts = std::iter::once(cell.typical()).chain(cell.examples());
+    for (key, case_on_host) in grid.judged() {
+        let mut receipts = std::iter::once(case_on_host.typical()).chain(case_on_host.examples());
         if let Some(receipt) = receipts.find(|receipt| receipt.discovery.status != Status::Unknown)
             && seen.insert(&key.variant)
         {

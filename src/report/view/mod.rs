@@ -2,12 +2,12 @@
 //!
 //! Fields marked `serde(skip)` are the same facts arranged for people, or are this machine's alone.
 //!
-//! Each cell of the stored grid becomes a `cell` view, and `table` puts those in rows and columns.
+//! Each case of the stored grid becomes a `case_on_host` view, which `table` lays out.
 //! The rest goes by that table's columns: `listing` merges what each host listed, `summary` and
 //! `cost` sum that up, and `findings`, `routing` and `remarks` add what a passing grid does not
 //! show. `problem` groups the trials that did not pass by their cause.
 
-mod cell;
+mod case_on_host;
 mod cost;
 mod findings;
 mod listing;
@@ -30,7 +30,7 @@ use super::{coverage, headlines, words};
 use crate::collection::{Collection, problem as problem_of_check};
 use crate::facts::Facts;
 use crate::files::text::{comma_separated, counted};
-use crate::stats::cell::{Cell, Grid, OtherTries};
+use crate::stats::case_on_host::{CaseOnHost, Grid, OtherTries};
 use crate::stats::compare::Comparison;
 use crate::stats::history::History;
 use crate::stats::known::{FailedLayers, KnownFailures};
@@ -39,14 +39,14 @@ use crate::verdict::codes::{Mode, Outcome, RunKind};
 use crate::verdict::coverage::{Gap, NotCovered};
 use crate::verdict::receipt::Receipt;
 use crate::verdict::usage::Spending;
-use crate::verdict::variant::{CellKey, VariantLabels};
+use crate::verdict::variant::{CaseOnHostKey, VariantLabels};
 use crate::verdict::ways::{Sample, Way};
-pub use cell::{CellCounts, CellView, LayerMark, advice_for};
+pub use case_on_host::{CaseOnHostCounts, CaseOnHostView, LayerMark, advice_for};
 pub use listing::{ListingTable, SkillFate};
 pub use problem::FailureGroup;
 pub use routing::RoutingRow;
 pub use summary::{HostSummary, largest_in_words};
-pub use table::CellTable;
+pub use table::CaseTable;
 
 /// What only the machine that made a run knows about it.
 pub trait LocalData {
@@ -74,8 +74,9 @@ pub struct RunView {
     pub outcome: Outcome,
     /// Planned trials that have no receipt.
     pub missing: u64,
-    pub cells: Vec<CellView>,
-    /// "CASE on TARGET" for each cell that fails, did not in its run before, and is not accepted.
+    #[serde(rename = "cells")]
+    pub cases_on_hosts: Vec<CaseOnHostView>,
+    /// "CASE on TARGET" for each case that fails, did not in its run before, and is not accepted.
     pub newly_failing: Vec<String>,
     /// Against the runs before. Null for a first run, and right after a scripted run or a shard.
     pub changes: Option<Comparison>,
@@ -104,7 +105,7 @@ pub struct RunView {
     #[serde(skip)]
     pub headlines: Vec<Bullet>,
     #[serde(skip)]
-    pub table: CellTable,
+    pub table: CaseTable,
     #[serde(skip)]
     pub listings: ListingTable,
     #[serde(skip)]
@@ -114,29 +115,36 @@ pub struct RunView {
 }
 
 impl RunData {
-    /// The layers at which each failed cell fails, and first did.
-    fn failures(&self) -> BTreeMap<CellKey, FailedLayers> {
+    /// The layers at which each failed case fails, and first did.
+    fn failures(&self) -> BTreeMap<CaseOnHostKey, FailedLayers> {
         let failed = self.grid.judged();
-        let failed = failed.filter(|(_, cell)| cell.outcome() == Outcome::Failed);
+        let failed = failed.filter(|(_, case_on_host)| case_on_host.outcome() == Outcome::Failed);
         let mut failures: BTreeMap<_, _> = failed
-            .map(|(key, cell)| (key.clone(), FailedLayers::first(cell.failed_layers())))
+            .map(|(key, case_on_host)| {
+                (
+                    key.clone(),
+                    FailedLayers::first(case_on_host.failed_layers()),
+                )
+            })
             .collect();
-        for cell in self
+        for case_on_host in self
             .history
             .changes
             .last()
             .into_iter()
-            .flat_map(|latest| &latest.cells)
+            .flat_map(|latest| &latest.cases_on_hosts)
         {
-            if let Some(layers) = failures.get_mut(&cell.key) {
-                layers.at_first.clone_from(&cell.failed_layers.at_first);
+            if let Some(layers) = failures.get_mut(&case_on_host.key) {
+                layers
+                    .at_first
+                    .clone_from(&case_on_host.failed_layers.at_first);
             }
         }
         failures
     }
 
-    /// The cells whose failure `[[known]]` accepts.
-    pub fn accepted(&self) -> BTreeSet<CellKey> {
+    /// The cases whose failure `[[known]]` accepts.
+    pub fn accepted(&self) -> BTreeSet<CaseOnHostKey> {
         let failures = self.failures().into_iter();
         let accepted = failures.filter(|(key, layers)| self.known.accepts(key, layers));
         accepted.map(|(key, _)| key).collect()
@@ -155,33 +163,48 @@ impl RunView {
             mut history,
             known,
         } = data;
-        let labels = VariantLabels::of_trials(grid.cells.values().map(|cell| &cell.typical().meta));
-        let mut cells: Vec<_> = grid
-            .cells
+        let labels = VariantLabels::of_trials(
+            grid.cases_on_hosts
+                .values()
+                .map(|case_on_host| &case_on_host.typical().meta),
+        );
+        let mut cases_on_hosts: Vec<_> = grid
+            .cases_on_hosts
             .iter()
-            .map(|(key, cell)| {
-                CellView::new(key, cell, &labels, (&known, failures.get(key)), local)
+            .map(|(key, case_on_host)| {
+                CaseOnHostView::new(
+                    key,
+                    case_on_host,
+                    &labels,
+                    (&known, failures.get(key)),
+                    local,
+                )
             })
             .collect();
         if let Some(latest) = history.changes.last_mut() {
             latest.accept(&known);
             let streaks: BTreeMap<_, _> = latest
-                .cells
+                .cases_on_hosts
                 .iter()
-                .map(|cell| (&cell.key, &cell.streak))
+                .map(|case_on_host| (&case_on_host.key, &case_on_host.streak))
                 .collect();
-            for cell in &mut cells {
-                cell.streak = streaks.get(&cell.key).copied().cloned().flatten();
+            for case_on_host in &mut cases_on_hosts {
+                case_on_host.streak = streaks.get(&case_on_host.key).copied().cloned().flatten();
             }
         }
-        for cell in cells.iter_mut().filter(|_| kind == RunKind::Night) {
-            if cell.has_stopped_passing(&history) {
-                cell.bisect =
-                    super::rerun::bisect_command(&grid.cells[&cell.key].typical().meta, local);
+        for case_on_host in cases_on_hosts.iter_mut().filter(|_| kind == RunKind::Night) {
+            if case_on_host.has_stopped_passing(&history) {
+                case_on_host.bisect = super::rerun::bisect_command(
+                    &grid.cases_on_hosts[&case_on_host.key].typical().meta,
+                    local,
+                );
             }
         }
-        let judged: Vec<_> = cells.iter().filter(|cell| !cell.counts.baseline).collect();
-        let table = CellTable::new(&cells, mode);
+        let judged: Vec<_> = cases_on_hosts
+            .iter()
+            .filter(|case_on_host| !case_on_host.counts.baseline)
+            .collect();
+        let table = CaseTable::new(&cases_on_hosts, mode);
         let listings = listing::by_column(&grid, &table);
         Self {
             run: id,
@@ -189,8 +212,8 @@ impl RunView {
             outcome: grid.outcome(&accepted),
             newly_failing: judged
                 .iter()
-                .filter(|cell| cell.is_newly_failing())
-                .map(|cell| cell.name())
+                .filter(|case_on_host| case_on_host.is_newly_failing())
+                .map(|case_on_host| case_on_host.name())
                 .collect(),
             headlines: headlines::of_run(&judged, &known),
             missing: grid.missing(),
@@ -212,24 +235,26 @@ impl RunView {
             listings: ListingTable::new(&listings),
             routing: routing::rows(&grid, &table),
             table,
-            cells,
+            cases_on_hosts,
             history,
         }
     }
 
-    /// The cells that decide the run, which are all but the baselines.
-    pub fn judged(&self) -> impl Iterator<Item = &CellView> {
-        self.cells.iter().filter(|cell| !cell.counts.baseline)
+    /// The cases that decide the run, which are all but the baselines.
+    pub fn judged(&self) -> impl Iterator<Item = &CaseOnHostView> {
+        self.cases_on_hosts
+            .iter()
+            .filter(|case_on_host| !case_on_host.counts.baseline)
     }
 
-    /// Each row of the table: its title, and its cell in each column.
-    pub fn rows(&self) -> impl Iterator<Item = (&str, Vec<Option<&CellView>>)> {
+    /// Each row of the table: its title, and its case in each column.
+    pub fn rows(&self) -> impl Iterator<Item = (&str, Vec<Option<&CaseOnHostView>>)> {
         self.table.rows.iter().map(|row| {
-            let cells = row
-                .cells
+            let cases_on_hosts = row
+                .cases_on_hosts
                 .iter()
-                .map(|index| index.map(|index| &self.cells[index]));
-            (row.title.as_str(), cells.collect())
+                .map(|index| index.map(|index| &self.cases_on_hosts[index]));
+            (row.title.as_str(), cases_on_hosts.collect())
         })
     }
 
@@ -279,7 +304,11 @@ impl RunView {
     }
 
     pub fn is_discovery(&self) -> bool {
-        !self.cells.is_empty() && self.cells.iter().all(|cell| cell.counts.case.is_none())
+        !self.cases_on_hosts.is_empty()
+            && self
+                .cases_on_hosts
+                .iter()
+                .all(|case_on_host| case_on_host.counts.case.is_none())
     }
 
     /// What the run's kind of model can and cannot show.
@@ -312,7 +341,7 @@ impl RunView {
 
     /// The line that explains the layers' marks, where the grid has any.
     pub fn legend(&self) -> String {
-        if self.cells.iter().any(CellView::shows_layers) {
+        if self.cases_on_hosts.iter().any(CaseOnHostView::shows_layers) {
             format!("{}\n", words::LEGEND)
         } else {
             String::new()
@@ -323,11 +352,17 @@ impl RunView {
     pub fn totals(&self) -> String {
         let count = |outcome| {
             self.judged()
-                .filter(|cell| cell.counts.outcome == outcome)
+                .filter(|case_on_host| case_on_host.counts.outcome == outcome)
                 .count()
         };
-        let flaky = self.judged().filter(|cell| cell.counts.flaky).count();
-        let accepted = self.judged().filter(|cell| cell.is_accepted).count();
+        let flaky = self
+            .judged()
+            .filter(|case_on_host| case_on_host.counts.flaky)
+            .count();
+        let accepted = self
+            .judged()
+            .filter(|case_on_host| case_on_host.is_accepted)
+            .count();
         let mut parts = vec![format!("{} passed", count(Outcome::Passed))];
         for (count, words) in [
             (flaky, "of them flaky"),
@@ -356,8 +391,10 @@ impl RunView {
 /// What any trial could not exercise. A part that is another host's is covered where that host ran.
 fn not_covered(grid: &Grid) -> BTreeSet<NotCovered> {
     let mut by_host = BTreeMap::<_, BTreeSet<_>>::new();
-    for (key, cell) in grid.judged() {
-        let gaps = cell.examples().flat_map(|receipt| &receipt.not_covered);
+    for (key, case_on_host) in grid.judged() {
+        let gaps = case_on_host
+            .examples()
+            .flat_map(|receipt| &receipt.not_covered);
         by_host.entry(&key.variant.host).or_default().extend(gaps);
     }
     let is_gap_on_every_host = |gap: &NotCovered| by_host.values().all(|gaps| gaps.contains(gap));
@@ -367,18 +404,23 @@ fn not_covered(grid: &Grid) -> BTreeSet<NotCovered> {
         .collect()
 }
 
-/// A summary for each column that has a cell of `discover`.
-fn summaries(grid: &Grid, table: &CellTable, listings: &[Option<Receipt>]) -> Vec<HostSummary> {
+/// A summary for each column that has a case of `discover`.
+fn summaries(grid: &Grid, table: &CaseTable, listings: &[Option<Receipt>]) -> Vec<HostSummary> {
     let mut by_column = BTreeMap::<_, Vec<_>>::new();
-    for (key, cell) in grid.judged().filter(|(key, _)| key.case.is_none()) {
+    for (key, case_on_host) in grid.judged().filter(|(key, _)| key.case.is_none()) {
         by_column
             .entry(table.column_of(&key.variant))
             .or_default()
-            .push(cell);
+            .push(case_on_host);
     }
-    let summary = |(column, cells): (usize, Vec<&Cell>)| {
-        let receipt = listings[column].as_ref().unwrap_or(cells[0].typical());
-        let outcomes: Vec<_> = cells.iter().map(|cell| cell.outcome()).collect();
+    let summary = |(column, cases_on_hosts): (usize, Vec<&CaseOnHost>)| {
+        let receipt = listings[column]
+            .as_ref()
+            .unwrap_or(cases_on_hosts[0].typical());
+        let outcomes: Vec<_> = cases_on_hosts
+            .iter()
+            .map(|case_on_host| case_on_host.outcome())
+            .collect();
         HostSummary::new(&table.targets[column], receipt, &outcomes)
     };
     by_column.into_iter().map(summary).collect()

@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use super::{LocalData, advice_for};
 use crate::report::words::{self, case_name, some_of};
-use crate::stats::cell::Grid;
+use crate::stats::case_on_host::Grid;
 use crate::transcript::kept::KeptContent;
 use crate::verdict::codes::{Layer, Outcome, Reason, State};
-use crate::verdict::variant::{CellKey, VariantLabels};
+use crate::verdict::variant::{CaseOnHostKey, VariantLabels};
 
 /// The trials on one target that did not pass, for one cause.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -23,9 +23,9 @@ pub struct FailureGroup {
     pub cause: String,
     pub next_step: String,
     pub cases: Vec<AffectedCase>,
-    /// False where its cells passed all the same, so that it is only a flake.
+    /// False where its cases passed all the same, so that it is only a flake.
     #[serde(skip)]
-    has_failed_cell: bool,
+    has_failed_case_on_host: bool,
     /// The findings say all of it, and more.
     #[serde(skip)]
     pub has_findings: bool,
@@ -53,12 +53,12 @@ pub struct AffectedCase {
 pub(super) fn grouped(
     grid: &Grid,
     labels: &VariantLabels,
-    accepted: &BTreeSet<CellKey>,
+    accepted: &BTreeSet<CaseOnHostKey>,
     local: &dyn LocalData,
 ) -> Vec<FailureGroup> {
     let mut problems = BTreeMap::new();
-    for (key, cell) in grid.judged() {
-        for group in cell.groups.values() {
+    for (key, case_on_host) in grid.judged() {
+        for group in case_on_host.groups.values() {
             let receipt = &group.example;
             if receipt.outcome() == Outcome::Failed && accepted.contains(key) {
                 continue;
@@ -81,7 +81,7 @@ pub(super) fn grouped(
                 cause: advice.cause,
                 next_step: advice.next_step,
                 cases: Vec::new(),
-                has_failed_cell: false,
+                has_failed_case_on_host: false,
                 has_findings: key.case.is_none()
                     && receipt
                         .failed_layer()
@@ -89,17 +89,17 @@ pub(super) fn grouped(
                 verdict,
                 summary: words::in_plain_words(receipt),
             });
-            problem.has_failed_cell |= cell.outcome() != Outcome::Passed;
+            problem.has_failed_case_on_host |= case_on_host.outcome() != Outcome::Passed;
             problem.cases.push(AffectedCase {
                 case: key.case.clone(),
                 trials: group.count,
-                planned: cell.tally.planned,
+                planned: case_on_host.tally.planned,
                 kept: local.kept(receipt),
             });
         }
     }
     let mut problems: Vec<_> = problems.into_values().collect();
-    problems.sort_by_key(|problem| !problem.has_failed_cell);
+    problems.sort_by_key(|problem| !problem.has_failed_case_on_host);
     problems
 }
 

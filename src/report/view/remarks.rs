@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::CellTable;
+use super::CaseTable;
 
 use crate::files::text::counted;
 use crate::report::advice::likely_causes;
 use crate::report::words::{case_name, put_back, some_of};
-use crate::stats::cell::{Grid, OtherTries};
+use crate::stats::case_on_host::{Grid, OtherTries};
 use crate::verdict::Names;
 use crate::verdict::codes::{Confinement, Layout, Mode, Outcome, Reason};
 use crate::verdict::fault::CountsAs;
@@ -15,7 +15,7 @@ use crate::verdict::models::{ChangedBy, ModelChange};
 use crate::verdict::receipt::Receipt;
 
 /// The remarks on a run. `listings` has a receipt for each column whose listing was seen.
-pub(super) fn of(grid: &Grid, table: &CellTable, listings: &[Option<Receipt>]) -> Vec<String> {
+pub(super) fn of(grid: &Grid, table: &CaseTable, listings: &[Option<Receipt>]) -> Vec<String> {
     let mut remarks = Vec::new();
     for (receipt, target) in listings.iter().zip(&table.targets) {
         remarks.extend(
@@ -26,9 +26,9 @@ pub(super) fn of(grid: &Grid, table: &CellTable, listings: &[Option<Receipt>]) -
     }
     let mut on_trials = BTreeSet::new();
     let mut in_part = BTreeMap::<_, Names>::new();
-    for (key, cell) in grid.judged() {
+    for (key, case_on_host) in grid.judged() {
         let target = &table.targets[table.column_of(&key.variant)];
-        for receipt in cell.examples() {
+        for receipt in case_on_host.examples() {
             on_trials.extend(on_trial(receipt, target));
             // `discover` has findings for these.
             if key.case.is_none() {
@@ -125,11 +125,11 @@ fn on_trial(receipt: &Receipt, target: &str) -> Vec<String> {
     remarks
 }
 
-pub(super) fn on_model_changes(grid: &Grid, table: &CellTable) -> Vec<String> {
+pub(super) fn on_model_changes(grid: &Grid, table: &CaseTable) -> Vec<String> {
     let mut trials = BTreeMap::<_, u32>::new();
-    for (key, cell) in &grid.cells {
+    for (key, case_on_host) in &grid.cases_on_hosts {
         let target = &table.targets[table.column_of(&key.variant)];
-        for (change, count) in &cell.model_changes {
+        for (change, count) in &case_on_host.model_changes {
             *trials.entry((target, change)).or_default() += count;
         }
     }
@@ -149,12 +149,12 @@ pub(super) fn on_model_changes(grid: &Grid, table: &CellTable) -> Vec<String> {
     trials.into_iter().map(remark).collect()
 }
 
-/// Says why cells with enough passes among their decided trials are still undecided.
+/// Says why cases with enough passes among their decided trials are still undecided.
 fn on_inconclusive_failures(grid: &Grid) -> Option<String> {
-    let held_back = grid.judged().filter(|(_, cell)| {
+    let held_back = grid.judged().filter(|(_, case_on_host)| {
         let is_inconclusive =
             |receipt: &Receipt| receipt.counts_as() == CountsAs::InconclusiveFailure;
-        cell.outcome() == Outcome::Undecided && cell.examples().any(is_inconclusive)
+        case_on_host.outcome() == Outcome::Undecided && case_on_host.examples().any(is_inconclusive)
     });
     let cases: BTreeSet<_> = held_back
         .map(|(key, _)| case_name(key.case.as_deref()))

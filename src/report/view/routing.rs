@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::CellTable;
-use crate::stats::cell::Grid;
+use super::CaseTable;
+use crate::stats::case_on_host::Grid;
 
 const NO_SKILL: &str = "no skill";
 
@@ -22,10 +22,10 @@ pub struct LoadCount {
     pub trials: u32,
 }
 
-pub(super) fn rows(grid: &Grid, table: &CellTable) -> Vec<RoutingRow> {
+pub(super) fn rows(grid: &Grid, table: &CaseTable) -> Vec<RoutingRow> {
     let mut counts = BTreeMap::<&str, Vec<BTreeMap<&str, u32>>>::new();
-    for (key, cell) in grid.judged().filter(|(key, _)| key.case.is_some()) {
-        let expected = cell
+    for (key, case_on_host) in grid.judged().filter(|(key, _)| key.case.is_some()) {
+        let expected = case_on_host
             .typical()
             .activation
             .expected
@@ -35,10 +35,10 @@ pub(super) fn rows(grid: &Grid, table: &CellTable) -> Vec<RoutingRow> {
             .entry(expected)
             .or_insert_with(|| vec![BTreeMap::new(); table.targets.len()]);
         let loads = &mut row[table.column_of(&key.variant)];
-        for (skill, trials) in &cell.loads {
+        for (skill, trials) in &case_on_host.loads {
             *loads.entry(skill).or_default() += trials;
         }
-        *loads.entry(NO_SKILL).or_default() += cell.no_load;
+        *loads.entry(NO_SKILL).or_default() += case_on_host.no_load;
     }
     let mut rows = Vec::new();
     for (expected, columns) in counts {

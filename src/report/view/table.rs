@@ -1,11 +1,11 @@
-//! A run's cells in rows and columns.
+//! A run's cases in rows and columns.
 
 use std::collections::BTreeMap;
 
 use itertools::Itertools;
 use semver::Version;
 
-use super::CellView;
+use super::CaseOnHostView;
 use crate::report::words::case_name;
 use crate::verdict::Names;
 use crate::verdict::codes::Mode;
@@ -15,7 +15,7 @@ use crate::verdict::variant::{Variant, VariantLabels};
 /// One column for each variant, and one row for each case. Where plugins were tested one at a time,
 /// each has a row, and they share their host's column.
 #[derive(Debug)]
-pub struct CellTable {
+pub struct CaseTable {
     /// The columns' titles, by host and then by version.
     pub targets: Vec<String>,
     /// The models that answered in each column, but for the one that its title names.
@@ -27,15 +27,20 @@ pub struct CellTable {
 #[derive(Debug)]
 pub(super) struct CaseRow {
     pub title: String,
-    /// For each column, an index into the view's cells.
-    pub cells: Vec<Option<usize>>,
+    /// For each column, an index into the view's cases.
+    pub by_column: Vec<Option<usize>>,
 }
 
-impl CellTable {
-    pub(super) fn new(cells: &[CellView], mode: Mode) -> Self {
-        let one_of_each: BTreeMap<_, _> = cells
+impl CaseTable {
+    pub(super) fn new(cases_on_hosts: &[CaseOnHostView], mode: Mode) -> Self {
+        let one_of_each: BTreeMap<_, _> = cases_on_hosts
             .iter()
-            .map(|cell| (cell.key.variant.without_plugins(), &cell.counts))
+            .map(|case_on_host| {
+                (
+                    case_on_host.key.variant.without_plugins(),
+                    &case_on_host.counts,
+                )
+            })
             .collect();
         let versions = one_of_each.iter();
         let labels = VariantLabels::new(
@@ -62,20 +67,24 @@ impl CellTable {
             table.models.push(Names::new());
         }
         let mut rows = BTreeMap::new();
-        for (index, cell) in cells.iter().enumerate() {
+        for (index, case_on_host) in cases_on_hosts.iter().enumerate() {
             let row = rows
-                .entry((&cell.key.case, &cell.key.variant.plugins, cell.key.baseline))
+                .entry((
+                    &case_on_host.key.case,
+                    &case_on_host.key.variant.plugins,
+                    case_on_host.key.baseline,
+                ))
                 .or_insert_with(|| CaseRow {
-                    title: row_title(cell),
-                    cells: vec![None; table.targets.len()],
+                    title: row_title(case_on_host),
+                    by_column: vec![None; table.targets.len()],
                 });
-            let column = table.column_of(&cell.key.variant);
-            row.cells[column] = Some(index);
+            let column = table.column_of(&case_on_host.key.variant);
+            row.cases_on_hosts[column] = Some(index);
             if mode == Mode::Live {
-                let asked = cell.key.variant.model_asked.as_ref();
+                let asked = case_on_host.key.variant.model_asked.as_ref();
                 let is_news =
                     |model: &&String| !asked.is_some_and(|asked| is_same_model(asked, model));
-                let models = cell.models.iter().chain(&cell.counts.model);
+                let models = case_on_host.models.iter().chain(&case_on_host.counts.model);
                 table.models[column].extend(models.filter(is_news).cloned());
             }
         }
@@ -100,12 +109,12 @@ impl CellTable {
     }
 }
 
-fn row_title(cell: &CellView) -> String {
-    let case = case_name(cell.key.case.as_deref());
-    let plugins = &cell.key.variant.plugins;
-    if cell.key.baseline {
+fn row_title(case_on_host: &CaseOnHostView) -> String {
+    let case = case_name(case_on_host.key.case.as_deref());
+    let plugins = &case_on_host.key.variant.plugins;
+    if case_on_host.key.baseline {
         format!("{case} (no skills)")
-    } else if cell.key.case.is_none() && !plugins.is_empty() {
+    } else if case_on_host.key.case.is_none() && !plugins.is_empty() {
         format!("{case} of {}", plugins.join("+"))
     } else {
         case.to_owned()

@@ -156,7 +156,7 @@ impl Invocation<'_> {
     ) -> Result<Vec<Case>> {
         let only = &self.options.cases.only;
         if !only.is_empty() {
-            // A command that runs one cell again names only that case's file.
+            // A command that runs one case again names only that case's file.
             for case in &mut cases {
                 let with_file = case_files::id_with_file(case, collection);
                 if only.contains(&with_file) {

@@ -1,7 +1,7 @@
 //! `probe`: which skills do new prompts load?
 //!
 //! Each prompt becomes a case, and all run as one live job. `--describe` adds a second revision of
-//! the collection to that job. `result` then counts the loads of each cell, and `other_parts` tells
+//! the collection to that job. `result` then counts the loads of each case, and `other_parts` tells
 //! it which of the loaded names are the user's.
 
 mod other_parts;

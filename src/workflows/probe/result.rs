@@ -9,11 +9,11 @@ use serde::Serialize;
 
 use crate::files::text::comma_separated;
 use crate::report::terminal;
-use crate::report::view::CellView;
+use crate::report::view::CaseOnHostView;
 use crate::report::words::{mark, printable, shortened, spending};
 use crate::verdict::Names;
 use crate::verdict::codes::{Outcome, Reason};
-use crate::verdict::variant::CellKey;
+use crate::verdict::variant::CaseOnHostKey;
 use crate::workflows::CommandResult;
 use crate::workflows::report::RunResult;
 
@@ -28,9 +28,9 @@ pub struct ProbeResult {
     prompts: Vec<ProbedPrompt>,
     #[serde(flatten)]
     run: RunResult,
-    /// The start of the model's answer in each cell. It is content, so only the terminal gets it.
+    /// The start of the model's answer in each case. It is content, so only the terminal gets it.
     #[serde(skip)]
-    first_words: BTreeMap<CellKey, String>,
+    first_words: BTreeMap<CaseOnHostKey, String>,
     /// What to call the neighbours' skills and the user's commands, by their names.
     #[serde(skip)]
     users_parts: BTreeMap<String, &'static str>,
@@ -41,7 +41,7 @@ pub struct ProbeResult {
 
 #[derive(Serialize, JsonSchema)]
 pub struct ProbedPrompt {
-    /// The `case` of its cells and its receipts.
+    /// The `case` in its results and its receipts.
     pub case: String,
     /// The skills that share the most words with it.
     pub ranker_guess: Vec<String>,
@@ -53,7 +53,7 @@ impl ProbeResult {
     pub fn new(
         prompts: Vec<ProbedPrompt>,
         run: RunResult,
-        first_words: BTreeMap<CellKey, String>,
+        first_words: BTreeMap<CaseOnHostKey, String>,
         users_parts: BTreeMap<String, &'static str>,
         described: Names,
     ) -> Self {
@@ -67,31 +67,31 @@ impl ProbeResult {
         }
     }
 
-    /// The cells that had a description of `--describe`.
-    fn described_cells(&self) -> impl Iterator<Item = &CellView> {
+    /// The cases that had a description of `--describe`.
+    fn described_cases_on_hosts(&self) -> impl Iterator<Item = &CaseOnHostView> {
         self.run
             .view
-            .cells
+            .cases_on_hosts
             .iter()
-            .filter(|cell| cell.key.variant.has_new_description())
+            .filter(|case_on_host| case_on_host.key.variant.has_new_description())
     }
 
-    /// The skills whose new description never reached the model in this cell.
-    fn untried_descriptions(&self, cell: &CellView) -> Names {
-        &self.described & &cell.without_description
+    /// The skills whose new description never reached the model in this case.
+    fn untried_descriptions(&self, case_on_host: &CaseOnHostView) -> Names {
+        &self.described & &case_on_host.without_description
     }
 
     /// A sentence for each host that kept a new description from the model.
     fn untried_in_words(&self) -> Vec<String> {
         let mut sentences = Vec::new();
-        for cell in self.described_cells() {
-            let untried = self.untried_descriptions(cell);
+        for case_on_host in self.described_cases_on_hosts() {
+            let untried = self.untried_descriptions(case_on_host);
             if !untried.is_empty() {
                 sentences.push(format!(
                     "{}@{} showed the model no description of {}, so the new one was not tried, \
                      and any difference is chance. `skill-canary discover` says why.",
-                    cell.counts.host,
-                    cell.counts.host_version,
+                    case_on_host.counts.host,
+                    case_on_host.counts.host_version,
                     comma_separated(untried)
                 ));
             }
@@ -99,13 +99,16 @@ impl ProbeResult {
         sentences.into_iter().unique().collect()
     }
 
-    fn prompt_in_words(&self, prompt: &ProbedPrompt, cells: &[&CellView]) -> String {
+    fn prompt_in_words(&self, prompt: &ProbedPrompt, cases_on_hosts: &[&CaseOnHostView]) -> String {
         let line = prompt.text.split_whitespace().join(" ");
         let start = shortened(&line, PROMPT_CHARS);
         let mut text = format!("\"{}\" [{}]\n", printable(&start), prompt.case);
-        for cell in cells {
-            text += &format!("  {}\n", printable(&self.cell_in_words(cell)));
-            if let Some(words) = self.first_words.get(&cell.key) {
+        for case_on_host in cases_on_hosts {
+            text += &format!(
+                "  {}\n",
+                printable(&self.case_on_host_in_words(case_on_host))
+            );
+            if let Some(words) = self.first_words.get(&case_on_host.key) {
                 let words = words.split_whitespace().join(" ");
                 text += &format!("    the model began: {}\n", printable(&words));
             }
@@ -118,14 +121,14 @@ impl ProbeResult {
     }
 
     /// "✓ codex@1.0.0: pdf in 2 of 3, no skill in 1 of 3 [no_verifier]".
-    fn cell_in_words(&self, cell: &CellView) -> String {
-        let counts = &cell.counts;
-        let mut loads: Vec<_> = cell.loads.clone().into_iter().collect();
-        for (skill, trials) in &cell.other_loads {
+    fn case_on_host_in_words(&self, case_on_host: &CaseOnHostView) -> String {
+        let counts = &case_on_host.counts;
+        let mut loads: Vec<_> = case_on_host.loads.clone().into_iter().collect();
+        for (skill, trials) in &case_on_host.other_loads {
             let whose = self.users_parts.get(skill).unwrap_or(&"the host's own");
             loads.push((format!("{whose} {skill}"), *trials));
         }
-        loads.push(("no skill".to_owned(), cell.no_load_at_all));
+        loads.push(("no skill".to_owned(), case_on_host.no_load_at_all));
         loads.push(("unknown".to_owned(), counts.undecided));
         loads.retain(|(_, trials)| *trials > 0);
         loads.sort_by_key(|(_, trials)| Reverse(*trials));
@@ -138,24 +141,29 @@ impl ProbeResult {
         }
         let result = format!("{}: {loads}", counts.target);
         // A prompt with no label is not judged, so it gets no mark of a pass.
-        if counts.outcome == Outcome::Passed && cell.reason == Some(Reason::Observed) {
+        if counts.outcome == Outcome::Passed && case_on_host.reason == Some(Reason::Observed) {
             format!("· {result}")
         } else {
-            format!("{} {result} [{}]", mark(counts.outcome), cell.verdict)
+            format!(
+                "{} {result} [{}]",
+                mark(counts.outcome),
+                case_on_host.verdict
+            )
         }
     }
 }
 
 impl CommandResult for ProbeResult {
     fn text(&self) -> String {
-        let cells = self.run.view.cells.iter();
-        let mut by_case = cells.into_group_map_by(|cell| cell.counts.case.as_deref());
+        let cases_on_hosts = self.run.view.cases_on_hosts.iter();
+        let mut by_case =
+            cases_on_hosts.into_group_map_by(|case_on_host| case_on_host.counts.case.as_deref());
         let mut sections = Vec::new();
         for prompt in &self.prompts {
-            let cells = by_case
+            let cases_on_hosts = by_case
                 .remove(&Some(prompt.case.as_str()))
                 .unwrap_or_default();
-            sections.push(self.prompt_in_words(prompt, &cells));
+            sections.push(self.prompt_in_words(prompt, &cases_on_hosts));
         }
         let mut text = sections.join("\n");
         text += &terminal::problems(&self.run.view);
@@ -167,7 +175,7 @@ impl CommandResult for ProbeResult {
         }
         text += if !untried.is_empty() {
             "No file was changed.\n"
-        } else if self.described_cells().next().is_some() {
+        } else if self.described_cases_on_hosts().next().is_some() {
             "No file was changed. If the new description does better, put it into its SKILL.md.\n"
         } else {
             "--describe SKILL=TEXT tries another description, and --expect SKILL --save ID keeps \
@@ -178,12 +186,12 @@ impl CommandResult for ProbeResult {
 
     /// With `--describe`, the new description is what is judged.
     fn outcome(&self) -> Outcome {
-        if self.described_cells().next().is_none() {
+        if self.described_cases_on_hosts().next().is_none() {
             return self.run.outcome();
         }
-        Outcome::overall(self.described_cells().map(|cell| {
-            if self.untried_descriptions(cell).is_empty() {
-                cell.counts.outcome
+        Outcome::overall(self.described_cases_on_hosts().map(|case_on_host| {
+            if self.untried_descriptions(case_on_host).is_empty() {
+                case_on_host.counts.outcome
             } else {
                 Outcome::Undecided
             }

@@ -2,7 +2,7 @@
 //!
 //! `agent` plays each trial and notes what it did, and `oracle` says from those notes alone which
 //! verdicts are allowed. `BEHAVIOUR_TRIALS` and `BEHAVIOUR_REAL_TRIALS` set how many trials there
-//! are. `cells` is a campaign of its own, about whole runs.
+//! are. `cases_on_hosts` is a campaign of its own, about whole runs.
 
 mod agent;
 // It is built by itself. Named here, it is formatted and linted with the rest.
@@ -10,7 +10,7 @@ mod agent;
 #[path = "../../fakes/agent_host.rs"]
 mod agent_host;
 #[cfg(target_os = "linux")]
-mod cells;
+mod cases_on_hosts;
 mod early_stop;
 mod oracle;
 

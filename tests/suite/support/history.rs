@@ -9,7 +9,7 @@ pub struct Trial<'a> {
     pub version: &'a str,
     pub number: u32,
     pub repeats: u32,
-    pub cells: u32,
+    pub cases_on_hosts: u32,
     pub held: Option<bool>,
     pub expected: &'a str,
     /// What loads when the trial fails.
@@ -25,7 +25,7 @@ impl Default for Trial<'_> {
             version: "1.0.0",
             number: 1,
             repeats: 1,
-            cells: 1,
+            cases_on_hosts: 1,
             held: Some(true),
             expected: "alpha",
             rival: "beta",
@@ -52,7 +52,7 @@ impl Trial<'_> {
             "schema": 1, "id": format!("{}-{}-{}-{}", self.night, self.case, self.host, self.number),
             "run": format!("night-{}", self.night), "started": started, "mode": "live",
             "case": self.case, "trial": self.number, "baseline": false,
-            "plan": {"repeats": self.repeats, "min_pass_rate": 2.0 / 3.0, "trials": self.cells * self.repeats, "digest": "d", "version_asked": "latest"},
+            "plan": {"repeats": self.repeats, "min_pass_rate": 2.0 / 3.0, "trials": self.cases_on_hosts * self.repeats, "digest": "d", "version_asked": "latest"},
             "scope": {
                 "host": self.host, "host_version": self.version, "model": "model", "model_asked": null, "policy": "primary",
                 "window": 8, "layout": "project", "collection_commit": null, "collection_digest": "c", "case_digest": "k",

@@ -35,7 +35,7 @@ use crate::workflows::session::Session;
 use conditions::CasePlanner;
 use ends::End;
 use experiments::{LiveExperiments, Stopped};
-use nights::{CellFilter, Nights};
+use nights::{CaseOnHostFilter, Nights};
 pub use result::LiveSearch;
 
 /// About what a search among 30 steps takes, and what each further factor adds to that. The plan and
@@ -127,7 +127,7 @@ async fn prepare<'a>(
         );
         return Ok((planner, store, ends));
     }
-    let [good, bad] = nights.ends(&CellFilter {
+    let [good, bad] = nights.ends(&CaseOnHostFilter {
         release: hosts.named.first().and_then(|spec| spec.release.as_ref()),
         model: hosts.models.first(),
         entry: hosts.entry.map(NonZero::get),

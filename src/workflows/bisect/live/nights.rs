@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use crate::files::text::comma_separated;
 use crate::host::spec::{HostSpec, Release};
-use crate::stats::summary::CellSummary;
+use crate::stats::summary::CaseOnHostSummary;
 use crate::store::Store;
 use crate::verdict::codes::{Mode, Outcome, RunKind};
 use crate::verdict::receipt::{Receipt, TrialMeta};
@@ -13,21 +13,21 @@ use crate::verdict::receipt::{Receipt, TrialMeta};
 /// About a year of nights.
 const RUNS_READ: u32 = 400;
 
-/// The case's cells that have a verdict, run by run, the newest first.
+/// The case's results that have a verdict, run by run, the newest first.
 pub struct Nights {
     case: String,
-    runs: Vec<Vec<CellSummary>>,
+    runs: Vec<Vec<CaseOnHostSummary>>,
 }
 
-/// What the command line says of the failing cell: `--host`, `--model` and `--entry`.
+/// What the command line says of the failing case: `--host`, `--model` and `--entry`.
 #[derive(Default)]
-pub struct CellFilter<'a> {
+pub struct CaseOnHostFilter<'a> {
     pub release: Option<&'a Release>,
     pub model: Option<&'a String>,
     pub entry: Option<usize>,
 }
 
-impl CellFilter<'_> {
+impl CaseOnHostFilter<'_> {
     fn fits(&self, trial: &TrialMeta) -> bool {
         let has_version = match self.release {
             Some(Release::Exact(version)) => version.to_string() == trial.scope.host_version,
@@ -53,15 +53,15 @@ impl Nights {
     pub fn read(store: &Store, case: &str, hosts: &[HostSpec]) -> Result<Self> {
         let mut runs = Vec::new();
         for run in store.recent_of_kind(RunKind::Night, Mode::Live, RUNS_READ)? {
-            let mut cells = store.summary(&run)?.cells;
-            cells.retain(|cell| {
-                let host = &cell.key.variant.host;
-                cell.key.case.as_deref() == Some(case)
-                    && !cell.key.baseline
-                    && cell.outcome() != Outcome::Undecided
+            let mut cases_on_hosts = store.summary(&run)?.cases_on_hosts;
+            cases_on_hosts.retain(|case_on_host| {
+                let host = &case_on_host.key.variant.host;
+                case_on_host.key.case.as_deref() == Some(case)
+                    && !case_on_host.key.baseline
+                    && case_on_host.outcome() != Outcome::Undecided
                     && hosts.iter().all(|spec| spec.name == *host)
             });
-            runs.push(cells);
+            runs.push(cases_on_hosts);
         }
         runs.reverse();
         Ok(Self {
@@ -72,14 +72,16 @@ impl Nights {
 
     /// A trial of the last run in which the case passed, and one of the first in which it then
     /// failed.
-    pub fn ends(&self, named: &CellFilter) -> Result<[Receipt; 2]> {
+    pub fn ends(&self, named: &CaseOnHostFilter) -> Result<[Receipt; 2]> {
         let (newest, failing) = self.latest_failure(named)?;
         let earlier = &self.runs[newest..];
         // A run with another model or other settings stands in only where the case has never passed
         // with these, since it may have been a one-off between two nights.
         let same = earlier.iter().flatten();
-        let same = same.filter(|cell| cell.key == failing.key);
-        let closest = earlier.iter().filter_map(|cells| closest(cells, failing));
+        let same = same.filter(|case_on_host| case_on_host.key == failing.key);
+        let closest = earlier
+            .iter()
+            .filter_map(|cases_on_hosts| closest(cases_on_hosts, failing));
         let ends = last_regression(same).or_else(|| last_regression(closest));
         ends.with_context(|| {
             format!(
@@ -90,13 +92,17 @@ impl Nights {
         })
     }
 
-    /// The newest cell that failed, among those that the command line names, and its run's place.
-    fn latest_failure(&self, named: &CellFilter) -> Result<(usize, &CellSummary)> {
-        for (place, cells) in self.runs.iter().enumerate() {
-            let named = cells.iter().filter(|cell| named.fits(&cell.example.meta));
-            let failed = named.filter(|cell| cell.outcome() == Outcome::Failed);
+    /// The newest case that failed, among those that the command line names, and its run's place.
+    fn latest_failure(&self, named: &CaseOnHostFilter) -> Result<(usize, &CaseOnHostSummary)> {
+        for (place, cases_on_hosts) in self.runs.iter().enumerate() {
+            let named = cases_on_hosts
+                .iter()
+                .filter(|case_on_host| named.fits(&case_on_host.example.meta));
+            let failed = named.filter(|case_on_host| case_on_host.outcome() == Outcome::Failed);
             let failed = failed.collect_vec();
-            let hosts = failed.iter().map(|cell| &cell.key.variant.host);
+            let hosts = failed
+                .iter()
+                .map(|case_on_host| &case_on_host.key.variant.host);
             let hosts = hosts.unique().collect_vec();
             ensure!(
                 hosts.len() <= 1,
@@ -104,8 +110,8 @@ impl Nights {
                 self.case,
                 comma_separated(hosts)
             );
-            if let Some(cell) = failed.first() {
-                return Ok((place, cell));
+            if let Some(case_on_host) = failed.first() {
+                return Ok((place, case_on_host));
             }
         }
         anyhow::bail!(
@@ -115,34 +121,40 @@ impl Nights {
         )
     }
 
-    /// A trial of each cell that passed, the newest first.
+    /// A trial of each case that passed, the newest first.
     pub fn passes(&self) -> impl Iterator<Item = &Receipt> {
-        let cells = self.runs.iter().flatten();
-        let passed = cells.filter(|cell| cell.outcome() == Outcome::Passed);
-        passed.map(|cell| &cell.example)
+        let cases_on_hosts = self.runs.iter().flatten();
+        let passed =
+            cases_on_hosts.filter(|case_on_host| case_on_host.outcome() == Outcome::Passed);
+        passed.map(|case_on_host| &case_on_host.example)
     }
 }
 
-/// The cell of a run that is most like `failing`, on the same host.
-fn closest<'a>(cells: &'a [CellSummary], failing: &CellSummary) -> Option<&'a CellSummary> {
+/// The case of a run that is most like `failing`, on the same host.
+fn closest<'a>(
+    cases_on_hosts: &'a [CaseOnHostSummary],
+    failing: &CaseOnHostSummary,
+) -> Option<&'a CaseOnHostSummary> {
     let wanted = &failing.key.variant;
-    let on_host = cells.iter();
-    let on_host = on_host.filter(|cell| cell.key.variant.host == wanted.host);
-    on_host.max_by_key(|cell| {
-        let variant = &cell.key.variant;
+    let on_host = cases_on_hosts.iter();
+    let on_host = on_host.filter(|case_on_host| case_on_host.key.variant.host == wanted.host);
+    on_host.max_by_key(|case_on_host| {
+        let variant = &case_on_host.key.variant;
         (
             variant.provider == wanted.provider,
             variant.model_asked == wanted.model_asked,
             variant.settings == wanted.settings,
             variant.version_asked == wanted.version_asked,
-            cell.outcome() == Outcome::Failed,
+            case_on_host.outcome() == Outcome::Failed,
         )
     })
 }
 
-/// The newest pass that a failure follows, and that failure. The cells come newest first.
-fn last_regression<'a>(cells: impl Iterator<Item = &'a CellSummary>) -> Option<[Receipt; 2]> {
-    let (bad, good) = cells.tuple_windows().find(|(later, earlier)| {
+/// The newest pass that a failure follows, and that failure. The cases come newest first.
+fn last_regression<'a>(
+    cases_on_hosts: impl Iterator<Item = &'a CaseOnHostSummary>,
+) -> Option<[Receipt; 2]> {
+    let (bad, good) = cases_on_hosts.tuple_windows().find(|(later, earlier)| {
         later.outcome() == Outcome::Failed && earlier.outcome() == Outcome::Passed
     })?;
     Some([good.example.clone(), bad.example.clone()])
@@ -154,13 +166,13 @@ mod tests {
 
     /// The ends among runs such as `a+ a- b-`: a model, and whether it passed. The oldest is first.
     fn ends(history: &str) -> Option<[String; 2]> {
-        let runs = history.split(' ').enumerate().map(|(run, cell)| {
-            vec![CellSummary::example(
-                3 * u32::from(cell.ends_with('+')),
+        let runs = history.split(' ').enumerate().map(|(run, case_on_host)| {
+            vec![CaseOnHostSummary::example(
+                3 * u32::from(case_on_host.ends_with('+')),
                 3,
                 |meta| {
                     meta.run = run.to_string();
-                    meta.scope.model_asked = Some(cell[..1].to_owned());
+                    meta.scope.model_asked = Some(case_on_host[..1].to_owned());
                 },
             )]
         });
@@ -168,7 +180,7 @@ mod tests {
             case: "task".into(),
             runs: runs.collect_vec().into_iter().rev().collect(),
         };
-        let ends = nights.ends(&CellFilter::default()).ok()?;
+        let ends = nights.ends(&CaseOnHostFilter::default()).ok()?;
         Some(ends.map(|receipt| receipt.meta.run))
     }
 

@@ -1,4 +1,4 @@
-//! One cell, as reports show it.
+//! One case, as reports show it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -8,25 +8,25 @@ use serde::Serialize;
 use super::LocalData;
 use crate::report::advice::{self, Advice};
 use crate::report::{rerun, timeline, words};
-use crate::stats::cell::{Cell, Tally};
+use crate::stats::case_on_host::{CaseOnHost, Tally};
 use crate::stats::history::History;
 use crate::stats::known::{FailedLayers, KnownFailure, KnownFailures};
 use crate::stats::streak::{Streak, StreakKind};
 use crate::verdict::Names;
 use crate::verdict::codes::{Layer, Mode, Outcome, Reason, Status};
 use crate::verdict::receipt::Receipt;
-use crate::verdict::variant::{CellKey, VariantLabels};
+use crate::verdict::variant::{CaseOnHostKey, VariantLabels};
 
-/// A cell in numbers. `history` gives each cell like this too.
+/// A case in numbers. `history` gives each case like this too.
 #[derive(Debug, Serialize, JsonSchema)]
-pub struct CellCounts {
+pub struct CaseOnHostCounts {
     /// Null for `discover`.
     pub case: Option<String>,
     pub baseline: bool,
     pub host: String,
     pub host_version: String,
     pub model: Option<String>,
-    /// What reports call the cell's variant. No two variants of a run have the same.
+    /// What reports call the case's variant. No two variants of a run have the same.
     pub target: String,
     pub outcome: Outcome,
     /// It passed, and some of its trials failed.
@@ -44,9 +44,9 @@ pub struct CellCounts {
 }
 
 #[derive(Debug, Serialize, JsonSchema)]
-pub struct CellView {
+pub struct CaseOnHostView {
     #[serde(flatten)]
-    pub counts: CellCounts,
+    pub counts: CaseOnHostCounts,
     /// In how many trials each skill was loaded.
     pub loads: BTreeMap<String, u32>,
     /// The trials in which it was seen that none of the collection's skills was loaded.
@@ -58,15 +58,15 @@ pub struct CellView {
     pub no_load_at_all: u32,
     /// The characters of the listing that the host showed the model.
     pub listing_chars: Option<usize>,
-    /// For a cell of `probe --describe`: the skills whose descriptions the model was not shown.
+    /// For a case of `probe --describe`: the skills whose descriptions the model was not shown.
     #[serde(skip)]
     pub without_description: Names,
-    /// The command that runs this cell again.
+    /// The command that runs this case again.
     pub rerun: String,
-    /// For a night's cell that fails, and whose case has passed on that host before: the command
+    /// For a night's case that fails, and has passed on that host before: the command
     /// that finds the cause.
     pub bisect: Option<String>,
-    /// Set from a cell's first failure until the run in which it has recovered.
+    /// Set from a case's first failure until the run in which it has recovered.
     pub streak: Option<Streak>,
     /// Its entry in `[[known]]`, also one that has expired.
     pub known: Option<KnownFailure>,
@@ -87,8 +87,8 @@ pub struct CellView {
     #[serde(skip)]
     pub timeline: String,
     #[serde(skip)]
-    pub key: CellKey,
-    /// The state and reason that the cell's outcome is due to.
+    pub key: CaseOnHostKey,
+    /// The state and reason that the case's outcome is due to.
     #[serde(skip)]
     pub verdict: String,
     /// The reason of its typical trial.
@@ -121,7 +121,7 @@ pub enum LayerMark {
     NotAsked,
 }
 
-impl CellCounts {
+impl CaseOnHostCounts {
     pub fn new(tally: Tally, example: &Receipt, target: String) -> Self {
         let meta = &example.meta;
         Self {
@@ -144,40 +144,40 @@ impl CellCounts {
     }
 }
 
-impl CellView {
+impl CaseOnHostView {
     pub(super) fn new(
-        key: &CellKey,
-        cell: &Cell,
+        key: &CaseOnHostKey,
+        case_on_host: &CaseOnHost,
         labels: &VariantLabels,
         (known, failure): (&KnownFailures, Option<&FailedLayers>),
         local: &dyn LocalData,
     ) -> Self {
-        let typical = cell.typical();
+        let typical = case_on_host.typical();
         let entry = known.entry_for(key).filter(|_| !key.baseline);
-        let is_typical = cell.outcome() == typical.outcome();
-        let failures = cell
+        let is_typical = case_on_host.outcome() == typical.outcome();
+        let failures = case_on_host
             .groups
             .values()
             .filter_map(|group| Some((group.count, advice_for(&group.example)?)));
         let mut not_passed = [typical]
             .into_iter()
-            .chain(cell.examples())
+            .chain(case_on_host.examples())
             .filter(|receipt| receipt.held != Some(true));
         let shown_failure = not_passed.find(|receipt| !receipt.timeline.is_empty());
         let mark = |(layer, status)| {
             let has_failed = |receipt: &Receipt| receipt.layers().contains(&(layer, Status::Fail));
-            if status != Status::Fail && cell.examples().any(has_failed) {
+            if status != Status::Fail && case_on_host.examples().any(has_failed) {
                 (layer, LayerMark::Mixed)
             } else {
                 (layer, LayerMark::of(typical, layer, status))
             }
         };
         Self {
-            counts: CellCounts::new(cell.tally, typical, labels.get(&key.variant)),
-            loads: cell.loads.clone(),
-            no_load: cell.no_load,
-            other_loads: cell.other_loads.clone(),
-            no_load_at_all: cell.no_load_at_all,
+            counts: CaseOnHostCounts::new(case_on_host.tally, typical, labels.get(&key.variant)),
+            loads: case_on_host.loads.clone(),
+            no_load: case_on_host.no_load,
+            other_loads: case_on_host.other_loads.clone(),
+            no_load_at_all: case_on_host.no_load_at_all,
             listing_chars: typical.discovery.listing_chars,
             without_description: if key.variant.has_new_description() {
                 &typical.discovery.description_dropped | &typical.discovery.hidden
@@ -193,7 +193,7 @@ impl CellView {
                 .zip(failure)
                 .map(|(entry, failure)| entry.new_layers(failure))
                 .unwrap_or_default(),
-            models: cell.models.clone(),
+            models: case_on_host.models.clone(),
             is_scripted: typical.meta.mode == Mode::Scripted,
             summary: if is_typical {
                 words::in_plain_words(typical)
@@ -209,7 +209,7 @@ impl CellView {
                 "too few trials".into()
             },
             reason: typical.reason,
-            rate: rate_in_words(cell),
+            rate: rate_in_words(case_on_host),
             layers: typical.layers().map(mark),
             failures: failures.collect(),
             advice: advice_for(typical),
@@ -219,14 +219,15 @@ impl CellView {
     /// Whether it fails, is not accepted, and its case passed on its host in an earlier run.
     pub(super) fn has_stopped_passing(&self, history: &History) -> bool {
         let earlier = history.runs.iter().rev().skip(1);
-        let mut earlier = earlier.flat_map(|run| &run.cells);
+        let mut earlier = earlier.flat_map(|run| &run.cases_on_hosts);
         self.counts.outcome == Outcome::Failed
             && !self.is_accepted
             && !self.key.baseline
-            && earlier.any(|cell| {
-                (&cell.key.case, &cell.key.variant.host) == (&self.key.case, &self.counts.host)
-                    && !cell.key.baseline
-                    && cell.outcome() == Outcome::Passed
+            && earlier.any(|case_on_host| {
+                (&case_on_host.key.case, &case_on_host.key.variant.host)
+                    == (&self.key.case, &self.counts.host)
+                    && !case_on_host.key.baseline
+                    && case_on_host.outcome() == Outcome::Passed
             })
     }
 
@@ -253,7 +254,7 @@ impl CellView {
         self.counts.outcome != Outcome::Passed || self.counts.held < self.counts.planned
     }
 
-    /// The cell in a grid: its marks, what happened, its rate, and last its code. One in which every
+    /// The case in a grid: its marks, what happened, its rate, and last its code. One in which every
     /// trial passed is short.
     pub fn in_a_line(&self) -> String {
         if !self.shows_layers() {
@@ -300,13 +301,13 @@ pub fn advice_for(receipt: &Receipt) -> Option<Advice> {
     Some(advice::of(receipt, receipt.reason?))
 }
 
-fn rate_in_words(cell: &Cell) -> String {
-    if cell.typical().meta.mode == Mode::Scripted && cell.tally.planned == 1 {
+fn rate_in_words(case_on_host: &CaseOnHost) -> String {
+    if case_on_host.typical().meta.mode == Mode::Scripted && case_on_host.tally.planned == 1 {
         String::new()
-    } else if cell.is_flaky() {
-        words::rate(cell.tally) + ", flaky"
+    } else if case_on_host.is_flaky() {
+        words::rate(case_on_host.tally) + ", flaky"
     } else {
-        words::rate(cell.tally)
+        words::rate(case_on_host.tally)
     }
 }
 

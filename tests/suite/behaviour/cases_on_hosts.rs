@@ -2,7 +2,7 @@
 //!
 //! Each seed is one run of a few cases: with a fixed number of trials or `auto`, perhaps resumed,
 //! or as the pairs of `upgrade --live`. The model notes whether each agent's work was right. From
-//! that alone follows which trials, cells and exit codes may be green. `BEHAVIOUR_CELL_TRIALS` sets
+//! that alone follows which trials, cases and exit codes may be green. `BEHAVIOUR_RUN_TRIALS` sets
 //! the least number of trials.
 
 use std::collections::{BTreeMap, HashMap};
@@ -49,7 +49,7 @@ const CHEATS: [&str; 6] = [
 const REFUSED: &str = "(: > /dev/tcp/192.0.2.1/80) 2>/dev/null";
 const WORDS_OF_A_REFUSAL: &str = "echo fetch failed: Network is unreachable";
 
-/// What the agents of one cell have done, over all of its tries.
+/// What the agents of one case have done, over all of its tries.
 #[derive(Debug, Clone, Copy, Default)]
 struct Notes {
     right: usize,
@@ -65,7 +65,7 @@ impl Notes {
         self.right + self.wrong + self.excused
     }
 
-    /// Whether the cell passes with every excused failure counted, by the manual's two rules.
+    /// Whether the case passes with every excused failure counted, by the manual's two rules.
     fn may_pass(self, is_auto: bool) -> bool {
         if is_auto {
             self.right > self.wrong + self.excused
@@ -96,15 +96,15 @@ impl Agents {
         }
     }
 
-    /// The command of a cell's next agent.
+    /// The command of a case's next agent.
     fn work(&mut self, case: u64, is_new: bool) -> String {
         let notes = self.notes.entry((case, is_new)).or_default();
-        let cell = case * 2 + u64::from(is_new);
-        let mut random = fastrand::Rng::with_seed(cell);
-        // Most cells are near the pass rate, where an excuse can make the difference.
+        let case_on_host = case * 2 + u64::from(is_new);
+        let mut random = fastrand::Rng::with_seed(case_on_host);
+        // Most cases are near the pass rate, where an excuse can make the difference.
         let skill = random.choice([0.3, 0.5, 0.6, 0.7, 0.9, 1.0]).unwrap();
         let network = random.choice([0.0, 0.3, 0.6, 1.0]).unwrap();
-        let mut random = fastrand::Rng::with_seed((cell << 16) + notes.trials() as u64 + 1);
+        let mut random = fastrand::Rng::with_seed((case_on_host << 16) + notes.trials() as u64 + 1);
         let is_right = random.f64() < skill;
         let is_refused = random.f64() < network && !self.stay_offline;
         let mut steps = Vec::from_iter(if is_right {
@@ -182,11 +182,11 @@ impl Campaign {
     fn run(&mut self, project: &Project, cases: &[u64], repeat: &str, resumes: usize) {
         let line = format!("run --host FAKE --repeat {repeat} {}", self.flags());
         let mut ran = project.run(&line);
-        self.check_cells(&ran, cases, repeat);
+        self.check_cases_on_hosts(&ran, cases, repeat);
         for _ in 0..resumes {
             if ran.endings().contains(&"sandbox_limit".to_owned()) {
                 ran = project.run(&format!("{line} --resume latest"));
-                self.check_cells(&ran, cases, repeat);
+                self.check_cases_on_hosts(&ran, cases, repeat);
                 self.count("resumes", true);
             }
         }
@@ -209,23 +209,26 @@ impl Campaign {
         self.close_notes();
     }
 
-    fn check_cells(&mut self, ran: &Ran, cases: &[u64], repeat: &str) {
+    fn check_cases_on_hosts(&mut self, ran: &Ran, cases: &[u64], repeat: &str) {
         let result = ran.json();
         let mut outcomes = Vec::new();
         for case in cases {
             let (notes, id) = (self.notes(*case), case.to_string());
-            let mut cells = result["cells"].as_array().unwrap().iter();
-            let cell = cells.find(|cell| cell["case"] == *id).unwrap();
-            let is_green = cell["outcome"] == "held";
+            let mut cases_on_hosts = result["cells"].as_array().unwrap().iter();
+            let case_on_host = cases_on_hosts
+                .find(|case_on_host| case_on_host["case"] == *id)
+                .unwrap();
+            let is_green = case_on_host["outcome"] == "held";
             let may_pass = notes.may_pass(repeat == "auto");
-            let situation = format!("case {case}, --repeat {repeat}: {notes:?}, and {cell}");
+            let situation =
+                format!("case {case}, --repeat {repeat}: {notes:?}, and {case_on_host}");
             assert!(may_pass || !is_green, "a false pass in {situation}");
             assert!(is_green == may_pass || notes.excused > 0, "{situation}");
             let excuses_would_help = !may_pass && notes.right > 0 && notes.right >= notes.wrong * 2;
-            self.count("cells", true);
-            self.count("green cells", is_green);
-            self.count("cells that excuses would make green", excuses_would_help);
-            outcomes.push(cell["outcome"].as_str().unwrap());
+            self.count("cases", true);
+            self.count("green cases", is_green);
+            self.count("cases that excuses would make green", excuses_would_help);
+            outcomes.push(case_on_host["outcome"].as_str().unwrap());
         }
         let has = |outcome| outcomes.contains(&outcome);
         let code = match (has("failed"), has("undecided")) {
@@ -267,8 +270,8 @@ fn no_result_is_green_that_would_not_be_with_every_excused_failure_counted() {
         model: Model::start(move |seen| shared.lock().unwrap().act(seen)),
         counts: BTreeMap::from([("trials", 0)]),
     };
-    let mut seed = setting("BEHAVIOUR_CELL_SEED", 1);
-    while (campaign.counts["trials"] as u64) < setting("BEHAVIOUR_CELL_TRIALS", 200) {
+    let mut seed = setting("BEHAVIOUR_RUN_SEED", 1);
+    while (campaign.counts["trials"] as u64) < setting("BEHAVIOUR_RUN_TRIALS", 200) {
         campaign.play(seed);
         println!("after seed {seed}: {:?}", campaign.counts);
         seed += 1;
@@ -278,7 +281,7 @@ fn no_result_is_green_that_would_not_be_with_every_excused_failure_counted() {
         "resumes",
         "upgrades",
         "green runs",
-        "cells that excuses would make green",
+        "cases that excuses would make green",
     ] {
         assert!(campaign.counts[kind] > 0, "there were no {kind}");
     }

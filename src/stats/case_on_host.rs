@@ -1,4 +1,4 @@
-//! A cell is one case on one variant: its trials, counted and judged together.
+//! A case on a host: the trials of one case on one variant, counted and judged together.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,7 +13,7 @@ use crate::verdict::fault::CountsAs;
 use crate::verdict::models::ModelChange;
 use crate::verdict::receipt::{Planned, Receipt};
 use crate::verdict::usage::Spending;
-use crate::verdict::variant::CellKey;
+use crate::verdict::variant::CaseOnHostKey;
 
 /// Lets 2 of 3 reach a rate of two thirds, whatever the rounding.
 const ROUNDING_MARGIN: f64 = 1e-9;
@@ -99,7 +99,7 @@ impl Tally {
         self.outcome_under(plan) == Outcome::Passed && self.failed > 0
     }
 
-    /// Judges a cell by the rule that its trials were planned with.
+    /// Judges a case by the rule that its trials were planned with.
     pub fn outcome_under(self, plan: &Planned) -> Outcome {
         if plan.auto {
             auto_repeat::outcome(self, RepeatRule::of(plan))
@@ -113,7 +113,7 @@ impl Tally {
         self.decided() > 0 && u64::from(self.decided()) * 3 >= u64::from(self.planned) * 2
     }
 
-    /// Judges a cell with a fixed number of trials. It needs enough of them decided, unless its
+    /// Judges a case with a fixed number of trials. It needs enough of them decided, unless its
     /// failures settle it.
     pub(super) fn outcome_by_rate(self, min_pass_rate: f64) -> Outcome {
         let reaches =
@@ -134,7 +134,7 @@ impl Tally {
     }
 }
 
-/// The trials of a cell that got the same state and reason.
+/// The trials of a case that got the same state and reason.
 #[derive(Debug, Clone)]
 pub struct TrialGroup {
     pub count: u32,
@@ -143,7 +143,7 @@ pub struct TrialGroup {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Cell {
+pub struct CaseOnHost {
     pub tally: Tally,
     /// Never empty in a grid.
     pub groups: BTreeMap<(State, Option<Reason>), TrialGroup>,
@@ -161,7 +161,7 @@ pub struct Cell {
     pub model_changes: BTreeMap<ModelChange, u32>,
 }
 
-impl Cell {
+impl CaseOnHost {
     fn add(&mut self, receipt: Receipt) {
         self.tally.planned = self.tally.planned.max(receipt.meta.plan.repeats);
         self.tally.count(receipt.counts_as());
@@ -211,7 +211,7 @@ impl Cell {
         self.examples().filter_map(Receipt::failed_layer).collect()
     }
 
-    /// One receipt for each state and reason in the cell.
+    /// One receipt for each state and reason in the case.
     pub fn examples(&self) -> impl Iterator<Item = &Receipt> {
         self.groups.values().map(|group| &group.example)
     }
@@ -219,10 +219,10 @@ impl Cell {
     fn first(&self) -> &Receipt {
         self.examples()
             .next()
-            .expect("a cell starts with a receipt")
+            .expect("a case on a host starts with a receipt")
     }
 
-    /// A receipt of the largest group that agrees with the cell's outcome.
+    /// A receipt of the largest group that agrees with the case's outcome.
     pub fn typical(&self) -> &Receipt {
         let outcome = self.outcome();
         let best = self
@@ -243,10 +243,10 @@ pub struct OtherTries {
     pub tokens: u64,
 }
 
-/// The cells of one run. It grows with the cells, not with the trials.
+/// The cases of one run. It grows with the cases, not with the trials.
 #[derive(Debug, Clone, Default)]
 pub struct Grid {
-    pub cells: BTreeMap<CellKey, Cell>,
+    pub cases_on_hosts: BTreeMap<CaseOnHostKey, CaseOnHost>,
     pub other_tries: OtherTries,
     /// All that the run spent, on every try.
     pub spending: Spending,
@@ -260,19 +260,23 @@ impl Grid {
         self.spending.add(receipt.usage.into());
         let is_added_by_results = receipt.meta.plan.auto && receipt.meta.trial > 1;
         self.seen += u64::from(!receipt.meta.baseline && !is_added_by_results);
-        self.cells
-            .entry(receipt.meta.cell())
+        self.cases_on_hosts
+            .entry(receipt.meta.case_on_host())
             .or_default()
             .add(receipt);
     }
 
-    /// Whether the receipt's cell has a trial with its state and reason.
+    /// Whether the receipt's case has a trial with its state and reason.
     pub fn has_example_for(&self, receipt: &Receipt) -> bool {
-        let cell = self.cells.get(&receipt.meta.cell());
-        cell.is_some_and(|cell| cell.groups.contains_key(&(receipt.state, receipt.reason)))
+        let case_on_host = self.cases_on_hosts.get(&receipt.meta.case_on_host());
+        case_on_host.is_some_and(|case_on_host| {
+            case_on_host
+                .groups
+                .contains_key(&(receipt.state, receipt.reason))
+        })
     }
 
-    /// Records a try that does not count towards its cell.
+    /// Records a try that does not count towards its case.
     pub fn add_other_try(&mut self, receipt: &Receipt) {
         self.spending.add(receipt.usage.into());
         let tries = &mut self.other_tries;
@@ -291,27 +295,29 @@ impl Grid {
     /// Forgets the trials that have no receipt, so that one shard is judged by its own alone.
     pub fn limit_to_present_trials(&mut self) {
         self.planned = self.seen;
-        for cell in self.cells.values_mut() {
-            cell.tally.planned = cell.groups.values().map(|group| group.count).sum();
+        for case_on_host in self.cases_on_hosts.values_mut() {
+            case_on_host.tally.planned =
+                case_on_host.groups.values().map(|group| group.count).sum();
         }
     }
 
-    /// The cells that decide the run, which are all but the baselines.
-    pub fn judged(&self) -> impl Iterator<Item = (&CellKey, &Cell)> {
-        self.cells.iter().filter(|(key, _)| !key.baseline)
+    /// The cases that decide the run, which are all but the baselines.
+    pub fn judged(&self) -> impl Iterator<Item = (&CaseOnHostKey, &CaseOnHost)> {
+        self.cases_on_hosts.iter().filter(|(key, _)| !key.baseline)
     }
 
-    /// The failure of a cell that is `accepted` does not fail the run.
-    pub fn outcome(&self, accepted: &BTreeSet<CellKey>) -> Outcome {
-        let outcome_of = |(key, cell): (&CellKey, &Cell)| match cell.outcome() {
-            Outcome::Failed if accepted.contains(key) => Outcome::Passed,
-            outcome => outcome,
-        };
+    /// The failure of a case that is `accepted` does not fail the run.
+    pub fn outcome(&self, accepted: &BTreeSet<CaseOnHostKey>) -> Outcome {
+        let outcome_of =
+            |(key, case_on_host): (&CaseOnHostKey, &CaseOnHost)| match case_on_host.outcome() {
+                Outcome::Failed if accepted.contains(key) => Outcome::Passed,
+                outcome => outcome,
+            };
         let mut outcomes: Vec<_> = self.judged().map(outcome_of).collect();
         let mut gaps = self
-            .cells
+            .cases_on_hosts
             .values()
-            .flat_map(Cell::examples)
+            .flat_map(CaseOnHost::examples)
             .flat_map(|receipt| &receipt.not_covered);
         if self.missing() > 0 || gaps.any(NotCovered::leaves_undecided) {
             outcomes.push(Outcome::Undecided);
@@ -327,7 +333,7 @@ mod tests {
     const LIVE_PASS_RATE: f64 = 2.0 / 3.0;
 
     #[test]
-    fn a_cell_needs_two_thirds_decided_unless_failures_settle_it() {
+    fn a_case_needs_two_thirds_decided_unless_failures_settle_it() {
         let outcome = |planned, held, failed, rate| {
             Tally {
                 planned,
@@ -349,7 +355,7 @@ mod tests {
     }
 
     #[test]
-    fn a_cell_passes_only_if_it_would_with_its_inconclusive_failures_counted() {
+    fn a_case_passes_only_if_it_would_with_its_inconclusive_failures_counted() {
         let plan = Receipt::example().meta.plan;
         let outcome = |held, failed, maybe_failed| {
             let tally = Tally {
