@@ -1,4 +1,4 @@
-//! The way `name`: the user calls a skill, with arguments. For a hidden skill it is the only way.
+//! The check `name`: the user calls a skill, with arguments. For a hidden skill it is the only way.
 //!
 //! Every skill is called where a host takes many calls in one process. Where each call costs a
 //! launch, a sample is.
@@ -20,9 +20,9 @@ use crate::host::file::Part;
 use crate::host::recipes::{Field, NameRecipe};
 use crate::host::template::fill;
 use crate::transcript::EventKind;
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::coverage::Gap;
 use crate::verdict::finding::FindingCode;
-use crate::verdict::ways::Way;
 
 /// Each turn sends all earlier ones again, so past this many a new launch is quicker.
 const CALLS_PER_LAUNCH: usize = 40;
@@ -59,7 +59,7 @@ pub(super) fn is_for_users(skill: &Skill) -> bool {
 
 /// Whether a call of this skill has been seen not to bring its body.
 pub(super) fn has_failed(skill: &str, facts: &Facts) -> bool {
-    let call = facts.get(&Key::of_skill(skill, Way::Name, Aspect::Loads));
+    let call = facts.get(&Key::of_skill(skill, CheckKind::Name, Aspect::Loads));
     call.is_some_and(|fact| !matches!(fact, Fact::Works | Fact::Partly(_)))
         && call != Some(&Fact::UNFINISHED)
 }
@@ -71,7 +71,7 @@ fn registered_name(planner: &Planner, skill: &Skill) -> String {
         return listed.clone();
     }
     let name = planner.set_up.name_of(skill, planner.host);
-    let recipe = planner.host.ways.name.as_ref();
+    let recipe = planner.host.recipes.name.as_ref();
     match name.strip_suffix(&skill.name) {
         Some(plugin) if recipe.is_some_and(|recipe| recipe.goes_by_folder) => {
             format!("{plugin}{}", name_of(&skill.place))
@@ -82,7 +82,7 @@ fn registered_name(planner: &Planner, skill: &Skill) -> String {
 
 /// A later prompt that calls a skill, for another check. `None` where no prompt can.
 pub(super) fn prompt_calling(planner: &Planner, skill: &Skill) -> Option<Prompt> {
-    let recipe = planner.host.ways.name.as_ref()?;
+    let recipe = planner.host.recipes.name.as_ref()?;
     let can_call = recipe.call.is_some() && !recipe.model_asks && is_for_users(skill);
     let call = typed(recipe, &registered_name(planner, skill));
     can_call.then(|| Prompt::new(format!("{call} {}", arguments(0))))
@@ -90,8 +90,8 @@ pub(super) fn prompt_calling(planner: &Planner, skill: &Skill) -> Option<Prompt>
 
 pub(super) fn plan(planner: &mut Planner) {
     let host = planner.host;
-    let Some(recipe) = &host.ways.name else {
-        return planner.lacks(Way::Name);
+    let Some(recipe) = &host.recipes.name else {
+        return planner.lacks(CheckKind::Name);
     };
     let (callable, forbidden): (Vec<_>, Vec<_>) =
         planner.skills.iter().partition(|skill| is_for_users(skill));
@@ -104,7 +104,7 @@ pub(super) fn plan(planner: &mut Planner) {
     // A skill's hooks and grants last for the rest of the conversation.
     taken.sort_by_key(|skill| !sample::is_plain(skill));
     for aspect in [Aspect::Loads, Aspect::Text, Aspect::Arguments] {
-        planner.claim_sample(Way::Name, &aspect, &callable, &taken);
+        planner.claim_sample(CheckKind::Name, &aspect, &callable, &taken);
     }
     let call = |planner: &Planner, skill: &Skill, kind| SkillCall {
         skill: skill.id.clone(),
@@ -118,7 +118,7 @@ pub(super) fn plan(planner: &mut Planner) {
         // Two plugins that share a name have it in their skills' IDs, and neither owns the short one.
         let has_short = !skill.id.contains(':') && !skill.name.contains(char::is_whitespace);
         if recipe.takes_short && has_short && registered.name.contains(':') {
-            planner.claim(skill, Way::Name, Aspect::ShortName);
+            planner.claim(skill, CheckKind::Name, Aspect::ShortName);
             let mut call = call(planner, skill, CallKind::Short);
             call.name.clone_from(&skill.name);
             short_calls.push((skill, call));
@@ -127,7 +127,11 @@ pub(super) fn plan(planner: &mut Planner) {
     }
     let supports_field = planner.supports(Field::UserInvocable);
     for skill in forbidden.into_iter().filter(|_| supports_field) {
-        planner.claim(skill, Way::FrontMatter, aspect_of(Field::UserInvocable));
+        planner.claim(
+            skill,
+            CheckKind::FrontMatter,
+            aspect_of(Field::UserInvocable),
+        );
         calls.push((skill, call(planner, skill, CallKind::Forbidden)));
     }
     // A host may not send a body twice, so no launch calls a skill by both of its names.
@@ -176,7 +180,7 @@ fn in_one_prompt(recipe: &NameRecipe, calls: Vec<SkillCall>) -> Check {
             args: args.collect(),
             ..Part::default()
         }),
-        ..Check::new(Way::Name, SkillCalls(calls), script)
+        ..Check::new(CheckKind::Name, SkillCalls(calls), script)
     }
 }
 
@@ -189,7 +193,7 @@ fn in_turns(recipe: &NameRecipe, mut calls: Vec<SkillCall>) -> Check {
         let name = typed(recipe, &call.name);
         prompts.push(Prompt::new(format!("{name} {}", arguments(prompt))));
     }
-    let mut check = Check::new(Way::Name, SkillCalls(calls), Script::default());
+    let mut check = Check::new(CheckKind::Name, SkillCalls(calls), Script::default());
     check.prompts.extend(prompts);
     check
 }
@@ -204,13 +208,14 @@ impl CaptureReader for SkillCalls {
             let mut arrived = Vec::new();
             for call in calls {
                 let skill = capture.skill(&call.skill);
-                let key = |aspect| Key::of_skill(&skill.id, Way::Name, aspect);
+                let key = |aspect| Key::of_skill(&skill.id, CheckKind::Name, aspect);
                 let has_arrived = reached.contains(&skill.id);
                 match call.kind {
                     CallKind::Forbidden => {
                         let field = Field::UserInvocable;
                         let fault = fault_in(skill, FindingCode::FieldIgnored, field);
-                        let key = Key::of_skill(&skill.id, Way::FrontMatter, aspect_of(field));
+                        let key =
+                            Key::of_skill(&skill.id, CheckKind::FrontMatter, aspect_of(field));
                         facts.record(key, Fact::works_if(!has_arrived, fault));
                     }
                     CallKind::Short => {
@@ -251,7 +256,7 @@ impl CaptureReader for SkillCalls {
                 }
             }
             let received = Received::of(&in_all, &capture.trial_folder);
-            loading::record_text(Way::Name, &arrived, &received, facts);
+            loading::record_text(CheckKind::Name, &arrived, &received, facts);
         }
     }
 }

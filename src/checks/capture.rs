@@ -116,7 +116,7 @@ impl LaunchCapture {
     /// The tools that a request offers, and those that it names for the model to ask for.
     pub(super) fn tools_in(&self, request: &Request) -> Names {
         let offered = request.offered_tools().map(|tool| tool.name.clone());
-        let pattern = self.context.host.ways.deferred_tools.as_ref();
+        let pattern = self.context.host.recipes.deferred_tools.as_ref();
         let texts = texts_of(request);
         let lists = texts
             .iter()

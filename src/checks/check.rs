@@ -1,4 +1,4 @@
-//! One scripted launch that uses a set-up in one way.
+//! One scripted launch that uses a set-up as a user would.
 
 use std::fmt::Debug;
 
@@ -8,7 +8,7 @@ use crate::files::tree::Tree;
 use crate::gateway::script::Script;
 use crate::host::file::Part;
 use crate::setup::SettingsEdit;
-use crate::verdict::ways::Way;
+use crate::verdict::check_kind::CheckKind;
 
 /// A file of ours that shows that something ran has a name that starts with this.
 pub const MARK_PREFIX: &str = "canary-mark-";
@@ -16,7 +16,7 @@ const TASK: &str = "This is a check of your set-up. Follow the script.";
 
 #[derive(Debug)]
 pub struct Check {
-    pub way: Way,
+    pub check_kind: CheckKind,
     pub reader: Box<dyn CaptureReader>,
     pub prompts: Vec<Prompt>,
     /// What the model does after the first prompt. It answers the others in words.
@@ -65,9 +65,13 @@ impl Prompt {
 
 impl Check {
     /// A check with one prompt, and the usual grants.
-    pub(super) fn new(way: Way, reader: impl CaptureReader + 'static, script: Script) -> Self {
+    pub(super) fn new(
+        check_kind: CheckKind,
+        reader: impl CaptureReader + 'static,
+        script: Script,
+    ) -> Self {
         Self {
-            way,
+            check_kind,
             reader: Box::new(reader),
             prompts: vec![Prompt::new(TASK)],
             script,

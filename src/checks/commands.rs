@@ -22,9 +22,9 @@ use crate::host::recipes::CommandsRecipe;
 use crate::host::template::fill;
 use crate::setup::{PartFile, SetUp};
 use crate::verdict::Names;
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::coverage::{Gap, NotCovered, PartKind};
 use crate::verdict::finding::FindingCode;
-use crate::verdict::ways::Way;
 
 /// The calls of one conversation. A longer one would have the host shrink its history.
 const TURNS_PER_LAUNCH: usize = 40;
@@ -57,7 +57,7 @@ struct Twins(Vec<(usize, Arc<SlashCommand>)>);
 pub(super) fn plan(planner: &mut Planner) {
     let files = planner.set_up.part_files(PartKind::Command);
     let default = CommandsRecipe::default();
-    let recipe = planner.host.ways.commands.as_ref().unwrap_or(&default);
+    let recipe = planner.host.recipes.commands.as_ref().unwrap_or(&default);
     let commands = files
         .iter()
         .map(|file| SlashCommand::new(file, recipe, planner));
@@ -80,7 +80,7 @@ pub(super) fn plan(planner: &mut Planner) {
         let definition = &command.definition;
         definition.record_mistyped(&command.subject(), &recipe.fields, claims);
         for (aspect, fact) in definition.named_files(part_file, planner.set_up) {
-            claims.record(Key::new(command.subject(), Way::Files, aspect), fact);
+            claims.record(Key::new(command.subject(), CheckKind::Files, aspect), fact);
         }
         if recipe.call.is_none() && recipe.args.is_empty() {
             claims.record(command.call_key(), Fact::NotObserved(Gap::HostLacks));
@@ -119,7 +119,7 @@ fn call_in_turns(planner: &mut Planner, recipe: &CommandsRecipe, commands: Vec<A
         let calls: Vec<_> = (1..).zip(batch).collect();
         let prompts = calls.iter().map(|(_, one)| call_of(recipe, &one.name));
         let prompts: Vec<_> = prompts.collect();
-        let mut check = Check::new(Way::Name, CommandCalls(calls), Script::default());
+        let mut check = Check::new(CheckKind::Name, CommandCalls(calls), Script::default());
         check.prompts.extend(prompts);
         planner.add(check);
     }
@@ -127,7 +127,11 @@ fn call_in_turns(planner: &mut Planner, recipe: &CommandsRecipe, commands: Vec<A
         let demands = for_model.iter().map(|one| Action::Demand(one.name.clone()));
         let script = Script::of([demands.collect()]);
         let calls = for_model.into_iter().map(|command| (0, command));
-        planner.add(Check::new(Way::Name, CommandCalls(calls.collect()), script));
+        planner.add(Check::new(
+            CheckKind::Name,
+            CommandCalls(calls.collect()),
+            script,
+        ));
     }
 }
 
@@ -147,7 +151,7 @@ fn call_in_launches(
         }
         let name = command.name.clone();
         let mut check = Check::new(
-            Way::Name,
+            CheckKind::Name,
             CommandCalls(vec![(0, command)]),
             Script::default(),
         );
@@ -180,7 +184,7 @@ fn plan_twins(planner: &mut Planner, recipe: &CommandsRecipe, commands: &[Arc<Sl
         }
     }
     if !twins.is_empty() {
-        let mut check = Check::new(Way::Tool, Twins(twins), Script::of([demands]));
+        let mut check = Check::new(CheckKind::Tool, Twins(twins), Script::of([demands]));
         check.prompts.extend(prompts);
         planner.add(check);
     }
@@ -188,7 +192,7 @@ fn plan_twins(planner: &mut Planner, recipe: &CommandsRecipe, commands: &[Arc<Sl
 
 /// The names under which a host lists the set-up's commands among the skills.
 pub(super) fn listed_names(host: &Host, set_up: &SetUp) -> Names {
-    let Some(recipe) = host.ways.commands.as_ref().filter(|one| one.is_listed) else {
+    let Some(recipe) = host.recipes.commands.as_ref().filter(|one| one.is_listed) else {
         return Names::new();
     };
     let name = |file: &PartFile| {
@@ -239,11 +243,11 @@ impl SlashCommand {
     }
 
     fn listing_key(&self) -> Key {
-        Key::new(self.subject(), Way::Context, Aspect::Listed)
+        Key::new(self.subject(), CheckKind::Context, Aspect::Listed)
     }
 
     fn call_key(&self) -> Key {
-        Key::new(self.subject(), Way::Name, Aspect::Loads)
+        Key::new(self.subject(), CheckKind::Name, Aspect::Loads)
     }
 
     fn is_hidden(&self) -> bool {
@@ -322,7 +326,7 @@ fn fact_of_first(entries: &[ListedEntry], definition: &Definition, host: &Host) 
     let own = &entries[0].whole;
     let heading = host.listing.iter().find_map(|rule| rule.entry.find(own));
     let mut start = heading.map_or(0, |heading| heading.end());
-    let recipe = host.ways.commands.as_ref();
+    let recipe = host.recipes.commands.as_ref();
     let tag = recipe.and_then(|recipe| recipe.before_description.as_ref());
     start += tag
         .and_then(|tag| tag.find(&own[start..]))
@@ -334,7 +338,7 @@ fn fact_of_first(entries: &[ListedEntry], definition: &Definition, host: &Host) 
 /// How many characters the commands' descriptions have that a launch's listing cut or dropped.
 pub fn lost_command_chars(capture: &LaunchCapture, set_up: &SetUp) -> usize {
     let host = &capture.context.host;
-    let recipe = host.ways.commands.as_ref().filter(|one| one.is_listed);
+    let recipe = host.recipes.commands.as_ref().filter(|one| one.is_listed);
     let (Some(recipe), Some(request)) = (recipe, capture.first_request()) else {
         return 0;
     };
@@ -389,7 +393,7 @@ impl CaptureReader for CommandCalls {
             };
             if fact == Fact::Works && command.definition.value("argument-hint").is_some() {
                 let texts = capture.new_texts(|sent| sent.prompt == *prompt);
-                let key = Key::new(command.subject(), Way::Name, Aspect::Arguments);
+                let key = Key::new(command.subject(), CheckKind::Name, Aspect::Arguments);
                 facts.record(key, command.fact_of_arguments(&texts));
             }
             facts.record(command.call_key(), fact);
@@ -410,7 +414,7 @@ impl CaptureReader for Twins {
                     file: Some(command.file.clone()),
                     ..FindingCode::SkillHiddenByCommand.about(&command.file)
                 };
-                let key = Key::of_skill(id, Way::Listing, Aspect::Listed);
+                let key = Key::of_skill(id, CheckKind::Listing, Aspect::Listed);
                 facts.record(key, Fact::Broken(fault));
             }
         }

@@ -1,4 +1,4 @@
-//! The ways `compaction` and `resume`: the skills are still there later in a conversation.
+//! The checks `compaction` and `resume`: the skills are still there later in a conversation.
 //!
 //! A conversation loads some skills, and is then summarised, resumed, or first resumed and then
 //! summarised. The request after each of these should still list every skill, and have the text of
@@ -17,9 +17,9 @@ use crate::host::recipes::{Field, KeptText};
 use crate::model_api::{Request, Role};
 use crate::transcript::prompt::holds_prompt;
 use crate::verdict::Names;
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::coverage::Gap;
 use crate::verdict::finding::FindingCode;
-use crate::verdict::ways::Way;
 
 /// Each conversation costs about two launches. Those that have a changed skill do not count.
 const MOST_CONVERSATIONS: usize = 4;
@@ -43,10 +43,10 @@ struct LaterRequests {
 }
 
 impl After {
-    fn way(self) -> Way {
+    fn check_kind(self) -> CheckKind {
         match self {
-            Self::Compaction | Self::Both => Way::Compaction,
-            Self::Resume => Way::Resume,
+            Self::Compaction | Self::Both => CheckKind::Compaction,
+            Self::Resume => CheckKind::Resume,
         }
     }
 
@@ -76,16 +76,16 @@ impl After {
 }
 
 /// Claims that each skill which the host offers is still listed at this point of a conversation.
-pub(super) fn claim_listing(planner: &mut Planner, way: Way) {
-    claim_entries(planner, way, &Aspect::Listed);
+pub(super) fn claim_listing(planner: &mut Planner, check_kind: CheckKind) {
+    claim_entries(planner, check_kind, &Aspect::Listed);
 }
 
-fn claim_entries(planner: &mut Planner, way: Way, aspect: &Aspect) {
+fn claim_entries(planner: &mut Planner, check_kind: CheckKind, aspect: &Aspect) {
     for skill in planner.set_up.collection().skills.values() {
         if planner.host.hides(skill) {
-            planner.settle(skill, way, aspect.clone(), Fact::NotApplicable);
+            planner.settle(skill, check_kind, aspect.clone(), Fact::NotApplicable);
         } else {
-            planner.claim(skill, way, aspect.clone());
+            planner.claim(skill, check_kind, aspect.clone());
         }
     }
 }
@@ -94,14 +94,14 @@ fn claim_entries(planner: &mut Planner, way: Way, aspect: &Aspect) {
 fn conversations(planner: &mut Planner) -> Vec<Vec<After>> {
     let host = planner.host;
     let mut conversations = Vec::new();
-    let can_compact = host.ways.compaction.is_some();
+    let can_compact = host.recipes.compaction.is_some();
     if can_compact {
         conversations.push(vec![After::Compaction]);
     } else {
-        planner.lacks(Way::Compaction);
+        planner.lacks(CheckKind::Compaction);
     }
     if host.turns.resume.is_none() {
-        planner.lacks(Way::Resume);
+        planner.lacks(CheckKind::Resume);
     } else if can_compact && host.turns.stream.is_some() {
         conversations.push(vec![After::Resume, After::Both]);
     } else {
@@ -126,7 +126,7 @@ fn batches<'a>(host: &Host, points: &[After], skills: Vec<&'a Skill>) -> Vec<Vec
 }
 
 fn kept_text(host: &Host) -> Option<&KeptText> {
-    host.ways.compaction.as_ref()?.keeps.as_ref()
+    host.recipes.compaction.as_ref()?.keeps.as_ref()
 }
 
 pub(super) fn plan(planner: &mut Planner) {
@@ -149,8 +149,8 @@ pub(super) fn plan(planner: &mut Planner) {
         }
         let taken = batches.concat();
         for point in &points {
-            claim_entries(planner, point.way(), &point.entry().0);
-            planner.claim_sample(point.way(), &point.text().0, &skills, &taken);
+            claim_entries(planner, point.check_kind(), &point.entry().0);
+            planner.claim_sample(point.check_kind(), &point.text().0, &skills, &taken);
         }
         for batch in batches {
             planner.add(check_of(planner, &points, &batch));
@@ -169,12 +169,12 @@ fn check_of(planner: &Planner, points: &[After], skills: &[&Skill]) -> Check {
         points: points.to_vec(),
         skills: skills.iter().map(|skill| skill.id.clone()).collect(),
     };
-    let mut check = Check::new(points[0].way(), later, script);
+    let mut check = Check::new(points[0].check_kind(), later, script);
     let calls = hidden.into_iter();
     let calls = calls.filter_map(|skill| by_name::prompt_calling(planner, skill));
     check.prompts.extend(calls);
     for point in points {
-        if let Some(recipe) = &host.ways.compaction
+        if let Some(recipe) = &host.recipes.compaction
             && *point != After::Resume
         {
             check.prompts.extend(recipe.prompt.iter().map(Prompt::new));
@@ -250,7 +250,8 @@ impl CaptureReader for LaterRequests {
 
 /// The fact of a skill of whose text much is still there.
 fn what_stayed(skill: &Skill, received: &Received, facts: &Facts) -> Fact {
-    let at_first = [Way::Tool, Way::Name].map(|way| Key::of_skill(&skill.id, way, Aspect::Text));
+    let at_first = [CheckKind::Tool, CheckKind::Name]
+        .map(|check_kind| Key::of_skill(&skill.id, check_kind, Aspect::Text));
     let mut at_first = at_first.iter().filter_map(|key| facts.get(key));
     let was_whole = at_first.find(|fact| **fact != Fact::NotApplicable) == Some(&Fact::Works);
     match loading::cut_at(skill, received).filter(|_| was_whole) {
@@ -266,18 +267,21 @@ fn record(point: After, (id, aspect): (&str, Aspect), mut fact: Fact, facts: &mu
         Aspect::LoadedAfterBoth => Some(Aspect::Loads),
         _ => None,
     };
-    let is_already_reported =
-        itertools::iproduct!([Way::Compaction, Way::Resume], alone).any(|(way, alone)| {
-            let before = facts.get(&Key::of_skill(id, way, alone));
-            matches!(
-                (before, &fact),
-                (Some(Fact::Broken(_)), Fact::Broken(_)) | (Some(Fact::Partly(_)), Fact::Partly(_))
-            )
-        });
+    let is_already_reported = itertools::iproduct!(
+        [CheckKind::Compaction, CheckKind::Resume],
+        alone
+    )
+    .any(|(check_kind, alone)| {
+        let before = facts.get(&Key::of_skill(id, check_kind, alone));
+        matches!(
+            (before, &fact),
+            (Some(Fact::Broken(_)), Fact::Broken(_)) | (Some(Fact::Partly(_)), Fact::Partly(_))
+        )
+    });
     if is_already_reported {
         fact = Fact::NotObserved(Gap::Blocked);
     }
-    facts.record(Key::of_skill(id, point.way(), aspect), fact);
+    facts.record(Key::of_skill(id, point.check_kind(), aspect), fact);
 }
 
 fn still_listed(request: &Request, capture: &LaunchCapture) -> Names {
@@ -287,7 +291,7 @@ fn still_listed(request: &Request, capture: &LaunchCapture) -> Names {
 
 /// Records for each skill that was listed at the start whether this request lists it too.
 pub(super) fn record_listing(
-    way: Way,
+    check_kind: CheckKind,
     request: &Request,
     capture: &LaunchCapture,
     facts: &mut Facts,
@@ -295,6 +299,6 @@ pub(super) fn record_listing(
     let listed = still_listed(request, capture);
     for skill in capture.listed.keys() {
         let fact = Fact::works_if(listed.contains(skill), FindingCode::NotListedLater);
-        facts.record(Key::of_skill(skill, way, Aspect::Listed), fact);
+        facts.record(Key::of_skill(skill, check_kind, Aspect::Listed), fact);
     }
 }

@@ -13,8 +13,8 @@ use crate::facts::{Aspect, Fact, Facts, Fault, Key, Subject};
 use crate::files::text::{line_at, parse_yaml};
 use crate::setup::{AtPath, PartFile, SetUp};
 use crate::verdict::Names;
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::finding::{Amount, FindingCode};
-use crate::verdict::ways::Way;
 
 /// Keys that are one letter away from a field, and that people mean as they write them.
 const OTHER_WORDS: [&str; 6] = ["mode", "models", "content", "contexts", "agents", "names"];
@@ -163,7 +163,7 @@ impl Definition {
             {
                 let aspect = Aspect::Field(field.to_owned());
                 let fault = FindingCode::KeyMistyped.about(field).at_line(*line);
-                let key = Key::new(subject.clone(), Way::FrontMatter, aspect);
+                let key = Key::new(subject.clone(), CheckKind::FrontMatter, aspect);
                 facts.record(key, Fact::Broken(fault));
             }
         }

@@ -1,4 +1,4 @@
-//! The way `files`: each file that a skill names is there, and its scripts can start and parse. No
+//! The check `files`: each file that a skill names is there, and its scripts can start and parse. No
 //! script is run.
 //!
 //! A launch tests the files from where the host says that the skill is. What no launch can reach is
@@ -18,9 +18,9 @@ use crate::facts::{Aspect, Fact, Facts, Fault, Key};
 use crate::files::tree::File;
 use crate::gateway::script::{Action, FILE_REPORT, FileTest, Script};
 use crate::setup::{AtPath, SetUp};
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::coverage::Gap;
 use crate::verdict::finding::FindingCode;
-use crate::verdict::ways::Way;
 
 /// One command tests them all, and has to stay under the kernel's limit on an argument.
 const FILES_PER_LAUNCH: usize = 400;
@@ -60,9 +60,9 @@ struct NamedFile {
 }
 
 pub(super) fn plan(planner: &mut Planner) {
-    let has_recipe = planner.host.ways.files.is_some();
+    let has_recipe = planner.host.recipes.files.is_some();
     if !has_recipe {
-        planner.lacks(Way::Files);
+        planner.lacks(CheckKind::Files);
     }
     let mut to_test = Vec::new();
     for skill in planner.skills.clone() {
@@ -73,7 +73,7 @@ pub(super) fn plan(planner: &mut Planner) {
             && !fields.any(|field| skill.front_matter.contains_key(field));
         let files = claim_files(planner, skill, can_test);
         if !files.is_empty() {
-            planner.claim(skill, Way::Files, Aspect::Folder);
+            planner.claim(skill, CheckKind::Files, Aspect::Folder);
             to_test.push((skill, files));
         }
     }
@@ -99,7 +99,7 @@ fn claim_files(planner: &mut Planner, skill: &Skill, can_test: bool) -> Vec<Name
         let Some(file) = own.filter(|_| mention.base == PathBase::Skill && !mention.lacks_braces)
         else {
             let fact = in_repository(planner.set_up, skill, &mention);
-            planner.settle(skill, Way::Files, aspect, fact);
+            planner.settle(skill, CheckKind::Files, aspect, fact);
             continue;
         };
         let start = started.iter().find(|(path, _)| *path == mention.path);
@@ -111,10 +111,10 @@ fn claim_files(planner: &mut Planner, skill: &Skill, can_test: bool) -> Vec<Name
         };
         match named.fact_of(file, mention.is_run_by_shell) {
             Fact::Works if can_test => {
-                planner.claim(skill, Way::Files, aspect);
+                planner.claim(skill, CheckKind::Files, aspect);
                 to_test.push(named);
             }
-            fact => planner.settle(skill, Way::Files, aspect, fact),
+            fact => planner.settle(skill, CheckKind::Files, aspect, fact),
         }
     }
     to_test
@@ -252,7 +252,7 @@ fn check_of(planner: &mut Planner, batch: Vec<(&Skill, Vec<NamedFile>)>) -> Chec
     }];
     let read = batch.iter().find_map(|(skill, files)| {
         let (path, line) = reference(skill, files)?;
-        planner.claim(skill, Way::Files, Aspect::ReadTool);
+        planner.claim(skill, CheckKind::Files, Aspect::ReadTool);
         tests.push(Action::ReadFile {
             skill: skill.id.clone(),
             path: path.to_owned(),
@@ -265,7 +265,7 @@ fn check_of(planner: &mut Planner, batch: Vec<(&Skill, Vec<NamedFile>)>) -> Chec
     });
     let skills = skills.collect();
     let script = Script::of([loads, tests]);
-    Check::new(Way::Files, InstalledFiles { skills, read }, script)
+    Check::new(CheckKind::Files, InstalledFiles { skills, read }, script)
 }
 
 impl CaptureReader for InstalledFiles {
@@ -281,7 +281,7 @@ impl CaptureReader for InstalledFiles {
             return;
         }
         for (number, FilesOf { skill, files }) in self.skills.iter().enumerate() {
-            let key = |aspect| Key::of_skill(skill, Way::Files, aspect);
+            let key = |aspect| Key::of_skill(skill, CheckKind::Files, aspect);
             let is_found = has(format!("{number} found"));
             if !is_found && !loaded.contains(skill) {
                 continue;

@@ -1,4 +1,4 @@
-//! The way `front_matter`: what a skill asks of its host happens.
+//! The check `front_matter`: what a skill asks of its host happens.
 //!
 //! This has the fields that show in a request, and those that are mistyped. `grants` has
 //! `allowed-tools`, `by_name` has `user-invocable`, and `loading` the fields that hide a skill.
@@ -20,10 +20,10 @@ use crate::facts::{Aspect, Fact, Facts, Fault, Key};
 use crate::files::json::text;
 use crate::gateway::script::{Action, Script};
 use crate::host::recipes::Field;
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::coverage::Gap;
 use crate::verdict::finding::{FindingCode, Severity};
 use crate::verdict::timeline::Thread;
-use crate::verdict::ways::Way;
 
 const SKILLS_PER_LAUNCH: usize = 40;
 /// The agent that a fork gets where it names none, or one that the host does not know.
@@ -73,7 +73,7 @@ pub(super) fn plan(planner: &mut Planner) {
                 continue;
             }
             if !planner.supports(field) {
-                planner.lacks(format!("{}: {field}", Way::FrontMatter));
+                planner.lacks(format!("{}: {field}", CheckKind::FrontMatter));
             } else if field == AllowedTools {
                 with_grants.push(skill);
             } else {
@@ -85,7 +85,7 @@ pub(super) fn plan(planner: &mut Planner) {
             let fault = fault_in(skill, FindingCode::AgentWithoutFork, Agent);
             planner.settle(
                 skill,
-                Way::FrontMatter,
+                CheckKind::FrontMatter,
                 aspect_of(Agent),
                 Fact::Broken(fault),
             );
@@ -109,7 +109,7 @@ pub(super) fn plan(planner: &mut Planner) {
 
 /// Settles each field that is mistyped, and returns their names.
 fn claim_typos(planner: &mut Planner, skill: &Skill) -> BTreeSet<&'static str> {
-    let recipe = planner.host.ways.front_matter.as_ref();
+    let recipe = planner.host.recipes.front_matter.as_ref();
     let mut mistyped = BTreeSet::new();
     for typo in spelling::typos_in(&skill.front_matter) {
         let (field, code, written, meant) = match typo {
@@ -123,7 +123,7 @@ fn claim_typos(planner: &mut Planner, skill: &Skill) -> BTreeSet<&'static str> {
         }
         planner.settle(
             skill,
-            Way::FrontMatter,
+            CheckKind::FrontMatter,
             aspect_of(field),
             Fact::Broken(fault),
         );
@@ -160,14 +160,23 @@ fn add_check(planner: &mut Planner, batch: Vec<(&Skill, BTreeSet<Field>)>) {
             fact = Fact::NotObserved(Gap::HostLacks);
         }
         for field in &fields {
-            planner.settle(skill, Way::FrontMatter, aspect_of(field), fact.clone());
+            planner.settle(
+                skill,
+                CheckKind::FrontMatter,
+                aspect_of(field),
+                fact.clone(),
+            );
         }
         if fact == Fact::UNFINISHED {
             asked.insert(skill.id.clone(), fields);
         }
     }
     if !asked.is_empty() {
-        let mut check = Check::new(Way::FrontMatter, RequestedFields(asked), Script::of(steps));
+        let mut check = Check::new(
+            CheckKind::FrontMatter,
+            RequestedFields(asked),
+            Script::of(steps),
+        );
         check.prompts.extend(prompts);
         planner.add(check);
     }
@@ -195,7 +204,10 @@ impl CaptureReader for RequestedFields {
                     None if by_name::has_failed(id, facts) => Fact::NotObserved(Gap::Blocked),
                     None => continue,
                 };
-                facts.record(Key::of_skill(id, Way::FrontMatter, aspect_of(field)), fact);
+                facts.record(
+                    Key::of_skill(id, CheckKind::FrontMatter, aspect_of(field)),
+                    fact,
+                );
             }
         }
     }

@@ -17,9 +17,9 @@ use crate::files::tree::Tree;
 use crate::gateway::script::{Action, Script};
 use crate::host::recipes::Field;
 use crate::host::template::fill;
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::coverage::Gap;
 use crate::verdict::finding::FindingCode;
-use crate::verdict::ways::Way;
 
 const SKILLS_PER_LAUNCH: usize = 40;
 const FIELD: &str = "allowed-tools";
@@ -29,7 +29,7 @@ const FIELD: &str = "allowed-tools";
 struct GrantMarks(Vec<(String, String)>);
 
 pub(super) fn plan(planner: &mut Planner, mut skills: Vec<&Skill>) {
-    let Some(recipe) = &planner.host.ways.front_matter else {
+    let Some(recipe) = &planner.host.recipes.front_matter else {
         return;
     };
     // A skill that allows the whole shell does so for those that come after it.
@@ -59,18 +59,18 @@ pub(super) fn plan(planner: &mut Planner, mut skills: Vec<&Skill>) {
                 (true, Some(call)) if recipe.runs_inline_commands => prompts.push(call),
                 (true, _) => {
                     let fact = Fact::NotObserved(Gap::HostLacks);
-                    planner.settle(skill, Way::FrontMatter, aspect, fact);
+                    planner.settle(skill, CheckKind::FrontMatter, aspect, fact);
                     continue;
                 }
             }
-            planner.claim(skill, Way::FrontMatter, aspect);
+            planner.claim(skill, CheckKind::FrontMatter, aspect);
             edits.push((skill.id.clone(), copy_with(skill, &grant, &body)));
             marks.push((skill.id.clone(), mark));
         }
         if marks.is_empty() {
             continue;
         }
-        let mut check = Check::new(Way::FrontMatter, GrantMarks(marks), Script::of(steps));
+        let mut check = Check::new(CheckKind::FrontMatter, GrantMarks(marks), Script::of(steps));
         (check.grants, check.edits) = (Grants::SkillTool, edits);
         check.prompts.extend(prompts);
         planner.add(check);
@@ -103,7 +103,10 @@ impl CaptureReader for GrantMarks {
             } else {
                 Fact::Broken(fault_in(skill, FindingCode::GrantIgnored, FIELD))
             };
-            facts.record(Key::of_skill(id, Way::FrontMatter, aspect_of(FIELD)), fact);
+            facts.record(
+                Key::of_skill(id, CheckKind::FrontMatter, aspect_of(FIELD)),
+                fact,
+            );
         }
     }
 }

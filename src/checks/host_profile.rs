@@ -73,7 +73,7 @@ fn without_launch_details(capture: &LaunchCapture, text: &str) -> String {
 
 /// Whether the host file says that a text differs from launch to launch.
 fn is_changeable(capture: &LaunchCapture, text: &str) -> bool {
-    let changeable = capture.context.host.ways.changeable.as_ref();
+    let changeable = capture.context.host.recipes.changeable.as_ref();
     changeable.is_some_and(|noise| noise.is_match(text))
 }
 
@@ -109,7 +109,7 @@ impl HostProfile {
         for text in texts_of(request) {
             let deferred = context
                 .host
-                .ways
+                .recipes
                 .deferred_tools
                 .as_ref()
                 .and_then(|names| names.captures(&text)?.name("names"));

@@ -10,17 +10,17 @@ use crate::collection::skill::Skill;
 use crate::files::name_of;
 use crate::host::log::LogEntry;
 use crate::transcript::mask::public_line;
-use crate::verdict::ways::Way;
+use crate::verdict::check_kind::CheckKind;
 
 /// The time, the level and the module with which a logger starts a line.
 static LOG_PREFIX: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?-u)^[\d-]+T[\d:.]+Z? +[A-Z]+ +[\w:]+: +").expect("a fixed pattern")
 });
 
-/// The warnings of an inspection's launches, by the way that each launch tried. They hold content
+/// The warnings of an inspection's launches, by the check that each launch was for. They hold content
 /// until they are quoted.
 #[derive(Debug, Default)]
-pub struct HostWarnings(BTreeSet<(Way, WarningStream, String)>);
+pub struct HostWarnings(BTreeSet<(CheckKind, WarningStream, String)>);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum WarningStream {
@@ -29,24 +29,30 @@ enum WarningStream {
 }
 
 impl HostWarnings {
-    pub fn add(&mut self, way: Way, capture: &LaunchCapture) {
+    pub fn add(&mut self, check_kind: CheckKind, capture: &LaunchCapture) {
         for entry in capture.log_entries() {
             if let LogEntry::Warning(text) | LogEntry::Notice(text) = entry {
                 let line = text.lines().next().unwrap_or_default();
-                self.0.insert((way, WarningStream::Log, line.to_owned()));
+                self.0
+                    .insert((check_kind, WarningStream::Log, line.to_owned()));
             }
         }
         for line in capture.stderr().lines() {
             let line = LOG_PREFIX.replace(line.trim(), "").into_owned();
-            self.0.insert((way, WarningStream::StandardError, line));
+            self.0
+                .insert((check_kind, WarningStream::StandardError, line));
         }
     }
 
-    /// The first that names this skill in a launch of this way, fit for a receipt.
-    pub fn about(&self, skill: &Skill, way: Way) -> Option<String> {
+    /// The first that names this skill in a launch of this check, fit for a receipt.
+    pub fn about(&self, skill: &Skill, check_kind: CheckKind) -> Option<String> {
         // The launches that load the skills show the listing too.
-        let way = if way == Way::Listing { Way::Tool } else { way };
-        let mut lines = self.0.iter().filter(|(of, ..)| *of == way);
+        let check_kind = if check_kind == CheckKind::Listing {
+            CheckKind::Tool
+        } else {
+            check_kind
+        };
+        let mut lines = self.0.iter().filter(|(of, ..)| *of == check_kind);
         let (.., line) = lines.find(|(_, stream, line)| names(line, *stream, skill))?;
         let private = [skill.body.as_bytes(), skill.written_description.as_bytes()];
         Some(public_line(line, &[], private))

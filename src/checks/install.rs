@@ -5,16 +5,16 @@ use crate::collection::plugin::Plugin;
 use crate::facts::{Aspect, Fact, Facts, Fault, Key, Subject};
 use crate::host::log::{LogEntry, LogLine};
 use crate::transcript::EventKind;
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::coverage::PartKind;
 use crate::verdict::finding::FindingCode;
-use crate::verdict::ways::Way;
 
 #[derive(Debug)]
 struct PluginInstalls(Vec<Plugin>);
 
 fn key_of(name: &str) -> Key {
     let subject = Subject::new(PartKind::Plugin, name);
-    Key::new(subject, Way::Context, Aspect::Installed)
+    Key::new(subject, CheckKind::Context, Aspect::Installed)
 }
 
 pub(super) fn plan(planner: &mut Planner) {

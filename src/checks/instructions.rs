@@ -16,9 +16,9 @@ use crate::files::json::strings;
 use crate::gateway::script::{Action, Script};
 use crate::host::recipes::InstructionsRecipe;
 use crate::setup::{Import, ImportTarget, PartFile};
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::coverage::{Gap, PartKind};
 use crate::verdict::finding::FindingCode;
-use crate::verdict::ways::Way;
 
 /// A text that should arrive.
 #[derive(Debug)]
@@ -42,7 +42,7 @@ struct Texts {
 }
 
 pub(super) fn plan(planner: &mut Planner) {
-    let recipe = &planner.host.ways.instructions;
+    let recipe = &planner.host.recipes.instructions;
     let files = planner.set_up.part_files(PartKind::Instructions);
     let imports: Vec<_> = files.iter().map(|file| imports_of(planner, file)).collect();
     let (mut at_start, mut scoped, mut reads) = (Texts::default(), Texts::default(), Vec::new());
@@ -85,7 +85,7 @@ pub(super) fn plan(planner: &mut Planner) {
         scoped.is_after_reads = true;
         let reads = reads.into_iter().unique().map(Action::ReadInWorkspace);
         planner.add(Check::new(
-            Way::Context,
+            CheckKind::Context,
             scoped,
             Script::of([reads.collect()]),
         ));
@@ -94,12 +94,12 @@ pub(super) fn plan(planner: &mut Planner) {
 
 fn key_of(file: &PartFile, aspect: Aspect) -> Key {
     let subject = Subject::new(PartKind::Instructions, &file.path);
-    Key::new(subject, Way::Context, aspect)
+    Key::new(subject, CheckKind::Context, aspect)
 }
 
 /// What a file imports, on a host that follows its imports.
 fn imports_of(planner: &Planner, file: &PartFile) -> Vec<Import> {
-    let mut patterns = planner.host.ways.instructions.imports_in.iter();
+    let mut patterns = planner.host.recipes.instructions.imports_in.iter();
     if patterns.any(|pattern| pattern.is_match(&file.path)) {
         planner.set_up.imports_of(&file.path, &file.text)
     } else {

@@ -9,9 +9,9 @@ use crate::files::name_of;
 use crate::files::tree::Tree;
 use crate::gateway::script::Script;
 use crate::setup::SetUp;
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::coverage::PartKind;
 use crate::verdict::listing_fit::PartCost;
-use crate::verdict::ways::Way;
 
 /// What the set-up's skills, its commands and its hooks add to a launch's first request.
 pub fn costs_in(capture: &LaunchCapture, set_up: &SetUp) -> Vec<PartCost> {
@@ -62,7 +62,7 @@ pub fn listing_with<'a>(edited: impl IntoIterator<Item = &'a Skill>) -> Check {
     };
     Check {
         edits: edited.into_iter().map(edit).collect(),
-        ..Check::new(Way::Listing, NoClaims, Script::default())
+        ..Check::new(CheckKind::Listing, NoClaims, Script::default())
     }
 }
 

@@ -1,4 +1,4 @@
-//! The ways `listing` and `tool`: each skill is listed, loads, and its text arrives as written.
+//! The checks `listing` and `tool`: each skill is listed, loads, and its text arrives as written.
 //!
 //! The trial's own evidence settles the listing and the loads. This adds the text, and that a skill
 //! which asks to be hidden is.
@@ -13,9 +13,9 @@ use crate::collection::skill::{Quirk, Skill};
 use crate::facts::{Aspect, Fact, Facts, Fault, Key};
 use crate::host::Host;
 use crate::verdict::Names;
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::coverage::{Gap, NotCovered, PartKind};
 use crate::verdict::finding::{Amount, FindingCode};
-use crate::verdict::ways::Way;
 
 const IMPLICIT_USE: &str = "allow_implicit_invocation";
 
@@ -32,24 +32,24 @@ pub(super) fn plan(planner: &mut Planner) {
         .map(|skill| skill.id.clone())
         .collect();
     for skill in planner.set_up.collection().skills.values() {
-        planner.claim(skill, Way::Listing, Aspect::Listed);
+        planner.claim(skill, CheckKind::Listing, Aspect::Listed);
         if let Some(fault) = unread_policy(planner.host, skill) {
             let aspect = aspect_of(IMPLICIT_USE);
-            planner.settle(skill, Way::FrontMatter, aspect, Fact::Broken(fault));
+            planner.settle(skill, CheckKind::FrontMatter, aspect, Fact::Broken(fault));
         }
         if planner.host.hides(skill) {
-            planner.settle(skill, Way::Tool, Aspect::Loads, Fact::NotApplicable);
-            planner.settle(skill, Way::Tool, Aspect::Text, Fact::NotApplicable);
+            planner.settle(skill, CheckKind::Tool, Aspect::Loads, Fact::NotApplicable);
+            planner.settle(skill, CheckKind::Tool, Aspect::Text, Fact::NotApplicable);
             if waits_for_a_file(planner.host, skill) {
                 let gap = NotCovered::new(PartKind::Skill, &skill.id, Gap::NeedsMatchingFile);
                 planner.plan.not_covered.insert(gap);
             }
             for field in hiding_fields(planner.host, skill) {
-                planner.claim(skill, Way::FrontMatter, aspect_of(field));
+                planner.claim(skill, CheckKind::FrontMatter, aspect_of(field));
             }
         } else if detectable.contains(&skill.id) {
-            planner.claim(skill, Way::Tool, Aspect::Loads);
-            planner.claim(skill, Way::Tool, Aspect::Text);
+            planner.claim(skill, CheckKind::Tool, Aspect::Loads);
+            planner.claim(skill, CheckKind::Tool, Aspect::Text);
         } else {
             let has_no_body = skill.body.is_empty() && skill.quirks.contains(&Quirk::Unreadable);
             let gap = if has_no_body {
@@ -58,7 +58,7 @@ pub(super) fn plan(planner: &mut Planner) {
                 Gap::TooShort
             };
             let fact = Fact::NotObserved(gap);
-            planner.settle(skill, Way::Tool, Aspect::Loads, fact);
+            planner.settle(skill, CheckKind::Tool, Aspect::Loads, fact);
         }
     }
     planner.plan.readers_of_loads.push(Box::new(LoadedText));
@@ -110,7 +110,7 @@ impl CaptureReader for LoadedText {
             for field in hiding_fields(&capture.context.host, skill) {
                 let fault = fault_in(skill, FindingCode::FieldIgnored, field);
                 let fact = Fact::works_if(!capture.listed.contains_key(&skill.id), fault);
-                let key = Key::of_skill(&skill.id, Way::FrontMatter, aspect_of(field));
+                let key = Key::of_skill(&skill.id, CheckKind::FrontMatter, aspect_of(field));
                 facts.record(key, fact);
             }
         }
@@ -118,33 +118,38 @@ impl CaptureReader for LoadedText {
         let loaded = asked_for.filter(|skill| facts.loads(skill));
         let skills: Vec<_> = loaded.map(|id| capture.skill(id)).collect();
         let received = capture.received(|_| true);
-        record_text(Way::Tool, &skills, &received, facts);
+        record_text(CheckKind::Tool, &skills, &received, facts);
     }
 }
 
 /// Records for each of these skills whether the model `received` its lines as they are written.
-pub(super) fn record_text(way: Way, skills: &[&Skill], received: &Received, facts: &mut Facts) {
+pub(super) fn record_text(
+    check_kind: CheckKind,
+    skills: &[&Skill],
+    received: &Received,
+    facts: &mut Facts,
+) {
     let lines: Vec<_> = skills.iter().map(|skill| lines_to_expect(skill)).collect();
     // One search for the lines of all skills takes a fraction of the time of one for each.
     let all: Vec<_> = lines.iter().flatten().map(|(_, line)| &**line).collect();
     let mut arrivals = received.arrivals(&all).into_iter();
     for (skill, lines) in skills.iter().zip(&lines) {
-        let key = |aspect| Key::of_skill(&skill.id, way, aspect);
+        let key = |aspect| Key::of_skill(&skill.id, check_kind, aspect);
         let lines: Vec<_> = lines.iter().zip(arrivals.by_ref()).collect();
         // Hosts differ in what they fill in, so only one that stops doing so has lost something.
         for ((_, line), _) in lines.iter().filter(|(_, how)| *how == Arrival::Filled) {
             // The model's own load has no arguments, so there it says nothing of one by its number.
-            let counts = |name: &&str| way != Way::Tool || !name.contains('[');
+            let counts = |name: &&str| check_kind != CheckKind::Tool || !name.contains('[');
             for name in placeholders_in(line).filter(counts) {
                 facts.record(key(Aspect::Placeholder(name.to_owned())), Fact::Works);
             }
         }
         let fact = text_fact(skill, &lines);
         // A cut load says so itself, and a fault of the load is not said again of the call.
-        let is_already_reported = match way {
-            Way::Tool => matches!(facts.get(&key(Aspect::Loads)), Some(Fact::Partly(_))),
+        let is_already_reported = match check_kind {
+            CheckKind::Tool => matches!(facts.get(&key(Aspect::Loads)), Some(Fact::Partly(_))),
             _ => {
-                let of_load = Key::of_skill(&skill.id, Way::Tool, Aspect::Text);
+                let of_load = Key::of_skill(&skill.id, CheckKind::Tool, Aspect::Text);
                 fact != Fact::Works && facts.get(&of_load) == Some(&fact)
             }
         };

@@ -1,6 +1,6 @@
 //! The checks: scripted launches that use a set-up in each way that people do. No I/O.
 //!
-//! Each way has a module with two halves. Its `plan` declares the keys that the set-up claims, and
+//! Each kind of check has a module with two halves. Its `plan` declares the keys that the set-up claims, and
 //! adds a [`Check`] for each launch that it needs. The check's [`CaptureReader`] then fills those
 //! keys from the [`LaunchCapture`]. A key that no reader fills stays not observed, so a launch that
 //! hangs, or a reader that cannot tell, needs no code of its own. `run/inspect.rs` makes the
@@ -56,8 +56,8 @@ use crate::host::Host;
 use crate::host::recipes::Field;
 use crate::setup::SetUp;
 use crate::verdict::Names;
+use crate::verdict::check_kind::{CheckKind, Sample};
 use crate::verdict::coverage::{Gap, NotCovered, PartKind};
-use crate::verdict::ways::{Sample, Way};
 pub use capture::LaunchCapture;
 pub use check::{CaptureReader, Check, Grants, MARK_PREFIX, Prompt};
 pub use commands::lost_command_chars;
@@ -68,7 +68,7 @@ pub use sample::BODY_BYTES_PER_LAUNCH;
 pub use switches::{skills_turned_off, turned_off};
 pub use watch::WATCH_SCRIPT;
 
-/// How many of the ways to try.
+/// How many of the checks to make.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Depth {
     /// `listing` and `tool`, which the first launches show.
@@ -97,11 +97,11 @@ pub struct CheckPlan {
     pub readers_of_loads: Vec<Box<dyn CaptureReader>>,
     pub checks: Vec<Check>,
     pub not_covered: BTreeSet<NotCovered>,
-    /// For each way that is tried on only some of the skills that it applies to, on how many.
-    pub sampled: BTreeMap<Way, Sample>,
+    /// For each check that is made on only some of the skills that it applies to, on how many.
+    pub sampled: BTreeMap<CheckKind, Sample>,
 }
 
-/// What each way's `plan` is given.
+/// What each check's `plan` is given.
 struct Planner<'a> {
     host: &'a Host,
     set_up: &'a SetUp,
@@ -159,7 +159,7 @@ impl<'a> Planner<'a> {
 
     /// Whether the host documents this field of front matter.
     fn supports(&self, field: Field) -> bool {
-        let mut recipe = self.host.ways.front_matter.iter();
+        let mut recipe = self.host.recipes.front_matter.iter();
         recipe.any(|recipe| recipe.fields.contains(&field))
     }
 
@@ -168,43 +168,49 @@ impl<'a> Planner<'a> {
     }
 
     /// Declares a claim of a skill's.
-    fn claim(&mut self, skill: &Skill, way: Way, aspect: Aspect) {
-        let key = Key::of_skill(&skill.id, way, aspect);
+    fn claim(&mut self, skill: &Skill, check_kind: CheckKind, aspect: Aspect) {
+        let key = Key::of_skill(&skill.id, check_kind, aspect);
         self.plan.claims.claim(key, &skill.file);
     }
 
     /// Declares a claim whose fact is known without a launch.
-    fn settle(&mut self, skill: &Skill, way: Way, aspect: Aspect, fact: Fact) {
-        self.claim(skill, way, aspect.clone());
-        let key = Key::of_skill(&skill.id, way, aspect);
+    fn settle(&mut self, skill: &Skill, check_kind: CheckKind, aspect: Aspect, fact: Fact) {
+        self.claim(skill, check_kind, aspect.clone());
+        let key = Key::of_skill(&skill.id, check_kind, aspect);
         self.plan.claims.record(key, fact);
     }
 
-    /// Notes that the host has no recipe for a way, or for the part of one that `name` says.
+    /// Notes that the host has no recipe for a check, or for the part of one that `name` says.
     fn lacks(&mut self, name: impl std::fmt::Display) {
-        let gap = NotCovered::new(PartKind::Way, name, Gap::HostLacks);
+        let gap = NotCovered::new(PartKind::Check, name, Gap::HostLacks);
         self.plan.not_covered.insert(gap);
     }
 
     /// Claims an aspect of `all` these skills, of which only those that are `taken` are tried.
-    fn claim_sample(&mut self, way: Way, aspect: &Aspect, all: &[&Skill], taken: &[&Skill]) {
+    fn claim_sample(
+        &mut self,
+        check_kind: CheckKind,
+        aspect: &Aspect,
+        all: &[&Skill],
+        taken: &[&Skill],
+    ) {
         let taken: BTreeSet<_> = taken.iter().map(|skill| &skill.id).collect();
         for skill in all {
             if taken.contains(&skill.id) {
-                self.claim(skill, way, aspect.clone());
+                self.claim(skill, check_kind, aspect.clone());
             } else {
                 let fact = Fact::NotObserved(Gap::NotSampled);
-                self.settle(skill, way, aspect.clone(), fact);
+                self.settle(skill, check_kind, aspect.clone(), fact);
             }
         }
-        self.note_sample(way, taken.len(), all.len());
+        self.note_sample(check_kind, taken.len(), all.len());
     }
 
-    /// Notes that a way is tried on only some of the skills that it applies to.
-    fn note_sample(&mut self, way: Way, taken: usize, of: usize) {
+    /// Notes that a check is made on only some of the skills that it applies to.
+    fn note_sample(&mut self, check_kind: CheckKind, taken: usize, of: usize) {
         if taken < of {
-            // Of several samples of a way, the first is the smallest.
-            let sample = self.plan.sampled.entry(way);
+            // Of several samples of a check, the first is the smallest.
+            let sample = self.plan.sampled.entry(check_kind);
             sample.or_insert(Sample { taken, of });
         }
     }

@@ -1,4 +1,4 @@
-//! The way `permissions`: a skill loads under the set-up's own permissions, without our grants.
+//! The check `permissions`: a skill loads under the set-up's own permissions, without our grants.
 
 use itertools::Itertools;
 
@@ -10,9 +10,9 @@ use crate::collection::skill::Skill;
 use crate::facts::{Aspect, Fact, Facts, Fault, Key};
 use crate::files::text::line_at;
 use crate::gateway::script::{Action, Script};
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::coverage::Gap;
 use crate::verdict::finding::FindingCode;
-use crate::verdict::ways::Way;
 
 /// The IDs of the skills that a launch loads, and what it is granted.
 #[derive(Debug)]
@@ -20,14 +20,14 @@ struct LoadsWith(Vec<String>, Grants);
 
 pub(super) fn plan(planner: &mut Planner) {
     let host = planner.host;
-    let Some(recipe) = &host.ways.permissions else {
-        return planner.lacks(Way::Permissions);
+    let Some(recipe) = &host.recipes.permissions else {
+        return planner.lacks(CheckKind::Permissions);
     };
     let mut skills = planner.skills.clone();
     skills.retain(|skill| !host.hides(skill));
     // What a skill allows may hold for those that are loaded after it.
     skills.sort_by_key(|skill| skill.front_matter.contains_key("allowed-tools"));
-    let mut front_matter = host.ways.front_matter.iter();
+    let mut front_matter = host.recipes.front_matter.iter();
     let runs_commands = front_matter.any(|recipe| recipe.runs_inline_commands);
     let mut with_commands = skills.clone();
     with_commands.retain(|skill| runs_commands && skill.inline_commands().next().is_some());
@@ -38,13 +38,13 @@ pub(super) fn plan(planner: &mut Planner) {
     ] {
         for batch in sample::batches(skills, BODY_BYTES_PER_LAUNCH, |skill| skill.body.len()) {
             for skill in &batch {
-                planner.claim(skill, Way::Permissions, aspect.clone());
+                planner.claim(skill, CheckKind::Permissions, aspect.clone());
             }
             let ids: Vec<_> = batch.iter().map(|skill| skill.id.clone()).collect();
             let script = Script::of([ids.iter().cloned().map(Action::Load).collect()]);
             planner.add(Check {
                 grants,
-                ..Check::new(Way::Permissions, LoadsWith(ids, grants), script)
+                ..Check::new(CheckKind::Permissions, LoadsWith(ids, grants), script)
             });
         }
     }
@@ -52,7 +52,7 @@ pub(super) fn plan(planner: &mut Planner) {
 
 /// The fault of a skill that needs approval, with the fields of its own for which the host asks.
 fn needs_approval(skill: &Skill, capture: &LaunchCapture) -> Fault {
-    let recipe = capture.context.host.ways.permissions.iter();
+    let recipe = capture.context.host.recipes.permissions.iter();
     let fields = recipe.flat_map(|recipe| &recipe.asks_for);
     let fields = fields.filter(|field| skill.front_matter.contains_key(*field));
     let fields: Vec<_> = fields.collect();
@@ -77,7 +77,7 @@ impl CaptureReader for LoadsWith {
         let Self(skills, grants) = self;
         let loaded = capture.bodies_in(&capture.new_texts(|_| true));
         for id in skills {
-            let key = |aspect| Key::of_skill(id, Way::Permissions, aspect);
+            let key = |aspect| Key::of_skill(id, CheckKind::Permissions, aspect);
             let (skill, has_loaded) = (capture.skill(id), loaded.contains(id));
             if *grants != Grants::SkillTool {
                 let fact = Fact::works_if(has_loaded, needs_approval(skill, capture));

@@ -19,9 +19,9 @@ use crate::files::json::{strings, text};
 use crate::gateway::script::{Action, Script};
 use crate::setup::{Change, SettingsEdit};
 use crate::verdict::Names;
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::coverage::{Gap, PartKind};
 use crate::verdict::finding::FindingCode;
-use crate::verdict::ways::Way;
 
 const URL_KEYS: [&str; 3] = ["url", "httpUrl", "serverUrl"];
 const KEYS: [&str; 6] = ["command", "args", "env", "type", "url", "headers"];
@@ -53,13 +53,13 @@ struct Server {
 fn key_of(server: &str, aspect: Aspect) -> Key {
     Key::new(
         Subject::new(PartKind::McpServer, server),
-        Way::Context,
+        CheckKind::Context,
         aspect,
     )
 }
 
 pub(super) fn plan(planner: &mut Planner) {
-    let (set_up, recipe) = (planner.set_up, planner.host.ways.hooks.as_ref());
+    let (set_up, recipe) = (planner.set_up, planner.host.recipes.hooks.as_ref());
     let texts = set_up.component_texts();
     let (mut servers, mut settings) = (Vec::new(), Vec::new());
     let claims = &mut planner.plan.claims;
@@ -127,14 +127,14 @@ pub(super) fn plan(planner: &mut Planner) {
     if !servers.is_empty() {
         // Some hosts do not wait for a server before their first request.
         let list = Action::Call {
-            forms: planner.host.ways.list_tools.clone(),
+            forms: planner.host.recipes.list_tools.clone(),
             path: PathBuf::new(),
         };
         let steps = [Action::Shell("sleep 1".into()), list];
         let script = Script::of(steps.map(|action| vec![action.if_offered()]));
         planner.add(Check {
             settings,
-            ..Check::new(Way::Context, ServerStarts(servers), script)
+            ..Check::new(CheckKind::Context, ServerStarts(servers), script)
         });
     }
 }

@@ -9,12 +9,12 @@ use crate::collection::tables::{Table, mistyped_key};
 use crate::facts::{Aspect, Fact, Fault, Key, Subject};
 use crate::host::template::fill;
 use crate::setup::AtPath;
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::coverage::PartKind;
 use crate::verdict::finding::FindingCode;
-use crate::verdict::ways::Way;
 
 pub(super) fn plan(planner: &mut Planner) {
-    let recipe = &planner.host.ways.settings;
+    let recipe = &planner.host.recipes.settings;
     for (file, text) in planner.set_up.settings_texts() {
         let settings = parsed(&file, &text);
         let table = Table {
@@ -24,7 +24,11 @@ pub(super) fn plan(planner: &mut Planner) {
         };
         let at = |fault: Fault, word: &str| located(fault, &table, table.line_of(&[word]));
         let mut record = |name: &str, aspect, fact| {
-            let key = Key::new(Subject::new(PartKind::Settings, name), Way::Context, aspect);
+            let key = Key::new(
+                Subject::new(PartKind::Settings, name),
+                CheckKind::Context,
+                aspect,
+            );
             planner.plan.claims.record(key, fact);
         };
         for meant in &recipe.keys {

@@ -2,9 +2,9 @@
 
 use crate::collection::tables::{Flaw, Table};
 use crate::facts::{Aspect, Fact, Fault, Key, Subject};
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::coverage::{Gap, PartKind};
 use crate::verdict::finding::FindingCode;
-use crate::verdict::ways::Way;
 
 /// The fault, at a line of the table's file.
 pub fn located(fault: Fault, table: &Table, line: usize) -> Fault {
@@ -33,5 +33,5 @@ pub fn fault_of_flaw(table: &Table, takes_comments: bool) -> Option<(Key, Fact)>
     } else {
         Fact::Broken(located(fault, table, line))
     };
-    Some((Key::new(subject, Way::Context, aspect), fact))
+    Some((Key::new(subject, CheckKind::Context, aspect), fact))
 }

@@ -1,4 +1,4 @@
-//! The way `subagent`: the host's own subagent is shown the skills. `agents` has the set-up's.
+//! The check `subagent`: the host's own subagent is shown the skills. `agents` has the set-up's.
 
 use super::capture::LaunchCapture;
 use super::check::{CaptureReader, Check};
@@ -8,26 +8,26 @@ use crate::gateway::script::{Action, Script};
 use crate::model_api::{Request, Role};
 use crate::transcript::EventKind;
 use crate::transcript::prompt::holds_prompt;
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::timeline::Thread;
-use crate::verdict::ways::Way;
 
 #[derive(Debug)]
 struct BuiltInAgent;
 
 pub(super) fn plan(planner: &mut Planner) {
     if planner.host.tools.agent.is_empty() {
-        return planner.lacks(Way::Subagent);
+        return planner.lacks(CheckKind::Subagent);
     }
     if planner.depth != Depth::Everything {
         return;
     }
-    conversation::claim_listing(planner, Way::Subagent);
+    conversation::claim_listing(planner, CheckKind::Subagent);
     let delegate = Action::Delegate {
         agent: None,
         brief: brief(0),
     };
     let script = Script::of([vec![delegate], vec![Action::AwaitAgents]]);
-    planner.add(Check::new(Way::Subagent, BuiltInAgent, script));
+    planner.add(Check::new(CheckKind::Subagent, BuiltInAgent, script));
 }
 
 /// What the subagent with this number in its launch is asked.
@@ -61,7 +61,7 @@ pub(super) fn request_of(capture: &LaunchCapture, number: usize, count: usize) -
 impl CaptureReader for BuiltInAgent {
     fn read(&self, capture: &LaunchCapture, facts: &mut Facts) {
         if let Some(request) = request_of(capture, 0, 1) {
-            conversation::record_listing(Way::Subagent, request, capture, facts);
+            conversation::record_listing(CheckKind::Subagent, request, capture, facts);
         }
     }
 }

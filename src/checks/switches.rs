@@ -47,7 +47,7 @@ fn turned_off_among(host: &Host, set_up: &SetUp, subjects: &[&Subject]) -> BTree
         }
     }
     for settings in all {
-        for switch in &host.ways.switches {
+        for switch in &host.recipes.switches {
             let patterns = patterns_in(&settings, switch);
             let is_named = |subject: &&Subject| {
                 let name = match set_up.collection().skills.get(&subject.name) {

@@ -78,7 +78,7 @@ impl InstalledSkills {
     pub fn setting_for(&self, project: Option<&Path>, one: &InstalledSkill) -> Option<Setting> {
         let settings = self.project(project).settings;
         let names = [one.skill.id.as_str(), &one.other_id];
-        let switches = self.host.ways.switches.iter();
+        let switches = self.host.recipes.switches.iter();
         let switches = switches.filter(|switch| switch.kind == PartKind::Skill);
         let tables = switches.filter_map(|switch| settings.pointer(&switch.at));
         let mut states =
@@ -205,10 +205,10 @@ impl InstalledSkills {
         let mut names = [skill.name.clone(), name_of(folder)];
         if self
             .host
-            .ways
+            .recipes
             .name
             .as_ref()
-            .is_some_and(|way| way.goes_by_folder)
+            .is_some_and(|check_kind| check_kind.goes_by_folder)
         {
             names.reverse();
         }

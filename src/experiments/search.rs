@@ -164,11 +164,11 @@ pub fn next_experiment(searches: &[SuspectSearch]) -> Option<Experiment> {
 mod tests {
     use super::*;
     use crate::facts::Aspect;
-    use crate::verdict::ways::Way;
+    use crate::verdict::check_kind::CheckKind;
     use SuspectCode::*;
 
     fn search(skill: &str, suspects: &[&Suspect]) -> SuspectSearch {
-        let key = Key::of_skill(skill, Way::Listing, Aspect::Listed);
+        let key = Key::of_skill(skill, CheckKind::Listing, Aspect::Listed);
         let suspects = suspects.iter().copied().cloned().collect();
         SuspectSearch::new(key, Fact::broken(FindingCode::NotListed), suspects)
     }

@@ -10,10 +10,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Aspect, Cause, Fact, Facts, Fault, Key, Subject};
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::codes::{Layer, Outcome};
 use crate::verdict::coverage::{Gap, PartKind};
 use crate::verdict::finding::Severity;
-use crate::verdict::ways::Way;
 
 /// What differs between the two sides, which decides what a key on the old side alone means.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -44,8 +44,9 @@ pub enum Difference {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, JsonSchema)]
 pub struct Change {
     pub layer: Layer,
-    /// The way in which it is used. Null for a case.
-    pub way: Option<Way>,
+    /// The check that shows it. Null for a case.
+    #[serde(rename = "way")]
+    pub check_kind: Option<CheckKind>,
     /// A skill, a case, a file, or another part with its kind in front.
     pub subject: String,
     pub from: String,
@@ -176,7 +177,7 @@ impl<'a> Comparison<'a> {
         };
         let mut differences: Vec<_> = keys.map(|key| (key, difference(key))).collect();
 
-        // A part that is gone, or does not load, fails in every other way too. That is said once.
+        // A part that is gone, or does not load, fails every other check too. That is said once.
         let is_lost = |(_, difference): &&(&Key, Difference)| *difference == Difference::Lost;
         let lost = differences.iter().filter(is_lost);
         let newly_stopped = lost
@@ -200,7 +201,7 @@ impl<'a> Comparison<'a> {
             .iter()
             .filter(is_lost)
             .filter(|(key, _)| new.get(key).is_some())
-            .map(|(key, _)| (&key.subject, key.way))
+            .map(|(key, _)| (&key.subject, key.check_kind))
             .collect();
         // `check` may warn of the very line at which a loss shows, such as a link's.
         let place_of = |key: &'a Key| Some((&key.subject, new.get(key)?.fault()?.line?));
@@ -218,7 +219,7 @@ impl<'a> Comparison<'a> {
             if let Some(fault) = new
                 .get(key)
                 .and_then(Fact::fault)
-                .filter(|_| key.way == Way::Check)
+                .filter(|_| key.check_kind == CheckKind::Validation)
                 && let Some(in_file) = fault.file.as_deref().and_then(|file| causes.get(file))
                 && in_file
                     .iter()
@@ -226,12 +227,12 @@ impl<'a> Comparison<'a> {
             {
                 return false;
             }
-            if (key.way, *difference) == (Way::Check, Difference::NewWarning)
+            if (key.check_kind, *difference) == (CheckKind::Validation, Difference::NewWarning)
                 && place_of(key).is_some_and(|place| lost_at.contains(&place))
             {
                 return false;
             }
-            if new.get(key).is_none() && with_new_fault.contains(&(&key.subject, key.way)) {
+            if new.get(key).is_none() && with_new_fault.contains(&(&key.subject, key.check_kind)) {
                 return false;
             }
             *difference != Difference::None && !is_said_elsewhere(key)
@@ -280,7 +281,7 @@ impl<'a> Comparison<'a> {
         subjects.filter(|subject| self.new.of_subject(subject).next().is_none())
     }
 
-    /// The losses and the gains, by layer and way.
+    /// The losses and the gains, by layer and check.
     pub fn changes(&self) -> Vec<Change> {
         let is_change = |(_, difference): &&(&Key, Difference)| {
             matches!(difference, Difference::Lost | Difference::Gained)
@@ -303,7 +304,7 @@ impl<'a> Comparison<'a> {
             None if matches!(key.aspect, Aspect::Check(..)) && has_had_subject => {
                 Fact::Works.in_words(key)
             }
-            None if key.way == Way::Listing && has_had_subject => "there".to_owned(),
+            None if key.check_kind == CheckKind::Listing && has_had_subject => "there".to_owned(),
             None => "new".to_owned(),
         };
         let to = self.new.get(key).map(|fact| fact.in_words(key));
@@ -313,7 +314,8 @@ impl<'a> Comparison<'a> {
         };
         Change {
             layer: key.layer(),
-            way: Some(key.way).filter(|way| *way != Way::Rehearsal),
+            check_kind: Some(key.check_kind)
+                .filter(|check_kind| *check_kind != CheckKind::Rehearsal),
             subject: key.subject.to_string(),
             from,
             to: to.unwrap_or("no longer so".into()),
@@ -324,7 +326,7 @@ impl<'a> Comparison<'a> {
                 .map(str::to_owned),
             line: fault.and_then(|fault| fault.line),
             cause: fault.and_then(|fault| fault.cause.clone()),
-            next_step: fault.and_then(|fault| fault.next_step(key.way)),
+            next_step: fault.and_then(|fault| fault.next_step(key.check_kind)),
         }
     }
 }
@@ -334,7 +336,7 @@ impl Change {
     pub fn of_live_case(case: &str, layer: Layer, [from, to]: [String; 2]) -> Self {
         Self {
             layer,
-            way: None,
+            check_kind: None,
             subject: case.to_owned(),
             from,
             to,

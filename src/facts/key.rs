@@ -1,17 +1,18 @@
-//! The name of one claim: which part of the set-up, used in which way, does what.
+//! The name of one claim: which part of the set-up does what, in which check.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::codes::Layer;
 use crate::verdict::coverage::PartKind;
-use crate::verdict::ways::Way;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Key {
     pub subject: Subject,
-    pub way: Way,
+    #[serde(rename = "way")]
+    pub check_kind: CheckKind,
     pub aspect: Aspect,
 }
 
@@ -22,7 +23,7 @@ pub struct Subject {
     pub name: String,
 }
 
-/// One thing that can work or not, within a way. A name in it tells two of a kind apart, and has to
+/// One thing that can work or not, in one check. A name in it tells two of a kind apart, and has to
 /// be the same on both sides of a comparison.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Aspect {
@@ -75,30 +76,30 @@ pub enum Aspect {
 }
 
 impl Key {
-    pub fn new(subject: Subject, way: Way, aspect: Aspect) -> Self {
+    pub fn new(subject: Subject, check_kind: CheckKind, aspect: Aspect) -> Self {
         Self {
             subject,
-            way,
+            check_kind,
             aspect,
         }
     }
 
-    pub fn of_skill(skill: &str, way: Way, aspect: Aspect) -> Self {
-        Self::new(Subject::new(PartKind::Skill, skill), way, aspect)
+    pub fn of_skill(skill: &str, check_kind: CheckKind, aspect: Aspect) -> Self {
+        Self::new(Subject::new(PartKind::Skill, skill), check_kind, aspect)
     }
 
     /// The least key that a subject can have.
     pub(super) fn first_of(subject: &Subject) -> Self {
-        Self::new(subject.clone(), Way::Listing, Aspect::Listed)
+        Self::new(subject.clone(), CheckKind::Listing, Aspect::Listed)
     }
 
     /// Whether `other` can only work once this key of the same subject does: a part has to be valid,
     /// then listed, then loaded, before anything else.
     pub(super) fn comes_before(&self, other: &Self) -> bool {
-        let step = |key: &Self| match (key.way, &key.aspect) {
-            (Way::Check, _) => 0,
-            (Way::Listing, _) => 1,
-            (Way::Tool, Aspect::Loads) => 2,
+        let step = |key: &Self| match (key.check_kind, &key.aspect) {
+            (CheckKind::Validation, _) => 0,
+            (CheckKind::Listing, _) => 1,
+            (CheckKind::Tool, Aspect::Loads) => 2,
             _ => 3,
         };
         step(self) < step(other)
@@ -111,10 +112,12 @@ impl Key {
 
     /// The layer of a trial that it belongs to.
     pub fn layer(&self) -> Layer {
-        match (self.way, &self.aspect) {
+        match (self.check_kind, &self.aspect) {
             (_, Aspect::Layer(layer)) => *layer,
-            (Way::Check, _) => Layer::Manifest,
-            (Way::Context, _) | (_, Aspect::Listed | Aspect::ListedAfterBoth) => Layer::Discovery,
+            (CheckKind::Validation, _) => Layer::Manifest,
+            (CheckKind::Context, _) | (_, Aspect::Listed | Aspect::ListedAfterBoth) => {
+                Layer::Discovery
+            }
             _ => Layer::Activation,
         }
     }

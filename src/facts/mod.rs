@@ -24,11 +24,11 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::collection::problem::Waiver;
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::codes::Outcome;
 use crate::verdict::coverage::{Gap, NotCovered, PartKind};
 use crate::verdict::finding::{FindingCode, Severity};
 use crate::verdict::suspect::Diagnosis;
-use crate::verdict::ways::Way;
 pub use fault::{Cause, Code, Fault};
 pub use key::{Aspect, Key, Subject};
 
@@ -170,7 +170,7 @@ impl Facts {
     /// Whether the model got this skill's body, or some of it, when it asked for it.
     pub fn loads(&self, skill: &str) -> bool {
         matches!(
-            self.get(&Key::of_skill(skill, Way::Tool, Aspect::Loads)),
+            self.get(&Key::of_skill(skill, CheckKind::Tool, Aspect::Loads)),
             Some(Fact::Works | Fact::Partly(_))
         )
     }
@@ -182,7 +182,7 @@ impl Facts {
             .iter()
             .any(|(key, _)| key.subject.kind == PartKind::Skill);
         self.iter().any(|(key, fact)| {
-            (key.way == Way::Listing || !has_skills)
+            (key.check_kind == CheckKind::Listing || !has_skills)
                 && matches!(fact, Fact::Works | Fact::Partly(_))
         })
     }
@@ -227,13 +227,13 @@ impl Facts {
         faults.filter(|(key, _)| !self.follows_from_another(key))
     }
 
-    /// Marks the faults that a plain skill has too, given by their way and code.
-    pub fn blame_host(&mut self, of_control: &BTreeSet<(Way, FindingCode)>) {
+    /// Marks the faults that a plain skill has too, given by their check and code.
+    pub fn blame_host(&mut self, of_control: &BTreeSet<(CheckKind, FindingCode)>) {
         for (key, fact) in &mut self.entries {
             if let Some(fault) = fact.fault_mut()
                 && let Code::Seen(code) = fault.code
                 && code.can_be_the_hosts()
-                && of_control.contains(&(key.way, code))
+                && of_control.contains(&(key.check_kind, code))
             {
                 fault.severity = Severity::Host;
             }
@@ -316,11 +316,14 @@ impl Facts {
         let gap_of = |(key, fact): (&Key, &Fact)| match fact {
             // A result says of a sample how large it was.
             Fact::NotObserved(Gap::Blocked | Gap::NotSampled) => None,
-            Fact::NotObserved(Gap::NotObserved) => {
-                Some(NotCovered::new(PartKind::Way, key.way, Gap::NotObserved))
-            }
+            Fact::NotObserved(Gap::NotObserved) => Some(NotCovered::new(
+                PartKind::Check,
+                key.check_kind,
+                Gap::NotObserved,
+            )),
             Fact::NotObserved(why)
-                if key.way == Way::FrontMatter && matches!(key.aspect, Aspect::Hook(_)) =>
+                if key.check_kind == CheckKind::FrontMatter
+                    && matches!(key.aspect, Aspect::Hook(_)) =>
             {
                 let name = format!("in {}", key.subject);
                 Some(NotCovered::new(PartKind::Hook, name, *why))

@@ -7,12 +7,12 @@ use itertools::Itertools;
 use super::{Aspect, Cause, Code, Fact, Facts, Fault, Key, Subject};
 use crate::collection::problem::{self, Problem};
 use crate::verdict::cause::LossCause;
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::codes::{Layer, Status};
 use crate::verdict::coverage::{Gap, PartKind};
 use crate::verdict::finding::{Amount, Finding, FindingCode, FindingForm, Severity};
 use crate::verdict::receipt::Receipt;
 use crate::verdict::shown::{Delivered, Shown};
-use crate::verdict::ways::Way;
 
 impl Facts {
     /// Records how each skill was listed and loaded in a trial, as far as that was seen. That does
@@ -25,10 +25,10 @@ impl Facts {
                 }
                 fact
             };
-            let load = Key::of_skill(&skill, Way::Tool, Aspect::Loads);
+            let load = Key::of_skill(&skill, CheckKind::Tool, Aspect::Loads);
             let shown = receipt.shown(&skill);
             if let Some(shown) = shown {
-                let key = Key::of_skill(&skill, Way::Listing, Aspect::Listed);
+                let key = Key::of_skill(&skill, CheckKind::Listing, Aspect::Listed);
                 self.record(key, with_cause(listing_fact(shown)));
             }
             match receipt.delivered(&skill) {
@@ -52,7 +52,7 @@ impl Facts {
             };
             let subject = Subject::new(PartKind::Case, case);
             self.record(
-                Key::new(subject, Way::Rehearsal, Aspect::Layer(layer)),
+                Key::new(subject, CheckKind::Rehearsal, Aspect::Layer(layer)),
                 fact,
             );
         }
@@ -81,7 +81,7 @@ impl Facts {
             let count = earlier.entry((subject.clone(), code.clone())).or_default();
             *count += 1;
             fault.file = Some(problem.file.clone());
-            let key = Key::new(subject, Way::Check, Aspect::Check(code, *count));
+            let key = Key::new(subject, CheckKind::Validation, Aspect::Check(code, *count));
             self.record(key, Fact::Broken(fault));
         }
     }
@@ -103,7 +103,7 @@ impl Facts {
                 diagnosis: fault.diagnosis.clone(),
             };
             Some(Finding {
-                way: key.way,
+                check_kind: key.check_kind,
                 skill: key.subject.name.clone(),
                 what,
             })

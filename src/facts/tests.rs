@@ -33,11 +33,11 @@ fn fact(word: &str) -> Option<Fact> {
 }
 
 fn listed(skill: &str) -> Key {
-    Key::of_skill(skill, Way::Listing, Aspect::Listed)
+    Key::of_skill(skill, CheckKind::Listing, Aspect::Listed)
 }
 
 fn called(skill: &str) -> Key {
-    Key::of_skill(skill, Way::Name, Aspect::Loads)
+    Key::of_skill(skill, CheckKind::Name, Aspect::Loads)
 }
 
 fn table<const N: usize>(entries: [(Key, &str); N]) -> Facts {
@@ -168,7 +168,10 @@ fn a_loss_and_the_error_behind_it_do_not_hide_each_other() {
     let listing = |word| table([(listed("a"), word)]);
     let misnamed = |word| with_problem(listing(word), problem::Code::FileName, Some("a"));
     let mut new = misnamed("unlisted");
-    let (_, error) = new.faults().find(|(key, _)| key.way == Way::Check).unwrap();
+    let (_, error) = new
+        .faults()
+        .find(|(key, _)| key.check_kind == CheckKind::Validation)
+        .unwrap();
     let diagnosis = Diagnosis {
         suspects: vec![SuspectCode::FileName.in_file(error.file.as_ref().unwrap())],
         proven: true,
@@ -209,8 +212,8 @@ fn a_waiver_takes_out_its_code_in_its_files_and_the_control_only_what_can_be_the
 
     let mut facts = table([(listed("a"), "unlisted"), (called("b"), "warning")]);
     let control = [
-        (Way::Listing, FindingCode::NotListed),
-        (Way::Name, FindingCode::NeedsApproval),
+        (CheckKind::Listing, FindingCode::NotListed),
+        (CheckKind::Name, FindingCode::NeedsApproval),
     ];
     facts.blame_host(&control.into());
     let severities: Vec<_> = facts.faults().map(|(_, fault)| fault.severity).collect();

@@ -1,16 +1,16 @@
 //! Facts as text. Receipts hold only the codes, so a stored run is read in today's words.
 
 use super::{Aspect, Code, Fact, Fault, Key};
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::coverage::PartKind;
 use crate::verdict::finding::{Amount, FindingCode, Severity};
-use crate::verdict::ways::Way;
 
 impl Fact {
     /// How this key stands, in a few words.
     pub fn in_words(&self, key: &Key) -> String {
         match self {
             Self::Works => working(key),
-            Self::Partly(fault) | Self::Broken(fault) => fault.text(key.way),
+            Self::Partly(fault) | Self::Broken(fault) => fault.text(key.check_kind),
             Self::NotObserved(_) => "not observed".to_owned(),
             Self::NotApplicable => "does not apply".to_owned(),
         }
@@ -19,26 +19,26 @@ impl Fact {
 
 const AFTER_BOTH: &str = "once a resumed conversation is compacted";
 
-/// Where in a conversation a way looks.
-fn place(way: Way) -> &'static str {
-    match way {
-        Way::Subagent => "in a subagent",
-        Way::Compaction => "after compaction",
+/// Where in a conversation a check looks.
+fn place(check_kind: CheckKind) -> &'static str {
+    match check_kind {
+        CheckKind::Subagent => "in a subagent",
+        CheckKind::Compaction => "after compaction",
         _ => "in a resumed conversation",
     }
 }
 
 fn working(key: &Key) -> String {
-    match (&key.aspect, key.way) {
-        (Aspect::Listed, Way::Listing) if key.subject.kind == PartKind::Skill => {
+    match (&key.aspect, key.check_kind) {
+        (Aspect::Listed, CheckKind::Listing) if key.subject.kind == PartKind::Skill => {
             "description whole".into()
         }
-        (Aspect::Listed, Way::Listing | Way::Context) => "listed".into(),
-        (Aspect::Listed, way) => format!("listed {}", place(way)),
-        (Aspect::Loads, Way::Name) => "a call by name sends its body".into(),
-        (Aspect::Loads, Way::Permissions) => "loads without approval".into(),
-        (Aspect::Loads, way @ (Way::Compaction | Way::Resume)) => {
-            format!("its loaded text is still there {}", place(way))
+        (Aspect::Listed, CheckKind::Listing | CheckKind::Context) => "listed".into(),
+        (Aspect::Listed, check_kind) => format!("listed {}", place(check_kind)),
+        (Aspect::Loads, CheckKind::Name) => "a call by name sends its body".into(),
+        (Aspect::Loads, CheckKind::Permissions) => "loads without approval".into(),
+        (Aspect::Loads, check_kind @ (CheckKind::Compaction | CheckKind::Resume)) => {
+            format!("its loaded text is still there {}", place(check_kind))
         }
         (Aspect::Loads, _) => "loads".into(),
         (Aspect::Text, _) => "its text arrives".into(),
@@ -51,10 +51,14 @@ fn working(key: &Key) -> String {
         (Aspect::File(path), _) => format!("{path} can be used"),
         (Aspect::ReadTool, _) => "the model can read its files".into(),
         (Aspect::Field(name), _) => format!("`{name}` takes effect"),
-        (Aspect::Hook(name), Way::Context | Way::FrontMatter) => format!("the {name} hook runs"),
-        (Aspect::Hook(name), way) => format!("the {name} hook runs {}", place(way)),
-        (Aspect::HookText(_), Way::Context | Way::FrontMatter) => "its text arrives".into(),
-        (Aspect::HookText(_), way) => format!("its text arrives {}", place(way)),
+        (Aspect::Hook(name), CheckKind::Context | CheckKind::FrontMatter) => {
+            format!("the {name} hook runs")
+        }
+        (Aspect::Hook(name), check_kind) => format!("the {name} hook runs {}", place(check_kind)),
+        (Aspect::HookText(_), CheckKind::Context | CheckKind::FrontMatter) => {
+            "its text arrives".into()
+        }
+        (Aspect::HookText(_), check_kind) => format!("its text arrives {}", place(check_kind)),
         (Aspect::Blocks(_), _) => "blocks".into(),
         (Aspect::Writes(path), _) => format!("the hook writes {path}"),
         (Aspect::Starts, _) => "starts".into(),
@@ -70,17 +74,17 @@ fn working(key: &Key) -> String {
 
 impl Fault {
     /// What is wrong.
-    pub fn text(&self, way: Way) -> String {
-        self.words(way).0
+    pub fn text(&self, check_kind: CheckKind) -> String {
+        self.words(check_kind).0
     }
 
     /// What to do about it. `None` for a problem of `check`, whose text says that too.
-    pub fn next_step(&self, way: Way) -> Option<&'static str> {
+    pub fn next_step(&self, check_kind: CheckKind) -> Option<&'static str> {
         match self.proven_suspects() {
             [] if self.cause.is_none() && self.step_without_a_cause().is_some() => {
                 self.step_without_a_cause()
             }
-            [] => Some(self.words(way).1).filter(|step| !step.is_empty()),
+            [] => Some(self.words(check_kind).1).filter(|step| !step.is_empty()),
             [suspect] => Some(suspect.remedy()),
             _ => Some("fix each of those; `discover --fix` does so for faults of form"),
         }
@@ -106,7 +110,7 @@ impl Fault {
         clippy::too_many_lines,
         reason = "it is one table, with a row for each code"
     )]
-    fn words(&self, way: Way) -> (String, &'static str) {
+    fn words(&self, check_kind: CheckKind) -> (String, &'static str) {
         use FindingCode::*;
         let name = self.detail.as_deref().unwrap_or_default();
         let Amount { got, of } = self.amount.unwrap_or(Amount::percent(0));
@@ -256,15 +260,15 @@ impl Fault {
             ),
 
             NotListedLater => (
-                format!("not listed {}", place(way)),
+                format!("not listed {}", place(check_kind)),
                 "call it by name there",
             ),
             BodyLostLater => (
-                format!("its loaded text is gone {}", place(way)),
+                format!("its loaded text is gone {}", place(check_kind)),
                 "call it again there",
             ),
             BodyCutLater => (
-                format!("the end of its loaded text is gone {}", place(way)),
+                format!("the end of its loaded text is gone {}", place(check_kind)),
                 "put what matters first, and move detail into reference files",
             ),
             NotListedAfterBoth => (format!("not listed {AFTER_BOTH}"), "call it by name there"),
@@ -368,22 +372,22 @@ impl Fault {
                 "shorten it, and move the rest into a skill",
             ),
 
-            HookDoesNotRun if way == Way::FrontMatter => (
+            HookDoesNotRun if check_kind == CheckKind::FrontMatter => (
                 format!("its {name} hook does not run"),
                 "put it into a plugin's or the repository's hooks",
             ),
             HookDoesNotRun => (
-                match way {
-                    Way::Context => "the host does not run it".into(),
-                    _ => format!("the host does not run it {}", place(way)),
+                match check_kind {
+                    CheckKind::Context => "the host does not run it".into(),
+                    _ => format!("the host does not run it {}", place(check_kind)),
                 },
                 "fix any other mistake in its file, and check that this version of the host reads \
                  that file and has hooks turned on",
             ),
             HookTextLost => (
-                match way {
-                    Way::Context | Way::FrontMatter => "what the hook prints does not reach the model".into(),
-                    _ => format!("what the hook prints does not reach the model {}", place(way)),
+                match check_kind {
+                    CheckKind::Context | CheckKind::FrontMatter => "what the hook prints does not reach the model".into(),
+                    _ => format!("what the hook prints does not reach the model {}", place(check_kind)),
                 },
                 "print it as `additionalContext` in `hookSpecificOutput`, with `hookEventName`",
             ),

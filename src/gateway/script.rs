@@ -278,7 +278,7 @@ impl ScriptedModel {
         {
             return file.parent().map(Path::to_owned);
         }
-        let pattern = self.host.ways.files.as_ref()?.folder.as_ref()?;
+        let pattern = self.host.recipes.files.as_ref()?.folder.as_ref()?;
         let name = self.skill_folders.get(skill)?.file_name()?;
         let parts = request.messages.iter().flat_map(|message| &message.parts);
         let texts = parts.flat_map(|part| match part {

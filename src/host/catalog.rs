@@ -250,7 +250,7 @@ fn written_paths(host: &Host) -> Vec<&String> {
     ];
     let mut parts: Vec<_> = optional_parts.into_iter().flatten().collect();
     parts.push(&launch.always);
-    if let Some(recipe) = &host.ways.permissions {
+    if let Some(recipe) = &host.recipes.permissions {
         parts.extend(&recipe.skill_tool);
         parts.push(&recipe.nothing);
     }

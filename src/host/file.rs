@@ -55,7 +55,8 @@ pub struct Host {
     #[serde(default)]
     pub turns: Turns,
     #[serde(default)]
-    pub ways: Recipes,
+    #[serde(rename = "ways")]
+    pub recipes: Recipes,
     #[serde(default)]
     pub gateway_gap: Vec<GatewayGap>,
     #[serde(default)]
@@ -253,7 +254,7 @@ pub struct Launch {
     /// Behind a gateway that has the script or the host's own provider behind it: what makes the
     /// host behave as it does without one. Another provider may not take that.
     pub first_party: Option<Part>,
-    /// What lets it work without asking. The way `permissions` goes without this and `confined`.
+    /// What lets it work without asking. The check `permissions` goes without this and `confined`.
     pub grants: Option<Part>,
     pub confined: Option<Part>,
     pub unconfined: Option<Part>,
@@ -344,11 +345,11 @@ pub struct ListingRule {
 
 impl Host {
     pub fn takes_plugins(&self) -> bool {
-        let has_way = self.launch.plugin.is_some()
+        let has_check = self.launch.plugin.is_some()
             || self.launch.marketplace.is_some()
             || self.launch.package.is_some()
             || self.plugins.home_folder.is_some();
-        has_way && !self.plugins.unsupported
+        has_check && !self.plugins.unsupported
     }
 
     /// Has the host speak the API that the user's provider names, else the one that `model` needs.
@@ -403,7 +404,7 @@ impl Host {
             adds_declared_skills: self.plugins.adds_declared_skills,
             components: self.component.clone(),
             hook_words: self
-                .ways
+                .recipes
                 .hooks
                 .iter()
                 .flat_map(|hooks| hooks.words())

@@ -36,7 +36,7 @@ pub struct Stream {
     pub line: Value,
 }
 
-/// A way that has no recipe here is not covered on this host.
+/// A check that has no recipe here is not covered on this host.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Recipes {

@@ -32,7 +32,7 @@ impl Bullet {
 pub fn grouped<'a>(changes: impl IntoIterator<Item = &'a Change>) -> Vec<Bullet> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for change in changes {
-        let order = (!change.regression, change.way, change.layer);
+        let order = (!change.regression, change.check_kind, change.layer);
         let kind = (order, &change.from, &change.to, &change.cause);
         groups.entry(kind).or_default().push(change);
     }
@@ -43,17 +43,19 @@ pub fn grouped<'a>(changes: impl IntoIterator<Item = &'a Change>) -> Vec<Bullet>
 pub(super) fn in_a_bullet(alike: &[&Change]) -> Bullet {
     let change = alike[0];
     let Change { from, to, .. } = change;
-    let way = change
-        .way
-        .map_or(change.layer.to_string(), |way| way.to_string());
+    let check_kind = change
+        .check_kind
+        .map_or(change.layer.to_string(), |check_kind| {
+            check_kind.to_string()
+        });
     let subjects = some_of(alike.iter().map(|change| &change.subject));
     let mut text = match (
         alike.len(),
         note::place(change.file.as_deref(), change.line),
     ) {
-        (1, Some(place)) => format!("{way}: {from} → {to}: {subjects}, in {place}"),
-        (1, None) => format!("{way}: {from} → {to}: {subjects}"),
-        (count, _) => format!("{way}: {from} → {to} ({count}): {subjects}"),
+        (1, Some(place)) => format!("{check_kind}: {from} → {to}: {subjects}, in {place}"),
+        (1, None) => format!("{check_kind}: {from} → {to}: {subjects}"),
+        (count, _) => format!("{check_kind}: {from} → {to} ({count}): {subjects}"),
     };
     text.extend(change.code.iter().map(|code| format!(" [{code}]")));
     text.extend(

@@ -16,11 +16,11 @@ use crate::files::text::counted;
 use crate::run::pairs::PairedComparison;
 use crate::transcript::kept::KeptContent;
 use crate::verdict::Names;
+use crate::verdict::check_kind::{CheckKind, Sample};
 use crate::verdict::codes::{Outcome, codes};
 use crate::verdict::coverage::NotCovered;
 use crate::verdict::finding::{FindingCode, Severity};
 use crate::verdict::usage::Spending;
-use crate::verdict::ways::{Sample, Way};
 
 const QUOTED_CASES: usize = 5;
 
@@ -46,8 +46,8 @@ pub struct ComparisonView {
     pub lost: Vec<OnHost<LostCase>>,
     /// What the set-up or a signed-in user has, and the comparison could not exercise.
     pub not_covered: BTreeSet<NotCovered>,
-    /// The ways that were tried on only some of the skills.
-    pub sampled: BTreeMap<Way, Sample>,
+    /// The checks that were made on only some of the skills.
+    pub sampled: BTreeMap<CheckKind, Sample>,
     /// The stored runs: each side's, and the live ones.
     pub runs: Vec<String>,
     #[serde(flatten)]
@@ -157,7 +157,7 @@ impl ComparisonView {
         let mut bullets = by_host(&self.changes, |changes| {
             // A live case has its own line.
             let is_live = |change: &&Change| {
-                change.regression && change.way.is_none() && change.code.is_none()
+                change.regression && change.check_kind.is_none() && change.code.is_none()
             };
             changes::grouped(changes.into_iter().filter(|change| !is_live(change)))
         });

@@ -7,8 +7,8 @@ use itertools::Itertools;
 
 use super::words::quoted;
 use crate::files::text::{comma_separated, counted};
+use crate::verdict::check_kind::{CheckKind, Sample};
 use crate::verdict::coverage::{Gap, NotCovered, PartKind};
-use crate::verdict::ways::{Sample, Way};
 
 /// How many names of one kind a sentence has without `-v`.
 const NAMES_SHOWN: usize = 4;
@@ -40,14 +40,14 @@ pub fn sentences(not_covered: &BTreeSet<NotCovered>, is_verbose: bool) -> Vec<St
     by_reason.into_iter().map(sentence).collect()
 }
 
-/// Says on how many skills each way was tried, where that was not all.
-pub fn sampled(samples: &BTreeMap<Way, Sample>) -> Option<String> {
+/// Says on how many skills each check was made, where that was not all.
+pub fn sampled(samples: &BTreeMap<CheckKind, Sample>) -> Option<String> {
     if samples.is_empty() {
         return None;
     }
     let counts = samples
         .iter()
-        .map(|(way, Sample { taken, of })| format!("[{way}] on {taken} of {of}"));
+        .map(|(check_kind, Sample { taken, of })| format!("[{check_kind}] on {taken} of {of}"));
     Some(format!(
         "To save time, some checks ran on a sample of the skills: {}.",
         comma_separated(counts)
@@ -67,7 +67,7 @@ fn named(kind: PartKind, names: &[&str], is_verbose: bool) -> String {
         PartKind::Instructions => "instruction file",
         PartKind::Settings => "settings file",
         PartKind::Link => "link",
-        PartKind::Way => "check",
+        PartKind::Check => "check",
         PartKind::CaseFile => "case file",
         PartKind::Case => "case",
         PartKind::File => "file",

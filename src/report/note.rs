@@ -9,11 +9,11 @@ use serde::Serialize;
 use super::words::{printable, some_of};
 use crate::facts::{Cause, Code, Facts, Fault, Key, Subject};
 use crate::files::text::counted;
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::coverage::PartKind;
 use crate::verdict::finding::{FindingCode, FindingForm, Severity};
 use crate::verdict::receipt::Receipt;
 use crate::verdict::suspect::Suspect;
-use crate::verdict::ways::Way;
 
 /// How many notes with one code are shown without `-v`.
 const SHOWN_OF_EACH_CODE: usize = 5;
@@ -30,7 +30,8 @@ pub struct Note {
     pub host: Option<String>,
     /// What reports call the host at its version.
     pub target: Option<String>,
-    pub way: Way,
+    #[serde(rename = "way")]
+    pub check_kind: CheckKind,
     /// A skill's ID, a file, or another part with its kind in front.
     #[serde(rename = "skill")]
     pub subject: String,
@@ -54,8 +55,8 @@ pub struct Note {
 }
 
 impl Note {
-    pub fn new(subject: &Subject, way: Way, fault: &Fault) -> Self {
-        let (text, mut next_step) = (fault.text(way), fault.next_step(way));
+    pub fn new(subject: &Subject, check_kind: CheckKind, fault: &Fault) -> Self {
+        let (text, mut next_step) = (fault.text(check_kind), fault.next_step(check_kind));
         // An edit of an installed plugin is lost at its next update.
         let is_installed = |file: &String| file.starts_with("~/") && file.contains("/plugins/");
         if fault.severity != Severity::Host && fault.file.as_ref().is_some_and(is_installed) {
@@ -69,7 +70,7 @@ impl Note {
         Self {
             host: None,
             target: None,
-            way,
+            check_kind,
             subject: subject.to_string(),
             kind: subject.kind,
             severity: fault.severity,
@@ -89,7 +90,7 @@ impl Note {
         let fault = facts.get(key)?.fault()?;
         Some(Self {
             file: facts.file_of(key, fault).map(str::to_owned),
-            ..Self::new(&key.subject, key.way, fault)
+            ..Self::new(&key.subject, key.check_kind, fault)
         })
     }
 
@@ -98,9 +99,13 @@ impl Note {
         let mut notes = Vec::new();
         for finding in &receipt.findings {
             if let Some((subject, fault)) = receipt.fault_of(finding) {
-                notes.push(Self::new(&subject, finding.way, &fault));
+                notes.push(Self::new(&subject, finding.check_kind, &fault));
             } else if let FindingForm::Sentence { message } = &finding.what {
-                notes.push(Self::of_sentence(finding.way, &finding.skill, message));
+                notes.push(Self::of_sentence(
+                    finding.check_kind,
+                    &finding.skill,
+                    message,
+                ));
             }
         }
         // Formats 1 and 2 kept the listing and the loads in their layers alone.
@@ -108,16 +113,16 @@ impl Note {
             let mut facts = Facts::default();
             facts.add_listing_and_loads(receipt);
             let faults = facts.faults();
-            notes.extend(faults.map(|(key, fault)| Self::new(&key.subject, key.way, fault)));
+            notes.extend(faults.map(|(key, fault)| Self::new(&key.subject, key.check_kind, fault)));
         }
         notes
     }
 
-    fn of_sentence(way: Way, skill: &str, message: &str) -> Self {
+    fn of_sentence(check_kind: CheckKind, skill: &str, message: &str) -> Self {
         Self {
             host: None,
             target: None,
-            way,
+            check_kind,
             subject: skill.to_owned(),
             kind: PartKind::Skill,
             severity: Severity::Warning,
@@ -134,7 +139,8 @@ impl Note {
 
     /// The note as one host has it. What `check` has read is the same on all.
     pub fn on(self, host: &str, target: &str) -> Self {
-        let of_launch = |name: &str| (self.way != Way::Check).then(|| name.to_owned());
+        let of_launch =
+            |name: &str| (self.check_kind != CheckKind::Validation).then(|| name.to_owned());
         Self {
             host: of_launch(host),
             target: of_launch(target),
@@ -211,7 +217,12 @@ impl NoteGroup<'_> {
 fn grouped(notes: &[Note], is_verbose: bool) -> (Vec<NoteGroup<'_>>, usize) {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for note in notes.iter().filter(|note| note.severity != Severity::Host) {
-        let order = (note.severity, note.target.is_none(), &note.target, note.way);
+        let order = (
+            note.severity,
+            note.target.is_none(),
+            &note.target,
+            note.check_kind,
+        );
         let kind = (order, &note.code, &note.text, &note.cause);
         groups.entry(kind).or_default().push(note);
     }
@@ -295,8 +306,9 @@ mod tests {
 
     #[test]
     fn errors_come_first_with_their_place_and_the_hosts_faults_share_a_line() {
-        let note = |skill: &str, way, fault: Fault| {
-            Note::new(&Subject::new(PartKind::Skill, skill), way, &fault).on("host", "host@1")
+        let note = |skill: &str, check_kind, fault: Fault| {
+            Note::new(&Subject::new(PartKind::Skill, skill), check_kind, &fault)
+                .on("host", "host@1")
         };
         let hosts = |code: FindingCode| Fault {
             severity: Severity::Host,
@@ -305,12 +317,16 @@ mod tests {
         let mut script = FindingCode::ScriptNotExecutable.about("go.sh").at_line(9);
         script.file = Some("c/SKILL.md".into());
         let notes = [
-            note("a", Way::Name, hosts(FindingCode::CallFails)),
-            note("b", Way::Name, hosts(FindingCode::CallFails)),
-            note("a", Way::Compaction, hosts(FindingCode::NotListedLater)),
-            note("a", Way::Tool, FindingCode::BodyCut.into()),
-            note("b", Way::Tool, FindingCode::BodyCut.into()),
-            note("c", Way::Files, script),
+            note("a", CheckKind::Name, hosts(FindingCode::CallFails)),
+            note("b", CheckKind::Name, hosts(FindingCode::CallFails)),
+            note(
+                "a",
+                CheckKind::Compaction,
+                hosts(FindingCode::NotListedLater),
+            ),
+            note("a", CheckKind::Tool, FindingCode::BodyCut.into()),
+            note("b", CheckKind::Tool, FindingCode::BodyCut.into()),
+            note("c", CheckKind::Files, script),
         ];
         insta::assert_snapshot!(render(&notes, false));
     }

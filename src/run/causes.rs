@@ -17,11 +17,11 @@ use crate::files::scratch::Scratch;
 use crate::trial::TrialContext;
 use crate::trial::target::Target;
 use crate::verdict::cause::{Causes, LossCause};
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::coverage::{Gap, NotCovered, PartKind};
 use crate::verdict::finding::{FindingCode, Severity};
 use crate::verdict::receipt::Observation;
 use crate::verdict::suspect::{Diagnosis, Suspect, SuspectCode};
-use crate::verdict::ways::Way;
 
 /// The most copies that one inspection launches. A cause that needs more stays a guess.
 const MOST_EXPERIMENTS: usize = 10;
@@ -54,12 +54,12 @@ impl EditedTarget {
 }
 
 /// Searches for the cause of each fault that has a suspect. `launch` gives a target's facts in some
-/// ways, or `None` if the host did not get through.
+/// checks, or `None` if the host did not get through.
 pub async fn search(
     context: &TrialContext,
     target: &Target,
     facts: &Facts,
-    launch: impl AsyncFn(&Arc<Target>, &BTreeSet<Way>) -> Option<Facts>,
+    launch: impl AsyncFn(&Arc<Target>, &BTreeSet<CheckKind>) -> Option<Facts>,
 ) -> Vec<SuspectSearch> {
     let mut searches = block_in_place(|| searches_for(target, facts));
     for _ in 0..MOST_EXPERIMENTS {
@@ -71,9 +71,9 @@ pub async fn search(
             .searches
             .iter()
             .map(|index| &searches[*index].key);
-        let ways = keys.flat_map(ways_that_show).collect();
+        let check_kinds = keys.flat_map(checks_that_show).collect();
         let seen = match EditedTarget::new(context, target, &experiment.without) {
-            Ok(copy) => launch(&copy.target, &ways).await,
+            Ok(copy) => launch(&copy.target, &check_kinds).await,
             Err(error) => {
                 tracing::debug!("the copy was not tried: {error:#}");
                 None
@@ -106,17 +106,19 @@ fn searches_for(target: &Target, facts: &Facts) -> Vec<SuspectSearch> {
     searches
 }
 
-/// The ways whose checks fill a key.
-fn ways_that_show(key: &Key) -> Vec<Way> {
-    match (&key.aspect, key.way) {
+/// The checks that fill a key.
+fn checks_that_show(key: &Key) -> Vec<CheckKind> {
+    match (&key.aspect, key.check_kind) {
         // A hook's later runs are held against its first.
-        (Aspect::Hook(_) | Aspect::HookText(_), way) if way != Way::FrontMatter => {
-            vec![Way::Context, way]
+        (Aspect::Hook(_) | Aspect::HookText(_), check_kind)
+            if check_kind != CheckKind::FrontMatter =>
+        {
+            vec![CheckKind::Context, check_kind]
         }
         // A call shows whether a command hides a skill.
-        (_, Way::Listing) => vec![Way::Tool],
+        (_, CheckKind::Listing) => vec![CheckKind::Tool],
         (Aspect::Installed, _) => Vec::new(),
-        (_, way) => vec![way],
+        (_, check_kind) => vec![check_kind],
     }
 }
 
@@ -135,7 +137,7 @@ pub fn record(
         let is_own = key.subject.kind == PartKind::Skill && fault.severity != Severity::Host;
         if let Some(said) = skill
             .filter(|_| is_own)
-            .and_then(|skill| warnings.about(skill, key.way))
+            .and_then(|skill| warnings.about(skill, key.check_kind))
         {
             diagnoses.entry(key.clone()).or_default().said = Some(said);
         }
@@ -145,7 +147,9 @@ pub fn record(
     }
     for search in searches {
         let conclusion = search.conclusion();
-        if search.key.way == Way::Listing && drop_guess(&search, &mut observation.causes) {
+        if search.key.check_kind == CheckKind::Listing
+            && drop_guess(&search, &mut observation.causes)
+        {
             facts.forget_cause(&search.key);
         }
         let file = facts.file_defining(&search.key.subject);
@@ -179,7 +183,9 @@ pub fn record(
 fn has_fitted_by_mending(facts: &Facts, guesses: &Causes) -> bool {
     use SuspectCode::{LongDescription, LongEntry};
     let is_budget = |guess: &LossCause| matches!(guess, LossCause::Budget { .. });
-    let of_listing = facts.faults().filter(|(key, _)| key.way == Way::Listing);
+    let of_listing = facts
+        .faults()
+        .filter(|(key, _)| key.check_kind == CheckKind::Listing);
     let of_descriptions = of_listing.filter(|(_, fault)| fault.amount.is_some());
     let mut causes = of_descriptions.flat_map(|(_, fault)| fault.proven_suspects());
     !guesses.keys().any(is_budget)
@@ -259,7 +265,7 @@ mod tests {
     #[test]
     fn no_length_is_given_where_a_cut_has_only_mended_a_description() {
         let dropped_for = |code: SuspectCode| {
-            let key = Key::of_skill("a", Way::Listing, Aspect::Listed);
+            let key = Key::of_skill("a", CheckKind::Listing, Aspect::Listed);
             let fault =
                 Fault::from(FindingCode::DescriptionDropped).with_amount(Amount::percent(0));
             let mut facts = Facts::default();

@@ -26,14 +26,14 @@ use crate::setup::selection::Selection;
 use crate::setup::{SetUp, Sources};
 use crate::trial::target::Target;
 use crate::trial::{self, TrialContext, TrialKind};
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::codes::{Layout, Outcome};
 use crate::verdict::finding::FindingCode;
-use crate::verdict::ways::Way;
 
 const SKILL: &str = include_str!("../../templates/control/SKILL.md");
 const REFERENCE: &str = include_str!("../../templates/control/notes.md");
 
-type Faults = BTreeSet<(Way, FindingCode)>;
+type Faults = BTreeSet<(CheckKind, FindingCode)>;
 
 /// The controls of one command, by a digest of all that they depend on.
 #[derive(Default)]
@@ -70,7 +70,7 @@ impl Controls {
             };
             let facts = inspect(Arc::new(control)).await;
             let faults = facts.faults().filter_map(|(key, fault)| match fault.code {
-                Code::Seen(code) => Some((key.way, code)),
+                Code::Seen(code) => Some((key.check_kind, code)),
                 Code::Read(_) => None,
             });
             let faults = faults.collect();

@@ -24,17 +24,17 @@ use crate::facts::{Aspect, Code, Fact, Facts, Key, Subject};
 use crate::trial::target::Target;
 use crate::trial::{self, TrialContext, TrialKind, TrialResult};
 use crate::verdict::Names;
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::codes::RunKind;
 use crate::verdict::coverage::{Gap, NotCovered, PartKind};
 use crate::verdict::evidence::Checks;
 use crate::verdict::receipt::{Receipt, TrialMeta};
-use crate::verdict::ways::Way;
 
 /// What all inspections of a command share.
 pub struct Inspector {
     context: Arc<TrialContext>,
     waivers: Vec<Waiver>,
-    /// How many of the ways are tried.
+    /// How many of the checks are made.
     pub depth: Cell<Depth>,
     /// The IDs of the skills that differ between two sides. Where a check samples, they come first.
     pub changed: RefCell<Names>,
@@ -98,11 +98,12 @@ impl Inspector {
         }
         let waived = facts.waive(&self.waivers).into_iter().chain(not_applicable);
         let waived = waived.filter(|key| {
-            key.way == Way::Listing || (key.way, &key.aspect) == (Way::Tool, &Aspect::Loads)
+            key.check_kind == CheckKind::Listing
+                || (key.check_kind, &key.aspect) == (CheckKind::Tool, &Aspect::Loads)
         });
         let observation = &mut result.observation;
-        let launch = async |copy: &Arc<Target>, ways: &BTreeSet<Way>| {
-            self.facts_in(copy, meta, ways, at_once).await
+        let launch = async |copy: &Arc<Target>, check_kinds: &BTreeSet<CheckKind>| {
+            self.facts_in(copy, meta, check_kinds, at_once).await
         };
         // A search edits a copy of a repository, for its author. An installation has neither.
         let searches = match target.set_up.installed() {
@@ -141,25 +142,27 @@ impl Inspector {
         (result, inspection)
     }
 
-    /// What the listing, the loads and the checks of some `ways` show of a target. It gets no
+    /// What the listing, the loads and some further checks show of a target. It gets no
     /// receipt. `None` where the host did not get through a launch.
     pub async fn facts_in(
         &self,
         target: &Arc<Target>,
         meta: &TrialMeta,
-        ways: &BTreeSet<Way>,
+        check_kinds: &BTreeSet<CheckKind>,
         at_once: usize,
     ) -> Option<Facts> {
-        let (_, inspection, _) = self.launch_all(target, meta, Some(ways), at_once).await;
+        let (_, inspection, _) = self
+            .launch_all(target, meta, Some(check_kinds), at_once)
+            .await;
         inspection.profile.map(|_| inspection.facts)
     }
 
-    /// Makes the launches of some `ways`, or of all.
+    /// Makes the launches of some checks, or of all.
     async fn launch_all(
         &self,
         target: &Arc<Target>,
         meta: &TrialMeta,
-        ways: Option<&BTreeSet<Way>>,
+        check_kinds: Option<&BTreeSet<CheckKind>>,
         at_once: usize,
     ) -> (TrialResult, Inspection, HostWarnings) {
         let Loaded {
@@ -168,20 +171,23 @@ impl Inspector {
             set_aside,
         } = loads::run(&self.context, target, meta.trial, at_once).await;
         let mut plan = self.plan(target, captures.first().map(Arc::as_ref));
-        plan.checks
-            .retain(|check| ways.is_none_or(|ways| ways.contains(&check.way)));
+        plan.checks.retain(|check| {
+            check_kinds.is_none_or(|check_kinds| check_kinds.contains(&check.check_kind))
+        });
         let mut warnings = HostWarnings::default();
         for capture in &captures {
-            warnings.add(Way::Tool, capture);
+            warnings.add(CheckKind::Tool, capture);
         }
         let mut facts = plan.claims;
-        if let (Some(first), Some(RunKind::Discovery), None) = (captures.first(), meta.kind, ways) {
+        if let (Some(first), Some(RunKind::Discovery), None) =
+            (captures.first(), meta.kind, check_kinds)
+        {
             let observation = &mut result.observation;
             fitting::measure(&self.context, target, (first, &facts), observation).await;
         }
         facts.add_listing_and_loads(&Receipt::new(meta.clone(), result.observation.clone(), 0));
         for (skill, why) in set_aside {
-            let load = Key::of_skill(&skill, Way::Tool, Aspect::Loads);
+            let load = Key::of_skill(&skill, CheckKind::Tool, Aspect::Loads);
             facts.record(load, Fact::NotObserved(why));
         }
         let profile = block_in_place(|| {
@@ -223,10 +229,10 @@ impl Inspector {
         while let Some((check, capture)) = launches.next().await {
             match capture {
                 Some(capture) => block_in_place(|| {
-                    warnings.add(check.way, &capture);
+                    warnings.add(check.check_kind, &capture);
                     check.reader.read(&capture, facts);
                 }),
-                None => tracing::debug!("a check of `{}` did not finish", check.way),
+                None => tracing::debug!("a check of `{}` did not finish", check.check_kind),
             }
         }
     }

@@ -214,7 +214,7 @@ impl HostLaunch<'_> {
         if self.has_components {
             parts.extend(&launch.trusted);
         }
-        match (&self.target.host.ways.permissions, grants) {
+        match (&self.target.host.recipes.permissions, grants) {
             (Some(recipe), Grants::Nothing) => parts.push(&recipe.nothing),
             (Some(recipe), Grants::SkillTool) => parts.extend(&recipe.skill_tool),
             _ => {}

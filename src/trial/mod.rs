@@ -90,7 +90,7 @@ pub enum TrialKind {
     Discovery,
     /// Discovery in direct mode: the live model is asked to name its skills.
     RollCall,
-    /// One of the other ways in which `discover` uses the skills. It gets no receipt of its own.
+    /// One of the other checks of `discover`. It gets no receipt of its own.
     Check(Arc<Check>),
     Case(Arc<Case>),
     /// The same case, without the collection.
@@ -216,7 +216,7 @@ impl Trial {
         let subject = match &self.kind {
             TrialKind::Discovery => "discovery".to_owned(),
             TrialKind::RollCall => "roll-call".to_owned(),
-            TrialKind::Check(check) => format!("way-{}", check.way),
+            TrialKind::Check(check) => format!("way-{}", check.check_kind),
             TrialKind::Case(case) => case.id.clone(),
             TrialKind::Baseline(case) => format!("{}-baseline", case.id),
         };

@@ -9,8 +9,9 @@ codes! {
     /// The kinds of thing that a set-up is made of.
     PartKind {
         Skill, Plugin, Hook, Command, Agent, McpServer, LspServer, Instructions, Settings, Link,
-        /// A way in which skills are used.
-        Way,
+        /// A kind of check.
+        #[serde(rename = "way")]
+        Check,
         /// Something that a host does for a user who is signed in.
         SignIn,
         CaseFile, Case,

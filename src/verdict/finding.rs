@@ -3,10 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::check_kind::CheckKind;
 use super::codes::codes;
 use super::coverage::PartKind;
 use super::suspect::Diagnosis;
-use super::ways::Way;
 
 codes! {
     /// How much a finding matters, worst first.
@@ -75,7 +75,8 @@ pub struct Amount {
 /// A way in which one part of a set-up does not work on one host.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Finding {
-    pub way: Way,
+    #[serde(rename = "way")]
+    pub check_kind: CheckKind,
     /// The skill's ID, or the name of another part.
     pub skill: String,
     #[serde(flatten)]

@@ -9,10 +9,11 @@
 //!
 //! The rest reads receipts. `variant` says which of them belong together, `fault` how each counts
 //! towards a pass rate, `shown` what one says of a single skill, and `earlier` what older formats
-//! leave unsaid. All of them use the enums in `codes` and `ways`, whose names users' scripts match
+//! leave unsaid. All of them use the enums in `codes` and `check_kind`, whose names users' scripts match
 //! on.
 
 pub mod cause;
+pub mod check_kind;
 pub mod codes;
 pub mod coverage;
 mod earlier;
@@ -30,7 +31,6 @@ pub mod suspect;
 pub mod timeline;
 pub mod usage;
 pub mod variant;
-pub mod ways;
 
 /// Skill IDs, in order.
 pub type Names = std::collections::BTreeSet<String>;

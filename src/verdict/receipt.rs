@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Names;
 use super::cause::{Causes, LikelyCause};
+use super::check_kind::{CheckKind, Sample};
 use super::codes::{
     Confinement, DetailCode, Layer, Layout, Mode, Outcome, Reason, RunKind, State, Status, Witness,
 };
@@ -21,7 +22,6 @@ use super::policy::Policy;
 use super::settle::settle;
 use super::timeline::TimelineEvent;
 use super::usage::Usage;
-use super::ways::{Sample, Way};
 
 /// The format of receipts and of `--json`. Adding a field does not raise it.
 pub const SCHEMA: u32 = 1;
@@ -69,9 +69,9 @@ pub struct Receipt {
     /// `findings` has those of the listing and the loads too, which formats 1 and 2 left out.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_every_finding: bool,
-    /// For `discover`: the ways that were tried on only some of the skills.
+    /// For `discover`: the checks that were made on only some of the skills.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
-    pub sampled: BTreeMap<Way, Sample>,
+    pub sampled: BTreeMap<CheckKind, Sample>,
     /// The trial's content was kept on the machine that ran it, by `--keep` or `--keep-failed`.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub kept: bool,
@@ -305,7 +305,7 @@ pub struct Observation {
     pub listing_fit: ListingFit,
     pub not_covered: BTreeSet<NotCovered>,
     pub findings: BTreeSet<Finding>,
-    pub sampled: BTreeMap<Way, Sample>,
+    pub sampled: BTreeMap<CheckKind, Sample>,
     pub put_back: PutBack,
     pub timeline: Vec<TimelineEvent>,
 }

@@ -15,10 +15,10 @@ use crate::run::pairs::{self, PairedComparison, Pooling};
 use crate::run::plan::Plan;
 use crate::run::runner::Runner;
 use crate::store::Store;
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::codes::{Layer, Outcome};
 use crate::verdict::coverage::{Gap, NotCovered};
 use crate::verdict::finding::FindingCode;
-use crate::verdict::ways::Way;
 
 /// Compares the facts of two sides.
 pub fn compare<'a>(old: &'a Side, new: &'a Side, sides: Sides) -> Comparison<'a> {
@@ -50,14 +50,14 @@ impl ComparisonView {
         // What `check` has read is the same on every host, and is given for the first.
         let is_first_host = self.runs.is_empty() && self.changes.is_empty();
         let mut changes = comparison.changes();
-        changes.retain(|change| is_first_host || change.way != Some(Way::Check));
+        changes.retain(|change| is_first_host || change.check_kind != Some(CheckKind::Validation));
         self.changes.extend(on_host(&target, changes));
         for (notes, difference) in [
             (&mut self.findings, Difference::NewWarning),
             (&mut self.already_broken, Difference::StillBroken),
         ] {
             let keys = comparison.keys(difference);
-            let keys = keys.filter(|key| is_first_host || key.way != Way::Check);
+            let keys = keys.filter(|key| is_first_host || key.check_kind != CheckKind::Validation);
             let found = keys.filter_map(|key| Note::of_key(&new.facts, key));
             notes.extend(found.map(|note| note.on(host, &target)));
         }
@@ -83,7 +83,7 @@ impl ComparisonView {
         self.explain_unknowns(&comparison, [old, new]);
         if comparison
             .keys(Difference::Lost)
-            .any(|key| key.way == Way::Rehearsal)
+            .any(|key| key.check_kind == CheckKind::Rehearsal)
         {
             for view in &new.views {
                 self.explain_cases(view, Outcome::Failed);
@@ -96,12 +96,12 @@ impl ComparisonView {
         if unknown.is_empty() {
             return;
         }
-        let ways: BTreeSet<_> = unknown.iter().map(|key| key.way).collect();
+        let check_kinds: BTreeSet<_> = unknown.iter().map(|key| key.check_kind).collect();
         let subjects: BTreeSet<_> = unknown.iter().map(|key| &key.subject).collect();
         let text = format!(
             "On {}, these checks were not seen on both sides: {}, for {}. --keep DIR keeps their launches.",
             new.name(),
-            some_of(ways),
+            some_of(check_kinds),
             some_of(subjects)
         );
         self.explain(Some(Outcome::Undecided), text);

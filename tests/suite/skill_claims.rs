@@ -22,15 +22,15 @@ fn discover(project: &Project, host: &str) -> Ran {
     project.run(&format!("discover --host {} --json", real(host)))
 }
 
-/// "skill way code:line severity" for each finding of a launch.
+/// "skill check code:line severity" for each finding of a launch.
 fn findings(result: &Value) -> Vec<String> {
     let all = result["findings"].as_array().unwrap().iter();
     let shown = all.filter(|one| one["way"] != "check").map(|one| {
-        let [skill, way, code, severity] =
+        let [skill, check_kind, code, severity] =
             ["skill", "way", "code", "severity"].map(|field| one[field].as_str().unwrap());
         let line = one["line"].as_u64().map(|line| format!(":{line}"));
         let line = line.unwrap_or_default();
-        format!("{skill} {way} {code}{line} {severity}")
+        format!("{skill} {check_kind} {code}{line} {severity}")
     });
     let mut shown: Vec<_> = shown.collect();
     shown.sort();
@@ -70,7 +70,9 @@ fn skills_that_use_what_claude_code_documents_have_no_finding_of_their_own() {
     let result = discover(&project, CLAUDE).exits(0).json();
     assert_eq!(own_findings(&result), [""; 0]);
     assert_eq!(
-        result["sampled"].as_object().map_or(0, |ways| ways.len()),
+        result["sampled"]
+            .as_object()
+            .map_or(0, |check_kinds| check_kinds.len()),
         0
     );
     // A skill's text outlasts compaction and a resume, and not one after the other.

@@ -28,9 +28,9 @@ use crate::host::recipes::AgentsRecipe;
 use crate::model_api::Request;
 use crate::setup::PartFile;
 use crate::verdict::Names;
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::coverage::{Gap, PartKind};
 use crate::verdict::finding::{FindingCode, Severity};
-use crate::verdict::ways::Way;
 
 /// Files that people keep among their agents, and that are none.
 const NOTES: [&str; 4] = ["readme", "claude", "agents", "changelog"];
@@ -65,7 +65,7 @@ struct AgentStarts(Vec<Arc<Agent>>);
 pub(super) fn plan(planner: &mut Planner) {
     let host = planner.host;
     let default = AgentsRecipe::default();
-    let recipe = host.ways.agents.as_ref().unwrap_or(&default);
+    let recipe = host.recipes.agents.as_ref().unwrap_or(&default);
     let agents = agents_of(planner, recipe);
     let claims = &mut planner.plan.claims;
     for agent in &agents {
@@ -91,7 +91,7 @@ pub(super) fn plan(planner: &mut Planner) {
             let starts = batch.iter().enumerate().map(delegate).collect();
             let script = Script::of([starts, vec![Action::AwaitAgents]]);
             planner.add(Check::new(
-                Way::Subagent,
+                CheckKind::Subagent,
                 AgentStarts(batch.to_vec()),
                 script,
             ));
@@ -110,7 +110,7 @@ fn agents_of(planner: &mut Planner, recipe: &AgentsRecipe) -> Vec<Arc<Agent>> {
             continue;
         }
         for (aspect, fact) in agent.definition.named_files(&file, planner.set_up) {
-            let key = Key::new(agent.subject(), Way::Files, aspect);
+            let key = Key::new(agent.subject(), CheckKind::Files, aspect);
             planner.plan.claims.record(key, fact);
         }
         let root = |agent: &Agent| agent.file.split('/').next().map(str::to_owned);
@@ -122,7 +122,7 @@ fn agents_of(planner: &mut Planner, recipe: &AgentsRecipe) -> Vec<Arc<Agent>> {
             let fault = fault.at_line(agent.definition.line("name"));
             let key = Key::new(
                 agent.subject(),
-                Way::FrontMatter,
+                CheckKind::FrontMatter,
                 Aspect::Field("name".into()),
             );
             planner.plan.claims.record(key, Fact::Broken(fault));
@@ -187,11 +187,11 @@ impl Agent {
     }
 
     fn listing_key(&self) -> Key {
-        Key::new(self.subject(), Way::Context, Aspect::Listed)
+        Key::new(self.subject(), CheckKind::Context, Aspect::Listed)
     }
 
     fn key(&self, aspect: Aspect) -> Key {
-        Key::new(self.subject(), Way::Subagent, aspect)
+        Key::new(self.subject(), CheckKind::Subagent, aspect)
     }
 
     /// The keys of the skills and tools that it names.
@@ -324,7 +324,7 @@ fn entries_in<'a>(rule: &ListingRule, texts: &'a [String]) -> BTreeMap<&'a str, 
 
 impl CaptureReader for AgentListing {
     fn read(&self, capture: &LaunchCapture, facts: &mut Facts) {
-        let recipe = capture.context.host.ways.agents.as_ref();
+        let recipe = capture.context.host.recipes.agents.as_ref();
         let rule = recipe.and_then(|recipe| recipe.listing.as_ref());
         let Some((rule, request)) = rule.zip(capture.first_request()) else {
             return;
@@ -339,7 +339,13 @@ impl CaptureReader for AgentListing {
 
 impl CaptureReader for AgentStarts {
     fn read(&self, capture: &LaunchCapture, facts: &mut Facts) {
-        let recipe = capture.context.host.ways.agents.clone().unwrap_or_default();
+        let recipe = capture
+            .context
+            .host
+            .recipes
+            .agents
+            .clone()
+            .unwrap_or_default();
         let requests = capture.requests.values();
         let seen = requests.flat_map(|request| capture.tools_in(request));
         let seen: Names = seen.collect();

@@ -15,7 +15,7 @@ use crate::verdict::listing_fit::PartCost;
 /// Each hook whose text is in this request of a launch. A line that the host has cut does not count.
 pub fn text_costs(capture: &LaunchCapture, request: &Request, set_up: &SetUp) -> Vec<PartCost> {
     let (host, folder) = (&capture.context.host, &capture.trial_folder);
-    let recipe = host.ways.hooks.iter();
+    let recipe = host.recipes.hooks.iter();
     let sources = recipe.flat_map(|recipe| declared::sources(host, recipe, set_up));
     let received = std::cell::LazyCell::new(|| Received::of(&texts_of(request), folder));
     let mut costs = Vec::new();

@@ -16,9 +16,9 @@ use crate::host::hooks::{HookEvent, HooksRecipe};
 use crate::host::recipes::Field;
 use crate::setup::{Change, Place, SetUp, SettingsEdit};
 use crate::verdict::Names;
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::coverage::{Gap, PartKind};
 use crate::verdict::finding::FindingCode;
-use crate::verdict::ways::Way;
 
 /// The keys of a hook, beside its `type` and the one that the type needs, that are worth spelling right.
 const OTHER_KEYS: [&str; 4] = ["timeout", "async", "args", "statusMessage"];
@@ -95,7 +95,7 @@ pub fn sources(host: &Host, recipe: &HooksRecipe, set_up: &SetUp) -> Vec<HookTab
 }
 
 pub fn takes_skills_hooks(host: &Host) -> bool {
-    let recipe = host.ways.front_matter.as_ref();
+    let recipe = host.recipes.front_matter.as_ref();
     recipe.is_some_and(|recipe| recipe.fields.contains(&Field::Hooks))
 }
 
@@ -289,15 +289,15 @@ impl<'a> Parser<'a> {
 
     /// A key that no other hook has, and the name in it.
     fn key(&mut self, source: &HookTable, event: &str, script: &str) -> (Key, String) {
-        let (subject, way, mut name) = match source.skill() {
+        let (subject, check_kind, mut name) = match source.skill() {
             Some(id) => (
                 Subject::new(PartKind::Skill, id),
-                Way::FrontMatter,
+                CheckKind::FrontMatter,
                 format!("{event} {script}"),
             ),
             None => (
                 Subject::new(PartKind::Hook, event),
-                Way::Context,
+                CheckKind::Context,
                 script.to_owned(),
             ),
         };
@@ -310,7 +310,10 @@ impl<'a> Parser<'a> {
         if *count > 1 {
             name += &format!(" {count}");
         }
-        (Key::new(subject, way, Aspect::Hook(name.clone())), name)
+        (
+            Key::new(subject, check_kind, Aspect::Hook(name.clone())),
+            name,
+        )
     }
 }
 
@@ -379,7 +382,7 @@ mod tests {
             .get("claude-code")
             .unwrap()
             .base
-            .ways
+            .recipes
             .hooks
             .clone()
             .unwrap();

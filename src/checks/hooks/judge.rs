@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::LAST_PROMPT;
 use super::declared::{Hook, HookTable};
-use super::occasions::{Happened, SUBAGENT_COMMAND, way_of};
+use super::occasions::{Happened, SUBAGENT_COMMAND, check_kind_of};
 use crate::checks::capture::texts_of;
 use crate::checks::settings::located;
 use crate::checks::text::{Received, SHORTEST_PIECE, lines_of, without_folder};
@@ -17,9 +17,9 @@ use crate::host::hooks::{HookText, HooksRecipe, Occasion};
 use crate::model_api::Role;
 use crate::transcript::prompt::holds_prompt;
 use crate::verdict::Names;
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::coverage::Gap;
 use crate::verdict::finding::{Amount, FindingCode};
-use crate::verdict::ways::Way;
 
 /// Reads the launch that brings about all that one turn can.
 #[derive(Debug)]
@@ -66,7 +66,7 @@ fn each_seen<'a>(
 impl CaptureReader for FirstTurn {
     fn read(&self, capture: &LaunchCapture, facts: &mut Facts) {
         let host = &capture.context.host;
-        let Some(recipe) = &host.ways.hooks else {
+        let Some(recipe) = &host.recipes.hooks else {
             return;
         };
         let happened = Happened::in_launch(capture, recipe);
@@ -92,7 +92,7 @@ impl CaptureReader for FirstTurn {
                 .matcher_fact(&seen, known)
                 .unwrap_or_else(|| seen.start(is_due));
             if fact == Fact::Works {
-                seen.record_text(hook.key.way, &received, facts);
+                seen.record_text(hook.key.check_kind, &received, facts);
                 seen.record_files(facts);
                 seen.record_decision(recipe, facts);
                 if seen.source.skill().is_none() {
@@ -151,7 +151,7 @@ impl CaptureReader for LaterTurn {
             return;
         };
         let received = Received::of(&texts_of(last), &capture.trial_folder);
-        let way = way_of(self.occasion);
+        let check_kind = check_kind_of(self.occasion);
         for mut seen in each_seen(&self.sources, capture) {
             let hook = seen.hook;
             let value = &hook.event.at[&self.occasion];
@@ -163,16 +163,16 @@ impl CaptureReader for LaterTurn {
             };
             // Text that is cut in the first turn is cut here too, and that is said once.
             let is_already_reported = facts
-                .get(&seen.text_key(Way::Context))
+                .get(&seen.text_key(CheckKind::Context))
                 .is_some_and(|fact| fact.fault().is_some());
             if is_already_reported {
-                facts.record(seen.text_key(way), Fact::NotObserved(Gap::Blocked));
+                facts.record(seen.text_key(check_kind), Fact::NotObserved(Gap::Blocked));
             } else if fact == Fact::Works {
-                seen.record_text(way, &received, facts);
+                seen.record_text(check_kind, &received, facts);
             }
             facts.record(
                 Key {
-                    way,
+                    check_kind,
                     ..hook.key.clone()
                 },
                 fact,
@@ -219,15 +219,15 @@ impl ObservedHook<'_> {
         }
     }
 
-    fn text_key(&self, way: Way) -> Key {
+    fn text_key(&self, check_kind: CheckKind) -> Key {
         Key::new(
             self.hook.key.subject.clone(),
-            way,
+            check_kind,
             Aspect::HookText(self.hook.name.clone()),
         )
     }
 
-    fn record_text(&self, way: Way, received: &Received, facts: &mut Facts) {
+    fn record_text(&self, check_kind: CheckKind, received: &Received, facts: &mut Facts) {
         let Some(kind) = self.hook.event.text.filter(|_| self.hook.is_dependable()) else {
             return;
         };
@@ -258,7 +258,7 @@ impl ObservedHook<'_> {
             ),
             _ => Fact::Works,
         };
-        facts.record(self.text_key(way), fact);
+        facts.record(self.text_key(check_kind), fact);
     }
 
     /// Records whether the host would have obeyed it, where it tried to block something.
@@ -314,7 +314,7 @@ impl ObservedHook<'_> {
             };
             facts.record(
                 Key {
-                    way: Way::Subagent,
+                    check_kind: CheckKind::Subagent,
                     ..hook.key.clone()
                 },
                 fact,

@@ -26,9 +26,9 @@ use crate::host::Host;
 use crate::host::hooks::{HooksRecipe, Occasion};
 use crate::host::recipes::Field;
 use crate::setup::{Change, SetUp, SettingsEdit};
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::coverage::{Gap, NotCovered, PartKind};
 use crate::verdict::finding::FindingCode;
-use crate::verdict::ways::Way;
 pub use cost::text_costs;
 use declared::{Hook, HookTable};
 use judge::{FirstTurn, LaterTurn};
@@ -39,7 +39,7 @@ const LAST_PROMPT: &str = "This prompt ends the check of your hooks. There is st
 /// The edits that have every hook of the set-up watched. All launches of an inspection get them,
 /// so that a hook which blocks keeps no other check from its end.
 pub fn watching_hooks(host: &Host, set_up: &SetUp) -> Vec<SettingsEdit> {
-    let recipe = host.ways.hooks.iter();
+    let recipe = host.recipes.hooks.iter();
     let sources: Vec<_> = recipe
         .flat_map(|recipe| declared::sources(host, recipe, set_up))
         .collect();
@@ -49,7 +49,7 @@ pub fn watching_hooks(host: &Host, set_up: &SetUp) -> Vec<SettingsEdit> {
 pub(super) fn plan(planner: &mut Planner) {
     let host = planner.host;
     claim_field(planner);
-    let Some(recipe) = &host.ways.hooks else {
+    let Some(recipe) = &host.recipes.hooks else {
         return name_unfired(planner);
     };
     let mut sources = declared::sources(host, recipe, planner.set_up);
@@ -87,7 +87,7 @@ fn claim_field(planner: &mut Planner) {
     let is_taken = declared::takes_skills_hooks(planner.host);
     for skill in planner.set_up.collection().skills.values() {
         if !is_taken && skill.front_matter.contains_key("hooks") {
-            planner.lacks(format!("{}: {}", Way::FrontMatter, Field::Hooks));
+            planner.lacks(format!("{}: {}", CheckKind::FrontMatter, Field::Hooks));
         }
         let fields = skill.front_matter.clone().into();
         let slip = mistyped_key(&fields, "hooks").filter(|key| is_taken && fields[key].is_object());
@@ -104,7 +104,7 @@ fn claim_field(planner: &mut Planner) {
             );
             planner.settle(
                 skill,
-                Way::FrontMatter,
+                CheckKind::FrontMatter,
                 Aspect::Field(key),
                 Fact::Broken(fault),
             );
@@ -123,7 +123,7 @@ fn name_unfired(planner: &mut Planner) {
     for name in planner.set_up.names_of(PartKind::Hook) {
         let key = Key::new(
             Subject::new(PartKind::Hook, &name),
-            Way::Context,
+            CheckKind::Context,
             Aspect::Hook(name),
         );
         claims.record(key, Fact::NotObserved(Gap::NotFired));
@@ -153,7 +153,7 @@ fn tool_steps(recipe: &HooksRecipe, sources: &[HookTable]) -> Vec<Vec<Action>> {
 /// A check that also inspects the files of every hook, from a hook of ours in the same table.
 fn first_turn(
     planner: &Planner,
-    way: Way,
+    check_kind: CheckKind,
     recipe: &HooksRecipe,
     sources: &[HookTable],
     script: Script,
@@ -179,7 +179,7 @@ fn first_turn(
     };
     Check {
         settings: sources.iter().filter_map(inspection).collect(),
-        ..Check::new(way, reader, script)
+        ..Check::new(check_kind, reader, script)
     }
 }
 
@@ -200,21 +200,21 @@ fn plan_first_turn(planner: &mut Planner, recipe: &HooksRecipe, sources: &[HookT
         script.steps.push(vec![Action::AwaitAgents]);
         script.subagent_steps = vec![vec![Action::Shell(SUBAGENT_COMMAND.into()).if_offered()]];
     }
-    let check = first_turn(planner, Way::Context, recipe, sources, script);
+    let check = first_turn(planner, CheckKind::Context, recipe, sources, script);
     planner.add(check);
 }
 
 /// Plans the launch for the hooks that wait for a compaction, or for a resumed conversation.
 fn plan_later(planner: &mut Planner, sources: &[HookTable], occasion: Occasion) {
     let host = planner.host;
-    let way = occasions::way_of(occasion);
+    let check_kind = occasions::check_kind_of(occasion);
     let mut sources = sources.to_vec();
     for source in &mut sources {
         source.hooks.retain(|hook| hook.waits_for(occasion, host));
         for hook in &source.hooks {
             planner.plan.claims.claim(
                 Key {
-                    way,
+                    check_kind,
                     ..hook.key.clone()
                 },
                 &source.table.file,
@@ -226,8 +226,8 @@ fn plan_later(planner: &mut Planner, sources: &[HookTable], occasion: Occasion) 
     }
     // The call shows whether the conversation is still there.
     let script = Script::of([vec![Action::Shell("true".into())]]);
-    let mut check = Check::new(way, LaterTurn { sources, occasion }, script);
-    if let (Occasion::Compaction, Some(recipe)) = (occasion, &host.ways.compaction) {
+    let mut check = Check::new(check_kind, LaterTurn { sources, occasion }, script);
+    if let (Occasion::Compaction, Some(recipe)) = (occasion, &host.recipes.compaction) {
         check.prompts.extend(recipe.prompt.iter().map(Prompt::new));
         check.later.clone_from(&recipe.later);
     }
@@ -263,10 +263,13 @@ fn plan_skills(planner: &mut Planner, recipe: &HooksRecipe, sources: Vec<HookTab
         } else {
             script.steps.extend(tool_steps(recipe, &group));
         }
-        let mut check = first_turn(planner, Way::FrontMatter, recipe, &group, script);
+        let mut check = first_turn(planner, CheckKind::FrontMatter, recipe, &group, script);
         let (skill, call) = (
             skill_of(&group[0]),
-            host.ways.name.as_ref().and_then(|name| name.call.as_ref()),
+            host.recipes
+                .name
+                .as_ref()
+                .and_then(|name| name.call.as_ref()),
         );
         if let Some(call) = call.filter(|_| host.hides(skill)) {
             check.prompts = vec![Prompt::new(

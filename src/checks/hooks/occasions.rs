@@ -8,8 +8,8 @@ use crate::host::log::LogEntry;
 use crate::model_api::ToolCall;
 use crate::transcript::EventKind;
 use crate::verdict::Names;
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::timeline::{Exit, Thread};
-use crate::verdict::ways::Way;
 
 pub const FAILING_COMMAND: &str = "ls canary-no-such-file";
 /// A hook that ran for the subagent's call has this in its input.
@@ -29,11 +29,11 @@ pub struct Happened {
     pub has_ended: bool,
 }
 
-pub fn way_of(occasion: Occasion) -> Way {
+pub fn check_kind_of(occasion: Occasion) -> CheckKind {
     match occasion {
-        Occasion::Compaction => Way::Compaction,
-        Occasion::Resume => Way::Resume,
-        _ => Way::Context,
+        Occasion::Compaction => CheckKind::Compaction,
+        Occasion::Resume => CheckKind::Resume,
+        _ => CheckKind::Context,
     }
 }
 
@@ -126,7 +126,7 @@ impl Hook {
     /// Whether it has to run at a later point of a conversation, which this host can be brought to.
     pub fn waits_for(&self, occasion: Occasion, host: &Host) -> bool {
         let is_possible = match occasion {
-            Occasion::Compaction => host.ways.compaction.is_some(),
+            Occasion::Compaction => host.recipes.compaction.is_some(),
             _ => host.turns.resume.is_some(),
         };
         is_possible && self.is_dependable() && self.fits(occasion)

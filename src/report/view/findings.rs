@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::CaseTable;
 use crate::report::note::Note;
 use crate::stats::case_on_host::Grid;
-use crate::verdict::ways::{Sample, Way};
+use crate::verdict::check_kind::{CheckKind, Sample};
 
 pub(super) fn of(grid: &Grid, table: &CaseTable) -> Vec<Note> {
     let mut notes = BTreeSet::new();
@@ -20,21 +20,21 @@ pub(super) fn of(grid: &Grid, table: &CaseTable) -> Vec<Note> {
     notes.into_iter().collect()
 }
 
-/// For each way, the smallest sample on any host. A marketplace's plugins count together.
-pub(super) fn sampled(grid: &Grid, table: &CaseTable) -> BTreeMap<Way, Sample> {
+/// For each check, the smallest sample on any host. A marketplace's plugins count together.
+pub(super) fn sampled(grid: &Grid, table: &CaseTable) -> BTreeMap<CheckKind, Sample> {
     let mut by_column = BTreeMap::<_, Sample>::new();
     for (key, case_on_host) in grid.judged() {
-        for (way, sample) in &case_on_host.typical().sampled {
+        for (check_kind, sample) in &case_on_host.typical().sampled {
             let sum = by_column
-                .entry((*way, table.column_of(&key.variant)))
+                .entry((*check_kind, table.column_of(&key.variant)))
                 .or_default();
             sum.taken += sample.taken;
             sum.of += sample.of;
         }
     }
     let mut smallest = BTreeMap::<_, Sample>::new();
-    for ((way, _), sample) in by_column {
-        let least = smallest.entry(way).or_insert(sample);
+    for ((check_kind, _), sample) in by_column {
+        let least = smallest.entry(check_kind).or_insert(sample);
         if sample.taken < least.taken {
             *least = sample;
         }

@@ -35,12 +35,12 @@ use crate::stats::compare::Comparison;
 use crate::stats::history::History;
 use crate::stats::known::{FailedLayers, KnownFailures};
 use crate::transcript::kept::KeptContent;
+use crate::verdict::check_kind::{CheckKind, Sample};
 use crate::verdict::codes::{Mode, Outcome, RunKind};
 use crate::verdict::coverage::{Gap, NotCovered};
 use crate::verdict::receipt::Receipt;
 use crate::verdict::usage::Spending;
 use crate::verdict::variant::{CaseOnHostKey, VariantLabels};
-use crate::verdict::ways::{Sample, Way};
 pub use case_on_host::{CaseOnHostCounts, CaseOnHostView, LayerMark, advice_for};
 pub use listing::{ListingTable, SkillFate};
 pub use problem::FailureGroup;
@@ -96,8 +96,8 @@ pub struct RunView {
     pub hosts: Vec<HostSummary>,
     /// For `discover`: each part that does not work on a host, and the warnings of `check`.
     pub findings: Vec<Note>,
-    /// For `discover`: the ways that were tried on only some of the skills.
-    pub sampled: BTreeMap<Way, Sample>,
+    /// For `discover`: the checks that were made on only some of the skills.
+    pub sampled: BTreeMap<CheckKind, Sample>,
     /// Those of the remarks that are about a change of model.
     #[serde(skip)]
     pub model_remarks: Vec<String>,
@@ -251,7 +251,7 @@ impl RunView {
     pub fn rows(&self) -> impl Iterator<Item = (&str, Vec<Option<&CaseOnHostView>>)> {
         self.table.rows.iter().map(|row| {
             let cases_on_hosts = row
-                .cases_on_hosts
+                .by_column
                 .iter()
                 .map(|index| index.map(|index| &self.cases_on_hosts[index]));
             (row.title.as_str(), cases_on_hosts.collect())

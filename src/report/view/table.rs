@@ -79,7 +79,7 @@ impl CaseTable {
                     by_column: vec![None; table.targets.len()],
                 });
             let column = table.column_of(&case_on_host.key.variant);
-            row.cases_on_hosts[column] = Some(index);
+            row.by_column[column] = Some(index);
             if mode == Mode::Live {
                 let asked = case_on_host.key.variant.model_asked.as_ref();
                 let is_news =

@@ -29,9 +29,9 @@ use crate::host::npm::{self, Unavailable};
 use crate::host::spec::Release;
 use crate::report::terminal;
 use crate::stats::bisection::Bisection;
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::codes::{Mode, Outcome};
 use crate::verdict::coverage::{NotCovered, PartKind};
-use crate::verdict::ways::Way;
 use goal::BisectGoal;
 pub use goal::SoughtChange;
 
@@ -184,12 +184,15 @@ impl<'a> ReleaseSearch<'a> {
         );
         versions.push(&last);
 
-        // A loss in the listing or in a load shows without the other ways, which cost most of the
+        // A loss in the listing or in a load shows without the other checks, which cost most of the
         // time.
         if let BisectGoal::Losses(losses, _) = &goal
-            && losses
-                .iter()
-                .all(|loss| matches!(loss.way, Way::Listing | Way::Tool | Way::Rehearsal))
+            && losses.iter().all(|loss| {
+                matches!(
+                    loss.check_kind,
+                    CheckKind::Listing | CheckKind::Tool | CheckKind::Rehearsal
+                )
+            })
         {
             self.tester.session.inspector.depth.set(Depth::Loads);
         }

@@ -13,9 +13,9 @@ use super::needed_files;
 use crate::collection::{Collection, problem};
 use crate::facts::{Aspect, Code, Fact, Facts, Fault, Key, Subject};
 use crate::files::text::{self, line_at};
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::coverage::{Gap, PartKind};
 use crate::verdict::finding::FindingCode;
-use crate::verdict::ways::Way;
 use crate::workflows::sides::Side;
 
 /// Both revisions of the collection, and what one host made of each.
@@ -67,7 +67,7 @@ impl Removals<'_> {
         let (old, new) = (&self.old.1.facts, &self.new.1.facts);
         let mut facts = Facts::default();
         let mut record = |subject: Subject, file: &Path, fact| {
-            let key = Key::new(subject, Way::Listing, Aspect::Listed);
+            let key = Key::new(subject, CheckKind::Listing, Aspect::Listed);
             facts.claim(key.clone(), file);
             facts.record(key, fact);
         };

@@ -10,9 +10,9 @@ use regex::Regex;
 use super::leftovers::text_of;
 use crate::collection::Collection;
 use crate::facts::{Aspect, Fact, Facts, Fault, Key, Subject};
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::coverage::PartKind;
 use crate::verdict::finding::FindingCode;
-use crate::verdict::ways::Way;
 
 /// A word that has a dot or a slash in it.
 static PATH: LazyLock<Regex> =
@@ -60,7 +60,7 @@ pub fn lost(
                     && file != start
                 {
                     let aspect = Aspect::File(gone.display().to_string());
-                    let key = Key::new(subject.clone(), Way::Files, aspect);
+                    let key = Key::new(subject.clone(), CheckKind::Files, aspect);
                     let fault = Fault {
                         file: Some(file.display().to_string()),
                         ..FindingCode::NeededFileRemoved

@@ -26,16 +26,16 @@ use crate::run::causes::EditedTarget;
 use crate::run::resume::RunRequest;
 use crate::trial::TrialKind;
 use crate::trial::target::Target;
+use crate::verdict::check_kind::CheckKind;
 use crate::verdict::codes::Mode;
 use crate::verdict::suspect::Suspect;
-use crate::verdict::ways::Way;
 use change::FileChange;
 
 pub use result::FixResult;
 use result::{Fix, FixState};
 
-/// The ways in which a fault of form shows, beside the listing and the load.
-const WAYS: [Way; 3] = [Way::Files, Way::FrontMatter, Way::Context];
+/// The checks in which a fault of form shows, beside the listing and the load.
+const CHECK_KINDS: [CheckKind; 3] = [CheckKind::Files, CheckKind::FrontMatter, CheckKind::Context];
 /// One fix can bring the next fault to light, as where a hook has two broken scripts.
 const MOST_ROUNDS: usize = 4;
 
@@ -73,12 +73,21 @@ pub async fn fix(
         .resolver(Mode::Scripted, &[])
         .targets(&choices)
         .await?;
-    let ways = if discovery.quick { &[][..] } else { &WAYS };
-    let ways = ways.iter().copied().chain([Way::Tool]).collect();
+    let check_kinds = if discovery.quick {
+        &[][..]
+    } else {
+        &CHECK_KINDS
+    };
+    let check_kinds = check_kinds
+        .iter()
+        .copied()
+        .chain([CheckKind::Tool])
+        .collect();
     let jobs = invocation.options.jobs;
     let at_once = (jobs / targets.len().max(1)).max(1);
     invocation.console.note("Trying the fixes on a copy.");
-    let tries = stream::iter(&targets).map(|target| try_on(&session, target, &ways, at_once));
+    let tries =
+        stream::iter(&targets).map(|target| try_on(&session, target, &check_kinds, at_once));
     let tries: Vec<_> = tries.buffered(jobs).try_collect().await?;
     drop(session);
     ensure!(
@@ -121,7 +130,7 @@ fn fixes_of(targets: &[Arc<Target>], tries: Vec<Tried>) -> Vec<Fix> {
 async fn try_on(
     session: &Session<'_>,
     target: &Arc<Target>,
-    ways: &BTreeSet<Way>,
+    check_kinds: &BTreeSet<CheckKind>,
     at_once: usize,
 ) -> Result<Tried> {
     let plan = session.plan(
@@ -135,15 +144,15 @@ async fn try_on(
         let copy = copy.context("cannot make a copy to try the fixes on")?;
         Ok(session
             .inspector
-            .facts_in(&copy.target, &meta, ways, at_once)
+            .facts_in(&copy.target, &meta, check_kinds, at_once)
             .await)
     };
     let mut tried = Tried::default();
     let claims = session.inspector.claims_of(target);
     tried.add_flaws(session, target, &claims);
     // Only a launch shows which scripts a hook or a server starts.
-    let has_commands =
-        ways.contains(&Way::Context) && claims.iter().any(|(key, _)| key.runs_a_command());
+    let has_commands = check_kinds.contains(&CheckKind::Context)
+        && claims.iter().any(|(key, _)| key.runs_a_command());
     if tried.to_fix().is_empty() && !has_commands {
         return Ok(tried);
     }
@@ -158,7 +167,7 @@ async fn try_on(
         let Some(after) = launch(&fixes).await? else {
             break;
         };
-        tried.compare(&before, &after, ways);
+        tried.compare(&before, &after, check_kinds);
         tried.add_flaws(session, target, &after);
         if tried.to_fix() == fixes {
             return Ok(tried);
@@ -212,7 +221,7 @@ impl Tried {
     }
 
     /// Holds back the fixes of each file whose part works less than it did, and notes which helped.
-    fn compare(&mut self, before: &Facts, after: &Facts, ways: &BTreeSet<Way>) {
+    fn compare(&mut self, before: &Facts, after: &Facts, check_kinds: &BTreeSet<CheckKind>) {
         self.helped.clear();
         for (key, was) in before.iter() {
             let Some(now) = after.get(key) else { continue };
@@ -222,13 +231,16 @@ impl Tried {
                 self.helped.extend(files.map(|one| one.file.clone()));
             }
             let has_worked = matches!(was, Fact::Works | Fact::Partly(_));
-            // The checks of most ways are not made, so only the listing always has to show.
-            let is_listing = key.way == Way::Listing;
+            // Most checks are not made, so only the listing always has to show.
+            let is_listing = key.check_kind == CheckKind::Listing;
             let is_unknown = match (was, now) {
                 (Fact::NotObserved(_), Fact::Broken(_)) => is_listing,
                 (Fact::NotObserved(_), _) => is_listing && *now == Fact::UNFINISHED,
                 // What the files alone showed stays open where its check was not made.
-                _ => *now == Fact::UNFINISHED && (is_listing || ways.contains(&key.way)),
+                _ => {
+                    *now == Fact::UNFINISHED
+                        && (is_listing || check_kinds.contains(&key.check_kind))
+                }
             };
             if is_unknown {
                 self.hold_back(is_about_key, FixState::NotTried);
@@ -236,7 +248,7 @@ impl Tried {
                 && judge(Some(was), Some(now), Sides::Revisions) == Difference::Lost
             {
                 // Skills that are listed again take their share of the budget, which is no harm.
-                if key.way != Way::Listing || matches!(now, Fact::Broken(_)) {
+                if key.check_kind != CheckKind::Listing || matches!(now, Fact::Broken(_)) {
                     self.hold_back(is_about_key, FixState::DoesHarm);
                 }
             }
@@ -263,19 +275,19 @@ mod tests {
 
     #[test]
     fn only_a_check_that_was_made_can_be_unfinished() {
-        let key = Key::of_skill("a", Way::Files, Aspect::Loads);
+        let key = Key::of_skill("a", CheckKind::Files, Aspect::Loads);
         let fault = FindingCode::ScriptNotExecutable.about("go.sh");
         let (mut before, mut after) = (Facts::default(), Facts::default());
         before.record(key.clone(), Fact::Broken(fault));
         after.record(key, Fact::UNFINISHED);
-        for (way, expected) in [
-            (Way::Tool, FixState::Fixed),
-            (Way::Files, FixState::NotTried),
+        for (check_kind, expected) in [
+            (CheckKind::Tool, FixState::Fixed),
+            (CheckKind::Files, FixState::NotTried),
         ] {
             let mut tried = Tried::default();
             let suspect = SuspectCode::NotExecutable.in_file("a/go.sh");
             tried.states.insert(suspect.clone(), FixState::Fixed);
-            tried.compare(&before, &after, &[way].into());
+            tried.compare(&before, &after, &[check_kind].into());
             assert_eq!(tried.states[&suspect], expected);
         }
     }

@@ -477,7 +477,7 @@ pub fn ending(receipt: &Value) -> String {
         .to_owned()
 }
 
-/// "way subject" for each regression.
+/// "check subject" for each regression.
 pub fn regressions(result: &Value) -> Vec<String> {
     let changes = result["changes"].as_array().unwrap().iter();
     let lost = changes.filter(|change| change["regression"] == true);

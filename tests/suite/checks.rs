@@ -1,4 +1,4 @@
-//! Each way of using a skill on the real hosts, and the releases that broke one.
+//! Each check of `discover` on the real hosts, and the releases that broke one.
 
 use std::fs;
 
@@ -27,7 +27,7 @@ fn upgrade(project: &Project, host: &str, [from, to]: [&str; 2], more: &str) -> 
     ))
 }
 
-/// "way skill" for each finding.
+/// "check skill" for each finding.
 fn findings(list: &Value) -> Vec<String> {
     let findings = list.as_array().unwrap().iter();
     findings
@@ -230,7 +230,7 @@ fn discover_finds_what_is_listed_and_loads_and_still_does_not_work() {
 
 #[test]
 #[ignore = "slow"]
-fn each_host_goes_through_with_the_ways_that_it_has_and_names_the_others() {
+fn each_host_finishes_the_checks_that_it_has_and_names_the_others() {
     let project = Project::new();
     skill_with(&project, "alpha", "", "See `notes.md` too.\n");
     project.write(
@@ -254,13 +254,16 @@ fn each_host_goes_through_with_the_ways_that_it_has_and_names_the_others() {
             .exits(0)
             .json();
         let gaps = result["not_covered"].as_array().unwrap().iter();
-        let ways: Vec<_> = gaps.filter(|gap| gap["kind"] == "way").collect();
+        let check_kinds: Vec<_> = gaps.filter(|gap| gap["kind"] == "way").collect();
         assert!(
-            ways.iter().all(|gap| gap["why"] == "host_lacks"),
-            "{host}: {ways:?}"
+            check_kinds.iter().all(|gap| gap["why"] == "host_lacks"),
+            "{host}: {check_kinds:?}"
         );
         assert_eq!(
-            ways.iter().map(|gap| &gap["name"]).collect::<Vec<_>>(),
+            check_kinds
+                .iter()
+                .map(|gap| &gap["name"])
+                .collect::<Vec<_>>(),
             lacks.to_vec(),
             "{host}"
         );

@@ -1,4 +1,4 @@
-//! The ways in which a skill is used.
+//! The kinds of check: each is one use that a skill or a set-up is put to.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use super::codes::codes;
 
 codes! {
-    /// A way in which a skill, or the rest of a set-up, reaches the model or takes effect.
-    Way {
+    /// What a check tries: how a skill, or the rest of a set-up, reaches the model or takes effect.
+    CheckKind {
         /// Its name and description are listed.
         Listing,
         /// The model loads it, and its text arrives as written.
@@ -29,17 +29,19 @@ codes! {
         /// The set-up's other text arrives: instructions, hook output, commands, agents and tools.
         Context,
         /// Its files are valid, as `check` reads them.
-        Check,
+        #[serde(rename = "check")]
+        #[strum(serialize = "check")]
+        Validation,
         /// A canary passes when a script plays its solution.
         Rehearsal,
     }
 }
 
-/// How many skills a way was tried on. Only a check that costs a launch for every few skills takes
+/// How many skills a check was made on. Only one that costs a launch for every few skills takes
 /// a sample.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Sample {
     pub taken: usize,
-    /// The skills that the way applies to.
+    /// The skills that the check applies to.
     pub of: usize,
 }
