@@ -22,7 +22,7 @@ pub fn history(_: &Peers) {
             &format!("case-{}", at / 10 % 20),
             &format!("host-{}", at / 200 % 5),
         );
-        let (night, number, held) = (at / 1000 + 1, at % 10 + 1, Some(at % 23 != 0));
+        let (night, number, passed) = (at / 1000 + 1, at % 10 + 1, Some(at % 23 != 0));
         writeln!(
             lines,
             "{}",
@@ -33,7 +33,7 @@ pub fn history(_: &Peers) {
                 number,
                 repeats: 10,
                 cases_on_hosts: 100,
-                held,
+                passed,
                 ..Trial::default()
             }
             .receipt()

@@ -40,7 +40,7 @@ pub struct Case {
     pub routing: Routing,
     /// Its file does not say that a skill should load, or not which.
     pub is_label_inferred: bool,
-    /// The share of live trials that must hold, where the case sets its own.
+    /// The share of live trials that must pass, where the case sets its own.
     pub min_pass_rate: Option<f64>,
     pub timeout: Option<Duration>,
     /// Set for a probe, which stops as soon as the model takes a turn without loading a skill.

@@ -58,7 +58,7 @@ pub struct Config {
     pub cases: Vec<String>,
     /// Live trials of each case, or `auto`.
     pub repeat: Option<Repeat>,
-    /// The share of a case's live trials that must hold.
+    /// The share of a case's live trials that must pass.
     pub min_pass_rate: Option<f64>,
     pub jobs: Option<NonZero<usize>>,
     /// Live trials at once against one provider.

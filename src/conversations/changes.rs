@@ -145,7 +145,7 @@ fn pairs_to_compare(mut sides: Vec<UsageSide>, factor: UsageFactor) -> Vec<(Usag
 fn chance(change: &UsageChange) -> f64 {
     let [from, to] = [&change.from, &change.to].map(|side| Tally {
         planned: side.of,
-        held: side.count,
+        passed: side.count,
         failed: side.of - side.count,
         maybe_failed: 0,
     });

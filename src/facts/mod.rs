@@ -2,8 +2,7 @@
 //!
 //! A [`Key`] names a claim, such as "this skill answers to its name". The keys come from the set-up
 //! before any launch, and each starts as not observed, so a fact cannot go missing unseen. `checks/`
-//! declares and fills them. `discover` shows one table, and `upgrade`, `diff` and `bisect` hold two
-//! against each other.
+//! declares and fills them. `discover` shows one table, and `upgrade`, `diff` and `bisect` compare two.
 //!
 //! - `key` and `fault` have the parts of an entry, and `words` the text for them. `suspect_words` has
 //!   that for a cause which was tried, and `cause_words` for a guess.

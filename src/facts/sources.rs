@@ -46,7 +46,7 @@ impl Facts {
                 _ if layer <= Layer::Discovery => continue,
                 Status::Pass => Fact::Works,
                 Status::Fail => Fact::broken(FindingCode::RehearsalFailed),
-                Status::Unknown if receipt.held.is_none() => Fact::UNFINISHED,
+                Status::Unknown if receipt.passed.is_none() => Fact::UNFINISHED,
                 // The case does not ask for it, or an earlier layer has settled the trial.
                 Status::Unknown => Fact::NotObserved(Gap::Blocked),
             };

@@ -36,12 +36,12 @@ pub struct HooksRecipe {
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct HookEvent {
-    /// When it comes about, each time with what its matcher is held against. An empty text stands
+    /// When it comes about, each time with what its matcher is compared with. An empty text stands
     /// for the tool's name where there is a tool, and else for a matcher that does not count.
     pub at: BTreeMap<Occasion, String>,
-    /// All that its matcher can be held against, where that is a fixed list.
+    /// All that its matcher can be compared with, where that is a fixed list.
     pub values: Names,
-    /// Its matcher is held against a tool's name, though no script brings it about.
+    /// Its matcher is compared with a tool's name, though no script brings it about.
     pub is_about_tools: bool,
     /// What the model gets of a hook's output.
     pub text: Option<HookText>,

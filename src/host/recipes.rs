@@ -1,5 +1,5 @@
-//! The parts of a host file that say how to hold a conversation, and how to use a skill in each
-//! way.
+//! The parts of a host file that say how to hold a conversation, and how to make each kind of
+//! check.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;

@@ -269,7 +269,7 @@ fn real_change(case_on_host: &CaseOnHostComparison) -> Option<Bullet> {
 }
 
 fn result_in_words(tally: Tally) -> String {
-    match (tally.planned, tally.held) {
+    match (tally.planned, tally.passed) {
         (1, 1) => "passed".to_owned(),
         (1, _) => "failed".to_owned(),
         _ => rate(tally),

@@ -80,9 +80,9 @@ pub fn of_streaks<'a>(
             .or_default()
             .push((case, target));
         if streak.is_below_its_rate {
-            let (held, of) = (streak.trials.held, streak.trials.decided());
+            let (passed, of) = (streak.trials.passed, streak.trials.decided());
             below_rate.push(format!(
-                "{} on {target} ({held} of {of} trials)",
+                "{} on {target} ({passed} of {of} trials)",
                 case_name(case)
             ));
         }
@@ -114,19 +114,21 @@ fn around_names(streak: &Streak) -> (String, String) {
         suspects::when(&streak.scope),
         suspects::when(&streak.last_turn),
     );
-    let since = if streak.held_before {
+    let since = if streak.passed_before {
         format!("since {day}")
     } else {
         format!("since {day} or earlier")
     };
     let runs = counted((streak.runs + streak.passed_runs) as usize, "run");
-    let runs = match (streak.passed_runs, streak.held_before) {
+    let runs = match (streak.passed_runs, streak.passed_before) {
         (0, true) => format!("{runs} in a row"),
         (0, false) => format!("in all {runs} that were read"),
         _ => format!("in {} of {runs}", streak.runs),
     };
     match streak.kind {
-        StreakKind::NewlyFailing if streak.held_before => (format!("Newly failing on {day}"), when),
+        StreakKind::NewlyFailing if streak.passed_before => {
+            (format!("Newly failing on {day}"), when)
+        }
         StreakKind::NewlyFailing => (
             "Failing".into(),
             ", with no earlier result to compare with".into(),

@@ -23,15 +23,17 @@ pub fn bullets(cases: Vec<&PairedComparison>) -> Vec<Bullet> {
             }
             Outcome::Failed if case.taken_by.is_empty() => "lost".to_owned(),
             Outcome::Failed => format!("taken by {}", some_of(&case.taken_by)),
-            Outcome::Undecided if counts.pairs > 0 && counts.held_from + counts.held_to == 0 => {
+            Outcome::Undecided
+                if counts.pairs > 0 && counts.passed_from + counts.passed_to == 0 =>
+            {
                 "never passed on either side".to_owned()
             }
             Outcome::Undecided => "not settled".to_owned(),
-            Outcome::Passed if counts.held_to > counts.held_from => "won".to_owned(),
-            Outcome::Passed if counts.held_to < counts.held_from => {
+            Outcome::Passed if counts.passed_to > counts.passed_from => "won".to_owned(),
+            Outcome::Passed if counts.passed_to < counts.passed_from => {
                 "dipped, within noise".to_owned()
             }
-            Outcome::Passed if counts.held_to == 0 => {
+            Outcome::Passed if counts.passed_to == 0 => {
                 never_passed.push(with_counts);
                 continue;
             }
@@ -40,7 +42,7 @@ pub fn bullets(cases: Vec<&PairedComparison>) -> Vec<Bullet> {
                 continue;
             }
         };
-        let is_dip = case.outcome == Outcome::Passed && counts.held_to < counts.held_from;
+        let is_dip = case.outcome == Outcome::Passed && counts.passed_to < counts.passed_from;
         bullets.push(Bullet {
             outcome: Some(case.outcome).filter(|_| !is_dip),
             text: format!("the prompt {}: {what} ({}).", case.case, in_words(counts)),
@@ -62,7 +64,7 @@ fn in_words(counts: &PairCounts) -> String {
     let pairs = counted(counts.pairs as usize, "pair");
     let mut text = format!(
         "passed {} → {} of {pairs}",
-        counts.held_from, counts.held_to
+        counts.passed_from, counts.passed_to
     );
     if counts.unfinished_from > 0 || counts.unfinished_to > 0 {
         text += &format!(

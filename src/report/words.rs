@@ -160,7 +160,7 @@ pub fn rate(tally: Tally) -> String {
         let [low, high] = interval.map(|share| share * 100.0);
         parts.push(format!(
             "{}/{} ({low:.0}-{high:.0}%)",
-            tally.held,
+            tally.passed,
             tally.decided()
         ));
     }
@@ -203,7 +203,7 @@ mod tests {
         assert_eq!(
             rate(Tally {
                 planned: 4,
-                held: 2,
+                passed: 2,
                 failed: 1,
                 maybe_failed: 0,
             }),
@@ -212,7 +212,7 @@ mod tests {
         assert_eq!(
             rate(Tally {
                 planned: 2,
-                held: 0,
+                passed: 0,
                 failed: 0,
                 maybe_failed: 0,
             }),

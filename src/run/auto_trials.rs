@@ -47,9 +47,9 @@ async fn run_case_on_host(runner: &Runner<'_>, slot: Slot, stored: &RunProgress)
         is_first = false;
         let receipt = runner.trial(Slot { trial, ..slot }, |_| {}).await?;
         progress.add(trial, receipt.counts_as());
-        undecided += u32::from(receipt.held.is_none());
+        undecided += u32::from(receipt.passed.is_none());
         // What kept this trial from its model would keep the next from it too.
-        let was_not_launched = receipt.held.is_none() && !receipt.was_launched();
+        let was_not_launched = receipt.passed.is_none() && !receipt.was_launched();
         if was_not_launched || matches!(receipt.fault(), FaultKind::Run | FaultKind::Account) {
             break;
         }

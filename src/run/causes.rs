@@ -109,7 +109,7 @@ fn searches_for(target: &Target, facts: &Facts) -> Vec<SuspectSearch> {
 /// The checks that fill a key.
 fn checks_that_show(key: &Key) -> Vec<CheckKind> {
     match (&key.aspect, key.check_kind) {
-        // A hook's later runs are held against its first.
+        // A hook's later runs are compared with its first.
         (Aspect::Hook(_) | Aspect::HookText(_), check_kind)
             if check_kind != CheckKind::FrontMatter =>
         {

@@ -242,7 +242,7 @@ impl<'a> Pairing<'a> {
             && counts.unfinished_to < counts.pairs
             && (counts.pairs >= FEWEST_PAIRS_IN_POOL || of_pool == Some(Decision::Dropped));
         match of_pool {
-            Some(Decision::Dropped) if counts.held_to < counts.held_from => {
+            Some(Decision::Dropped) if counts.passed_to < counts.passed_from => {
                 case.outcome = Outcome::Failed;
             }
             // One lost prompt among many hardly moves the pool, so it gets pairs of its own.
@@ -319,7 +319,7 @@ impl PairedComparison {
         }
         self.dropped_in_a_row = 0;
         for (side, receipt) in [(OLD, old), (NEW, new)] {
-            if receipt.held == Some(false) {
+            if receipt.passed == Some(false) {
                 for skill in &receipt.activation.loaded | &receipt.activation.attempted {
                     self.loads_in_failures.entry(skill).or_default()[side] += 1;
                 }
@@ -343,13 +343,16 @@ impl PairedComparison {
     /// The regression, if the pairs showed one.
     pub fn regression(&self) -> Option<Change> {
         let counts = &self.counts;
-        let in_words = |(held, unfinished)| match unfinished {
-            0 => format!("passed {held} of {}", counts.pairs),
-            _ => format!("passed {held} of {}, {unfinished} unfinished", counts.pairs),
+        let in_words = |(passed, unfinished)| match unfinished {
+            0 => format!("passed {passed} of {}", counts.pairs),
+            _ => format!(
+                "passed {passed} of {}, {unfinished} unfinished",
+                counts.pairs
+            ),
         };
         let sides = [
-            (counts.held_from, counts.unfinished_from),
-            (counts.held_to, counts.unfinished_to),
+            (counts.passed_from, counts.unfinished_from),
+            (counts.passed_to, counts.unfinished_to),
         ];
         (self.outcome == Outcome::Failed)
             .then(|| Change::of_live_case(&self.case, self.layer, sides.map(in_words)))

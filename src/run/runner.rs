@@ -268,7 +268,7 @@ impl<'a> Runner<'a> {
     /// Hands on what the provider and the model said, which is not stored.
     fn pass_on_words(&self, slot: Slot, receipt: &Receipt, unstored: &Unstored) {
         if let Some(words) = &unstored.provider_message
-            && receipt.held.is_none()
+            && receipt.passed.is_none()
         {
             let mut shown = self.targets[slot.target].provider_message.borrow_mut();
             if shown.len() < MOST_PROVIDER_MESSAGES && shown.insert(words.clone()) {

@@ -10,7 +10,7 @@ use crate::collection::FileDigests;
 use crate::files;
 use crate::verdict::parts::Parts;
 
-/// A part's digest is only held against the same part's of another run.
+/// A part's digest is only compared with the same part's of another run.
 const DIGEST_CHARS: usize = 16;
 /// The parts are exported on one line, which has a limit.
 const MOST_FILES: usize = 10_000;

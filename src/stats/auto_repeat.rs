@@ -66,7 +66,7 @@ pub(super) fn confirms_recovery(trials: Tally, min_pass_rate: f64) -> bool {
 /// The passes beyond those that it takes to forget the failures. Negative where they are too few.
 fn spare_passes(tally: Tally, min_pass_rate: f64) -> f64 {
     let per_failure = MEMORY_OF_A_FAILURE * passes_per_failure(min_pass_rate);
-    f64::from(tally.held) - f64::from(tally.failed) * per_failure
+    f64::from(tally.passed) - f64::from(tally.failed) * per_failure
 }
 
 /// How many passes make up for a failure within a run.
@@ -143,7 +143,7 @@ fn outcome_by_lead(tally: Tally, rule: RepeatRule) -> Outcome {
     }
     // The lead is counted in passes, with each failure weighed as the passes that make up for it.
     let passes_per_failure = passes_per_failure(min_pass_rate);
-    let lead = f64::from(tally.held) - f64::from(tally.failed) * passes_per_failure;
+    let lead = f64::from(tally.passed) - f64::from(tally.failed) * passes_per_failure;
     if lead <= ROUNDING_MARGIN - f64::from(FAILURES_TO_FAIL) * passes_per_failure {
         Outcome::Failed
     } else if lead >= f64::from(rule.lead) - ROUNDING_MARGIN && tally.has_enough_decided() {
@@ -181,7 +181,7 @@ mod tests {
         let count = |letter| trials.matches(letter).count() as u32;
         Tally {
             planned: trials.len() as u32,
-            held: count('P'),
+            passed: count('P'),
             failed: count('F'),
             maybe_failed: count('S'),
         }

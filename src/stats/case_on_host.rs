@@ -22,7 +22,8 @@ const ROUNDING_MARGIN: f64 = 1e-9;
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, JsonSchema)]
 pub struct Tally {
     pub planned: u32,
-    pub held: u32,
+    #[serde(rename = "held")]
+    pub passed: u32,
     pub failed: u32,
     /// Of the trials with no verdict, those that may hide a failure. They count against a pass.
     pub maybe_failed: u32,
@@ -34,7 +35,7 @@ impl std::ops::Add for Tally {
     fn add(self, other: Self) -> Self {
         Self {
             planned: self.planned.saturating_add(other.planned),
-            held: self.held.saturating_add(other.held),
+            passed: self.passed.saturating_add(other.passed),
             failed: self.failed.saturating_add(other.failed),
             maybe_failed: self.maybe_failed.saturating_add(other.maybe_failed),
         }
@@ -47,7 +48,7 @@ impl std::ops::Sub for Tally {
     fn sub(self, other: Self) -> Self {
         Self {
             planned: self.planned.saturating_sub(other.planned),
-            held: self.held.saturating_sub(other.held),
+            passed: self.passed.saturating_sub(other.passed),
             failed: self.failed.saturating_sub(other.failed),
             maybe_failed: self.maybe_failed.saturating_sub(other.maybe_failed),
         }
@@ -58,7 +59,7 @@ impl Tally {
     /// Counts a trial that is among the planned ones.
     pub fn count(&mut self, trial: CountsAs) {
         match trial {
-            CountsAs::Pass => self.held += 1,
+            CountsAs::Pass => self.passed += 1,
             CountsAs::Failure => self.failed += 1,
             CountsAs::InconclusiveFailure | CountsAs::Unfinished => self.maybe_failed += 1,
             CountsAs::Nothing => {}
@@ -83,7 +84,7 @@ impl Tally {
     }
 
     pub fn decided(self) -> u32 {
-        self.held + self.failed
+        self.passed + self.failed
     }
 
     /// Trials with no receipt count here too.
@@ -92,7 +93,7 @@ impl Tally {
     }
 
     pub fn rate(self) -> Option<f64> {
-        (self.decided() > 0).then(|| f64::from(self.held) / f64::from(self.decided()))
+        (self.decided() > 0).then(|| f64::from(self.passed) / f64::from(self.decided()))
     }
 
     pub fn is_flaky(self, plan: &Planned) -> bool {
@@ -116,10 +117,11 @@ impl Tally {
     /// Judges a case with a fixed number of trials. It needs enough of them decided, unless its
     /// failures settle it.
     pub(super) fn outcome_by_rate(self, min_pass_rate: f64) -> Outcome {
-        let reaches =
-            |held: u32, of: u32| f64::from(held) / f64::from(of) + ROUNDING_MARGIN >= min_pass_rate;
+        let reaches = |passed: u32, of: u32| {
+            f64::from(passed) / f64::from(of) + ROUNDING_MARGIN >= min_pass_rate
+        };
         if self.has_enough_decided() {
-            return if reaches(self.held, self.decided()) {
+            return if reaches(self.passed, self.decided()) {
                 Outcome::Passed
             } else {
                 Outcome::Failed
@@ -280,7 +282,7 @@ impl Grid {
     pub fn add_other_try(&mut self, receipt: &Receipt) {
         self.spending.add(receipt.usage.into());
         let tries = &mut self.other_tries;
-        match receipt.held {
+        match receipt.passed {
             Some(_) => tries.decided += 1,
             None => tries.undecided += 1,
         }
@@ -334,10 +336,10 @@ mod tests {
 
     #[test]
     fn a_case_needs_two_thirds_decided_unless_failures_settle_it() {
-        let outcome = |planned, held, failed, rate| {
+        let outcome = |planned, passed, failed, rate| {
             Tally {
                 planned,
-                held,
+                passed,
                 failed,
                 maybe_failed: 0,
             }
@@ -357,10 +359,10 @@ mod tests {
     #[test]
     fn a_case_passes_only_if_it_would_with_its_inconclusive_failures_counted() {
         let plan = Receipt::example().meta.plan;
-        let outcome = |held, failed, maybe_failed| {
+        let outcome = |passed, failed, maybe_failed| {
             let tally = Tally {
                 planned: 6,
-                held,
+                passed,
                 failed,
                 maybe_failed,
             };

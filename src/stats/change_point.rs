@@ -1,6 +1,6 @@
 //! Finding the run from which a pass rate has been another.
 //!
-//! Every recent stretch of runs is held against those before it, by a likelihood ratio. So a bad
+//! Every recent stretch of runs is compared with those before it, by a likelihood ratio. So a bad
 //! night that proves nothing by itself still counts with the nights after it. A likelihood ratio
 //! also holds where the number of trials depends on their results, as with `--repeat auto`.
 
@@ -139,7 +139,7 @@ fn evidence_of_drop(before: Tally, after: Tally) -> f64 {
                 f64::from(count) * f64::from(count).ln()
             }
         };
-        term(tally.held) + term(tally.failed) - term(tally.decided())
+        term(tally.passed) + term(tally.failed) - term(tally.decided())
     };
     let ratio = fit(before) + fit(after) - fit(before + after);
     if after.rate() < before.rate() {
@@ -157,25 +157,25 @@ mod tests {
     /// Two hosts, each with five skills of four cases.
     const POOLS: usize = 12;
 
-    fn of_three(held: u32) -> Tally {
+    fn of_three(passed: u32) -> Tally {
         Tally {
             planned: 3,
-            held,
-            failed: 3 - held,
+            passed,
+            failed: 3 - passed,
             maybe_failed: 0,
         }
     }
 
     fn stretch(first_run: usize, nights: &[u32]) -> Stretch {
         let mut stretch = Stretch::default();
-        for (run, held) in (first_run..).zip(nights) {
-            stretch.push(run, of_three(*held));
+        for (run, passed) in (first_run..).zip(nights) {
+            stretch.push(run, of_three(*passed));
         }
         stretch
     }
 
     #[test]
-    fn a_bad_night_does_not_join_the_past_that_later_nights_are_held_against() {
+    fn a_bad_night_does_not_join_the_past_that_later_nights_are_compared_with() {
         assert_eq!(stretch(0, &[3, 3, 2, 3, 3, 3, 0]).change(SUITE_SIZE), None);
         let found = stretch(0, &[3, 3, 2, 3, 3, 3, 0, 0, 0]).change(SUITE_SIZE);
         assert_eq!(

@@ -24,7 +24,7 @@ use crate::verdict::variant::{CaseOnHostKey, VariantLabels};
 /// pool.
 const FALSE_ALARMS_IN_CASES: f64 = 0.04;
 const FALSE_ALARMS_IN_POOLS: f64 = 0.01;
-/// A case that goes from held to failed by less than this has only crossed the line.
+/// A case that goes from passed to failed by less than this has only crossed the line.
 const SMALLEST_DROP: f64 = 0.2;
 /// The search for the trials that would confirm a drop ends at this many times those of the run.
 const MOST_TIMES_THE_TRIALS: u32 = 200;
@@ -34,7 +34,7 @@ codes! {
     Finding {
         Regressed,
         Improved,
-        /// It went from held to failed, and the trials are too few to tell that from chance.
+        /// It went from passed to failed, and the trials are too few to tell that from chance.
         Unconfirmed,
         /// One of the two cases is undecided.
         Undecided,
@@ -198,7 +198,7 @@ impl CaseOnHostComparison {
 }
 
 impl Comparison {
-    /// Holds each case against its partner, which is at the same index, as far as that needs no
+    /// Compares each case with its partner, which is at the same index, as far as that needs no
     /// statistics. The result has the cases in their order.
     pub(super) fn of_pairs(
         partners: &[Option<&CaseOnHostSummary>],
@@ -352,11 +352,11 @@ fn plain_finding(old: &CaseOnHostSummary, new: &CaseOnHostSummary) -> Finding {
 fn trials_to_confirm([before, after]: [Tally; 2], level: f64) -> Option<u32> {
     let present = before.decided().min(after.decided());
     let with_trials = |tally: Tally, trials: u32| {
-        let held = (tally.rate().unwrap_or(0.0) * f64::from(trials)).round() as u32;
+        let passed = (tally.rate().unwrap_or(0.0) * f64::from(trials)).round() as u32;
         Tally {
             planned: trials,
-            held,
-            failed: trials - held,
+            passed,
+            failed: trials - passed,
             maybe_failed: 0,
         }
     };
@@ -373,8 +373,10 @@ mod tests {
 
     #[test]
     fn a_case_with_no_partner_is_new_or_gone() {
-        let of_model = |held, model: &str| {
-            CaseOnHostSummary::example(held, 20, |meta| meta.scope.model_asked = Some(model.into()))
+        let of_model = |passed, model: &str| {
+            CaseOnHostSummary::example(passed, 20, |meta| {
+                meta.scope.model_asked = Some(model.into())
+            })
         };
         let (one, both) = (
             [of_model(20, "old")],
@@ -401,9 +403,10 @@ mod tests {
     fn one_case_of_three_trials_is_too_few_and_three_of_one_skill_are_enough() {
         let run = |fallen: usize| -> Vec<_> {
             let of_case = |case: usize| {
-                let held = if case < fallen { 0 } else { 3 };
-                let mut case_on_host =
-                    CaseOnHostSummary::example(held, 3, |meta| meta.case = Some(case.to_string()));
+                let passed = if case < fallen { 0 } else { 3 };
+                let mut case_on_host = CaseOnHostSummary::example(passed, 3, |meta| {
+                    meta.case = Some(case.to_string())
+                });
                 case_on_host.example.activation.expected = Some(format!("skill-{}", case / 3));
                 case_on_host
             };
@@ -437,8 +440,8 @@ mod tests {
             let mut cases_on_hosts = cases_on_hosts.clone();
             for (index, case_on_host) in cases_on_hosts.iter_mut().enumerate() {
                 let rate = if index == 0 { first_rate } else { rate };
-                case_on_host.tally.held = (0..20).filter(|_| random.f64() < rate).count() as u32;
-                case_on_host.tally.failed = 20 - case_on_host.tally.held;
+                case_on_host.tally.passed = (0..20).filter(|_| random.f64() < rate).count() as u32;
+                case_on_host.tally.failed = 20 - case_on_host.tally.passed;
             }
             cases_on_hosts
         };

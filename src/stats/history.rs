@@ -402,8 +402,8 @@ mod tests {
     #[test]
     fn a_streak_outlasts_an_outage_and_keeps_what_changed_as_it_began() {
         let mut trend = Trend::default();
-        let mut night = |held, of, version: &str| {
-            let mut case_on_host = CaseOnHostSummary::example(held, of, |meta| {
+        let mut night = |passed, of, version: &str| {
+            let mut case_on_host = CaseOnHostSummary::example(passed, of, |meta| {
                 meta.scope.host_version = version.into()
             });
             case_on_host.tally.planned = 3;
@@ -443,8 +443,8 @@ mod tests {
     #[test]
     fn a_new_model_is_a_suspect_also_after_a_first_night_with_no_verdict() {
         let mut trend = Trend::default();
-        let mut night = |held, of, model: &str| {
-            let case_on_host = CaseOnHostSummary::example(held, of, |meta| {
+        let mut night = |passed, of, model: &str| {
+            let case_on_host = CaseOnHostSummary::example(passed, of, |meta| {
                 (meta.scope.model, meta.scope.model_asked) =
                     (Some(model.into()), Some(model.into()));
             });
@@ -457,7 +457,7 @@ mod tests {
         };
         assert_eq!((night(3, 3, "old"), night(0, 0, "new")), (None, None));
         let streak = night(0, 3, "new").unwrap();
-        assert!(streak.held_before && streak.scope[0].field == Field::Model);
+        assert!(streak.passed_before && streak.scope[0].field == Field::Model);
     }
 
     /// An edit on night 4 breaks the first case, and an upgrade on night 6 the next three. Each
@@ -479,8 +479,9 @@ mod tests {
                     scope.collection_digest = (night >= 4).to_string();
                     scope.host_version = (night >= 6).to_string();
                     let rate = if night < breaks { 0.95 } else { 0.05 };
-                    case_on_host.tally.held = (0..3).filter(|_| random.f64() < rate).count() as u32;
-                    case_on_host.tally.failed = 3 - case_on_host.tally.held;
+                    case_on_host.tally.passed =
+                        (0..3).filter(|_| random.f64() < rate).count() as u32;
+                    case_on_host.tally.failed = 3 - case_on_host.tally.passed;
                 }
                 let compared = trend.next(&cases_on_hosts).comparison.cases_on_hosts;
                 for case_on_host in compared
@@ -508,8 +509,8 @@ mod tests {
         assert!(confirmed >= SUITES * 4 * 9 / 10 && wrong * 20 <= confirmed);
     }
 
-    fn with_settings(held: u32, settings: &str) -> CaseOnHostSummary {
-        CaseOnHostSummary::example(held, 3, |meta| {
+    fn with_settings(passed: u32, settings: &str) -> CaseOnHostSummary {
+        CaseOnHostSummary::example(passed, 3, |meta| {
             meta.scope.settings_digest = Some(settings.into())
         })
     }
@@ -547,7 +548,7 @@ mod tests {
         assert_eq!(findings(&trend.next(&[outage])), [Finding::Undecided]);
         let step = trend.next(&[with_settings(0, "second")]);
         assert_eq!(findings(&step), [Finding::Regressed]);
-        assert_eq!(step.comparison.cases_on_hosts[0].before.unwrap().held, 12);
+        assert_eq!(step.comparison.cases_on_hosts[0].before.unwrap().passed, 12);
     }
 
     #[test]

@@ -18,9 +18,11 @@ pub struct PairCounts {
     /// The pairs that count. One in which the provider or the run itself failed does not.
     pub pairs: u32,
     /// Of those, the trials that passed on the old side.
-    pub held_from: u32,
+    #[serde(rename = "held_from")]
+    pub passed_from: u32,
     /// The trials that passed on the new side.
-    pub held_to: u32,
+    #[serde(rename = "held_to")]
+    pub passed_to: u32,
     /// Of those pairs, the trials that got no verdict on the old side, such as at the turn limit.
     pub unfinished_from: u32,
     /// The trials that got no verdict on the new side.
@@ -71,15 +73,15 @@ impl PairCounts {
             return false;
         }
         self.pairs += 1;
-        self.held_from += u32::from(old.held == Some(true));
-        self.held_to += u32::from(new.held == Some(true));
+        self.passed_from += u32::from(old.passed == Some(true));
+        self.passed_to += u32::from(new.passed == Some(true));
         if let (Some(old), Some(new)) = (is_work_right(old), is_work_right(new)) {
             self.work.count += 1;
             self.work.old_passed += u32::from(old);
             self.work.new_passed += u32::from(new);
         }
-        self.unfinished_from += u32::from(old.held.is_none());
-        self.unfinished_to += u32::from(new.held.is_none());
+        self.unfinished_from += u32::from(old.passed.is_none());
+        self.unfinished_to += u32::from(new.passed.is_none());
         true
     }
 
@@ -90,8 +92,8 @@ impl PairCounts {
     pub(super) fn as_seen(&self) -> Pairs {
         Pairs {
             count: self.pairs,
-            old_passed: self.held_from,
-            new_passed: self.held_to,
+            old_passed: self.passed_from,
+            new_passed: self.passed_to,
         }
     }
 
@@ -101,15 +103,15 @@ impl PairCounts {
         let spoiled = self.dropped_by_new.max(0).unsigned_abs();
         Pairs {
             count: self.pairs + spoiled,
-            old_passed: self.held_from + self.unfinished_from + spoiled,
-            new_passed: self.held_to,
+            old_passed: self.passed_from + self.unfinished_from + spoiled,
+            new_passed: self.passed_to,
         }
     }
 
     /// The new side's unfinished trials passed.
     pub(super) fn best_case(&self) -> Pairs {
         Pairs {
-            new_passed: self.held_to + self.unfinished_to,
+            new_passed: self.passed_to + self.unfinished_to,
             ..self.as_seen()
         }
     }
@@ -122,7 +124,7 @@ impl PairCounts {
 
     /// Whether the new side's work is wrong more often, in trials that the old side failed anyway.
     pub fn has_worse_work_alone(&self) -> bool {
-        let lost = self.held_from.saturating_sub(self.held_to);
+        let lost = self.passed_from.saturating_sub(self.passed_to);
         self.work.old_passed.saturating_sub(self.work.new_passed) > lost
     }
 
@@ -139,7 +141,7 @@ impl PairCounts {
         Some(match decision? {
             Decision::Dropped => Outcome::Failed,
             // A case that passed on neither side has not been seen to work on the new one.
-            Decision::NoDrop if self.held_to == 0 => Outcome::Undecided,
+            Decision::NoDrop if self.passed_to == 0 => Outcome::Undecided,
             // What the new side would have done in those trials was not observed.
             Decision::NoDrop if self.unfinished_to > self.unfinished_from => Outcome::Undecided,
             Decision::NoDrop => Outcome::Passed,

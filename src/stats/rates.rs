@@ -18,12 +18,12 @@ impl Tally {
     }
 }
 
-/// Fisher's exact test, one-sided: the chance that `lower` holds this seldom if both have one rate.
+/// Fisher's exact test, one-sided: the chance that `lower` passes this seldom if both have one rate.
 pub fn chance_of_drop(higher: Tally, lower: Tally) -> f64 {
     let decided = u64::from(higher.decided()) + u64::from(lower.decided());
-    let held = u64::from(higher.held) + u64::from(lower.held);
-    match Hypergeometric::new(decided, held, lower.decided().into()) {
-        Ok(draws) => draws.cdf(lower.held.into()),
+    let passed = u64::from(higher.passed) + u64::from(lower.passed);
+    match Hypergeometric::new(decided, passed, lower.decided().into()) {
+        Ok(draws) => draws.cdf(lower.passed.into()),
         Err(_) => 1.0,
     }
 }
@@ -32,23 +32,23 @@ pub fn chance_of_drop(higher: Tally, lower: Tally) -> f64 {
 mod tests {
     use super::*;
 
-    fn tally(held: u32, of: u32) -> Tally {
+    fn tally(passed: u32, of: u32) -> Tally {
         Tally {
             planned: of,
-            held,
-            failed: of - held,
+            passed,
+            failed: of - passed,
             maybe_failed: 0,
         }
     }
 
     #[test]
     fn intervals_match_newcombes_worked_examples() {
-        for (held, of, expected) in [
+        for (passed, of, expected) in [
             (81, 263, [0.2553, 0.3662]),
             (0, 20, [0.0, 0.1611]),
             (1, 29, [0.0061, 0.1718]),
         ] {
-            let interval = tally(held, of).interval().unwrap();
+            let interval = tally(passed, of).interval().unwrap();
             assert!(
                 interval
                     .iter()

@@ -60,7 +60,7 @@ impl Pairs {
                 f64::from(times) * chance.ln()
             }
         };
-        let side = |held, rate| term(held, rate) + term(self.count - held, 1.0 - rate);
+        let side = |passed, rate| term(passed, rate) + term(self.count - passed, 1.0 - rate);
         side(self.old_passed, old_rate) + side(self.new_passed, new_rate)
     }
 

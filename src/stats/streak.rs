@@ -55,8 +55,9 @@ pub struct Streak {
     /// over them all.
     #[serde(rename = "below_its_rate")]
     pub is_below_its_rate: bool,
-    /// False where none of the runs that were read has it holding before that.
-    pub held_before: bool,
+    /// False where none of the runs that were read has it passing before that.
+    #[serde(rename = "held_before")]
+    pub passed_before: bool,
     /// Some of its trials passed in the latest run, so that run may be bad luck.
     pub has_passes: bool,
     /// What changed as it began to fail, or as it recovered. Each is a suspect, not a proven cause.
@@ -79,7 +80,7 @@ pub struct Streak {
 
 impl Streak {
     /// `before` is the case's last run with a verdict, and `so_far` that run's streak. `None` for a
-    /// case that goes on holding, or has no verdict.
+    /// case that goes on passing, or has no verdict.
     pub fn of(
         case_on_host: &CaseOnHostSummary,
         before: Option<&CaseOnHostSummary>,
@@ -102,8 +103,8 @@ impl Streak {
             passed_runs: 0,
             trials: case_on_host.tally,
             is_below_its_rate: false,
-            has_passes: case_on_host.tally.held > 0,
-            held_before: before.is_some_and(|before| before.outcome() == Outcome::Passed),
+            has_passes: case_on_host.tally.passed > 0,
+            passed_before: before.is_some_and(|before| before.outcome() == Outcome::Passed),
             scope: changes(before, case_on_host),
             last_turn: Vec::new(),
             passes_in_a_row: 0,
@@ -124,7 +125,7 @@ impl Streak {
             (next.kind, next.last_turn) = (StreakKind::FailingAgain, changes(before, case_on_host));
         }
         next.runs += 1;
-        next.is_below_its_rate = next.trials.held > 0 && next.has_too_few_passes(case_on_host);
+        next.is_below_its_rate = next.trials.passed > 0 && next.has_too_few_passes(case_on_host);
         (next.passes_in_a_row, next.trials_since_failure) = (0, Tally::default());
         next.is_uncommitted &= case_on_host.is_uncommitted();
         next.is_certain &= case_on_host.fails_for_certain();
@@ -171,7 +172,7 @@ impl Streak {
     fn with_trials_of(&self, case_on_host: &CaseOnHostSummary) -> Self {
         Self {
             trials: self.trials + case_on_host.tally,
-            has_passes: case_on_host.tally.held > 0,
+            has_passes: case_on_host.tally.passed > 0,
             ..self.clone()
         }
     }

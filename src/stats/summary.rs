@@ -23,7 +23,7 @@ pub struct RunSummary {
 pub struct CaseOnHostSummary {
     pub key: CaseOnHostKey,
     pub tally: Tally,
-    /// A failed trial where there is one, else a held one.
+    /// A failed trial where there is one, else one that passed.
     pub example: Receipt,
     /// For a case that failed, each layer at which one of its trials did.
     pub failed_layers: BTreeSet<Layer>,
@@ -63,16 +63,17 @@ impl CaseOnHostSummary {
     /// Whether chance has no part in a failure. A script always does the same, and a skill that
     /// the host loses is lost on every trial.
     pub(super) fn fails_for_certain(&self) -> bool {
-        let has_lost_a_skill = self.example.state == State::ManifestInvalid && self.tally.held == 0;
+        let has_lost_a_skill =
+            self.example.state == State::ManifestInvalid && self.tally.passed == 0;
         self.example.meta.mode == Mode::Scripted || has_lost_a_skill
     }
 }
 
 #[cfg(test)]
 impl CaseOnHostSummary {
-    /// A live case of which `held` of `of` trials passed. `change` edits the example's scope.
+    /// A live case of which `passed` of `of` trials passed. `change` edits the example's scope.
     pub fn example(
-        held: u32,
+        passed: u32,
         of: u32,
         change: impl FnOnce(&mut crate::verdict::receipt::TrialMeta),
     ) -> Self {
@@ -81,8 +82,8 @@ impl CaseOnHostSummary {
         Self::new(
             Tally {
                 planned: of,
-                held,
-                failed: of - held,
+                passed,
+                failed: of - passed,
                 maybe_failed: 0,
             },
             receipt,

@@ -99,8 +99,8 @@ impl TuningPrompt {
     /// Its counts, with each trial in which the skill stayed out as a pass.
     fn stayed_out(&self) -> PairCounts {
         let mut counts = self.counts.clone();
-        counts.held_from = counts.pairs - counts.unfinished_from - self.wrong_loads[0];
-        counts.held_to = counts.pairs - counts.unfinished_to - self.wrong_loads[1];
+        counts.passed_from = counts.pairs - counts.unfinished_from - self.wrong_loads[0];
+        counts.passed_to = counts.pairs - counts.unfinished_to - self.wrong_loads[1];
         counts
     }
 
@@ -115,7 +115,7 @@ impl TuningPrompt {
     /// How many more of its trials went right with the new description.
     pub fn gain(&self) -> i32 {
         let counts = self.judged();
-        counts.held_to as i32 - counts.held_from as i32
+        counts.passed_to as i32 - counts.passed_from as i32
     }
 
     /// Whether the skill loaded on it by mistake more often with the new description.
@@ -202,7 +202,7 @@ fn gain_in(group: &PromptGroup) -> GroupResult {
 /// Whether the new description loses nothing, and was seen to load its skill at all.
 fn as_good_in(group: &PromptGroup) -> GroupResult {
     match no_loss_in(group, true) {
-        GroupResult::Passed if group.iter().all(|(_, one)| one.counts.held_to == 0) => {
+        GroupResult::Passed if group.iter().all(|(_, one)| one.counts.passed_to == 0) => {
             GroupResult::Failed
         }
         finding => finding,
@@ -303,8 +303,8 @@ mod tests {
                 let [old, new] = rates[index].map(|rate| u32::from(random.f64() < rate));
                 let prompt = &mut prompts[index];
                 prompt.counts.pairs += 1;
-                prompt.counts.held_from += old;
-                prompt.counts.held_to += new;
+                prompt.counts.passed_from += old;
+                prompt.counts.passed_to += new;
                 if matches!(prompt.role, PromptRole::StayOut { .. }) {
                     prompt.wrong_loads[0] += 1 - old;
                     prompt.wrong_loads[1] += 1 - new;
@@ -401,10 +401,10 @@ mod tests {
 
     #[test]
     fn what_was_not_observed_never_helps() {
-        let with = |role: PromptRole, held_to, unfinished_from, unfinished_to| {
+        let with = |role: PromptRole, passed_to, unfinished_from, unfinished_to| {
             let mut prompt = untried(&role);
             let counts = &mut prompt.counts;
-            (counts.pairs, counts.held_to) = (20, held_to);
+            (counts.pairs, counts.passed_to) = (20, passed_to);
             (counts.unfinished_from, counts.unfinished_to) = (unfinished_from, unfinished_to);
             vec![prompt; 4]
         };

@@ -106,7 +106,7 @@ impl Store {
             let receipt = stored.parse_without_timeline()?;
             if !stored.counts {
                 grid.add_other_try(&receipt);
-            } else if receipt.held != Some(true) && !grid.has_example_for(&receipt) {
+            } else if receipt.passed != Some(true) && !grid.has_example_for(&receipt) {
                 grid.add(stored.parse()?);
             } else {
                 grid.add(receipt);
@@ -134,8 +134,8 @@ impl Store {
 }
 
 /// How a stored try counts. Only one with no verdict has to be parsed for that.
-pub(super) fn counts_as(held: Option<bool>, json: &str) -> Result<CountsAs> {
-    Ok(match held {
+pub(super) fn counts_as(passed: Option<bool>, json: &str) -> Result<CountsAs> {
+    Ok(match passed {
         Some(true) => CountsAs::Pass,
         Some(false) => CountsAs::Failure,
         None => serde_json::from_str::<Receipt>(json)?.counts_as(),

@@ -219,7 +219,7 @@ impl Store {
         ];
         let nights = query.query_and_then(values, |row| {
             let tally = Tally {
-                held: row.get(0)?,
+                passed: row.get(0)?,
                 failed: row.get(1)?,
                 ..Tally::default()
             };
@@ -250,7 +250,7 @@ impl Store {
         let cases_on_hosts = query.query_and_then([run.number], |row| {
             let tally = Tally {
                 planned: row.get(0)?,
-                held: row.get(1)?,
+                passed: row.get(1)?,
                 failed: row.get(2)?,
                 maybe_failed: row.get(3)?,
             };

@@ -25,7 +25,7 @@ CREATE TABLE cells (
     held    INTEGER NOT NULL DEFAULT 0,
     failed  INTEGER NOT NULL DEFAULT 0,
     tokens  INTEGER NOT NULL DEFAULT 0, -- of the decided trials
-    example INTEGER NOT NULL,           -- a trial: a failed one if there is one, else a held one
+    example INTEGER NOT NULL,           -- a trial: a failed one if there is one, else one that passed
     UNIQUE (run, key)
 ) STRICT;
 CREATE INDEX cells_by_subject ON cells (subject, run);

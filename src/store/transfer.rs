@@ -116,12 +116,12 @@ fn parse(line: &str) -> Result<Receipt> {
     };
     ensure!(fits_its_mode, "its `kind` does not fit its `mode`");
     let fits = match receipt.state {
-        State::HealthyForCase => meta.mode == Mode::Live && receipt.held == Some(true),
-        State::Rehearsed => meta.mode == Mode::Scripted && receipt.held == Some(true),
+        State::HealthyForCase => meta.mode == Mode::Live && receipt.passed == Some(true),
+        State::Rehearsed => meta.mode == Mode::Scripted && receipt.passed == Some(true),
         State::ManifestInvalid | State::RoutingAmbiguous | State::OutcomeFailed => {
-            receipt.held == Some(false)
+            receipt.passed == Some(false)
         }
-        State::Unknown => receipt.held.is_none(),
+        State::Unknown => receipt.passed.is_none(),
         State::Discoverable | State::LoadedUnverified | State::Baseline => true,
     };
     ensure!(fits, "its state does not fit its `held` and `mode`");

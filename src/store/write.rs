@@ -139,7 +139,7 @@ fn join_case_on_host(connection: &Connection, meta: &TrialMeta) -> Result<i64> {
 /// One try of a trial, as a row of `receipts` or of `other_tries`.
 struct TryRow {
     id: String,
-    held: Option<bool>,
+    passed: Option<bool>,
     json: String,
     timeline: Option<String>,
 }
@@ -155,14 +155,15 @@ impl TryRow {
         Ok(Self {
             json: serde_json::to_string(&receipt)?,
             id: receipt.meta.id,
-            held: receipt.held,
+            passed: receipt.passed,
             timeline,
         })
     }
 
     /// Whether this try counts in place of `other`. IDs sort by time.
     fn wins_over(&self, other: &Self) -> Result<bool> {
-        let is_final = |row: &Self| counts_as(row.held, &row.json).map(|counts| counts.is_final());
+        let is_final =
+            |row: &Self| counts_as(row.passed, &row.json).map(|counts| counts.is_final());
         Ok(match (is_final(self)?, is_final(other)?) {
             (true, true) => self.id < other.id,
             (true, false) => true,
@@ -174,7 +175,7 @@ impl TryRow {
     /// False for a try that only says that nothing was launched, as after an interruption.
     fn is_worth_keeping(&self) -> Result<bool> {
         let receipt = StoredReceipt::new(&self.json, self.timeline.as_deref()).parse()?;
-        Ok(self.held.is_some() || receipt.was_launched() || receipt.usage.tokens() > 0)
+        Ok(self.passed.is_some() || receipt.was_launched() || receipt.usage.tokens() > 0)
     }
 }
 
@@ -205,7 +206,7 @@ pub(super) fn add(connection: &Connection, mut receipt: Receipt) -> Result<bool>
     // The same receipt again, as when a file is imported twice.
     if present.id == new.id {
         ensure!(
-            present.held == new.held,
+            present.passed == new.passed,
             "run {run} has this receipt with another verdict"
         );
         return Ok(false);
@@ -226,10 +227,10 @@ impl TrialRows<'_> {
             "SELECT id, held, json, timeline FROM receipts WHERE cell = ?1 AND trial = ?2",
         )?;
         let found = query.query_one(params![self.case_on_host, self.trial], |row| {
-            let (id, held, json, timeline) = row.try_into()?;
+            let (id, passed, json, timeline) = row.try_into()?;
             Ok(TryRow {
                 id,
-                held,
+                passed,
                 json,
                 timeline,
             })
@@ -262,7 +263,7 @@ impl TrialRows<'_> {
             self.case_on_host,
             self.trial,
             row.id,
-            row.held,
+            row.passed,
             row.json,
             row.timeline
         ];
@@ -271,10 +272,10 @@ impl TrialRows<'_> {
 
     /// Adds this trial's counting try to its case's totals, or with a `sign` of -1 takes it away.
     fn change_totals(&self, row: &TryRow, sign: i64) -> Result<()> {
-        if row.held.is_some() {
+        if row.passed.is_some() {
             self.change_decided(sign)?;
         }
-        if row.held == Some(true) {
+        if row.passed == Some(true) {
             return Ok(());
         }
         let receipt: Receipt = serde_json::from_str(&row.json)?;
@@ -308,7 +309,7 @@ impl TrialRows<'_> {
         Ok(())
     }
 
-    /// Makes the case's example a failed trial if it has one, else a held one.
+    /// Makes the case's example a failed trial if it has one, else one that passed.
     fn choose_example(&self) -> Result<()> {
         let mut update = self.connection.prepare_cached(
             "UPDATE cells SET example = (
@@ -332,9 +333,9 @@ mod tests {
     use crate::stats::case_on_host::OtherTries;
     use crate::verdict::codes::{Layer, Reason};
 
-    fn one_try(id: &str, held: Option<bool>, tokens: u64) -> Receipt {
+    fn one_try(id: &str, passed: Option<bool>, tokens: u64) -> Receipt {
         let mut receipt = Receipt::example();
-        (receipt.meta.id, receipt.held) = (id.into(), held);
+        (receipt.meta.id, receipt.passed) = (id.into(), passed);
         (receipt.usage.input_tokens, receipt.usage.output_tokens) = (tokens, 0);
         receipt
     }
@@ -352,7 +353,7 @@ mod tests {
             }
             let run = store.find_run("latest").unwrap();
             let tally = store.summary(&run).unwrap().cases_on_hosts[0].tally;
-            assert_eq!((tally.held, tally.maybe_failed), (0, 1));
+            assert_eq!((tally.passed, tally.maybe_failed), (0, 1));
         }
     }
 
@@ -406,7 +407,7 @@ mod tests {
             assert_eq!(
                 case_on_host.tally,
                 Tally {
-                    held: 0,
+                    passed: 0,
                     failed: 1,
                     ..case_on_host.tally
                 }

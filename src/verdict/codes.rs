@@ -18,7 +18,7 @@ codes! {
     /// Who answered the host: a provider's model, or the script.
     Mode { Live, Scripted }
 
-    /// What a run was made for. A run is held only against earlier ones of its kind.
+    /// What a run was made for. A run is compared only with earlier ones of its kind.
     RunKind {
         /// `discover`.
         Discovery,
@@ -116,8 +116,8 @@ impl Status {
 }
 
 impl Outcome {
-    /// The outcome as a receipt's `held` gives it.
-    pub fn held(self) -> Option<bool> {
+    /// Whether it passed, or `None` where it is undecided.
+    pub fn passed(self) -> Option<bool> {
         match self {
             Self::Passed => Some(true),
             Self::Failed => Some(false),
@@ -125,7 +125,7 @@ impl Outcome {
         }
     }
 
-    /// The worst of the outcomes: failed, then undecided, then held. With none, it is undecided.
+    /// The worst of the outcomes: failed, then undecided, then passed. With none, it is undecided.
     pub fn overall(outcomes: impl IntoIterator<Item = Self>) -> Self {
         let weight = |outcome: &Self| match outcome {
             Self::Passed => 0,

@@ -121,7 +121,7 @@ impl Receipt {
         let mut receipt = Self::example();
         receipt.reason = Some(reason);
         receipt.usage.input_tokens = 100;
-        receipt.held = match reason.fault() {
+        receipt.passed = match reason.fault() {
             FaultKind::Nobody => Some(true),
             FaultKind::Failure(_) => Some(false),
             _ => None,

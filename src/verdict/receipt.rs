@@ -49,7 +49,8 @@ pub struct Receipt {
     pub state: State,
     pub reason: Option<Reason>,
     /// True, false, or null for a trial that is undecided.
-    pub held: Option<bool>,
+    #[serde(rename = "held")]
+    pub passed: Option<bool>,
     /// Whether a host was started for the trial. Formats 1 and 2 do not say.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub launched: Option<bool>,
@@ -369,7 +370,7 @@ impl Receipt {
             },
             state: verdict.state,
             reason: verdict.reason,
-            held: verdict.outcome.held(),
+            passed: verdict.outcome.passed(),
             launched: Some(observation.launched),
             duration_ms,
             usage: observation.usage,
@@ -386,7 +387,7 @@ impl Receipt {
     }
 
     pub fn outcome(&self) -> Outcome {
-        match self.held {
+        match self.passed {
             Some(true) => Outcome::Passed,
             Some(false) => Outcome::Failed,
             None => Outcome::Undecided,

@@ -20,7 +20,7 @@ impl Verdict {
     }
 }
 
-fn held(state: State, reason: Option<Reason>) -> Verdict {
+fn passed(state: State, reason: Option<Reason>) -> Verdict {
     Verdict {
         state,
         reason,
@@ -89,13 +89,13 @@ pub fn settle(evidence: &Evidence) -> Verdict {
     }
     match (&evidence.question, &evidence.loads) {
         (Question::Baseline(work), _) => settle_work(evidence, *work, State::Baseline)
-            .unwrap_or(held(State::Baseline, Some(Reason::NoVerifier))),
+            .unwrap_or(passed(State::Baseline, Some(Reason::NoVerifier))),
         _ if evidence.discovery.listing().is_none() => unknown(Reason::DiscoveryUnobserved),
         (Question::Discovery, Some(loads)) if has_any(&loads.attempted) => {
             failed(State::Discoverable, Reason::LoadFailed)
         }
         (Question::Discovery, _) => match of_checks {
-            Outcome::Passed => held(State::Discoverable, None),
+            Outcome::Passed => passed(State::Discoverable, None),
             Outcome::Failed => part_broken,
             Outcome::Undecided => unknown(Reason::CheckUnfinished),
         },
@@ -115,7 +115,7 @@ fn settle_case(evidence: &Evidence, routing: &Routing, work: Work, loads: &Loads
     }
     // With no solution the script writes nothing, so there is no work to judge.
     if evidence.mode == Mode::Scripted && !work.has_solution {
-        return held(State::LoadedUnverified, Some(Reason::NoSolution));
+        return passed(State::LoadedUnverified, Some(Reason::NoSolution));
     }
     let best = if evidence.mode == Mode::Live {
         State::HealthyForCase
@@ -123,9 +123,9 @@ fn settle_case(evidence: &Evidence, routing: &Routing, work: Work, loads: &Loads
         State::Rehearsed
     };
     settle_work(evidence, work, best).unwrap_or(match routing.expect {
-        Some(_) => held(State::LoadedUnverified, Some(Reason::NoVerifier)),
-        None if routing.reject.is_empty() => held(State::Discoverable, Some(Reason::Observed)),
-        None => held(State::Discoverable, Some(Reason::StayedOut)),
+        Some(_) => passed(State::LoadedUnverified, Some(Reason::NoVerifier)),
+        None if routing.reject.is_empty() => passed(State::Discoverable, Some(Reason::Observed)),
+        None => passed(State::Discoverable, Some(Reason::StayedOut)),
     })
 }
 
@@ -139,7 +139,7 @@ fn settle_work(evidence: &Evidence, work: Work, best: State) -> Option<Verdict> 
         _ if !work.has_verifier => None,
         (_, Status::Unknown) => Some(broken),
         (_, Status::Fail) => Some(failed(State::OutcomeFailed, Reason::VerifierFailed)),
-        (_, Status::Pass) => Some(held(best, None)),
+        (_, Status::Pass) => Some(passed(best, None)),
     }
 }
 

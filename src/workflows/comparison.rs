@@ -158,7 +158,7 @@ impl ComparisonView {
         });
         let changes = failed.map(|case_on_host| {
             let counts = &case_on_host.counts;
-            let to = format!("passed {} of {}", counts.held, counts.planned);
+            let to = format!("passed {} of {}", counts.passed, counts.planned);
             let layer = case_on_host
                 .layers
                 .iter()

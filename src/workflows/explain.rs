@@ -51,7 +51,8 @@ struct ExplainedTrial {
     target: String,
     state: State,
     reason: Option<Reason>,
-    held: Option<bool>,
+    #[serde(rename = "held")]
+    passed: Option<bool>,
     /// False where another try of the same trial counts in its place.
     counts: bool,
     /// Null for a trial that passed.
@@ -164,7 +165,7 @@ impl ExplainedTrial {
             target,
             state: receipt.state,
             reason: receipt.reason,
-            held: receipt.held,
+            passed: receipt.passed,
             counts,
             cause: advice_for(&receipt).map(|advice| advice.cause),
             kept: kept.content_of(&receipt),
@@ -206,7 +207,7 @@ impl CommandResult for ExplainResult {
         let mut text = format!("Run {run}\n");
         text.extend(self.trials.iter().map(ExplainedTrial::text));
         let lacks_content = |trial: &ExplainedTrial| {
-            trial.held != Some(true) && trial.kept.is_none() && !trial.events.is_empty()
+            trial.passed != Some(true) && trial.kept.is_none() && !trial.events.is_empty()
         };
         if self.trials.iter().any(lacks_content) {
             text += "\nThe commands, the changed files and what was said are shown only where \

@@ -23,7 +23,7 @@ fn import(cases: &[(&str, &str)], edit: impl Fn(u32, &mut Value)) -> Project {
                 number,
                 repeats: 3,
                 cases_on_hosts: cases.len() as u32,
-                held: Some(number <= passes.to_digit(10).unwrap()),
+                passed: Some(number <= passes.to_digit(10).unwrap()),
                 ..Trial::default()
             }
             .receipt();

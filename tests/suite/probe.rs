@@ -202,7 +202,7 @@ fn a_probe_is_not_kept_by_the_config_and_stays_out_of_the_history() {
     );
     let night = Trial {
         case: "invoice",
-        held: Some(false),
+        passed: Some(false),
         ..Trial::default()
     };
     project.write("../night.jsonl", lines([night.receipt()]));

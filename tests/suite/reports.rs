@@ -12,9 +12,9 @@ const ENTER: char = '\u{e007}';
 
 fn with_hostile_names() -> Project {
     let project = Project::new();
-    let trial = |night, held| Trial {
+    let trial = |night, passed| Trial {
         night,
-        held: Some(held),
+        passed: Some(passed),
         case: HOSTILE,
         host: HOSTILE,
         version: HOSTILE,
@@ -89,10 +89,10 @@ fn in_junit_unknown_is_an_error_and_a_miss_is_a_failure() {
     ];
     project.write(
         "a.jsonl",
-        lines(cases.map(|(case, held)| {
+        lines(cases.map(|(case, passed)| {
             Trial {
                 case,
-                held,
+                passed,
                 cases_on_hosts: 4,
                 ..Trial::default()
             }
@@ -143,7 +143,7 @@ fn month() -> String {
                 case: &format!("{expected}-{}", case / 7 + 1),
                 host: &format!("host-{}", char::from(b'a' + host as u8)),
                 version: &version,
-                held: (!is_outage).then_some(random.f64() < rate),
+                passed: (!is_outage).then_some(random.f64() < rate),
                 repeats: 3,
                 cases_on_hosts: 130,
                 night,

@@ -19,7 +19,7 @@ fn four_nights() -> Project {
             ("two", "refund"),
         ] {
             for number in 1..=5 {
-                let held = match (night, host, case) {
+                let passed = match (night, host, case) {
                     (4, "one", "invoice") => Some(false),
                     (4, "one", "refund") => Some(number != 2),
                     (4, "two", "refund") => None,
@@ -32,7 +32,7 @@ fn four_nights() -> Project {
                     host,
                     case,
                     number,
-                    held,
+                    passed,
                     version,
                     repeats: 5,
                     cases_on_hosts: 4,

@@ -9,13 +9,13 @@ use crate::support::model::{Act::*, *};
 use crate::support::*;
 
 /// `held` of `repeats` trials of one case.
-fn night(night: u32, version: &str, held: u32, repeats: u32) -> String {
+fn night(night: u32, version: &str, passed: u32, repeats: u32) -> String {
     let trial = |number| Trial {
         night,
         version,
         number,
         repeats,
-        held: Some(number <= held),
+        passed: Some(number <= passed),
         ..Trial::default()
     };
     lines((1..=repeats).map(|number| trial(number).receipt()))
@@ -165,7 +165,7 @@ fn compare_tells_a_change_from_noise_and_names_what_differs() {
     let project = Project::new();
     let unknown = lines([Trial {
         night: 4,
-        held: None,
+        passed: None,
         ..Trial::default()
     }
     .receipt()]);

@@ -12,7 +12,7 @@ const KNOWN: &str = "[[known]]\ncase = \"legacy\"\nreason = \"Reported upstream\
 
 /// Imports some nights of three trials a case. `held` gives how many of them hold. The host has a
 /// new version from the ninth night on.
-fn import(project: &Project, nights: u32, cases: &[&str], held: impl Fn(u32, &str) -> u32) {
+fn import(project: &Project, nights: u32, cases: &[&str], passed: impl Fn(u32, &str) -> u32) {
     let all = itertools::iproduct!(1..=nights, cases, 1..=3);
     let receipts = all.map(|(night, case, number)| {
         Trial {
@@ -22,7 +22,7 @@ fn import(project: &Project, nights: u32, cases: &[&str], held: impl Fn(u32, &st
             version: if night < 9 { "1.0.0" } else { "1.1.0" },
             repeats: 3,
             cases_on_hosts: cases.len() as u32,
-            held: Some(number <= held(night, case)),
+            passed: Some(number <= passed(night, case)),
             ..Trial::default()
         }
         .receipt()

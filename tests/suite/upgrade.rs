@@ -182,7 +182,7 @@ fn bisect_follows_the_bad_ends_loss_past_an_earlier_one_that_was_mended() {
 }
 
 #[test]
-fn a_live_upgrade_is_not_safe_where_trials_did_not_finish_or_nothing_held() {
+fn a_live_upgrade_is_not_safe_where_trials_did_not_finish_or_nothing_passed() {
     let project = Project::with_fake_npm().with_keys();
     project.write("../registry/2.0.0", "");
     project.case("wanders", "expect = \"alpha\"");

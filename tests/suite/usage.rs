@@ -86,7 +86,7 @@ fn a_closed_pipe_is_quiet_and_keeps_the_verdict() {
     project.write(
         "a.jsonl",
         lines([Trial {
-            held: Some(false),
+            passed: Some(false),
             ..Trial::default()
         }
         .receipt()]),

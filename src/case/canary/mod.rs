@@ -50,7 +50,7 @@ pub struct CanaryFile {
     policy: Option<String>,
     /// The model turns that a case with no artifacts and no verifier is judged over.
     window: Option<u32>,
-    /// The share of live trials that must hold.
+    /// The share of live trials that must pass.
     min_pass_rate: Option<f64>,
     /// Files that the agent must leave in its workspace.
     #[serde(default)]

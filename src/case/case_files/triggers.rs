@@ -9,7 +9,7 @@ use super::reader::{CaseEntry, CaseFileReader, MAIN_SKILL_KEYS};
 use super::spelling::letters_of;
 use crate::case::Labels;
 
-/// The share of a query's trials that must hold, by skill-creator's convention.
+/// The share of a query's trials that must pass, by skill-creator's convention.
 const QUERY_PASS_RATE: f64 = 0.5;
 
 /// Reads one entry with `query` and `should_trigger`.

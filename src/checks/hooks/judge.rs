@@ -114,7 +114,7 @@ fn known_tools(capture: &LaunchCapture, recipe: &HooksRecipe) -> Names {
 }
 
 impl FirstTurn {
-    /// What follows from a matcher alone, where `known` is all that it can be held against.
+    /// What follows from a matcher alone, where `known` is all that it can be compared with.
     fn matcher_fact(&self, seen: &ObservedHook, known: &Names) -> Option<Fact> {
         let (hook, any) = (seen.hook, &self.words_of_any_host);
         let fits_nothing =

@@ -32,7 +32,8 @@ pub struct CaseOnHostCounts {
     /// It passed, and some of its trials failed.
     pub flaky: bool,
     pub planned: u32,
-    pub held: u32,
+    #[serde(rename = "held")]
+    pub passed: u32,
     pub failed: u32,
     pub undecided: u32,
     /// Of the undecided trials, those that may hide a failure. They count against a pass.
@@ -134,7 +135,7 @@ impl CaseOnHostCounts {
             outcome: tally.outcome_under(&meta.plan),
             flaky: tally.is_flaky(&meta.plan),
             planned: tally.planned,
-            held: tally.held,
+            passed: tally.passed,
             failed: tally.failed,
             undecided: tally.undecided(),
             maybe_failed: tally.maybe_failed,
@@ -162,7 +163,7 @@ impl CaseOnHostView {
         let mut not_passed = [typical]
             .into_iter()
             .chain(case_on_host.examples())
-            .filter(|receipt| receipt.held != Some(true));
+            .filter(|receipt| receipt.passed != Some(true));
         let shown_failure = not_passed.find(|receipt| !receipt.timeline.is_empty());
         let mark = |(layer, status)| {
             let has_failed = |receipt: &Receipt| receipt.layers().contains(&(layer, Status::Fail));
@@ -251,7 +252,7 @@ impl CaseOnHostView {
 
     /// Whether a grid shows a mark for each layer. It does where one of them did not pass.
     pub fn shows_layers(&self) -> bool {
-        self.counts.outcome != Outcome::Passed || self.counts.held < self.counts.planned
+        self.counts.outcome != Outcome::Passed || self.counts.passed < self.counts.planned
     }
 
     /// The case in a grid: its marks, what happened, its rate, and last its code. One in which every

@@ -110,7 +110,7 @@ fn on_trial(receipt: &Receipt, target: &str) -> Vec<String> {
             some_of(not_offered)
         ));
     }
-    if receipt.activation.log_disagrees && receipt.held.is_some() {
+    if receipt.activation.log_disagrees && receipt.passed.is_some() {
         remarks.push(format!(
             "On {target}, the log and the requests disagreed about a load; the requests decided."
         ));

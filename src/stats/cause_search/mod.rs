@@ -162,8 +162,8 @@ fn judge_ends(counts: &PairCounts, can_differ: bool) -> Option<Ends> {
         Decision::NoDrop
     };
     // A trial with no verdict is neither a pass nor a failure.
-    let failed_from = counts.pairs - counts.held_from - counts.unfinished_from;
-    let failed_to = counts.pairs - counts.held_to - counts.unfinished_to;
+    let failed_from = counts.pairs - counts.passed_from - counts.unfinished_from;
+    let failed_to = counts.pairs - counts.passed_to - counts.unfinished_to;
     // Ends that do alike are counted together, so long as the end in question agrees.
     let is_usual = |on_this_end: u32, on_the_other: u32| {
         decision == Decision::NoDrop
@@ -172,8 +172,8 @@ fn judge_ends(counts: &PairCounts, can_differ: bool) -> Option<Ends> {
     };
     if decision == Decision::Dropped {
         Some(Ends::Differ)
-    } else if is_usual(counts.held_to, counts.held_from)
-        || is_clear_majority(counts.held_to, counts.pairs)
+    } else if is_usual(counts.passed_to, counts.passed_from)
+        || is_clear_majority(counts.passed_to, counts.pairs)
     {
         Some(Ends::Alike(Conclusion::BadEndPasses))
     } else if is_usual(failed_from, failed_to) {
@@ -269,8 +269,8 @@ async fn find_fall(
     let position = |step: usize| position_of(first + step, last);
     let sides = |steps: [usize; 2]| steps.map(|step| Mix::BAD.with(factor, position(step)));
     let add = |bisection: &mut NoisyBisection, [old, new]: [usize; 2], counts: &PairCounts| {
-        bisection.add_trials(old, counts.held_from, counts.pairs);
-        bisection.add_trials(new, counts.held_to, counts.pairs);
+        bisection.add_trials(old, counts.passed_from, counts.pairs);
+        bisection.add_trials(new, counts.passed_to, counts.pairs);
     };
     let mut bisection = NoisyBisection::over(last - first + 1);
     add(&mut bisection, [0, last - first], of_ends);

@@ -29,8 +29,8 @@ impl Experiments for Simulation<'_> {
         while !is_enough(&counts) {
             let [old, new] = sides.map(|mix| self.random.f64() < (self.rate)(mix, self.trials));
             counts.pairs += 1;
-            counts.held_from += u32::from(old);
-            counts.held_to += u32::from(new);
+            counts.passed_from += u32::from(old);
+            counts.passed_to += u32::from(new);
             self.trials += 2;
         }
         Ok(counts)

@@ -43,7 +43,7 @@ impl SkillChanges {
             .all(|skills| skills.is_empty())
     }
 
-    /// Whether a case cannot hold without a skill that is new.
+    /// Whether a case cannot pass without a skill that is new.
     pub fn needs_a_new_one(&self, case: &Case) -> bool {
         match &case.routing.expect {
             Some(skill) => self.added.contains(skill),

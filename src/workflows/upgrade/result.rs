@@ -22,7 +22,7 @@ pub struct UpgradeResult {
     pub(super) covered: String,
     /// What the host changed of its own. It may have the host's prompt text, which is not stored.
     pub(super) host_changes: Vec<HostChange>,
-    /// The old version's default model, where both versions were held to it to find what caused a
+    /// The old version's default model, where both versions were given it to find what caused a
     /// regression.
     pub(super) live_model: Option<String>,
 }
@@ -60,7 +60,7 @@ impl UpgradeResult {
     }
 }
 
-/// `model` is the old default, where both versions were held to it.
+/// `model` is the old default, where both versions were given it.
 fn cause_in_words(cause: Option<RegressionCause>, model: Option<&str>, old: &str) -> String {
     match (cause, model) {
         (Some(RegressionCause::Model), Some(model)) => format!(

@@ -82,7 +82,7 @@ fn case_of(request: &FileRequest) -> Result<Case> {
 fn answer(name: &str, finished: FinishedTry, target: &Target) -> WrittenFile {
     let receipt = &finished.receipt;
     // A trial that was cut short may have left half a file.
-    if receipt.held != Some(true) && receipt.reason != Some(Reason::ArtifactMissing) {
+    if receipt.passed != Some(true) && receipt.reason != Some(Reason::ArtifactMissing) {
         let how = verdict(receipt);
         return Err(format!("the writer's trial did not finish: {how}"));
     }

@@ -10,7 +10,7 @@ pub struct Trial<'a> {
     pub number: u32,
     pub repeats: u32,
     pub cases_on_hosts: u32,
-    pub held: Option<bool>,
+    pub passed: Option<bool>,
     pub expected: &'a str,
     /// What loads when the trial fails.
     pub rival: &'a str,
@@ -26,7 +26,7 @@ impl Default for Trial<'_> {
             number: 1,
             repeats: 1,
             cases_on_hosts: 1,
-            held: Some(true),
+            passed: Some(true),
             expected: "alpha",
             rival: "beta",
         }
@@ -35,7 +35,7 @@ impl Default for Trial<'_> {
 
 impl Trial<'_> {
     pub fn receipt(&self) -> Value {
-        let (state, reason, status, loaded) = match self.held {
+        let (state, reason, status, loaded) = match self.passed {
             Some(true) => (
                 "loaded_unverified",
                 "no_verifier",
@@ -68,7 +68,7 @@ impl Trial<'_> {
                 "witnesses": ["log", "wire"], "log_disagrees": false,
             },
             "artifact": {"status": "unknown", "missing": []}, "verifier": {"status": "unknown", "exit_code": null},
-            "state": state, "reason": reason, "held": self.held,
+            "state": state, "reason": reason, "held": self.passed,
             "duration_ms": 9000, "usage": {"input_tokens": 30_000, "output_tokens": 400, "cost_usd": null},
         })
     }

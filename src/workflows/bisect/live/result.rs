@@ -307,7 +307,7 @@ fn blame(
 fn rates(search: &LiveExperiments) -> Vec<(String, [u32; 2])> {
     let mut by_mix = BTreeMap::<Mix, [u32; 2]>::new();
     for PairedRun { sides, counts, .. } in &search.comparisons {
-        for (mix, passed) in sides.iter().zip([counts.held_from, counts.held_to]) {
+        for (mix, passed) in sides.iter().zip([counts.passed_from, counts.passed_to]) {
             let sums = by_mix.entry(*mix).or_default();
             *sums = [sums[0] + passed, sums[1] + counts.pairs];
         }

@@ -154,7 +154,7 @@ impl Tuning {
             };
             let pairs = sum(|one| one.pairs);
             if pairs > 0 {
-                let (old, new) = (sum(|one| one.held_from), sum(|one| one.held_to));
+                let (old, new) = (sum(|one| one.passed_from), sum(|one| one.passed_to));
                 text += &format!("  {title}: passed {old} of {pairs}, now {new} of {pairs}\n");
             }
         }

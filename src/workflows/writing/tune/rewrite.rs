@@ -84,7 +84,7 @@ impl Tuner<'_> {
         let slots: Vec<_> = plan.slots().collect();
         let mut missed = HashSet::new();
         let take = |_: Slot, FinishedTry { receipt, .. }| {
-            if receipt.held == Some(false) {
+            if receipt.passed == Some(false) {
                 missed.extend(receipt.meta.case);
             }
         };
