@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result, bail};
 use include_dir::{Dir, include_dir};
@@ -25,8 +26,8 @@ pub struct HostFile {
     pub base: Host,
     /// `None` for a built-in file.
     pub path: Option<PathBuf>,
-    /// The file as plain data, for `[[when]]` tables to be laid over.
-    fields: Value,
+    text: String,
+    fields: OnceLock<Value>,
 }
 
 /// The host files by name.
@@ -123,8 +124,16 @@ impl HostFile {
             name,
             base: document.toml()?,
             path: None,
-            fields: document.toml()?,
+            text: document.text.clone(),
+            fields: OnceLock::new(),
         })
+    }
+
+    /// The file as plain data, for `[[when]]` tables to be laid over. It is parsed on first use,
+    /// because most commands need it for one host or none.
+    fn fields(&self) -> &Value {
+        let parse = || toml::from_str(&self.text).expect("it was parsed as a host");
+        self.fields.get_or_init(parse)
     }
 
     /// Checks the file as it is, and with each `[[when]]` laid over it.
@@ -158,7 +167,7 @@ impl HostFile {
     fn affected_versions(&self, field: &str, quirk: Quirk) -> Option<String> {
         let quirk = Value::from(quirk.to_string());
         let lists_quirk = |skills: &Value| files::json::items(&skills[field]).contains(&quirk);
-        if lists_quirk(&self.fields["skills"]) {
+        if lists_quirk(&self.fields()["skills"]) {
             return Some(self.base.title.clone());
         }
         let mut ranges = Vec::new();
@@ -176,7 +185,7 @@ impl HostFile {
     /// Returns the file's data with these `[[when]]` tables laid over it in order.
     /// `drops` and `cuts` add up, while any other list is replaced.
     fn overlaid<'a>(&self, overrides: impl IntoIterator<Item = &'a Override>) -> Value {
-        let mut fields = self.fields.clone();
+        let mut fields = self.fields().clone();
         fields["when"] = Value::Array(Vec::new());
         for when in overrides {
             let before = fields["skills"].clone();
@@ -217,7 +226,7 @@ impl HostFile {
             );
         }
         let host = serde_json::from_value(self.overlaid(overrides))?;
-        Ok((host, files::digest([self.fields.to_string()])))
+        Ok((host, files::digest([self.fields().to_string()])))
     }
 }
 
