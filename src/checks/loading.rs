@@ -6,11 +6,11 @@
 use itertools::Itertools;
 
 use super::front_matter::{aspect_of, fault_in};
-use super::spelling::is_near;
 use super::text::{Arrival, Received, lines_to_expect, placeholders_in};
 use super::{CaptureReader, LaunchCapture, Planner, arguments};
 use crate::collection::skill::{Quirk, Skill};
 use crate::facts::{Aspect, Fact, Facts, Fault, Key};
+use crate::files::spelling::is_near;
 use crate::host::Host;
 use crate::verdict::Names;
 use crate::verdict::check_kind::CheckKind;

@@ -1,6 +1,6 @@
 //! The names by which agents and matchers mean a server's tools.
 
-use super::spelling::is_near;
+use crate::files::spelling::is_near;
 
 pub const PREFIX: &str = "mcp__";
 

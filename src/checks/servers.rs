@@ -13,9 +13,10 @@ use super::capture::texts_of;
 use super::settings::{fault_of_flaw, located};
 use super::watch::{Watched, WatchedCommand};
 use super::{CaptureReader, Check, LaunchCapture, Planner};
-use crate::collection::tables::{Table, is_slip_for, mistyped_key};
+use crate::collection::tables::{Table, mistyped_key};
 use crate::facts::{Aspect, Fact, Facts, Fault, Key, Subject};
 use crate::files::json::{strings, text};
+use crate::files::spelling::is_typo_of;
 use crate::gateway::script::{Action, Script};
 use crate::setup::{Change, SettingsEdit};
 use crate::verdict::Names;
@@ -150,7 +151,7 @@ fn settled(name: &str, fields: &Value, table: &Table) -> Option<Fact> {
     );
     let fault = match KEYS.iter().find_map(|key| mistyped_key(fields, key)) {
         Some(key) => FindingCode::KeyUnknown.about(key),
-        None if TYPES.iter().any(|known| is_slip_for(kind, known)) => {
+        None if TYPES.iter().any(|known| is_typo_of(kind, known)) => {
             FindingCode::SettingInvalid.about("type")
         }
         None if is_remote => return Some(Fact::NotObserved(Gap::NeedsNetwork)),

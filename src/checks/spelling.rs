@@ -4,9 +4,8 @@
 use serde_json::{Map, Value};
 
 use crate::files::json::strings;
+use crate::files::spelling::is_near;
 
-/// A name with more letters than this may have two typos, and still be no other word.
-const SHORT_NAME_LETTERS: usize = 8;
 const KEYS: [&str; 12] = [
     "allowed-tools",
     "disable-model-invocation",
@@ -60,14 +59,6 @@ pub fn typos_in(front_matter: &Map<String, Value>) -> Vec<Typo<'_>> {
         }
     }
     typos
-}
-
-/// Whether two names differ only in case, in separators, or by a typo.
-pub(super) fn is_near(written: &str, known: &str) -> bool {
-    let letters = |name: &str| name.replace(['_', '-', ' '], "").to_lowercase();
-    let (written, known) = (letters(written), letters(known));
-    let most_typos = 1 + usize::from(known.len() > SHORT_NAME_LETTERS);
-    strsim::osa_distance(&written, &known) <= most_typos
 }
 
 /// Whether a value is one for this key. One letter turns a short key into another word, such as

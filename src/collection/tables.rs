@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::components::ComponentRule;
 use super::plugin::{Declaration, Plugin};
 use crate::files;
+use crate::files::spelling::is_typo_of;
 use crate::files::text::{self, Document};
 use crate::files::tree::resolve_within;
 
@@ -193,21 +194,14 @@ impl Table {
     }
 }
 
-/// Whether `written` is `meant` with a slip: another case or separator, or a letter or two wrong.
-pub fn is_slip_for(written: &str, meant: &str) -> bool {
-    let plain = |word: &str| word.to_lowercase().replace(['_', '-'], "");
-    let most_slips = if meant.len() >= 8 { 2 } else { 1 };
-    written != meant && strsim::osa_distance(&plain(written), &plain(meant)) <= most_slips
-}
-
-/// The key of `fields` that is a slip for `meant`, where it lacks that one.
+/// The key of `fields` that is a typo of `meant`, where it lacks that one.
 pub fn mistyped_key(fields: &Value, meant: &str) -> Option<String> {
     let fields = fields
         .as_object()
         .filter(|fields| !fields.contains_key(meant))?;
     // A key such as `_hooks` has been turned off on purpose.
-    let is_slip = |key: &&String| key.starts_with(char::is_alphabetic) && is_slip_for(key, meant);
-    fields.keys().find(is_slip).cloned()
+    let is_typo = |key: &&String| key.starts_with(char::is_alphabetic) && is_typo_of(key, meant);
+    fields.keys().find(is_typo).cloned()
 }
 
 #[cfg(test)]

@@ -11,6 +11,7 @@ use super::links;
 use super::problem::{Code, Problem};
 use super::skill::{ENTRY_SEPARATOR_CHARS, MAX_ENTRY_CHARS, Quirk, Skill};
 use crate::files::json::strings;
+use crate::files::spelling::is_typo_of;
 use crate::files::text::{self, ParseError};
 use crate::files::tree::Tree;
 use crate::files::{MIB, name_of};
@@ -189,10 +190,10 @@ impl CheckedSkill {
         {
             return Some(text);
         }
-        let is_mistyped = |written: &str| {
-            written != key && strsim::osa_distance(&written.to_lowercase(), key) <= 1
-        };
-        let mistyped = front.entries.iter().find(|entry| is_mistyped(&entry.key));
+        let mistyped = front
+            .entries
+            .iter()
+            .find(|entry| is_typo_of(&entry.key, key));
         match (mistyped, front.value(key)) {
             (Some(entry), None) => {
                 let message = format!("write `{}` as `{key}`", entry.key);

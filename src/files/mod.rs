@@ -17,6 +17,7 @@ pub mod json;
 pub mod listed_folder;
 pub mod originals;
 pub mod scratch;
+pub mod spelling;
 pub mod text;
 pub mod tree;
 

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-const SHORT_FIELD_LETTERS: usize = 8;
+use crate::files::spelling::{is_near, letters_of};
+
 /// The fields of our own form that say how a case is judged.
 pub const LABEL_KEYS: [&str; 9] = [
     "expect",
@@ -52,19 +53,6 @@ pub fn mistake_in_eval(key: &str, value: &Value) -> Option<String> {
 }
 
 /// Whether `key` is `field` in another case, with other separators, with an ending, or mistyped.
-///
-/// A short name may have only one typo, because two can make another word: `project` of `reject`.
 fn is_spelling_of(key: &str, field: &str) -> bool {
-    let (key, field) = (letters_of(key), letters_of(field));
-    let most_typos = if field.len() > SHORT_FIELD_LETTERS {
-        2
-    } else {
-        1
-    };
-    key.strip_suffix("ed") == Some(&field) || strsim::osa_distance(&key, &field) <= most_typos
-}
-
-/// A field's name in lower case, and without what separates its words.
-pub fn letters_of(name: &str) -> String {
-    name.replace(['_', '-', ' '], "").to_lowercase()
+    letters_of(key).strip_suffix("ed") == Some(&letters_of(field)) || is_near(key, field)
 }

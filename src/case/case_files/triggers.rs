@@ -6,8 +6,8 @@ use serde_json::Value;
 
 use super::form::{TRIGGER_KEYS, prompt_key, prompt_of};
 use super::reader::{CaseEntry, CaseFileReader, MAIN_SKILL_KEYS};
-use super::spelling::letters_of;
 use crate::case::Labels;
+use crate::files::spelling::letters_of;
 
 /// The share of a query's trials that must pass, by skill-creator's convention.
 const QUERY_PASS_RATE: f64 = 0.5;

@@ -3,7 +3,7 @@
 use regex::Regex;
 
 use crate::checks::server_tools::without_plugin;
-use crate::collection::tables::is_slip_for;
+use crate::files::spelling::is_typo_of;
 use crate::verdict::Names;
 
 #[derive(Debug, Clone)]
@@ -78,7 +78,7 @@ impl Matcher {
                 && !of_any_host.contains(*name)
                 && known
                     .iter()
-                    .any(|meant| is_slip_for(name, meant) && !self.fits(meant))
+                    .any(|meant| is_typo_of(name, meant) && !self.fits(meant))
         })
     }
 }
