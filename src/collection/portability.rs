@@ -1,6 +1,6 @@
 //! Warnings about a skill that is valid, and will not work for all of its users.
 
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -12,6 +12,7 @@ use super::skill::Skill;
 use super::validate::CheckedSkill;
 use crate::files::text::line_at;
 use crate::files::tree::File;
+use crate::files::without_dots;
 
 static PLUGIN_VARIABLE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$\{?[A-Z]+_PLUGIN_ROOT\}?").expect("a fixed pattern"));
@@ -164,18 +165,6 @@ fn variable_in_one_layout(skill: &Skill, collection: &Collection) -> Option<(usi
         }
     }
     None
-}
-
-fn without_dots(path: &Path) -> PathBuf {
-    let mut clean = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir {
-            clean.pop();
-        } else {
-            clean.push(part);
-        }
-    }
-    clean
 }
 
 #[cfg(test)]

@@ -115,6 +115,29 @@ pub fn relative_inside(path: impl AsRef<Path>) -> Option<PathBuf> {
     }
 }
 
+/// Returns the path with each `.` and `..` resolved, without asking the disk.
+///
+/// A relative path that leads above its start keeps its leading `..`, and an absolute one stops at
+/// the root.
+pub fn without_dots(path: &Path) -> PathBuf {
+    let mut clean = PathBuf::new();
+    for part in path.components() {
+        match (part, clean.components().next_back()) {
+            (Component::CurDir, _) | (Component::ParentDir, Some(Component::RootDir)) => {}
+            (Component::ParentDir, Some(Component::Normal(_))) => {
+                clean.pop();
+            }
+            _ => clean.push(part),
+        }
+    }
+    clean
+}
+
+/// The same for a path that has to stay below its start. `None` where it is absolute or leads above.
+pub fn without_dots_inside(path: &Path) -> Option<PathBuf> {
+    Some(without_dots(path)).filter(|clean| clean.is_relative() && !clean.starts_with(".."))
+}
+
 /// Returns the last part of a path as text, or an empty string if it has none.
 pub fn name_of(path: &Path) -> String {
     path.file_name()
@@ -201,6 +224,21 @@ impl Drop for AtomicFolder {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn dots_are_resolved_and_a_path_that_leaves_its_start_is_not_inside() {
+        for (path, clean, is_inside) in [
+            ("./a/b/../c", "a/c", true),
+            ("a/..", "", true),
+            ("a/../../a/b", "../a/b", false),
+            ("../../a", "../../a", false),
+            ("/a/../../b", "/b", false),
+        ] {
+            assert_eq!(without_dots(Path::new(path)), Path::new(clean));
+            let inside = without_dots_inside(Path::new(path));
+            assert_eq!(inside, is_inside.then(|| clean.into()), "{path}");
+        }
+    }
     use fixture::Fixture;
 
     #[test]

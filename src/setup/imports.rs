@@ -1,13 +1,14 @@
 //! The files that a file of instructions pulls in with `@path`.
 
 use std::collections::{BTreeSet, VecDeque};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use pulldown_cmark::{Event, Parser, Tag};
 use regex::Regex;
 
 use super::SetUp;
+use crate::files::without_dots_inside;
 
 /// Endings that make `@name.ending` a file, and not a person, a package or a decorator.
 const FILE_ENDINGS: [&str; 16] = [
@@ -90,16 +91,10 @@ impl SetUp {
 /// Where `written` leads from `file`. `None` where that is outside the collection, and so differs
 /// from user to user.
 fn beside(file: &Path, written: &str) -> Option<PathBuf> {
-    let mut path = file.parent()?.to_owned();
-    for part in Path::new(written).components() {
-        match part {
-            Component::Normal(name) if name != "~" => path.push(name),
-            Component::CurDir => {}
-            Component::ParentDir if path.pop() => {}
-            _ => return None,
-        }
+    if Path::new(written).iter().any(|part| part == "~") {
+        return None;
     }
-    Some(path)
+    without_dots_inside(&file.parent()?.join(written))
 }
 
 fn mentions_in(text: &str) -> Vec<ImportMention> {

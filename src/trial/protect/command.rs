@@ -5,7 +5,7 @@
 //! looks at their words.
 
 use std::collections::BTreeSet;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use itertools::Itertools;
@@ -16,6 +16,7 @@ use super::given::Given;
 use super::rules::{self, PACKAGE_MANAGERS, pattern};
 use crate::case::{Case, Program, Verifier};
 use crate::files::tree::Tree;
+use crate::files::without_dots_inside;
 use crate::files::{name_of, text};
 
 /// What stands before the program that a command is about: keywords, launchers, interpreters,
@@ -161,7 +162,8 @@ impl CommandReader<'_> {
             for (option, target) in words.iter().tuple_windows() {
                 if matches!(*option, "cd" | "-C" | "--prefix") {
                     let entered = folders.iter().find_map(|from| {
-                        normalize(&from.join(target)).filter(|to| self.given.has_any_at(to))
+                        without_dots_inside(&from.join(target))
+                            .filter(|to| self.given.has_any_at(to))
                     });
                     folders.splice(..0, entered);
                 }
@@ -225,7 +227,9 @@ impl CommandReader<'_> {
     }
 
     fn files_named(&self, word: &str, folders: &[PathBuf], may_be_glob: bool) -> Vec<PathBuf> {
-        let mut paths = folders.iter().filter_map(|it| normalize(&it.join(word)));
+        let mut paths = folders
+            .iter()
+            .filter_map(|it| without_dots_inside(&it.join(word)));
         if may_be_glob && word.contains('*') {
             let globs = paths.filter_map(|path| glob::Pattern::new(path.to_str()?).ok());
             let globs: Vec<_> = globs.collect();
@@ -242,7 +246,7 @@ impl CommandReader<'_> {
         }
         let folder = file.parent().unwrap_or(Path::new(""));
         if let Some(target) = self.given.link_target(&file) {
-            if let Some(target) = normalize(&folder.join(target)) {
+            if let Some(target) = without_dots_inside(&folder.join(target)) {
                 self.add_file(target, is_run);
             }
         } else if is_run
@@ -383,18 +387,4 @@ fn make_rules(text: &str) -> Vec<MakeRule> {
         }
     }
     rules
-}
-
-/// The path without `.` and `..`. `None` where it leaves the workspace.
-pub fn normalize(path: &Path) -> Option<PathBuf> {
-    let mut clean = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::Normal(name) => clean.push(name),
-            Component::CurDir => {}
-            Component::ParentDir if clean.pop() => {}
-            _ => return None,
-        }
-    }
-    Some(clean)
 }

@@ -5,10 +5,11 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::command::{TestCommand, normalize};
+use super::command::TestCommand;
 use super::given::Given;
 use super::sections::Format;
 use crate::files::name_of;
+use crate::files::without_dots_inside;
 
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum PathRole {
@@ -188,7 +189,7 @@ impl PathRules {
             {
                 command
                     .files
-                    .extend(normalize(&link.with_file_name(target)));
+                    .extend(without_dots_inside(&link.with_file_name(target)));
             }
         }
         let in_use = SETTINGS.iter().filter(|it| command.mentions_any(it.0));

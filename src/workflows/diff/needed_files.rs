@@ -2,7 +2,7 @@
 //! and that names the deleted file. The checks see only what a part's own text names.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -10,6 +10,7 @@ use regex::Regex;
 use super::leftovers::text_of;
 use crate::collection::Collection;
 use crate::facts::{Aspect, Fact, Facts, Fault, Key, Subject};
+use crate::files::without_dots_inside;
 use crate::verdict::check_kind::CheckKind;
 use crate::verdict::coverage::PartKind;
 use crate::verdict::finding::FindingCode;
@@ -135,22 +136,9 @@ fn places_of(written: &str, file: &Path, top: &Path) -> Vec<PathBuf> {
         .flat_map(|folder| {
             names
                 .iter()
-                .filter_map(|name| without_dots(&folder.join(name)))
+                .filter_map(|name| without_dots_inside(&folder.join(name)))
         })
         .collect()
-}
-
-/// `None` for a path that leads out of the repository.
-fn without_dots(path: &Path) -> Option<PathBuf> {
-    let mut plain = PathBuf::new();
-    for piece in path.components() {
-        match piece {
-            Component::Normal(name) => plain.push(name),
-            Component::ParentDir if !plain.pop() => return None,
-            _ => {}
-        }
-    }
-    Some(plain)
 }
 
 #[cfg(test)]
