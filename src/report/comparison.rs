@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::changes::{self, Bullet};
+use super::kept::QUOTED_CASES;
 use super::lost_cases::{self, LostCase};
 use super::note::{self, Note};
 use super::words::{some_of, spending};
@@ -21,8 +22,6 @@ use crate::verdict::codes::{Outcome, codes};
 use crate::verdict::coverage::NotCovered;
 use crate::verdict::finding::{FindingCode, Severity};
 use crate::verdict::usage::Spending;
-
-const QUOTED_CASES: usize = 5;
 
 codes! {
     ComparisonVerdict { Safe, Regressed, Unknown }

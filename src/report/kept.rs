@@ -6,6 +6,8 @@ use itertools::Itertools;
 use super::words::{printable, shortened};
 use crate::transcript::kept::{KeptContent, KeptWork};
 
+/// How many cases Markdown or a comparison quotes at once. A job summary holds only 1 MiB.
+pub const QUOTED_CASES: usize = 5;
 const MAX_QUOTED_LINE_CHARS: usize = 400;
 const LINES_IN_MARKDOWN: usize = 12;
 

@@ -6,9 +6,10 @@ use serde::Serialize;
 use super::changes::Bullet;
 use super::view::{LocalData, advice_for};
 use super::words;
-use crate::stats::case_on_host::CaseOnHost;
+use crate::stats::case_on_host::{CaseOnHost, Grid};
 use crate::transcript::kept::KeptContent;
 use crate::verdict::codes::{Reason, State};
+use crate::verdict::variant::{CaseOnHostKey, Variant};
 
 /// One way in which a lost case failed on the new side.
 #[derive(Debug, Serialize, JsonSchema)]
@@ -29,9 +30,29 @@ pub struct LostCase {
     verdict: String,
 }
 
+/// Why each of these cases was lost, from the old variant to the new.
+pub fn in_grid<'a>(
+    grid: &Grid,
+    cases: impl IntoIterator<Item = &'a String>,
+    variants: [&Variant; 2],
+    local: &dyn LocalData,
+) -> Vec<LostCase> {
+    let losses = cases.into_iter().filter_map(|case| {
+        let [old, new] = variants.map(|variant| {
+            grid.cases_on_hosts.get(&CaseOnHostKey {
+                case: Some(case.clone()),
+                baseline: false,
+                variant: variant.clone(),
+            })
+        });
+        Some(between([old?, new?], local))
+    });
+    losses.flatten().collect()
+}
+
 /// The ways of failing that the new side has more often than the old, the commonest first. One that
 /// the old side had as often is not why the case was lost.
-pub fn between([old, new]: [&CaseOnHost; 2], local: &dyn LocalData) -> Vec<LostCase> {
+fn between([old, new]: [&CaseOnHost; 2], local: &dyn LocalData) -> Vec<LostCase> {
     let mut losses = Vec::new();
     for (ending, group) in &new.groups {
         let receipt = &group.example;

@@ -8,9 +8,6 @@ use super::words::{case_name, mark, printable};
 use super::{RunView, kept};
 use crate::transcript::kept::KeptContent;
 
-/// How many of a problem's cases have their verifier quoted. A job summary holds only 1 MiB.
-const QUOTED_CASES: usize = 5;
-
 /// Whether the verifiers' last lines are shown. They may quote the agent's work.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum VerifierOutput {
@@ -47,9 +44,17 @@ pub fn render(view: &RunView, verifier_output: VerifierOutput) -> String {
         for one in &view.problems {
             text += &problem(one);
             if verifier_output == VerifierOutput::Shown {
-                text.extend(one.cases.iter().take(QUOTED_CASES).filter_map(|affected| {
-                    verifier_said(case_name(affected.case.as_deref()), affected.kept.as_ref()?)
-                }));
+                text.extend(
+                    one.cases
+                        .iter()
+                        .take(kept::QUOTED_CASES)
+                        .filter_map(|affected| {
+                            verifier_said(
+                                case_name(affected.case.as_deref()),
+                                affected.kept.as_ref()?,
+                            )
+                        }),
+                );
             }
         }
     }

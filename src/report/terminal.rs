@@ -11,11 +11,11 @@ use super::words::{case_name, mark, printable, some_of};
 use super::{RunView, coverage, kept, note};
 use crate::verdict::shown::{Delivered, Shown};
 
-/// How much a run's summary quotes of what was kept. `explain` shows more.
-const QUOTED_CASES: usize = 3;
 /// How many problems `discover` shows without `-v`. A marketplace can have one for each plugin.
 const PROBLEMS_SHOWN: usize = 5;
+/// How much a run's summary quotes of what was kept. `explain` shows more.
 pub const QUOTED_LINES: usize = 6;
+const CASES_IN_A_SUMMARY: usize = 3;
 
 /// With `is_verbose`, `discover` has its whole table, and no list is shortened.
 pub fn render(view: &RunView, is_verbose: bool) -> String {
@@ -134,7 +134,7 @@ fn problem(problem: &FailureGroup) -> String {
         .cases
         .iter()
         .filter_map(|affected| Some((affected, affected.kept.as_ref()?)));
-    for (affected, content) in kept.take(QUOTED_CASES) {
+    for (affected, content) in kept.take(CASES_IN_A_SUMMARY) {
         if problem.cases.len() > 1 {
             text += &format!("  {}:\n", printable(case_name(affected.case.as_deref())));
         }

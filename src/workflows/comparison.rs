@@ -199,22 +199,10 @@ impl SideTester<'_> {
         let (data, cases) = self.session.run_with(&self.store, plan, drive).await?;
         let kept = self.store.call_blocking(Store::kept_trials);
         let regressed = cases.iter().filter(|case| case.outcome == Outcome::Failed);
-        let lost = regressed.filter_map(|case| {
-            let case_on_host_on = |side: usize| {
-                let mut cases_on_hosts = data.grid.cases_on_hosts.iter();
-                let found = cases_on_hosts.find(|(key, _)| {
-                    key.case.as_ref() == Some(&case.case)
-                        && key.variant == plan.targets[side].variant
-                });
-                found.map(|(_, case_on_host)| case_on_host)
-            };
-            Some(lost_cases::between(
-                [case_on_host_on(0)?, case_on_host_on(1)?],
-                &kept,
-            ))
-        });
+        let regressed = regressed.map(|case| &case.case);
+        let variants = [0, 1].map(|side| &plan.targets[side].variant);
         Ok(LiveRun {
-            lost: lost.flatten().collect(),
+            lost: lost_cases::in_grid(&data.grid, regressed, variants, &kept),
             view: RunView::new(data, &kept),
             cases,
         })
