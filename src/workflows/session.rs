@@ -188,6 +188,14 @@ impl<'a> Session<'a> {
         )
     }
 
+    /// Says that a run begins, and `what` it is for, then announces its plan.
+    pub fn announce_run(&self, plan: &Plan, what: &str) -> Result<()> {
+        self.invocation
+            .console
+            .note(&format!("Run {}: {what}", plan.run));
+        self.announce(plan)
+    }
+
     /// Says where each key is about to go. Refuses a target whose cost `--max-cost` cannot count.
     pub fn announce(&self, plan: &Plan) -> Result<()> {
         for target in &plan.targets {

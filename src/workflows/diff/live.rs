@@ -117,10 +117,6 @@ async fn plan_of(
     let rows = cases.iter().cloned().map(TrialKind::Case).collect();
     let plan = session.plan(Mode::Live, targets, rows);
     let cases = counted(cases.len(), "case");
-    session
-        .invocation
-        .console
-        .note(&format!("Run {}: {cases} {how}", plan.run));
-    session.announce(&plan)?;
+    session.announce_run(&plan, &format!("{cases} {how}"))?;
     Ok(plan)
 }

@@ -245,13 +245,9 @@ async fn live_plan(
         cases.into_iter().map(TrialKind::Case).collect(),
     );
     let most_pairs = StoppingRule::for_suite(plan.rows.len()).most_pairs;
-    session.invocation.console.note(&format!(
-        "Run {}: {} on both versions, live, up to {} pairs each",
-        plan.run,
-        counted(plan.rows.len(), "case"),
-        most_pairs
-    ));
-    session.announce(&plan)?;
+    let cases = counted(plan.rows.len(), "case");
+    let what = format!("{cases} on both versions, live, up to {most_pairs} pairs each");
+    session.announce_run(&plan, &what)?;
     let cap = session.cap_tokens_of_pairs(&plan);
     Ok((plan, cap))
 }

@@ -48,9 +48,7 @@ pub async fn ask(
     let rows = rows.collect::<Result<_>>()?;
     let plan = session.plan(Mode::Live, vec![Arc::new(plain)], rows);
     let files = text::counted(requests.len(), "file");
-    let line = format!("Run {}: asking the model to write {files}", plan.run);
-    session.invocation.console.note(&line);
-    session.announce(&plan)?;
+    session.announce_run(&plan, &format!("asking the model to write {files}"))?;
     session.cap_tokens(&plan.rows);
 
     let slots: Vec<_> = plan.slots().collect();

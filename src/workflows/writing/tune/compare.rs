@@ -50,12 +50,11 @@ impl Tuner<'_> {
             self.live_target(Some(&new)).await?,
         ];
         let plan = session.plan(Mode::Live, sides, rows);
-        session.invocation.console.note(&format!(
-            "Run {}: {} with both descriptions, in pairs until there are enough for a verdict",
-            plan.run,
-            counted(plan.rows.len(), "prompt")
-        ));
-        session.announce(&plan)?;
+        let prompts = counted(plan.rows.len(), "prompt");
+        let what = format!(
+            "{prompts} with both descriptions, in pairs until there are enough for a verdict"
+        );
+        session.announce_run(&plan, &what)?;
         session.cap_tokens((0..TRIALS_PER_PROMPT).flat_map(|_| &plan.rows));
 
         let choose = |compared: &[PairedComparison]| {

@@ -74,12 +74,9 @@ impl Tuner<'_> {
         let shown = result.open().flat_map(|tuning| tuning.shown.clone());
         let rows = shown.map(TrialKind::Case).collect();
         let plan = session.plan(Mode::Live, vec![self.live_target(None).await?], rows);
-        session.invocation.console.note(&format!(
-            "Run {}: {} with the old description, to find what it misses",
-            plan.run,
-            counted(plan.rows.len(), "prompt")
-        ));
-        session.announce(&plan)?;
+        let prompts = counted(plan.rows.len(), "prompt");
+        let what = format!("{prompts} with the old description, to find what it misses");
+        session.announce_run(&plan, &what)?;
         session.cap_tokens(&plan.rows);
         let slots: Vec<_> = plan.slots().collect();
         let mut missed = HashSet::new();
