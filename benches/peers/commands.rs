@@ -29,7 +29,8 @@ fn set_up(skills: usize) -> Project {
     project
 }
 
-pub fn each(_: &Peers) {
+pub fn each(peers: &Peers) {
+    let claude = peers.claude.display();
     let model = Model::doing(Vec::new());
     let (host, version) = real(CLAUDE).split_once('@').unwrap();
     let live = format!("--host {CLAUDE} --endpoint {}", model.url);
@@ -47,7 +48,8 @@ pub fn each(_: &Peers) {
         ("discover".to_owned(), CLAUDE),
         ("rehearse".to_owned(), "rehearsed"),
         (
-            format!("upgrade --host {host} --from {version} --to {version}"),
+            // Named by its path, the same executable counts as another build, and is launched.
+            format!("upgrade --host {host} --from \"{claude}\" --to {version}"),
             "safe",
         ),
         ("diff --base HEAD".to_owned(), "safe"),

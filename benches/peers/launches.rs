@@ -205,8 +205,8 @@ pub fn discover(peers: &Peers) {
     );
 }
 
-/// `upgrade` from a version to itself, on the real collection and on ten copies of each of its
-/// skills.
+/// `upgrade` on the real collection, and on ten copies of each of its skills. Both sides are one
+/// executable, named once by its path and once by its version, so that both are launched.
 pub fn upgrade() {
     let claude = install::claude();
     let (project, model) = one_case(Project::with_skills());
@@ -241,8 +241,9 @@ pub fn upgrade() {
     let version = CLAUDE.rsplit('@').next().unwrap();
     let upgrade = |collection: &Path| {
         let line = format!(
-            "'{BINARY}' upgrade --collection '{}' --host claude-code --from {version} --to {version}",
-            collection.display()
+            "'{BINARY}' upgrade --collection '{}' --host claude-code --from '{}' --to {version}",
+            collection.display(),
+            claude.display()
         );
         cost(&project, &line, ": safe")
     };

@@ -165,7 +165,13 @@ impl<'a> SideTester<'a> {
 
     /// Tests a version of the host, with what it does of its own in place of the set-up's texts.
     pub async fn test(&self, release: &Release) -> Result<Side> {
-        let mut side = self.test_revision(release, None).await?;
+        let plans = self.plans(release, Effort::Install, None).await?;
+        self.test_planned(&plans).await
+    }
+
+    /// The same, for what `plans` has returned.
+    pub async fn test_planned(&self, plans: &[Plan]) -> Result<Side> {
+        let mut side = self.run_plans(plans, None).await?;
         if let Some(with_set_up) = &side.profile {
             let bare = control::bare_profile(&self.session.context, &side.targets[0], with_set_up);
             side.profile = bare.await?.map(|bare| with_set_up.with_texts_of(&bare));

@@ -2,7 +2,8 @@
 //!
 //! Both versions get the same scripted launches, and their facts are compared. With `--live` the
 //! cases then run in pairs. Where one regresses and the default model has changed too, it runs
-//! again with the old model, to tell the two causes apart. `result` words it all.
+//! again with the old model, to tell the two causes apart. Where both versions turn out to be the
+//! same, nothing is launched. `result` words it all.
 
 mod result;
 
@@ -53,7 +54,18 @@ pub async fn upgrade(
     request: &UpgradeRequest,
 ) -> Result<UpgradeResult> {
     let Prepared { tester, live } = prepare(invocation, request).await?;
-    let old = tester.test(&request.from).await?;
+    let old_plans = tester.plans(&request.from, Effort::Install, None).await?;
+    let old_target = &old_plans[0].targets[0];
+    // Without an install, the launches say what is wrong, and the verdict is `unknown`.
+    if old_target.install.is_ok() && is_same_build(&tester, request, &old_target.version).await? {
+        let host = &tester.choice.file.name;
+        return Ok(UpgradeResult::of_same_version(
+            host,
+            &old_target.version,
+            invocation.options,
+        ));
+    }
+    let old = tester.test_planned(&old_plans).await?;
     let new = tester.test(&request.to).await?;
     let mut comparison = ComparisonView::new(invocation.options.is_verbose);
     comparison.add_sides([&old, &new], Sides::HostVersions, false);
@@ -63,8 +75,9 @@ pub async fn upgrade(
         host: tester.choice.file.name.clone(),
         from: old.version.clone(),
         to: new.version.clone(),
+        same_version: false,
         covered: format!(
-            "each way of using the skills and {rehearsals} with a scripted model: what the host \
+            "every check and {rehearsals} with a scripted model: what the host \
              sends, not a model's choices"
         ),
         host_changes: host_changes::between(&old, &new, tester.session.collection()),
@@ -83,7 +96,7 @@ pub async fn upgrade(
         comparison.add_outcome(Outcome::Undecided);
     } else if let Some((choice, cases)) = live {
         result.covered = format!(
-            "each way of using the skills, {rehearsals}, and a live model on {}, looking for a drop \
+            "every check, {rehearsals}, and a live model on {}, looking for a drop \
              of 0.4 in a pass rate",
             counted(cases.len(), "case")
         );
@@ -102,6 +115,24 @@ pub async fn upgrade(
         comparison.add_outcome(Outcome::Undecided);
     }
     Ok(result)
+}
+
+/// Whether `--to` names what `--from` does, which is at `old_version`. Downloads nothing.
+async fn is_same_build(
+    tester: &SideTester<'_>,
+    request: &UpgradeRequest,
+    old_version: &str,
+) -> Result<bool> {
+    let effort = match (&request.from, &request.to) {
+        (from, to) if from == to => return Ok(true),
+        // A build of the user's own may differ from the release whose number it gives.
+        (Release::Executable(_), _) | (_, Release::Executable(_)) => return Ok(false),
+        (_, Release::Exact(version)) => return Ok(version.to_string() == old_version),
+        (_, Release::Latest) => Effort::ResolveVersions,
+        (_, Release::Installed) => Effort::Install,
+    };
+    let plans = tester.plans(&request.to, effort, None).await?;
+    Ok(plans[0].targets[0].version == old_version)
 }
 
 /// Runs the cases in pairs on both releases, and finds what caused each regression.
@@ -173,6 +204,13 @@ pub async fn dry_run(invocation: &Invocation<'_>, request: &UpgradeRequest) -> R
             )
         }
     };
+    // A dry run starts no host, so it does not know the version of one that is installed.
+    let old_version = &plan.targets[0].version;
+    if request.to != Release::Installed && is_same_build(&tester, request, old_version).await? {
+        let note =
+            format!("Both are {old_version}, so without --dry-run nothing would be launched.");
+        invocation.console.note(&note);
+    }
     let slots: Vec<_> = plan.slots().collect();
     let is_valid = tester.session.collection().fault().is_none();
     let read = |store: &_| PlanResult::new(&plan, &slots, BTreeMap::new(), Some(store), is_valid);
@@ -237,7 +275,8 @@ async fn live_plan(
     let version = &targets[0].version;
     ensure!(
         *version != targets[1].version || effort != Effort::Install,
-        "both are version {version}, so there is nothing to compare live"
+        "both say that they are version {version}, and live trials tell the two sides apart by \
+         that. Leave out --live, or name another version with --to"
     );
     let plan = session.plan(
         Mode::Live,

@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::checks::host_profile::HostChange;
+use crate::config::Options;
 use crate::report::comparison::ComparisonView;
 use crate::report::words::mark;
 use crate::report::{host_changes, terminal};
@@ -18,6 +19,8 @@ pub struct UpgradeResult {
     pub(super) host: String,
     pub(super) from: String,
     pub(super) to: String,
+    /// Both are one version, so nothing was launched, and nothing can be lost.
+    pub(super) same_version: bool,
     /// What the verdict rests on, in words.
     pub(super) covered: String,
     /// What the host changed of its own. It may have the host's prompt text, which is not stored.
@@ -28,6 +31,27 @@ pub struct UpgradeResult {
 }
 
 impl UpgradeResult {
+    pub(super) fn of_same_version(host: &str, version: &str, options: &Options) -> Self {
+        let mut comparison = ComparisonView::new(options.is_verbose);
+        let mine = if options.is_mine { " --mine" } else { "" };
+        let next_step = format!(
+            "Nothing was launched. Next: run this again when there is a newer release, or name two \
+             versions with --from and --to. `skill-canary discover{mine} --host {host}@{version}` \
+             shows what works on this one."
+        );
+        comparison.explain(None, next_step);
+        Self {
+            comparison,
+            host: host.to_owned(),
+            from: version.to_owned(),
+            to: version.to_owned(),
+            same_version: true,
+            covered: "nothing, since both are the same version".to_owned(),
+            host_changes: Vec::new(),
+            live_model: None,
+        }
+    }
+
     /// Gives each live regression the cause that `cause_of` finds for its case, and says what to do.
     pub(super) fn add_causes(&mut self, cause_of: impl Fn(&str) -> Option<RegressionCause>) {
         let mut sentences = Vec::new();
@@ -84,6 +108,13 @@ fn cause_in_words(cause: Option<RegressionCause>, model: Option<&str>, old: &str
 impl CommandResult for UpgradeResult {
     fn text(&self) -> String {
         let Self { host, from, to, .. } = self;
+        if self.same_version {
+            return format!(
+                "{} {host} is at {to} already, so there is nothing to upgrade.\n{}",
+                mark(self.outcome()),
+                terminal::bullets(&self.comparison.explanations)
+            );
+        }
         let bullets = [self.comparison.news(), self.comparison.footnotes()].concat();
         let gap = if bullets.is_empty() { "" } else { "\n" };
         format!(
