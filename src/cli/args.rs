@@ -79,6 +79,25 @@ pub struct Mine {
 }
 
 #[derive(Args)]
+pub struct NoQuick {
+    /// Refused with the reason. `discover` has this flag, so people try it on a comparison too
+    #[arg(long, hide = true)]
+    quick: bool,
+}
+
+impl NoQuick {
+    pub fn refuse(&self) -> anyhow::Result<()> {
+        anyhow::ensure!(
+            !self.quick,
+            "a comparison has no --quick: a loss in the checks that it leaves out would pass for \
+             safe. Leave it out, or for a quick look at the listing and the loads alone, run \
+             `skill-canary discover --quick`, which takes --host NAME@VERSION for each version"
+        );
+        Ok(())
+    }
+}
+
+#[derive(Args)]
 pub struct Hosts {
     /// NAME[@VERSION] or NAME=PATH, where VERSION is exact, `latest` or `installed`. Repeatable
     #[arg(long = "host", value_name = "HOST")]

@@ -171,7 +171,7 @@ pub struct Discover {
     /// Also fail on a warning, or when a description is cut or dropped
     #[arg(long)]
     pub strict: bool,
-    /// Only list and load the skills, and try none of the other ways in which they are used
+    /// Only list and load the skills, and make none of the other checks
     #[arg(long)]
     pub quick: bool,
     /// Launch although `check` fails, to see what hosts make of invalid skills. The verdict stays a
@@ -357,6 +357,8 @@ pub struct Upgrade {
     #[arg(long)]
     pub dry_run: bool,
     #[command(flatten)]
+    pub quick: args::NoQuick,
+    #[command(flatten)]
     pub source: args::CollectionFlags,
     #[command(flatten)]
     pub mine: args::Mine,
@@ -399,6 +401,8 @@ pub struct Diff {
     #[command(flatten)]
     pub markdown: args::Markdown,
     #[command(flatten)]
+    pub quick: args::NoQuick,
+    #[command(flatten)]
     pub source: args::CollectionFlags,
     #[command(flatten)]
     pub hosts: args::Hosts,
@@ -430,6 +434,8 @@ pub struct Bisect {
     /// kinds are model, effort, tool, built_in_skill, skill_instructions, system_prompt and warning
     #[arg(long, value_name = "KIND[:SUBJECT]")]
     pub on: Option<SoughtChange>,
+    #[command(flatten)]
+    pub quick: args::NoQuick,
     #[command(flatten)]
     pub source: args::CollectionFlags,
     #[command(flatten)]

@@ -324,6 +324,7 @@ fn check_live_flags(is_live: bool, flags: &args::Live) -> Result<()> {
 }
 
 fn diff(call: WorkflowCall, args: &commands::Diff) -> Result<Exit> {
+    args.quick.refuse()?;
     check_live_flags(args.is_live, &args.live)?;
     let request = DiffRequest {
         base: args.base.clone(),
@@ -356,6 +357,7 @@ fn diff(call: WorkflowCall, args: &commands::Diff) -> Result<Exit> {
 }
 
 fn upgrade(call: WorkflowCall, args: &commands::Upgrade) -> Result<Exit> {
+    args.quick.refuse()?;
     check_live_flags(args.is_live, &args.live)?;
     let request = UpgradeRequest {
         from: args.from.clone(),
@@ -399,6 +401,7 @@ fn upgrade(call: WorkflowCall, args: &commands::Upgrade) -> Result<Exit> {
 }
 
 fn bisect(call: WorkflowCall, args: &commands::Bisect) -> Result<Exit> {
+    args.quick.refuse()?;
     check_live_flags(args.is_live, &args.live)?;
     let mut call = call.with(&[
         &args.source,

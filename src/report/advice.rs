@@ -164,7 +164,7 @@ pub fn of(receipt: &Receipt, reason: Reason) -> Advice {
         ),
         Reason::CheckUnfinished => advise(
             "a launch for one of the checks did not finish",
-            "try again with a longer --timeout, or leave those checks out with --quick",
+            "try again with a longer --timeout; `discover --quick` leaves those checks out",
         ),
         Reason::NotOffered => not_offered(receipt),
         Reason::LoadFailed => load_failed(receipt),
