@@ -31,7 +31,7 @@ pub struct Global {
     /// Print one JSON document, and nothing else, on standard output
     #[arg(long, global = true)]
     pub json: bool,
-    /// Show whole tables, and log more to standard error; RUST_LOG works too
+    /// Show whole tables and lists. -vv also logs each step to standard error
     #[arg(short, long, global = true, action = ArgAction::Count)]
     pub verbose: u8,
 }

@@ -17,6 +17,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::{FromArgMatches, Parser};
 
+use crate::collection::withheld;
 use crate::config::remembered;
 use args::Global;
 use commands::Command;
@@ -59,6 +60,9 @@ fn run() -> Result<Exit> {
     let Cli { command, global } =
         Cli::from_arg_matches(&help::command().get_matches_from(arguments))?;
     output::start_logging(global.verbose);
+    if global.verbose > 0 {
+        withheld::name_every_path();
+    }
     dispatch::run(&command, &global)
 }
 

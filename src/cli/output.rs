@@ -38,9 +38,15 @@ impl From<Outcome> for Exit {
     }
 }
 
+/// One `-v` asks for the fuller result, which logs would bury. So they start with the second.
 pub fn start_logging(verbosity: u8) {
-    let levels = [LevelFilter::INFO, LevelFilter::DEBUG, LevelFilter::TRACE];
-    let by_flag = Targets::new().with_default(levels[usize::from(verbosity).min(2)]);
+    let wants_logs = verbosity > 1;
+    let level = if wants_logs {
+        LevelFilter::TRACE
+    } else {
+        LevelFilter::INFO
+    };
+    let by_flag = Targets::new().with_default(level);
     let by_variable = variable("RUST_LOG").and_then(|targets| targets.parse().ok());
     let filter = by_variable.unwrap_or(by_flag);
     let lines = tracing_subscriber::fmt::layer()
@@ -54,7 +60,7 @@ pub fn start_logging(verbosity: u8) {
         .with(filter)
         .with(
             lines
-                .with_level(verbosity > 0)
+                .with_level(wants_logs)
                 .log_internal_errors(false)
                 .with_filter(is_ours),
         )
@@ -166,7 +172,7 @@ pub fn report_error(error: &anyhow::Error) -> Exit {
 pub fn report_own_fault() -> Exit {
     note(
         "This is a fault in skill-canary, not in your command. Please report it, with the \
-         output of -v.",
+         output of -vv.",
     );
     Exit::Undecided
 }

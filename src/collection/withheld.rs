@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError};
 
 use itertools::Itertools;
@@ -16,6 +17,14 @@ use crate::files::text::{Document, comma_separated, counted};
 const CANARY_FILE: &str = "canary.toml";
 /// How many paths of one kind are named without `-v`.
 const PATHS_SHOWN: usize = 20;
+
+/// Paths are announced where files are read, far from the command's options.
+static NAMES_EVERY_PATH: AtomicBool = AtomicBool::new(false);
+
+/// For `-v`: from now on, no list of paths is shortened.
+pub fn name_every_path() {
+    NAMES_EVERY_PATH.store(true, Ordering::Relaxed);
+}
 
 /// Why a file or a folder is kept from the agent.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, strum::Display)]
@@ -115,7 +124,7 @@ impl Withheld {
         });
         if !new.0.is_empty() {
             let here = std::env::current_dir().unwrap_or_default();
-            let is_verbose = tracing::enabled!(tracing::Level::DEBUG);
+            let is_verbose = NAMES_EVERY_PATH.load(Ordering::Relaxed);
             tracing::info!("{}", new.sentence(&here, is_verbose));
         }
     }

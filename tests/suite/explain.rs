@@ -290,7 +290,7 @@ fn verbose_shows_the_launch_the_gateway_and_why_a_load_counted() {
     let (project, model) = wrong_answer(Project::with_fake_host());
     project
         .run(&format!(
-            "run --canary task --host FAKE --endpoint {} --repeat 1 -v",
+            "run --canary task --host FAKE --endpoint {} --repeat 1 -vv",
             model.url
         ))
         .exits(1)

@@ -142,8 +142,9 @@ fn logs_go_to_standard_error_when_asked_for() {
         ran.stderr.contains("a trial ended")
     };
     assert!(!logs(Project::with_fake_host(), ""));
+    assert!(!logs(Project::with_fake_host(), "-v"));
     assert!(
-        logs(Project::with_fake_host(), "-v")
+        logs(Project::with_fake_host(), "-vv")
             && logs(Project::with_fake_host().env("RUST_LOG", "debug"), "")
     );
 }
