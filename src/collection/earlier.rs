@@ -80,12 +80,10 @@ pub fn checkout(top: &Path, commit: &str) -> Result<CachedCommit> {
     })
 }
 
-/// Where a file of a cached commit lies in its repository. `None` for any other file.
-pub fn inner_path(path: &Path) -> Option<PathBuf> {
-    let revisions = files::cache_folder().ok()?.join(REVISIONS);
-    let below = path.strip_prefix(revisions.canonicalize().ok()?).ok()?;
-    // One folder is the repository's, and one the commit's.
-    Some(below.iter().skip(2).collect())
+/// For a file of a cached commit: what to call that commit, and the file's path in its repository.
+pub fn place_in_commit(path: &Path) -> Option<(String, PathBuf)> {
+    let (folder, inner) = git::split_at_cached_commit(path, REVISIONS)?;
+    Some((format!("commit {:.7}", files::name_of(&folder)), inner))
 }
 
 /// The path and the commit of each submodule in a listing of git's, whose lines have the commit in

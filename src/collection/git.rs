@@ -10,6 +10,11 @@ use anyhow::{Context, Result, ensure};
 
 use crate::files::{self, AtomicFolder, scratch::Scratch};
 
+/// The folder of the cache that has a folder for each URL, and in that one for each commit.
+const DOWNLOADS: &str = "collections";
+/// The file beside those commits that has their URL.
+const URL_FILE: &str = "url";
+
 /// Inside a git hook or an alias these name the user and the user's own repository, or change what
 /// a path means, so they are unset.
 const INHERITED_VARIABLES: [&str; 14] = [
@@ -69,7 +74,7 @@ pub fn checkout(url: &str, revision: Option<&str>) -> Result<(PathBuf, String)> 
         "`{public}#{revision}` is not a git URL and revision"
     );
     let cache = files::cache_folder()?
-        .join("collections")
+        .join(DOWNLOADS)
         .join(&files::digest([&public])[..16]);
     let is_full_commit = revision.len() >= 40 && is_hex(revision);
     let mut commit = revision.to_lowercase();
@@ -81,7 +86,26 @@ pub fn checkout(url: &str, revision: Option<&str>) -> Result<(PathBuf, String)> 
             .with_context(|| format!("cannot fetch `{revision}` from {public}"))?;
         write_files(&repository, &commit, &cache.join(&commit))?;
     }
+    if !cache.join(URL_FILE).exists() {
+        // It serves only messages, so a cache that is read-only is no obstacle.
+        let _ = std::fs::write(cache.join(URL_FILE), &public);
+    }
     Ok((cache.join(&commit).canonicalize()?, commit))
+}
+
+/// For a file that `checkout` has fetched: what to call its repository, and its path in there.
+pub fn place_in_download(path: &Path) -> Option<(String, PathBuf)> {
+    let (commit, inner) = split_at_cached_commit(path, DOWNLOADS)?;
+    let url = std::fs::read_to_string(commit.with_file_name(URL_FILE));
+    Some((url.unwrap_or("a fetched repository".to_owned()), inner))
+}
+
+/// Splits a path below `KIND/REPOSITORY/COMMIT` in the cache into that folder and the rest.
+pub(super) fn split_at_cached_commit(path: &Path, kind: &str) -> Option<(PathBuf, PathBuf)> {
+    let cache = files::cache_folder().ok()?.join(kind).canonicalize().ok()?;
+    let mut parts = path.strip_prefix(&cache).ok()?.iter();
+    let commit = cache.join(parts.next()?).join(parts.next()?);
+    Some((commit, parts.collect()))
 }
 
 fn is_hex(text: &str) -> bool {

@@ -10,7 +10,7 @@ use std::sync::{Mutex, PoisonError};
 
 use itertools::Itertools;
 
-use super::{lock, mine, own_output};
+use super::{earlier, git, lock, mine, own_output};
 use crate::files::name_of;
 use crate::files::text::{Document, comma_separated, counted};
 
@@ -118,35 +118,52 @@ impl Withheld {
         let mut new = self.clone();
         new.0.retain(|path, _| {
             // Each earlier commit has its own copy of the same file.
-            let is_named = super::earlier::inner_path(path)
-                .is_some_and(|inner| named.iter().any(|one| one.ends_with(&inner)));
+            let is_named = earlier::place_in_commit(path)
+                .is_some_and(|(_, inner)| named.iter().any(|one| one.ends_with(&inner)));
             !is_named && named.insert(path.clone())
         });
         if !new.0.is_empty() {
             let here = std::env::current_dir().unwrap_or_default();
-            let is_verbose = NAMES_EVERY_PATH.load(Ordering::Relaxed);
-            tracing::info!("{}", new.sentence(&here, is_verbose));
+            for sentence in new.sentences(&here, NAMES_EVERY_PATH.load(Ordering::Relaxed)) {
+                tracing::info!("{sentence}");
+            }
         }
     }
 
-    fn sentence(&self, here: &Path, is_verbose: bool) -> String {
-        let mut by_kind = BTreeMap::<Kind, Vec<String>>::new();
+    /// A sentence for the user's own files, and one for each commit or URL that has others.
+    fn sentences(&self, here: &Path, is_verbose: bool) -> Vec<String> {
+        let mut by_place = BTreeMap::<_, BTreeMap<Kind, Vec<String>>>::new();
         for (path, kind) in &self.0 {
-            let name = mine::as_user_knows(path).or(path.strip_prefix(here).ok());
-            let name = name.unwrap_or(path).to_string_lossy();
-            let names = by_kind.entry(*kind).or_default();
-            names.push(name.replace(char::is_control, "?"));
+            let (place, name) = as_user_knows(path, here);
+            let names = by_place.entry(place).or_default().entry(*kind).or_default();
+            names.push(name.to_string_lossy().into_owned());
         }
-        let mut parts = by_kind.into_iter().map(|(kind, mut names)| {
+        let count_and_names = |(kind, mut names): (Kind, Vec<String>)| {
             let count = counted(names.len(), &kind.to_string());
             if !is_verbose && names.len() > PATHS_SHOWN {
                 names.truncate(PATHS_SHOWN);
                 names.push("and more that -v names".into());
             }
             format!("{count} ({})", comma_separated(names))
+        };
+        let sentences = by_place.into_iter().map(|(place, by_kind)| {
+            let place = place.map_or(String::new(), |place| format!(", in {place}"));
+            let parts = by_kind.into_iter().map(count_and_names).join("; ");
+            format!("Kept from the agent{place}: {parts}.").replace(char::is_control, "?")
         });
-        format!("Kept from the agent: {}.", parts.join("; "))
+        sentences.collect()
     }
+}
+
+/// A path without the folder of our copy, with the commit or the URL that it is in, if any.
+fn as_user_knows(path: &Path, here: &Path) -> (Option<String>, PathBuf) {
+    if let Some((place, inner)) =
+        earlier::place_in_commit(path).or_else(|| git::place_in_download(path))
+    {
+        return (Some(place), inner);
+    }
+    let name = mine::as_user_knows(path).or(path.strip_prefix(here).ok());
+    (None, name.unwrap_or(path).to_owned())
 }
 
 #[cfg(test)]
@@ -181,8 +198,8 @@ mod tests {
         ];
         let withheld = Withheld(paths.map(|(path, kind)| (path.into(), kind)).into());
         assert_eq!(
-            withheld.sentence(Path::new("/p"), false),
-            "Kept from the agent: 2 case files (a?b.json, /q/c.json); 1 key file (.env)."
+            withheld.sentences(Path::new("/p"), false),
+            ["Kept from the agent: 2 case files (a?b.json, /q/c.json); 1 key file (.env)."]
         );
     }
 }
