@@ -65,7 +65,7 @@ pub use hooks::watching_hooks;
 pub use host_warnings::HostWarnings;
 pub use listing::{costs_in, listing_with};
 pub use sample::BODY_BYTES_PER_LAUNCH;
-pub use switches::{skills_turned_off, turned_off};
+pub use switches::{skills_turned_off, switch_effects, turned_off};
 pub use watch::WATCH_SCRIPT;
 
 /// How many of the checks to make.

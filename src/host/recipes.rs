@@ -14,7 +14,7 @@ use super::file::{ListingRule, Part, Tool};
 use super::hooks::HooksRecipe;
 use crate::verdict::Names;
 use crate::verdict::codes::codes;
-use crate::verdict::coverage::PartKind;
+use crate::verdict::coverage::{Gap, PartKind};
 
 /// How a host is given a further prompt.
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
@@ -90,6 +90,11 @@ pub struct Switch {
     pub at: String,
     /// Finds the `name` in an entry. Default: the whole entry.
     pub entry: Option<Pattern>,
+    /// What it does to a part. Default: `turned_off`.
+    pub effect: Option<Gap>,
+    /// The states in a table that have another effect.
+    #[serde(default)]
+    pub states: BTreeMap<String, Gap>,
 }
 
 #[derive(Debug, Clone, Deserialize, JsonSchema)]

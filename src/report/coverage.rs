@@ -133,8 +133,10 @@ fn reason_in_words(why: Gap, names: &[&str]) -> String {
         Gap::NotNamed => {
             "--cases takes the place of the config's canaries; add --canary for them.".into()
         }
-        Gap::NameOnly => "Your settings list each by its name alone.".into(),
-        Gap::TurnedOff => "Your settings turn each off.".into(),
+        Gap::NameOnly => "Your settings list each by its name alone; take that out to test its description.".into(),
+        Gap::UserOnly => "Your settings hide each from the model, so only you can call it; take that out to test it.".into(),
+        Gap::Denied => "Your permissions deny each to the model; take that rule out to test it.".into(),
+        Gap::TurnedOff => "Your settings turn each off. Turn one on to test it.".into(),
         Gap::NeedsMatchingFile => {
             "Each is offered only once the model has read a file of its `paths`; try it in a case \
              with such a file."

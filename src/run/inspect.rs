@@ -26,7 +26,7 @@ use crate::trial::{self, TrialContext, TrialKind, TrialResult};
 use crate::verdict::Names;
 use crate::verdict::check_kind::CheckKind;
 use crate::verdict::codes::RunKind;
-use crate::verdict::coverage::{Gap, NotCovered, PartKind};
+use crate::verdict::coverage::{Gap, NotCovered};
 use crate::verdict::evidence::Checks;
 use crate::verdict::receipt::{Receipt, TrialMeta};
 
@@ -85,8 +85,8 @@ impl Inspector {
         let (mut result, mut inspection, warnings) =
             self.launch_all(target, meta, None, at_once).await;
         let Inspection { facts, profile } = &mut inspection;
-        let turned_off = checks::turned_off(&target.host, &target.set_up, facts);
-        let not_applicable = facts.mark_turned_off(&turned_off);
+        let switched = checks::switch_effects(&target.host, &target.set_up, facts);
+        let not_applicable = facts.mark_turned_off(&switched.keys().cloned().collect());
         let may_be_host_fault = facts
             .faults()
             .any(|(_, fault)| matches!(fault.code, Code::Seen(code) if code.can_be_the_hosts()));
@@ -115,20 +115,10 @@ impl Inspector {
             outcome: facts.outcome(),
             waived: waived.map(|key| key.subject.name).collect(),
         });
-        let listing = observation.evidence.discovery.listing();
-        let gap_of = |off: &Subject| {
-            let is_listed = off.kind == PartKind::Skill
-                && listing.is_some_and(|seen| seen.description_percent.get(&off.name) == Some(&0));
-            let why = if is_listed {
-                Gap::NameOnly
-            } else {
-                Gap::TurnedOff
-            };
-            NotCovered::new(off.kind, &off.name, why)
-        };
-        observation
-            .not_covered
-            .extend(turned_off.iter().map(gap_of));
+        let gaps = switched
+            .into_iter()
+            .map(|(part, why)| NotCovered::new(part.kind, part.name, why));
+        observation.not_covered.extend(gaps);
         observation.findings = facts.findings();
         // Where the first launch did not get as far as a listing, its receipt says why.
         if facts.shows_a_skill() {

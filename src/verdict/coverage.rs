@@ -31,6 +31,10 @@ codes! {
         TurnedOff,
         /// The set-up's own settings keep its description from the model.
         NameOnly,
+        /// The set-up's own settings hide it from the model, and let the user call it.
+        UserOnly,
+        /// The set-up's own permissions refuse the model's call of it.
+        Denied,
         /// A skill with `paths`, which the host offers only once the model has read such a file.
         NeedsMatchingFile,
         /// A hook's `if`. The hook itself is fired without it.

@@ -333,6 +333,7 @@ fn what_the_user_turns_off_or_narrows_on_purpose_is_no_loss() {
         .run(&format!("diff --base HEAD --host {}", real(CLAUDE)))
         .exits(0)
         .says("Your settings turn each off.")
+        .says("1 agent (clerk). Your permissions deny each")
         .says("without its `if`");
     discover(&project, CLAUDE, "--quick").exits(0);
 }
