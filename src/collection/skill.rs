@@ -62,7 +62,10 @@ impl Quirk {
                 "the description and `when_to_use` are over the limit of 1,536 characters for one \
                  entry; shorten them"
             }
-            Self::Unreadable => "the front matter cannot be read; `skill-canary check` says why",
+            Self::Unreadable => {
+                "the front matter cannot be read; save it as UTF-8, with valid YAML between two `---` \
+                 lines at the very top"
+            }
             Self::NoDescription => "there is no description; add one",
             Self::LinkedFile => "SKILL.md is a symbolic link; use the file itself",
             Self::GroupFolder => {

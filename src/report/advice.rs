@@ -212,6 +212,23 @@ pub fn of(receipt: &Receipt, reason: Reason) -> Advice {
     advice
 }
 
+/// The next step for a collection with errors, where the command has just printed them. `check`
+/// would only print them again.
+pub fn after_printed_errors(reason: Reason) -> Option<&'static str> {
+    match reason {
+        Reason::InvalidSkill => {
+            Some("fix each error above at its file and line, or leave its skill out with --exclude")
+        }
+        Reason::SkillSetDiffers => {
+            Some("make the skills and the list of them agree, as each error above says")
+        }
+        Reason::PinDiffers => {
+            Some("undo the changes above, or if they are meant, run `skill-canary pin`")
+        }
+        _ => None,
+    }
+}
+
 /// ". Likely cause: ..." for each known cause of the loss of these skills, or of their
 /// descriptions.
 pub fn likely_causes(receipt: &Receipt, skills: &Names) -> String {

@@ -118,7 +118,8 @@ fn reason_in_words(why: Gap, names: &[&str]) -> String {
             quoted(names[0])
         ),
         Gap::Excluded => "Excluded, as you asked.".into(),
-        Gap::Unreadable => "Unreadable; `skill-canary check` says why.".into(),
+        Gap::Unreadable => "Each cannot be read or parsed; fix the error that is given for it, or that an \
+             [[ignore]] waives.".into(),
         Gap::ForAnotherHost => "Only another host reads that; --host tests it there.".into(),
         Gap::NotInLayout => "The host got the skills alone. A plugin's manifest that it reads, or \
                              --layout in-place, brings the rest."

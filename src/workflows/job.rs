@@ -65,6 +65,7 @@ impl Job<'_> {
         self.cap_tokens(&plan, &leads::fewest_trials(&plan, &slots, &stored));
         let data = session.run_slots(&store, &plan, &slots).await?;
         let mut result = RunResult::new(&store, data, session.invocation.options);
+        result.view.follow_printed_errors();
         if self.kind == RunKind::Discovery && !session.invocation.cancel.is_cancelled() {
             result.mine = super::mine::views(session, &plan.targets).await?;
         }

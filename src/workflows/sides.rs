@@ -196,7 +196,12 @@ impl<'a> SideTester<'a> {
             let add = |slot, finished| self.add_trial(&mut side, plan, slot, finished);
             let drive = async |runner: &Runner| runner.run_each(&slots, add).await;
             let (data, ()) = self.session.run_with(&self.store, plan, drive).await?;
-            side.views.push(report::view_of(&self.store, data));
+            let mut view = report::view_of(&self.store, data);
+            // The errors of another revision than the session's are not printed.
+            if revision.is_none() {
+                view.follow_printed_errors();
+            }
+            side.views.push(view);
         }
         let hosts = side.views.iter().flat_map(|view| &view.hosts);
         side.listing_chars = hosts.filter_map(|host| host.listing_chars).max();

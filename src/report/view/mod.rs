@@ -24,6 +24,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::advice;
 use super::changes::Bullet;
 use super::note::{self, Note};
 use super::{coverage, headlines, words};
@@ -283,6 +284,15 @@ impl RunView {
                 || in_file.any(|cause| cause.is_problem(&note.code, note.line))
         };
         self.findings.extend(notes.filter(|note| !is_shown(note)));
+    }
+
+    /// Takes it that the collection's errors have been printed, so that no next step asks for them.
+    pub fn follow_printed_errors(&mut self) {
+        for problem in &mut self.problems {
+            if let Some(step) = problem.reason.and_then(advice::after_printed_errors) {
+                problem.next_step = step.to_owned();
+            }
+        }
     }
 
     /// What a person should read beside the problems, as sentences.

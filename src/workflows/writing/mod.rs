@@ -65,7 +65,7 @@ fn inputs<'a>(invocation: &'a Invocation<'a>) -> Result<(Collection, Choice<'a>)
     let collection = invocation.collection()?;
     if collection.fault().is_some() {
         invocation.note_errors(&collection);
-        bail!("fix these errors first; `skill-canary check` lists them");
+        bail!("fix these errors first");
     }
     let mut choices = invocation.choices(&collection, Mode::Live)?;
     ensure!(!choices.is_empty(), "name a host with --host");
