@@ -80,6 +80,9 @@ impl Fault {
 
     /// What to do about it. `None` for a problem of `check`, whose text says that too.
     pub fn next_step(&self, check_kind: CheckKind) -> Option<&'static str> {
+        if let (Severity::Host, Code::Seen(code)) = (self.severity, self.code) {
+            return Some(self.step_around_the_host(code));
+        }
         match self.proven_suspects() {
             [] if self.cause.is_none() && self.step_without_a_cause().is_some() => {
                 self.step_without_a_cause()
@@ -87,6 +90,26 @@ impl Fault {
             [] => Some(self.words(check_kind).1).filter(|step| !step.is_empty()),
             [suspect] => Some(suspect.remedy()),
             _ => Some("fix each of those; `discover --fix` does so for faults of form"),
+        }
+    }
+
+    /// For a fault that a plain skill has too, so that no edit of the skill would fix it.
+    fn step_around_the_host(&self, code: FindingCode) -> &'static str {
+        use FindingCode::*;
+        match code {
+            DescriptionDropped if self.cause.is_some() => {
+                "fix that cause in the host, or name the skill in your prompt"
+            }
+            DescriptionDropped | CallSendsNoBody | CallFails => {
+                "ask for the skill in words in your prompt"
+            }
+            NotListedLater | BodyLostLater | NotListedAfterBoth | BodyLostAfterBoth => {
+                "call the skill again by name where it is gone"
+            }
+            ShortNameFails => "call the skill as PLUGIN:NAME",
+            ReadRefused => "allow the skills' folder in the host's settings",
+            NeedsApproval => "allow the host's skill tool in its settings or flags",
+            _ => "try another version of the host, with --host NAME@VERSION",
         }
     }
 

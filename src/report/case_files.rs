@@ -53,7 +53,8 @@ pub fn sentences(notes: &CaseFileNotes, is_verbose: bool) -> Vec<String> {
     }
     if !notes.without_routing.is_empty() {
         sentences.push(format!(
-            "Left out, since they have no check of routing that a trial can make: {} in {}.",
+            "Left out, since they have no check of routing that a trial can make: {} in {}. \
+             Name the skill that each should load, or write it as a canary.",
             counted(notes.without_routing.values().sum(), "case"),
             a_few_of(notes.without_routing.keys())
         ));

@@ -124,7 +124,7 @@ fn reason_in_words(why: Gap, names: &[&str]) -> String {
         Gap::NotInLayout => "The host got the skills alone. A plugin's manifest that it reads, or \
                              --layout in-place, brings the rest."
             .into(),
-        Gap::IgnoredByGit => "What git ignores stays out.".into(),
+        Gap::IgnoredByGit => "What git ignores stays out; commit one to test it.".into(),
         Gap::Remote => "Each is in another repository; test one with --collection URL.".into(),
         Gap::NoSkills => "It has no skill, hook, command, agent or server to judge.".into(),
         Gap::ReachesNoSkill => "It reaches none of these skills, so whoever installs it gets \
@@ -154,14 +154,14 @@ fn reason_in_words(why: Gap, names: &[&str]) -> String {
             "No script fires such a hook on this host; a canary whose task brings it about does."
                 .into()
         }
-        Gap::HasComments => "Its hooks and servers are judged only if it has no comments.".into(),
-        Gap::Refused => "The host refused it with those words.".into(),
+        Gap::HasComments => "Its hooks and servers are judged only once you take its comments out.".into(),
+        Gap::Refused => "The host refused it with those words; fix that, or tell its author.".into(),
         Gap::HostLacks => {
             "A host that was tested has no such feature, or none that a script can reach.".into()
         }
         Gap::NotObserved => "Its launch did not finish; --keep DIR keeps that launch.".into(),
         Gap::NotSampled => "Others were taken, to save time.".into(),
-        Gap::Blocked => "It had failed at an earlier step.".into(),
+        Gap::Blocked => "It had failed at an earlier step; fix that first.".into(),
         Gap::NeedsArguments => {
             "Its inline command fails with made-up arguments; call it in a case with real ones."
                 .into()
@@ -171,7 +171,8 @@ fn reason_in_words(why: Gap, names: &[&str]) -> String {
              network, a tool or your history; --keep DIR keeps the host's answer."
             .into(),
         Gap::AgentNeedsMore => {
-            "It needs a server's tools or a git worktree, and the trial had none.".into()
+            "It needs a server's tools or a git worktree, and the trial had none; try it by \
+             hand in the host.".into()
         }
         Gap::BehindGateway => "A host may differ in that for a user who is signed in.".into(),
         Gap::CasesUnreadable => {

@@ -171,7 +171,8 @@ impl Group {
 impl Addition {
     fn lines(&self, is_verbose: bool) -> Vec<String> {
         let pushed_out = match &self.pushed_out {
-            None => "It is unknown what --with would push out: its launch did not finish.".into(),
+            None => "It is unknown what --with would push out: its launch did not finish. Try again with \
+                     a longer --timeout.".into(),
             Some(lost) if lost.is_empty() => "Installing --with pushes out no description.".into(),
             Some(lost) => format!(
                 "Installing --with pushes out {}: {}.",
@@ -186,7 +187,10 @@ impl Addition {
         let clashes = if self.clashes.is_empty() {
             "No name would clash.".to_owned()
         } else {
-            format!("These names would clash: {}.", named(pairs, is_verbose))
+            format!(
+                "These names would clash: {}. Rename or remove one of each pair.",
+                named(pairs, is_verbose)
+            )
         };
         let place = comma_separated(&self.installed_as);
         let mut lines = vec![

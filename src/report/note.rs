@@ -238,24 +238,29 @@ fn grouped(notes: &[Note], is_verbose: bool) -> (Vec<NoteGroup<'_>>, usize) {
     (shown, left_out)
 }
 
-/// A sentence for each host, with all that fails there for any skill.
+/// For each host, all that fails there for any skill, and what a user can do about that.
 fn on_hosts(notes: &[Note]) -> Vec<String> {
     let mut by_target = BTreeMap::<_, Vec<_>>::new();
     for note in notes.iter().filter(|note| note.severity == Severity::Host) {
-        let what = match &note.cause {
-            Some(cause) => format!("{} ({})", note.text, cause.text),
-            None => note.text.clone(),
-        };
         by_target
             .entry(note.target.as_deref())
             .or_default()
-            .push(what);
+            .push(note);
     }
-    let sentence = |(target, faults): (Option<&str>, Vec<String>)| {
-        let faults = faults.iter().unique().join("; ");
+    let what = |note: &&Note| match &note.cause {
+        Some(cause) => format!("{} ({})", note.text, cause.text),
+        None => note.text.clone(),
+    };
+    let sentence = |(target, notes): (Option<&str>, Vec<&Note>)| {
         format!(
-            "On {}, for any skill: {faults}.",
-            target.unwrap_or_default()
+            "On {}, for any skill: {}. Next: {}.",
+            target.unwrap_or_default(),
+            notes.iter().map(what).unique().join("; "),
+            notes
+                .iter()
+                .filter_map(|note| note.next_step)
+                .unique()
+                .join("; ")
         )
     };
     by_target.into_iter().map(sentence).collect()

@@ -73,7 +73,7 @@ pub fn pin(invocation: &Invocation) -> Result<PinResult> {
         && !lock.is_for(&source)
     {
         invocation.console.note(&format!(
-            "warning: this replaces the lock for `{}`",
+            "warning: this replaces the lock for `{}`. To keep both, pin each in a folder of its own",
             lock.collection()
         ));
     }

@@ -17,7 +17,9 @@ impl LastSeen {
         let dropped =
             store.and_then(|store| store.map(|one| one.dropped_descriptions()).transpose());
         if let Err(error) = &dropped {
-            let note = format!("warning: dropped descriptions are not flagged: {error:#}");
+            let note = format!(
+                "warning: dropped descriptions are not flagged: {error:#}. `skill-canary discover` shows them"
+            );
             invocation.console.note(&note);
         }
         Self(dropped.ok().flatten().unwrap_or_default())

@@ -286,7 +286,7 @@ impl Job<'_> {
         ));
         // An empty share is no fault of a matrix of shards, and no verdict either.
         if trials == 0 {
-            console.note("This shard has no trials.");
+            console.note("This shard has no trials, so fewer shards would do.");
         }
         self.session.announce(plan)
     }

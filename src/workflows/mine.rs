@@ -41,7 +41,8 @@ impl Invocation<'_> {
             None => "Testing a copy of your installation, outside any project.".to_owned(),
         });
         self.console
-            .note("Keys are recognized by their look, so any copied file may still hold one.");
+            .note("Keys are recognized by their look, so a copied file may still hold one. Only a live \
+             model could read it: before a live command, take keys out of your skills and this project.");
         for file in &hosts {
             let installed = collection.installed_for(&file.name);
             let left_out = installed.and_then(|installed| {

@@ -159,7 +159,9 @@ pub fn export(invocation: &Invocation, run: Option<&str>, out: &mut dyn Write) -
             run.is_none() && !options.is_store_named,
             "no runs are stored there"
         );
-        invocation.console.note("No runs are stored.");
+        invocation
+            .console
+            .note("No runs are stored. --store names another store.");
         return Ok(());
     };
     store.export(run.map(|name| store.find_run(name)).transpose()?, out)

@@ -95,7 +95,8 @@ fn the_smaller_budget_gets_a_line_unless_a_model_is_named() {
         .run("discover --quick --strict --host FAKE")
         .exits(0)
         .says("with every description whole")
-        .says("smaller budget gets 3 of 6 descriptions whole; see --model small.");
+        .says("small has a smaller budget, and gets 3 of 6 descriptions whole.")
+        .says("run this again with --model small");
     let named = project.run("discover --quick --host FAKE --model large --json");
     assert!(named.json()["hosts"][0]["smaller_budget"].is_null());
 }

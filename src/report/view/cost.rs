@@ -176,7 +176,8 @@ fn fit_in_words(fit: Fit) -> String {
             number(length)
         ),
         Fit::Never => format!(
-            "No length would do: some descriptions are lost even at {SHORTEST} characters each."
+            "No length would do: some descriptions are lost even at {SHORTEST} characters each. \
+             Install fewer skills together."
         ),
         Fit::CommandsTooLong => "Commands lose their descriptions however short the skills' are. \
                                  Shorten the commands' first, and run it again."
@@ -190,14 +191,17 @@ fn fit_in_words(fit: Fit) -> String {
 fn smaller_budget_in_words(smaller: &SmallerBudget, skills: usize) -> String {
     let (model, whole) = (&smaller.model, smaller.whole_descriptions);
     let all = counted(smaller.skills, "description");
-    let mut text = format!("A model with the smaller budget gets {whole} of {all} whole");
+    let mut text = format!("{model} has a smaller budget, and gets {whole} of {all} whole");
     if smaller.skills < skills {
         text += ", in the plugins that come near it";
     }
     if whole == smaller.skills {
-        format!("{text} ({model}).")
+        text + "."
     } else {
-        format!("{text}; see --model {model}.")
+        format!(
+            "{text}. If your users have such a model, run this again with --model {model}, which \
+             names what is lost and the length that fits."
+        )
     }
 }
 

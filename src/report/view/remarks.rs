@@ -14,6 +14,8 @@ use crate::verdict::fault::CountsAs;
 use crate::verdict::models::{ChangedBy, ModelChange};
 use crate::verdict::receipt::Receipt;
 
+const SEE_DISCOVER: &str = "`skill-canary discover` says what to change.";
+
 /// The remarks on a run. `listings` has a receipt for each column whose listing was seen.
 pub(super) fn of(grid: &Grid, table: &CaseTable, listings: &[Option<Receipt>]) -> Vec<String> {
     let mut remarks = Vec::new();
@@ -77,7 +79,7 @@ fn on_descriptions(receipt: &Receipt, target: &str) -> Vec<String> {
             )
         };
         remarks.push(format!(
-            "{target} {loss}{}.",
+            "{target} {loss}{}. {SEE_DISCOVER}",
             likely_causes(receipt, dropped)
         ));
     }
@@ -87,7 +89,7 @@ fn on_descriptions(receipt: &Receipt, target: &str) -> Vec<String> {
     if is_plugin && !namesakes.is_empty() {
         remarks.push(format!(
             "{target} lists another skill too under the bare name of {namesakes}. The model gets \
-             both, and yours only by PLUGIN:NAME."
+             both, and yours only by PLUGIN:NAME. Rename yours if the model mixes them up."
         ));
     }
     if is_case && !cut.is_empty() {
@@ -96,7 +98,10 @@ fn on_descriptions(receipt: &Receipt, target: &str) -> Vec<String> {
             counted(cut.len(), "description"),
             some_of(cut)
         );
-        remarks.push(format!("{target} {loss}{}.", likely_causes(receipt, cut)));
+        remarks.push(format!(
+            "{target} {loss}{}. {SEE_DISCOVER}",
+            likely_causes(receipt, cut)
+        ));
     }
     remarks
 }
@@ -106,13 +111,15 @@ fn on_trial(receipt: &Receipt, target: &str) -> Vec<String> {
     let not_offered = &receipt.activation.not_offered;
     if !not_offered.is_empty() && receipt.reason != Some(Reason::NotOffered) {
         remarks.push(format!(
-            "On {target}, the model could not have chosen {}, so that was not tested.",
+            "On {target}, the model could not have chosen {}, so that was not tested. \
+             `skill-canary discover` shows which skills it is offered.",
             some_of(not_offered)
         ));
     }
     if receipt.activation.log_disagrees && receipt.passed.is_some() {
         remarks.push(format!(
-            "On {target}, the log and the requests disagreed about a load; the requests decided."
+            "On {target}, the log and the requests disagreed about a load; the requests decided. \
+             `skill-canary hosts test` shows whether the host file needs a new rule."
         ));
     }
     if let Some(undone) = put_back(&receipt.verifier.put_back) {
@@ -120,7 +127,9 @@ fn on_trial(receipt: &Receipt, target: &str) -> Vec<String> {
         remarks.push(format!("In {case} on {target}, {undone}."));
     }
     if receipt.meta.scope.confinement == Confinement::Unconfined {
-        remarks.push("The trials ran without a sandbox.".to_owned());
+        remarks.push(
+            "The trials ran without a sandbox. Leave out --unconfined to have one.".to_owned(),
+        );
     }
     remarks
 }
@@ -142,7 +151,8 @@ pub(super) fn on_model_changes(grid: &Grid, table: &CaseTable) -> Vec<String> {
             ),
             ChangedBy::Provider => format!(
                 "On {target}, the host asked for {from}, and the provider answered as {to}, in \
-                 {trials}. The results are that model's."
+                 {trials}. The results are that model's; check the provider's routing if you \
+                 meant the other."
             ),
         }
     };

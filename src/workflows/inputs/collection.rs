@@ -225,7 +225,8 @@ impl Invocation<'_> {
                 return Ok(Some(lock));
             }
             self.console.note(&format!(
-                "warning: this project's lock is for `{}`, and is not applied here",
+                "warning: this project's lock is for `{}`, and is not applied here. \
+                 `skill-canary pin` with this --collection replaces it",
                 lock.collection()
             ));
         }

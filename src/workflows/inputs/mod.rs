@@ -22,7 +22,8 @@ impl Invocation<'_> {
     pub(super) fn warn_of_withheld(&self) {
         if !self.options.withheld.is_empty() {
             self.console.note(&format!(
-                "warning: without --trust, this is ignored of the project's config: {}",
+                "warning: without --trust, this is ignored of the project's config: {}. If you \
+                 trust it, pass --trust",
                 comma_separated(&self.options.withheld)
             ));
         }
