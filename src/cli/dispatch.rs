@@ -3,13 +3,12 @@
 use std::io::Read;
 
 use anyhow::{Result, ensure};
-use tokio_util::sync::CancellationToken;
 
-use super::args::{self, FlagGroup, Global};
+use super::args::{self, Global};
+use super::call::WorkflowCall;
 use super::commands::{self, Command, DiffFormat, FindingsFormat, HostsCommand, ReportFormat};
+use super::generate;
 use super::output::{self, Exit};
-use super::progress::StandardError;
-use super::{generate, signals};
 use crate::case::case_files;
 use crate::config::{Flags, Options};
 use crate::files::text::{Document, MAX_TEXT_BYTES};
@@ -23,7 +22,7 @@ use crate::workflows::upgrade::UpgradeRequest;
 use crate::workflows::usage::UsageRequest;
 use crate::workflows::writing::draft::{self, DraftRequest};
 use crate::workflows::writing::tune::{self, TuneRequest};
-use crate::workflows::{self, CommandResult, Invocation, annotations, bisect};
+use crate::workflows::{self, CommandResult, Invocation, bisect};
 
 /// This many prompts of one word each are taken for one whose quotes were forgotten.
 const FEWEST_UNQUOTED_WORDS: usize = 3;
@@ -69,93 +68,6 @@ pub fn run(command: &Command, global: &Global) -> Result<Exit> {
         Command::Completions { shell } => generate::completions(*shell),
         Command::Man { folder } => generate::man(folder.as_deref()),
         Command::Schema { format } => generate::schema(*format),
-    }
-}
-
-/// A call of one workflow: the flags to resolve for it, and how to print its result.
-struct WorkflowCall {
-    flags: Flags,
-    as_json: bool,
-}
-
-impl WorkflowCall {
-    fn new(global: &Global) -> Self {
-        Self {
-            flags: Flags::default(),
-            as_json: global.json,
-        }
-        .with(&[global])
-    }
-
-    fn with(mut self, groups: &[&dyn FlagGroup]) -> Self {
-        for group in groups {
-            group.copy_to(&mut self.flags);
-        }
-        self
-    }
-
-    /// Runs a workflow that starts no host.
-    fn invoke<T>(&self, workflow: impl FnOnce(&Invocation) -> Result<T>) -> Result<T> {
-        let options = Options::resolve(&self.flags)?;
-        workflow(&Invocation {
-            options: &options,
-            console: &StandardError,
-            cancel: CancellationToken::new(),
-        })
-    }
-
-    fn show<T: CommandResult>(
-        &self,
-        workflow: impl FnOnce(&Invocation) -> Result<T>,
-    ) -> Result<Exit> {
-        output::show(&self.invoke(workflow)?, self.as_json)
-    }
-
-    /// Runs a workflow that starts processes, and prints its result.
-    fn show_async<T: CommandResult>(
-        &self,
-        workflow: impl AsyncFnOnce(&Invocation) -> Result<T>,
-    ) -> Result<Exit> {
-        self.invoke_async(async |invocation| {
-            output::show(&workflow(invocation).await?, self.as_json)
-        })
-    }
-
-    /// The same in a format of the user's choice. `--json` wins over that.
-    fn show_findings<T: CommandResult>(
-        &self,
-        format: FindingsFormat,
-        workflow: impl AsyncFnOnce(&Invocation) -> Result<T>,
-    ) -> Result<Exit> {
-        let as_json = self.as_json || format == FindingsFormat::Json;
-        if as_json || format == FindingsFormat::Terminal {
-            return self.invoke_async(async |invocation| {
-                output::show(&workflow(invocation).await?, as_json)
-            });
-        }
-        output::with_annotations(|found| {
-            self.invoke_async(async |invocation| {
-                let result = workflow(invocation).await?;
-                *found = annotations::of(&result, invocation)?;
-                output::show(&result, false)
-            })
-        })
-    }
-
-    /// Runs a workflow that starts processes, and prints by itself.
-    fn invoke_async(
-        &self,
-        workflow: impl AsyncFnOnce(&Invocation) -> Result<Exit>,
-    ) -> Result<Exit> {
-        let options = Options::resolve(&self.flags)?;
-        signals::run_interruptible(async |cancel| {
-            workflow(&Invocation {
-                options: &options,
-                console: &StandardError,
-                cancel,
-            })
-            .await
-        })
     }
 }
 

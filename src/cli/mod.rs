@@ -1,9 +1,10 @@
 //! The command line: parse it, call a workflow, and print the result.
 //!
 //! `commands` and `args` declare it, and `help` puts it in order. `dispatch` turns the parsed flags
-//! into `Options` and calls one workflow, whose result `output` prints and turns into an exit code.
+//! into a `call` of one workflow, whose result `output` prints and turns into an exit code.
 
 mod args;
+mod call;
 mod commands;
 mod dispatch;
 mod generate;

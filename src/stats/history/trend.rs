@@ -1,103 +1,28 @@
-//! Runs in order, with what was seen of each case, and the changes that last.
+//! Following each case from run to run: its past, its streak, and the changes that last.
 
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use jiff::Timestamp;
 
-use super::change_point::{self, ChangePoint, RECENT_RUNS, Stretch};
-use super::compare::{CaseOnHostComparison, Comparison};
-use super::known::FailedLayers;
-use super::pairing::{self, Candidate, ModelMatch};
-use super::pools;
-use super::scope::{Difference, Field, differences};
-use super::streak::Streak;
-use super::summary::{CaseOnHostSummary, RunSummary};
+use super::LineId;
+use crate::stats::change_point::{self, ChangePoint, RECENT_RUNS, Stretch};
+use crate::stats::compare::{CaseOnHostComparison, Comparison};
+use crate::stats::known::FailedLayers;
+use crate::stats::pairing::{self, Candidate, ModelMatch};
+use crate::stats::pools;
+use crate::stats::scope::{Difference, Field, differences};
+use crate::stats::streak::Streak;
+use crate::stats::summary::CaseOnHostSummary;
 use crate::verdict::codes::{Mode, Outcome};
 use crate::verdict::variant::CaseOnHostKey;
 
-/// Numbers the cases of different runs that are one row of a history, or one line of a chart.
-type LineId = usize;
-
-/// Some runs of one mode, and what changed in each.
-#[derive(Debug, Default)]
-pub struct History {
-    /// Oldest first.
-    pub runs: Vec<RunSummary>,
-    /// Each run against those before it.
-    pub changes: Vec<Comparison>,
-    line_of_case_on_host: BTreeMap<CaseOnHostKey, LineId>,
-    /// The cases of each line, each as the index of its run and its index in that run.
-    lines: BTreeMap<LineId, Vec<(usize, usize)>>,
-    /// The line of another model that each of these took over from.
-    earlier_lines: BTreeMap<LineId, LineId>,
-}
-
-impl History {
-    pub fn new(runs: Vec<RunSummary>) -> Self {
-        let mut trend = Trend::default();
-        let mut history = Self::default();
-        for (run_index, run) in runs.iter().enumerate() {
-            let step = trend.next(&run.cases_on_hosts);
-            history.changes.push(step.comparison);
-            for (case_on_host_index, line) in step.lines.into_iter().enumerate() {
-                history
-                    .lines
-                    .entry(line)
-                    .or_default()
-                    .push((run_index, case_on_host_index));
-            }
-        }
-        Self {
-            runs,
-            line_of_case_on_host: trend.lines,
-            earlier_lines: trend.earlier_lines,
-            ..history
-        }
-    }
-
-    /// Each line, oldest case first.
-    pub fn lines(&self) -> impl Iterator<Item = Vec<LinePoint<'_>>> {
-        self.lines.values().map(|places| self.points(places))
-    }
-
-    /// The line that a case is on, and before its start those of the models that it took over from.
-    pub fn line_of(&self, case_on_host: &CaseOnHostKey) -> Vec<LinePoint<'_>> {
-        let first = self.line_of_case_on_host.get(case_on_host);
-        let mut places: Vec<(usize, usize)> = Vec::new();
-        for line in std::iter::successors(first, |line| self.earlier_lines.get(line)) {
-            let end = places.first().map_or(usize::MAX, |(run, _)| *run);
-            let earlier = self.lines[line].iter().filter(|(run, _)| *run < end);
-            places.splice(..0, earlier.copied());
-        }
-        self.points(&places)
-    }
-
-    fn points(&self, places: &[(usize, usize)]) -> Vec<LinePoint<'_>> {
-        places
-            .iter()
-            .map(|&(run, case_on_host)| LinePoint {
-                run,
-                case_on_host: &self.runs[run].cases_on_hosts[case_on_host],
-            })
-            .collect()
-    }
-}
-
-/// One case of a line.
-#[derive(Debug, Clone, Copy)]
-pub struct LinePoint<'a> {
-    /// The index of its run.
-    pub run: usize,
-    pub case_on_host: &'a CaseOnHostSummary,
-}
-
 /// Takes runs of one mode, oldest first.
 #[derive(Debug, Default)]
-struct Trend {
+pub struct Trend {
     pasts: BTreeMap<CaseOnHostKey, Past>,
-    lines: BTreeMap<CaseOnHostKey, LineId>,
-    earlier_lines: BTreeMap<LineId, LineId>,
+    pub lines: BTreeMap<CaseOnHostKey, LineId>,
+    pub earlier_lines: BTreeMap<LineId, LineId>,
     runs: usize,
 }
 
@@ -144,14 +69,14 @@ impl Past {
 
 /// What one run adds to a trend.
 #[derive(Debug)]
-struct TrendStep {
-    comparison: Comparison,
+pub struct TrendStep {
+    pub comparison: Comparison,
     /// The line of each of the run's cases, in their order.
-    lines: Vec<LineId>,
+    pub lines: Vec<LineId>,
 }
 
 impl Trend {
-    fn next(&mut self, cases_on_hosts: &[CaseOnHostSummary]) -> TrendStep {
+    pub fn next(&mut self, cases_on_hosts: &[CaseOnHostSummary]) -> TrendStep {
         // Another model's results are no past of this one's.
         let partner_keys = self.partners(cases_on_hosts, ModelMatch::MustMatch);
         let partners: Vec<_> = (partner_keys.iter().zip(cases_on_hosts))
