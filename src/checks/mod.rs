@@ -1,4 +1,4 @@
-//! The checks: scripted launches that use a set-up in each way that people do. No I/O.
+//! The checks: scripted launches that use a set-up as people do. No I/O.
 //!
 //! Each kind of check has a module with two halves. Its `plan` declares the keys that the set-up claims, and
 //! adds a [`Check`] for each launch that it needs. The check's [`CaptureReader`] then fills those

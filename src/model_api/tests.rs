@@ -87,13 +87,13 @@ fn a_repeated_conversation_is_held_once() {
     for (host, api, path) in CAPTURED {
         let (mut reader, body) = (RequestReader::new(api), captured(host));
         let first = reader.read(path, body.as_bytes()).unwrap();
-        let passed = reader.bytes_held();
+        let held = reader.bytes_held();
         let second = reader.read(path, body.as_bytes()).unwrap();
         assert!(std::sync::Arc::ptr_eq(
             &first.messages[0],
             &second.messages[0]
         ));
-        assert_eq!(reader.bytes_held(), passed);
+        assert_eq!(reader.bytes_held(), held);
     }
 }
 

@@ -99,8 +99,8 @@ fn earlier_version<'a>(comparison: &'a Comparison, target: &str) -> Option<&'a s
     let cases_on_hosts = comparison
         .cases_on_hosts
         .iter()
-        .filter(|case_on_host| case_on_host.target == target);
-    let mut differences = cases_on_hosts.flat_map(|case_on_host| &case_on_host.scope);
+        .filter(|case| case.target == target);
+    let mut differences = cases_on_hosts.flat_map(|case| &case.scope);
     let difference = differences.find(|difference| difference.field == Field::HostVersion)?;
     Some(&difference.from)
 }
@@ -110,7 +110,7 @@ pub fn streaks(comparison: &Comparison) -> Vec<Bullet> {
     let cases_on_hosts = comparison
         .cases_on_hosts
         .iter()
-        .filter(|case_on_host| !case_on_host.accepted);
+        .filter(|case| !case.accepted);
     headlines::of_streaks(cases_on_hosts.filter_map(|case_on_host| {
         Some((
             case_on_host.key.case.as_deref(),
@@ -128,14 +128,11 @@ pub fn of_two_runs(comparison: &Comparison) -> Vec<Bullet> {
         comparison,
         None,
         "failed, as [[known]] accepts",
-        |case_on_host| case_on_host.accepted,
+        |case| case.accepted,
     ));
-    bullets.extend(mention(
-        comparison,
-        None,
-        "passed, but flaky",
-        |case_on_host| case_on_host.flaky,
-    ));
+    bullets.extend(mention(comparison, None, "passed, but flaky", |case| {
+        case.flaky
+    }));
     bullets
 }
 
@@ -149,7 +146,7 @@ fn mention(
     let mut cases_on_hosts: Vec<_> = comparison
         .cases_on_hosts
         .iter()
-        .filter(|case_on_host| is_one(case_on_host))
+        .filter(|case| is_one(case))
         .collect();
     if cases_on_hosts.is_empty() {
         return None;
@@ -197,7 +194,7 @@ pub fn all(comparison: &Comparison) -> Vec<Bullet> {
         && comparison
             .cases_on_hosts
             .iter()
-            .all(|case_on_host| case_on_host.streak.is_none())
+            .all(|case| case.streak.is_none())
     {
         bullets.push(Bullet::neutral("No change that is more than noise."));
     }
@@ -208,17 +205,15 @@ pub fn all(comparison: &Comparison) -> Vec<Bullet> {
     mention(
         undecided,
         "cannot be compared, for want of verdicts",
-        |case_on_host| case_on_host.finding == Finding::Undecided,
+        |case| case.finding == Finding::Undecided,
     );
-    mention(undecided, "gone from the later run", |case_on_host| {
-        case_on_host.finding == Finding::Gone
+    mention(undecided, "gone from the later run", |case| {
+        case.finding == Finding::Gone
     });
-    mention(None, "dipped, within noise", |case_on_host| {
-        case_on_host.finding == Finding::Noise && fall(case_on_host) > 0.0
+    mention(None, "dipped, within noise", |case| {
+        case.finding == Finding::Noise && fall(case) > 0.0
     });
-    mention(None, "new", |case_on_host| {
-        case_on_host.finding == Finding::New
-    });
+    mention(None, "new", |case| case.finding == Finding::New);
 
     let mut differences = BTreeSet::new();
     for case_on_host in &comparison.cases_on_hosts {

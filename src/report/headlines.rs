@@ -18,9 +18,7 @@ pub type CaseOnHostStreak<'a> = (Option<&'a str>, &'a str, &'a Streak);
 
 /// The headlines of a run.
 pub fn of_run(cases_on_hosts: &[&CaseOnHostView], known: &KnownFailures) -> Vec<Bullet> {
-    let unexpected = cases_on_hosts
-        .iter()
-        .filter(|case_on_host| !case_on_host.is_accepted);
+    let unexpected = cases_on_hosts.iter().filter(|case| !case.is_accepted);
     let mut bullets = of_streaks(unexpected.filter_map(|case_on_host| {
         Some((
             case_on_host.counts.case.as_deref(),
@@ -29,12 +27,9 @@ pub fn of_run(cases_on_hosts: &[&CaseOnHostView], known: &KnownFailures) -> Vec<
         ))
     }));
     // Cases that fail together often have one cause, so the command is given for the newest alone.
-    let with_command = cases_on_hosts
-        .iter()
-        .filter(|case_on_host| case_on_host.bisect.is_some());
-    let newest = with_command
-        .min_by_key(|case_on_host| case_on_host.streak.as_ref().map(|streak| streak.runs));
-    if let Some(command) = newest.and_then(|case_on_host| case_on_host.bisect.as_ref()) {
+    let with_command = cases_on_hosts.iter().filter(|case| case.bisect.is_some());
+    let newest = with_command.min_by_key(|case| case.streak.as_ref().map(|streak| streak.runs));
+    if let Some(command) = newest.and_then(|case| case.bisect.as_ref()) {
         bullets.push(Bullet::neutral(format!("To find the cause: {command}")));
     }
     for case_on_host in cases_on_hosts {
@@ -42,15 +37,12 @@ pub fn of_run(cases_on_hosts: &[&CaseOnHostView], known: &KnownFailures) -> Vec<
     }
     let flaky: Vec<_> = cases_on_hosts
         .iter()
-        .filter(|case_on_host| case_on_host.counts.flaky)
+        .filter(|case| case.counts.flaky)
         .collect();
     if !flaky.is_empty() {
-        let names = flaky.iter().map(|case_on_host| {
-            (
-                case_on_host.counts.case.as_deref(),
-                &*case_on_host.counts.target,
-            )
-        });
+        let names = flaky
+            .iter()
+            .map(|case| (case.counts.case.as_deref(), &*case.counts.target));
         bullets.push(Bullet::neutral(format!(
             "Passed, but some trials failed: {}.",
             by_target(names)

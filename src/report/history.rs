@@ -40,11 +40,8 @@ pub fn render(history: &History) -> String {
 }
 
 fn run_row(run: &RunSummary) -> [String; 5] {
-    let judged = run
-        .cases_on_hosts
-        .iter()
-        .filter(|case_on_host| !case_on_host.key.baseline);
-    let counts = judged.counts_by(|case_on_host| case_on_host.outcome());
+    let judged = run.cases_on_hosts.iter().filter(|case| !case.key.baseline);
+    let counts = judged.counts_by(|case| case.outcome());
     let count = |outcome| counts.get(&outcome).unwrap_or(&0).to_string();
     let started = run.started.strftime("%F %R UTC").to_string();
     [

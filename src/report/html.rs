@@ -48,11 +48,7 @@ impl Page<'_> {
     /// For each variant, a chart of all its cases together.
     fn trends(&self) -> BTreeMap<String, Chart> {
         let history = &self.view.history;
-        let labels = VariantLabels::as_asked(
-            self.view
-                .judged()
-                .map(|case_on_host| &case_on_host.key.variant),
-        );
+        let labels = VariantLabels::as_asked(self.view.judged().map(|case| &case.key.variant));
         let mut points = BTreeMap::<_, Vec<_>>::new();
         for case_on_host in self.view.judged() {
             points

@@ -94,20 +94,18 @@ fn grid(view: &RunView) -> String {
     let targets = view.table.headings();
     let mut text = row("case", targets.iter().map(|target| escaped(target)));
     text += &row("---", targets.iter().map(|_| "---".to_owned()));
-    for (case, cases_on_hosts) in view.rows() {
-        let cases_on_hosts = cases_on_hosts
-            .into_iter()
-            .map(|case_on_host| match case_on_host {
-                Some(case_on_host) => escaped(&case_on_host.in_a_line()),
-                None => "? no receipt".to_owned(),
-            });
-        text += &row(case, cases_on_hosts);
+    for (case, cells) in view.rows() {
+        let cells = cells.into_iter().map(|cell| match cell {
+            Some(cell) => escaped(&cell.in_a_line()),
+            None => "? no receipt".to_owned(),
+        });
+        text += &row(case, cells);
     }
     text
 }
 
-fn row(title: &str, mut cases_on_hosts: impl Iterator<Item = String>) -> String {
-    format!("| {} | {} |\n", escaped(title), cases_on_hosts.join(" | "))
+fn row(title: &str, mut cells: impl Iterator<Item = String>) -> String {
+    format!("| {} | {} |\n", escaped(title), cells.join(" | "))
 }
 
 fn problem(problem: &FailureGroup) -> String {

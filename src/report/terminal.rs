@@ -148,10 +148,10 @@ pub fn columns<Row: IntoIterator<Item: AsRef<str>>>(rows: impl IntoIterator<Item
     let mut table = comfy_table::Table::new();
     table.load_style(presets::NOTHING);
     for row in rows {
-        let cases_on_hosts = row
+        let cells = row
             .into_iter()
             .map(|text| printable(text.as_ref()).into_owned());
-        table.add_row(cases_on_hosts.collect::<Vec<_>>());
+        table.add_row(cells.collect::<Vec<_>>());
     }
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
@@ -178,20 +178,18 @@ pub fn bullets(bullets: &[Bullet]) -> String {
     bullets.iter().map(line).collect()
 }
 
-fn titled_row(title: &str, cases_on_hosts: impl IntoIterator<Item = String>) -> Vec<String> {
-    once(title.to_owned()).chain(cases_on_hosts).collect()
+fn titled_row(title: &str, cells: impl IntoIterator<Item = String>) -> Vec<String> {
+    once(title.to_owned()).chain(cells).collect()
 }
 
 fn cases_table(view: &RunView) -> String {
     let mut rows = vec![titled_row("case", view.table.headings())];
-    for (case, cases_on_hosts) in view.rows() {
-        let cases_on_hosts = cases_on_hosts
-            .into_iter()
-            .map(|case_on_host| match case_on_host {
-                Some(case_on_host) => case_on_host.in_a_line(),
-                None => "? no receipt".to_owned(),
-            });
-        rows.push(titled_row(case, cases_on_hosts));
+    for (case, cells) in view.rows() {
+        let cells = cells.into_iter().map(|cell| match cell {
+            Some(cell) => cell.in_a_line(),
+            None => "? no receipt".to_owned(),
+        });
+        rows.push(titled_row(case, cells));
     }
     columns(rows) + &view.legend()
 }

@@ -28,7 +28,7 @@ pub struct Slot {
     pub trial: u32,
 }
 
-/// A grid of rows by targets, with some trials in each case.
+/// A grid of rows by targets, with some trials in each cell.
 pub struct Plan {
     pub run: String,
     pub kind: RunKind,

@@ -127,8 +127,8 @@ impl Tally {
                 Outcome::Failed
             };
         }
-        let most_that_could_hold = self.planned.saturating_sub(self.failed);
-        if self.failed > 0 && !reaches(most_that_could_hold, self.planned) {
+        let most_that_could_pass = self.planned.saturating_sub(self.failed);
+        if self.failed > 0 && !reaches(most_that_could_pass, self.planned) {
             Outcome::Failed
         } else {
             Outcome::Undecided
@@ -271,11 +271,7 @@ impl Grid {
     /// Whether the receipt's case has a trial with its state and reason.
     pub fn has_example_for(&self, receipt: &Receipt) -> bool {
         let case_on_host = self.cases_on_hosts.get(&receipt.meta.case_on_host());
-        case_on_host.is_some_and(|case_on_host| {
-            case_on_host
-                .groups
-                .contains_key(&(receipt.state, receipt.reason))
-        })
+        case_on_host.is_some_and(|case| case.groups.contains_key(&(receipt.state, receipt.reason)))
     }
 
     /// Records a try that does not count towards its case.
@@ -310,11 +306,10 @@ impl Grid {
 
     /// The failure of a case that is `accepted` does not fail the run.
     pub fn outcome(&self, accepted: &BTreeSet<CaseOnHostKey>) -> Outcome {
-        let outcome_of =
-            |(key, case_on_host): (&CaseOnHostKey, &CaseOnHost)| match case_on_host.outcome() {
-                Outcome::Failed if accepted.contains(key) => Outcome::Passed,
-                outcome => outcome,
-            };
+        let outcome_of = |(key, case): (&CaseOnHostKey, &CaseOnHost)| match case.outcome() {
+            Outcome::Failed if accepted.contains(key) => Outcome::Passed,
+            outcome => outcome,
+        };
         let mut outcomes: Vec<_> = self.judged().map(outcome_of).collect();
         let mut gaps = self
             .cases_on_hosts

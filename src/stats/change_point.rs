@@ -212,12 +212,12 @@ mod tests {
         (0..30).any(|run| {
             cases_on_hosts
                 .iter_mut()
-                .for_each(|case_on_host| case_on_host.push(run, night(random, rate)));
+                .for_each(|case| case.push(run, night(random, rate)));
             let all: Vec<_> = cases_on_hosts.iter().collect();
             let mut pools = all.chunks(4).chain(all.chunks(SUITE_SIZE / 2));
             cases_on_hosts
                 .iter()
-                .any(|case_on_host| case_on_host.change(SUITE_SIZE).is_some())
+                .any(|case| case.change(SUITE_SIZE).is_some())
                 || pools.any(|pool| pooled_change(pool, POOLS).is_some())
         })
     }

@@ -132,11 +132,7 @@ pub fn compare(before: &[CaseOnHostSummary], after: &[CaseOnHostSummary]) -> Com
 }
 
 fn labels_of(cases_on_hosts: &[CaseOnHostSummary]) -> VariantLabels {
-    VariantLabels::of_trials(
-        cases_on_hosts
-            .iter()
-            .map(|case_on_host| &case_on_host.example.meta),
-    )
+    VariantLabels::of_trials(cases_on_hosts.iter().map(|case| &case.example.meta))
 }
 
 impl CaseOnHostComparison {
@@ -235,16 +231,14 @@ impl Comparison {
         let tallies: Vec<_> = self
             .cases_on_hosts
             .iter()
-            .map(|case_on_host| {
-                [case_on_host.before, case_on_host.after].map(Option::unwrap_or_default)
-            })
+            .map(|case| [case.before, case.after].map(Option::unwrap_or_default))
             .collect();
         let pools = pools::of(open.iter().map(|index| (*index, &cases_on_hosts[*index])));
-        let level_of_case_on_host = FALSE_ALARMS_IN_CASES / (2 * open.len()) as f64;
+        let level_for_a_case = FALSE_ALARMS_IN_CASES / (2 * open.len()) as f64;
         let level_of_pool = FALSE_ALARMS_IN_POOLS / (2 * pools.len()) as f64;
         let alone = open
             .iter()
-            .map(|index| (std::slice::from_ref(index), level_of_case_on_host, None));
+            .map(|index| (std::slice::from_ref(index), level_for_a_case, None));
         let together = pools
             .iter()
             .map(|pool| (&pool.cases_on_hosts[..], level_of_pool, Some(&*pool.name)));
@@ -266,17 +260,15 @@ impl Comparison {
         }
         for (case_on_host, tallies) in self.cases_on_hosts.iter_mut().zip(tallies) {
             if case_on_host.finding == Finding::Unconfirmed {
-                case_on_host.more_trials = trials_to_confirm(tallies, level_of_case_on_host);
+                case_on_host.more_trials = trials_to_confirm(tallies, level_for_a_case);
             }
         }
     }
 
     /// Leaves the baselines out, and puts the worst findings first.
     pub(super) fn finish(&mut self) {
-        self.cases_on_hosts
-            .retain(|case_on_host| !case_on_host.key.baseline);
-        self.cases_on_hosts
-            .sort_by_key(|case_on_host| case_on_host.finding);
+        self.cases_on_hosts.retain(|case| !case.key.baseline);
+        self.cases_on_hosts.sort_by_key(|case| case.finding);
     }
 
     /// Marks the failures that are known and accepted.
@@ -386,7 +378,7 @@ mod tests {
             comparison
                 .cases_on_hosts
                 .iter()
-                .map(|case_on_host| case_on_host.finding)
+                .map(|case| case.finding)
                 .collect::<Vec<_>>()
         };
         let added = compare(&one, &both);
@@ -456,13 +448,12 @@ mod tests {
 
     #[test]
     fn a_comparison_seldom_gives_a_false_alarm_and_finds_a_real_drop() {
-        let is_change = |case_on_host: &CaseOnHostComparison| {
-            matches!(case_on_host.finding, Finding::Regressed | Finding::Improved)
+        let is_change = |case: &CaseOnHostComparison| {
+            matches!(case.finding, Finding::Regressed | Finding::Improved)
         };
         let false_alarms = [0.5, 0.7, 0.9].map(|rate| share_found(rate, rate, is_change));
-        let power = share_found(0.9, 0.3, |case_on_host| {
-            case_on_host.key.case.as_deref() == Some("0")
-                && case_on_host.finding == Finding::Regressed
+        let power = share_found(0.9, 0.3, |case| {
+            case.key.case.as_deref() == Some("0") && case.finding == Finding::Regressed
         });
         println!("false alarms {false_alarms:?}, power {power}");
         assert!(false_alarms.iter().all(|share| *share <= 0.05) && power >= 0.8);

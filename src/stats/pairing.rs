@@ -1,4 +1,4 @@
-//! Which earlier case each later case is compared with. No case has two partners.
+//! Which earlier result of a case on a host each later one is compared with. None has two partners.
 
 use std::collections::BTreeMap;
 
@@ -24,8 +24,8 @@ pub enum ModelMatch {
 
 /// For each later case, the index of its partner among the earlier ones.
 ///
-/// Cases of the same variant are paired first. What is left of one case on one host is paired where
-/// two cases are each other's closest, as when a version or a setting has changed.
+/// Those of the same variant are paired first. The other variants of one case on one host are paired where
+/// two are each other's closest, as when a version or a setting has changed.
 pub fn partners(
     earlier: &[Candidate],
     later: &[CaseOnHostSummary],
@@ -38,7 +38,7 @@ pub fn partners(
         .collect();
     let mut partners: Vec<_> = later
         .iter()
-        .map(|case_on_host| unpaired.remove(&case_on_host.key))
+        .map(|case| unpaired.remove(&case.key))
         .collect();
 
     // Group what is left by case and host, and pair within each group.
@@ -142,8 +142,7 @@ impl Likeness {
             same_setup: (before.layout, before.direct) == (after.layout, after.direct),
             same_version_asked: before.version_asked == after.version_asked,
             same_version: old.scope().host_version == new.scope().host_version,
-            versions: [old, new]
-                .map(|case_on_host| Version::parse(&case_on_host.scope().host_version).ok()),
+            versions: [old, new].map(|case| Version::parse(&case.scope().host_version).ok()),
         }
     }
 }

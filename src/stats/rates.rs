@@ -18,7 +18,7 @@ impl Tally {
     }
 }
 
-/// Fisher's exact test, one-sided: the chance that `lower` passes this seldom if both have one rate.
+/// Fisher's exact test, one-sided: the chance that `lower` passes so rarely if both have one rate.
 pub fn chance_of_drop(higher: Tally, lower: Tally) -> f64 {
     let decided = u64::from(higher.decided()) + u64::from(lower.decided());
     let passed = u64::from(higher.passed) + u64::from(lower.passed);

@@ -71,8 +71,7 @@ impl Edit {
             .filter(|part| part.kind == EditedKind::Skill)
         {
             let gap = NotCovered::new(PartKind::Skill, &part.name, Gap::Excluded);
-            let excludes_it =
-                |case_on_host: &CaseOnHostSummary| case_on_host.example.not_covered.contains(&gap);
+            let excludes_it = |case: &CaseOnHostSummary| case.example.not_covered.contains(&gap);
             match part.change {
                 EditKind::Added if excludes_it(old) => part.change = EditKind::NoLongerExcluded,
                 EditKind::Removed if excludes_it(new) => part.change = EditKind::Excluded,

@@ -153,9 +153,9 @@ impl ComparisonView {
     /// Adds a live run of cases that only the new side can have. One that fails there is a loss,
     /// as any broken part that a change brings in.
     pub(super) fn add_new_cases(&mut self, target: &str, view: &RunView) {
-        let failed = view.judged().filter(|case_on_host| {
-            case_on_host.counts.outcome == Outcome::Failed && !case_on_host.is_accepted
-        });
+        let failed = view
+            .judged()
+            .filter(|case| case.counts.outcome == Outcome::Failed && !case.is_accepted);
         let changes = failed.map(|case_on_host| {
             let counts = &case_on_host.counts;
             let to = format!("passed {} of {}", counts.passed, counts.planned);

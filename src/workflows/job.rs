@@ -190,15 +190,15 @@ impl Job<'_> {
     fn slots_to_run(&self, plan: &Plan, stored: &RunProgress) -> Result<Vec<Slot>> {
         let has_verdict = |slot: &Slot| {
             let case_on_host = stored.of(&plan.case_on_host_key(*slot));
-            case_on_host.is_some_and(|case_on_host| match plan.repeats {
-                Repeat::Auto => case_on_host.has_final_trial(),
-                Repeat::Times(_) => case_on_host.is_final(slot.trial),
+            case_on_host.is_some_and(|case| match plan.repeats {
+                Repeat::Auto => case.has_final_trial(),
+                Repeat::Times(_) => case.is_final(slot.trial),
             })
         };
         let is_open = |slot: &Slot| match plan.repeats {
             Repeat::Auto => stored
                 .of(&plan.case_on_host_key(*slot))
-                .is_none_or(|case_on_host| case_on_host.needs_another_trial(plan.rule(*slot))),
+                .is_none_or(|case| case.needs_another_trial(plan.rule(*slot))),
             Repeat::Times(_) => !has_verdict(slot),
         };
         // Otherwise a job with a fixed ID would show its first night's verdicts for ever.

@@ -197,11 +197,8 @@ impl HistoryResult {
 
 impl PastRun {
     fn new(run: &RunSummary, kind: RunKind, changes: Comparison) -> Self {
-        let labels = VariantLabels::of_trials(
-            run.cases_on_hosts
-                .iter()
-                .map(|case_on_host| &case_on_host.example.meta),
-        );
+        let labels =
+            VariantLabels::of_trials(run.cases_on_hosts.iter().map(|case| &case.example.meta));
         let cases_on_hosts = run.cases_on_hosts.iter().map(|case_on_host| {
             CaseOnHostCounts::new(
                 case_on_host.tally,

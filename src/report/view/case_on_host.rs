@@ -1,4 +1,4 @@
-//! One case, as reports show it.
+//! One case on one host, as reports show it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -224,11 +224,10 @@ impl CaseOnHostView {
         self.counts.outcome == Outcome::Failed
             && !self.is_accepted
             && !self.key.baseline
-            && earlier.any(|case_on_host| {
-                (&case_on_host.key.case, &case_on_host.key.variant.host)
-                    == (&self.key.case, &self.counts.host)
-                    && !case_on_host.key.baseline
-                    && case_on_host.outcome() == Outcome::Passed
+            && earlier.any(|case| {
+                (&case.key.case, &case.key.variant.host) == (&self.key.case, &self.counts.host)
+                    && !case.key.baseline
+                    && case.outcome() == Outcome::Passed
             })
     }
 
@@ -255,7 +254,7 @@ impl CaseOnHostView {
         self.counts.outcome != Outcome::Passed || self.counts.passed < self.counts.planned
     }
 
-    /// The case in a grid: its marks, what happened, its rate, and last its code. One in which every
+    /// Its cell in a table: its marks, what happened, its rate, and last its code. One in which every
     /// trial passed is short.
     pub fn in_a_line(&self) -> String {
         if !self.shows_layers() {

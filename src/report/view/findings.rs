@@ -1,4 +1,4 @@
-//! The ways in which skills do not work, on each host.
+//! The findings of a run on each host, and the checks that took only a sample.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -14,8 +14,8 @@ pub(super) fn of(grid: &Grid, table: &CaseTable) -> Vec<Note> {
             &key.variant.host,
             &table.targets[table.column_of(&key.variant)],
         );
-        let of_case_on_host = Note::of_receipt(case_on_host.typical()).into_iter();
-        notes.extend(of_case_on_host.map(|note| note.on(host, target)));
+        let found = Note::of_receipt(case_on_host.typical()).into_iter();
+        notes.extend(found.map(|note| note.on(host, target)));
     }
     notes.into_iter().collect()
 }

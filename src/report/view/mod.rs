@@ -2,7 +2,7 @@
 //!
 //! Fields marked `serde(skip)` are the same facts arranged for people, or are this machine's alone.
 //!
-//! Each case of the stored grid becomes a `case_on_host` view, which `table` lays out.
+//! Each `case_on_host` of the stored grid gets a view, which `table` lays out.
 //! The rest goes by that table's columns: `listing` merges what each host listed, `summary` and
 //! `cost` sum that up, and `findings`, `routing` and `remarks` add what a passing grid does not
 //! show. `problem` groups the trials that did not pass by their cause.
@@ -119,14 +119,9 @@ impl RunData {
     /// The layers at which each failed case fails, and first did.
     fn failures(&self) -> BTreeMap<CaseOnHostKey, FailedLayers> {
         let failed = self.grid.judged();
-        let failed = failed.filter(|(_, case_on_host)| case_on_host.outcome() == Outcome::Failed);
+        let failed = failed.filter(|(_, case)| case.outcome() == Outcome::Failed);
         let mut failures: BTreeMap<_, _> = failed
-            .map(|(key, case_on_host)| {
-                (
-                    key.clone(),
-                    FailedLayers::first(case_on_host.failed_layers()),
-                )
-            })
+            .map(|(key, case)| (key.clone(), FailedLayers::first(case.failed_layers())))
             .collect();
         for case_on_host in self
             .history
@@ -167,7 +162,7 @@ impl RunView {
         let labels = VariantLabels::of_trials(
             grid.cases_on_hosts
                 .values()
-                .map(|case_on_host| &case_on_host.typical().meta),
+                .map(|case| &case.typical().meta),
         );
         let mut cases_on_hosts: Vec<_> = grid
             .cases_on_hosts
@@ -187,7 +182,7 @@ impl RunView {
             let streaks: BTreeMap<_, _> = latest
                 .cases_on_hosts
                 .iter()
-                .map(|case_on_host| (&case_on_host.key, &case_on_host.streak))
+                .map(|case| (&case.key, &case.streak))
                 .collect();
             for case_on_host in &mut cases_on_hosts {
                 case_on_host.streak = streaks.get(&case_on_host.key).copied().cloned().flatten();
@@ -203,7 +198,7 @@ impl RunView {
         }
         let judged: Vec<_> = cases_on_hosts
             .iter()
-            .filter(|case_on_host| !case_on_host.counts.baseline)
+            .filter(|case| !case.counts.baseline)
             .collect();
         let table = CaseTable::new(&cases_on_hosts, mode);
         let listings = listing::by_column(&grid, &table);
@@ -213,8 +208,8 @@ impl RunView {
             outcome: grid.outcome(&accepted),
             newly_failing: judged
                 .iter()
-                .filter(|case_on_host| case_on_host.is_newly_failing())
-                .map(|case_on_host| case_on_host.name())
+                .filter(|case| case.is_newly_failing())
+                .map(|case| case.name())
                 .collect(),
             headlines: headlines::of_run(&judged, &known),
             missing: grid.missing(),
@@ -245,10 +240,10 @@ impl RunView {
     pub fn judged(&self) -> impl Iterator<Item = &CaseOnHostView> {
         self.cases_on_hosts
             .iter()
-            .filter(|case_on_host| !case_on_host.counts.baseline)
+            .filter(|case| !case.counts.baseline)
     }
 
-    /// Each row of the table: its title, and its case in each column.
+    /// Each row of the table: its title, and its cell in each column.
     pub fn rows(&self) -> impl Iterator<Item = (&str, Vec<Option<&CaseOnHostView>>)> {
         self.table.rows.iter().map(|row| {
             let cases_on_hosts = row
@@ -318,7 +313,7 @@ impl RunView {
             && self
                 .cases_on_hosts
                 .iter()
-                .all(|case_on_host| case_on_host.counts.case.is_none())
+                .all(|case| case.counts.case.is_none())
     }
 
     /// What the run's kind of model can and cannot show.
@@ -362,17 +357,11 @@ impl RunView {
     pub fn totals(&self) -> String {
         let count = |outcome| {
             self.judged()
-                .filter(|case_on_host| case_on_host.counts.outcome == outcome)
+                .filter(|case| case.counts.outcome == outcome)
                 .count()
         };
-        let flaky = self
-            .judged()
-            .filter(|case_on_host| case_on_host.counts.flaky)
-            .count();
-        let accepted = self
-            .judged()
-            .filter(|case_on_host| case_on_host.is_accepted)
-            .count();
+        let flaky = self.judged().filter(|case| case.counts.flaky).count();
+        let accepted = self.judged().filter(|case| case.is_accepted).count();
         let mut parts = vec![format!("{} passed", count(Outcome::Passed))];
         for (count, words) in [
             (flaky, "of them flaky"),
@@ -427,10 +416,7 @@ fn summaries(grid: &Grid, table: &CaseTable, listings: &[Option<Receipt>]) -> Ve
         let receipt = listings[column]
             .as_ref()
             .unwrap_or(cases_on_hosts[0].typical());
-        let outcomes: Vec<_> = cases_on_hosts
-            .iter()
-            .map(|case_on_host| case_on_host.outcome())
-            .collect();
+        let outcomes: Vec<_> = cases_on_hosts.iter().map(|case| case.outcome()).collect();
         HostSummary::new(&table.targets[column], receipt, &outcomes)
     };
     by_column.into_iter().map(summary).collect()

@@ -25,7 +25,7 @@ pub struct FailureGroup {
     pub cases: Vec<AffectedCase>,
     /// False where its cases passed all the same, so that it is only a flake.
     #[serde(skip)]
-    has_failed_case_on_host: bool,
+    has_failed_case: bool,
     /// The findings say all of it, and more.
     #[serde(skip)]
     pub has_findings: bool,
@@ -81,7 +81,7 @@ pub(super) fn grouped(
                 cause: advice.cause,
                 next_step: advice.next_step,
                 cases: Vec::new(),
-                has_failed_case_on_host: false,
+                has_failed_case: false,
                 has_findings: key.case.is_none()
                     && receipt
                         .failed_layer()
@@ -89,7 +89,7 @@ pub(super) fn grouped(
                 verdict,
                 summary: words::in_plain_words(receipt),
             });
-            problem.has_failed_case_on_host |= case_on_host.outcome() != Outcome::Passed;
+            problem.has_failed_case |= case_on_host.outcome() != Outcome::Passed;
             problem.cases.push(AffectedCase {
                 case: key.case.clone(),
                 trials: group.count,
@@ -99,7 +99,7 @@ pub(super) fn grouped(
         }
     }
     let mut problems: Vec<_> = problems.into_values().collect();
-    problems.sort_by_key(|problem| !problem.has_failed_case_on_host);
+    problems.sort_by_key(|problem| !problem.has_failed_case);
     problems
 }
 

@@ -161,10 +161,10 @@ pub(super) fn on_model_changes(grid: &Grid, table: &CaseTable) -> Vec<String> {
 
 /// Says why cases with enough passes among their decided trials are still undecided.
 fn on_inconclusive_failures(grid: &Grid) -> Option<String> {
-    let held_back = grid.judged().filter(|(_, case_on_host)| {
+    let held_back = grid.judged().filter(|(_, case)| {
         let is_inconclusive =
             |receipt: &Receipt| receipt.counts_as() == CountsAs::InconclusiveFailure;
-        case_on_host.outcome() == Outcome::Undecided && case_on_host.examples().any(is_inconclusive)
+        case.outcome() == Outcome::Undecided && case.examples().any(is_inconclusive)
     });
     let cases: BTreeSet<_> = held_back
         .map(|(key, _)| case_name(key.case.as_deref()))

@@ -35,12 +35,7 @@ impl CaseTable {
     pub(super) fn new(cases_on_hosts: &[CaseOnHostView], mode: Mode) -> Self {
         let one_of_each: BTreeMap<_, _> = cases_on_hosts
             .iter()
-            .map(|case_on_host| {
-                (
-                    case_on_host.key.variant.without_plugins(),
-                    &case_on_host.counts,
-                )
-            })
+            .map(|case| (case.key.variant.without_plugins(), &case.counts))
             .collect();
         let versions = one_of_each.iter();
         let labels = VariantLabels::new(

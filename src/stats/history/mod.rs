@@ -21,7 +21,7 @@ pub struct History {
     pub runs: Vec<RunSummary>,
     /// Each run against those before it.
     pub changes: Vec<Comparison>,
-    line_of_case_on_host: BTreeMap<CaseOnHostKey, LineId>,
+    line_by_key: BTreeMap<CaseOnHostKey, LineId>,
     /// The cases of each line, each as the index of its run and its index in that run.
     lines: BTreeMap<LineId, Vec<(usize, usize)>>,
     /// The line of another model that each of these took over from.
@@ -35,17 +35,17 @@ impl History {
         for (run_index, run) in runs.iter().enumerate() {
             let step = trend.next(&run.cases_on_hosts);
             history.changes.push(step.comparison);
-            for (case_on_host_index, line) in step.lines.into_iter().enumerate() {
+            for (index, line) in step.lines.into_iter().enumerate() {
                 history
                     .lines
                     .entry(line)
                     .or_default()
-                    .push((run_index, case_on_host_index));
+                    .push((run_index, index));
             }
         }
         Self {
             runs,
-            line_of_case_on_host: trend.lines,
+            line_by_key: trend.lines,
             earlier_lines: trend.earlier_lines,
             ..history
         }
@@ -57,8 +57,8 @@ impl History {
     }
 
     /// The line that a case is on, and before its start those of the models that it took over from.
-    pub fn line_of(&self, case_on_host: &CaseOnHostKey) -> Vec<LinePoint<'_>> {
-        let first = self.line_of_case_on_host.get(case_on_host);
+    pub fn line_of(&self, key: &CaseOnHostKey) -> Vec<LinePoint<'_>> {
+        let first = self.line_by_key.get(key);
         let mut places: Vec<(usize, usize)> = Vec::new();
         for line in std::iter::successors(first, |line| self.earlier_lines.get(line)) {
             let end = places.first().map_or(usize::MAX, |(run, _)| *run);
@@ -71,9 +71,9 @@ impl History {
     fn points(&self, places: &[(usize, usize)]) -> Vec<LinePoint<'_>> {
         places
             .iter()
-            .map(|&(run, case_on_host)| LinePoint {
+            .map(|&(run, index)| LinePoint {
                 run,
-                case_on_host: &self.runs[run].cases_on_hosts[case_on_host],
+                case_on_host: &self.runs[run].cases_on_hosts[index],
             })
             .collect()
     }

@@ -411,7 +411,7 @@ mod tests {
                 let compared = trend.next(&cases_on_hosts).comparison.cases_on_hosts;
                 for case_on_host in compared
                     .iter()
-                    .filter(|case_on_host| case_on_host.finding == Finding::Regressed)
+                    .filter(|case| case.finding == Finding::Regressed)
                 {
                     let is_edited = case_on_host.key == cases_on_hosts[0].key;
                     let cause = if is_edited {
@@ -444,7 +444,7 @@ mod tests {
         step.comparison
             .cases_on_hosts
             .iter()
-            .map(|case_on_host| case_on_host.finding)
+            .map(|case| case.finding)
             .collect()
     }
 

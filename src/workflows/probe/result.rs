@@ -68,12 +68,12 @@ impl ProbeResult {
     }
 
     /// The cases that had a description of `--describe`.
-    fn described_cases_on_hosts(&self) -> impl Iterator<Item = &CaseOnHostView> {
+    fn described_cases(&self) -> impl Iterator<Item = &CaseOnHostView> {
         self.run
             .view
             .cases_on_hosts
             .iter()
-            .filter(|case_on_host| case_on_host.key.variant.has_new_description())
+            .filter(|case| case.key.variant.has_new_description())
     }
 
     /// The skills whose new description never reached the model in this case.
@@ -84,7 +84,7 @@ impl ProbeResult {
     /// A sentence for each host that kept a new description from the model.
     fn untried_in_words(&self) -> Vec<String> {
         let mut sentences = Vec::new();
-        for case_on_host in self.described_cases_on_hosts() {
+        for case_on_host in self.described_cases() {
             let untried = self.untried_descriptions(case_on_host);
             if !untried.is_empty() {
                 sentences.push(format!(
@@ -104,10 +104,7 @@ impl ProbeResult {
         let start = shortened(&line, PROMPT_CHARS);
         let mut text = format!("\"{}\" [{}]\n", printable(&start), prompt.case);
         for case_on_host in cases_on_hosts {
-            text += &format!(
-                "  {}\n",
-                printable(&self.case_on_host_in_words(case_on_host))
-            );
+            text += &format!("  {}\n", printable(&self.case_in_words(case_on_host)));
             if let Some(words) = self.first_words.get(&case_on_host.key) {
                 let words = words.split_whitespace().join(" ");
                 text += &format!("    the model began: {}\n", printable(&words));
@@ -121,7 +118,7 @@ impl ProbeResult {
     }
 
     /// "✓ codex@1.0.0: pdf in 2 of 3, no skill in 1 of 3 [no_verifier]".
-    fn case_on_host_in_words(&self, case_on_host: &CaseOnHostView) -> String {
+    fn case_in_words(&self, case_on_host: &CaseOnHostView) -> String {
         let counts = &case_on_host.counts;
         let mut loads: Vec<_> = case_on_host.loads.clone().into_iter().collect();
         for (skill, trials) in &case_on_host.other_loads {
@@ -156,8 +153,7 @@ impl ProbeResult {
 impl CommandResult for ProbeResult {
     fn text(&self) -> String {
         let cases_on_hosts = self.run.view.cases_on_hosts.iter();
-        let mut by_case =
-            cases_on_hosts.into_group_map_by(|case_on_host| case_on_host.counts.case.as_deref());
+        let mut by_case = cases_on_hosts.into_group_map_by(|case| case.counts.case.as_deref());
         let mut sections = Vec::new();
         for prompt in &self.prompts {
             let cases_on_hosts = by_case
@@ -175,7 +171,7 @@ impl CommandResult for ProbeResult {
         }
         text += if !untried.is_empty() {
             "No file was changed.\n"
-        } else if self.described_cases_on_hosts().next().is_some() {
+        } else if self.described_cases().next().is_some() {
             "No file was changed. If the new description does better, put it into its SKILL.md.\n"
         } else {
             "--describe SKILL=TEXT tries another description, and --expect SKILL --save ID keeps \
@@ -186,10 +182,10 @@ impl CommandResult for ProbeResult {
 
     /// With `--describe`, the new description is what is judged.
     fn outcome(&self) -> Outcome {
-        if self.described_cases_on_hosts().next().is_none() {
+        if self.described_cases().next().is_none() {
             return self.run.outcome();
         }
-        Outcome::overall(self.described_cases_on_hosts().map(|case_on_host| {
+        Outcome::overall(self.described_cases().map(|case_on_host| {
             if self.untried_descriptions(case_on_host).is_empty() {
                 case_on_host.counts.outcome
             } else {

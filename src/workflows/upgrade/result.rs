@@ -25,7 +25,7 @@ pub struct UpgradeResult {
     pub(super) covered: String,
     /// What the host changed of its own. It may have the host's prompt text, which is not stored.
     pub(super) host_changes: Vec<HostChange>,
-    /// The old version's default model, where both versions were given it to find what caused a
+    /// The old version's default model, where both versions were run with it to find what caused a
     /// regression.
     pub(super) live_model: Option<String>,
 }

@@ -78,7 +78,7 @@ impl Nights {
         // A run with another model or other settings stands in only where the case has never passed
         // with these, since it may have been a one-off between two nights.
         let same = earlier.iter().flatten();
-        let same = same.filter(|case_on_host| case_on_host.key == failing.key);
+        let same = same.filter(|case| case.key == failing.key);
         let closest = earlier
             .iter()
             .filter_map(|cases_on_hosts| closest(cases_on_hosts, failing));
@@ -97,12 +97,10 @@ impl Nights {
         for (place, cases_on_hosts) in self.runs.iter().enumerate() {
             let named = cases_on_hosts
                 .iter()
-                .filter(|case_on_host| named.fits(&case_on_host.example.meta));
-            let failed = named.filter(|case_on_host| case_on_host.outcome() == Outcome::Failed);
+                .filter(|case| named.fits(&case.example.meta));
+            let failed = named.filter(|case| case.outcome() == Outcome::Failed);
             let failed = failed.collect_vec();
-            let hosts = failed
-                .iter()
-                .map(|case_on_host| &case_on_host.key.variant.host);
+            let hosts = failed.iter().map(|case| &case.key.variant.host);
             let hosts = hosts.unique().collect_vec();
             ensure!(
                 hosts.len() <= 1,
@@ -124,9 +122,8 @@ impl Nights {
     /// A trial of each case that passed, the newest first.
     pub fn passes(&self) -> impl Iterator<Item = &Receipt> {
         let cases_on_hosts = self.runs.iter().flatten();
-        let passed =
-            cases_on_hosts.filter(|case_on_host| case_on_host.outcome() == Outcome::Passed);
-        passed.map(|case_on_host| &case_on_host.example)
+        let passed = cases_on_hosts.filter(|case| case.outcome() == Outcome::Passed);
+        passed.map(|case| &case.example)
     }
 }
 
@@ -137,7 +134,7 @@ fn closest<'a>(
 ) -> Option<&'a CaseOnHostSummary> {
     let wanted = &failing.key.variant;
     let on_host = cases_on_hosts.iter();
-    let on_host = on_host.filter(|case_on_host| case_on_host.key.variant.host == wanted.host);
+    let on_host = on_host.filter(|case| case.key.variant.host == wanted.host);
     on_host.max_by_key(|case_on_host| {
         let variant = &case_on_host.key.variant;
         (
