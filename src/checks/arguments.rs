@@ -68,8 +68,8 @@ pub fn unmeant_in(skill: &Skill, number: usize) -> Vec<&str> {
     found.map(|found| found.as_str()).collect()
 }
 
-/// The line of a body, from 1, at which `$1` stands for the first argument and has got the `second`.
-/// Claude Code once counted from 1, and now counts from 0.
+/// The line of a body, from 1, at which `$1` stands for the first argument and has got the
+/// `second`. Claude Code once counted from 1, and now counts from 0.
 pub fn shifted(body: &str, second: &str, received: &[String]) -> Option<usize> {
     if body.contains("$0") || body.contains("$ARGUMENTS") {
         return None;

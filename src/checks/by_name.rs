@@ -115,7 +115,8 @@ pub(super) fn plan(planner: &mut Planner) {
     let (mut calls, mut short_calls) = (Vec::new(), Vec::new());
     for skill in taken {
         let registered = call(planner, skill, CallKind::Registered);
-        // Two plugins that share a name have it in their skills' IDs, and neither owns the short one.
+        // Two plugins that share a name have it in their skills' IDs, and neither owns the short
+        // one.
         let has_short = !skill.id.contains(':') && !skill.name.contains(char::is_whitespace);
         if recipe.takes_short && has_short && registered.name.contains(':') {
             planner.claim(skill, CheckKind::Name, Aspect::ShortName);

@@ -1,4 +1,5 @@
-//! All that was seen of one launch that ran to its end, with its content. It is held in memory, and never stored.
+//! All that was seen of one launch that ran to its end, with its content. It is held in memory, and
+//! never stored.
 
 use std::collections::BTreeMap;
 

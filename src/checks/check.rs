@@ -28,7 +28,8 @@ pub struct Check {
     pub later: Option<Part>,
     /// Changes to the installed hooks and servers, after those that every check gets.
     pub settings: Vec<SettingsEdit>,
-    /// Skills, each with the files to lay over its installed copy. Their paths count from its folder.
+    /// Skills, each with the files to lay over its installed copy. Their paths count from its
+    /// folder.
     pub edits: Vec<(String, Tree)>,
 }
 

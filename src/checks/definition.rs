@@ -169,8 +169,8 @@ impl Definition {
         }
     }
 
-    /// The fact of each file that its text names by way of its plugin's folder, or that a repository's
-    /// attaches with `@`.
+    /// The fact of each file that its text names by way of its plugin's folder, or that a
+    /// repository's attaches with `@`.
     pub fn named_files(&self, file: &PartFile, set_up: &SetUp) -> Vec<(Aspect, Fact)> {
         let folder = file.plugin_folder.clone().unwrap_or_default();
         // It names files as a skill does that has none of its own.

@@ -1,5 +1,5 @@
-//! The check `files`: each file that a skill names is there, and its scripts can start and parse. No
-//! script is run.
+//! The check `files`: each file that a skill names is there, and its scripts can start and parse.
+//! No script is run.
 //!
 //! A launch tests the files from where the host says that the skill is. What no launch can reach is
 //! read from the repository: a file outside the skill's folder, and those of a skill that the

@@ -244,8 +244,8 @@ fn fact_of(
     )
 }
 
-/// The code for a field that had no effect. A host may switch model or effort for a call by name and
-/// not for the model's own load, so that says which was tried.
+/// The code for a field that had no effect. A host may switch model or effort for a call by name
+/// and not for the model's own load, so that says which was tried.
 fn code_of(field: Field, is_called: bool) -> FindingCode {
     match field {
         Field::Model | Field::Effort if !is_called => FindingCode::FieldIgnoredOnLoad,

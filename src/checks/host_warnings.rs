@@ -17,8 +17,8 @@ static LOG_PREFIX: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?-u)^[\d-]+T[\d:.]+Z? +[A-Z]+ +[\w:]+: +").expect("a fixed pattern")
 });
 
-/// The warnings of an inspection's launches, by the check that each launch was for. They hold content
-/// until they are quoted.
+/// The warnings of an inspection's launches, by the check that each launch was for. They hold
+/// content until they are quoted.
 #[derive(Debug, Default)]
 pub struct HostWarnings(BTreeSet<(CheckKind, WarningStream, String)>);
 

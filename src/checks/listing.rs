@@ -1,4 +1,5 @@
-//! The listing alone: what each part adds to the first request, and a launch with other descriptions.
+//! The listing alone: what each part adds to the first request, and a launch with other
+//! descriptions.
 
 use super::hooks::text_costs;
 use super::{CaptureReader, Check, LaunchCapture};

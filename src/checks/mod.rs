@@ -1,10 +1,10 @@
 //! The checks: scripted launches that use a set-up as people do. No I/O.
 //!
-//! Each kind of check has a module with two halves. Its `plan` declares the keys that the set-up claims, and
-//! adds a [`Check`] for each launch that it needs. The check's [`CaptureReader`] then fills those
-//! keys from the [`LaunchCapture`]. A key that no reader fills stays not observed, so a launch that
-//! hangs, or a reader that cannot tell, needs no code of its own. `run/inspect.rs` makes the
-//! launches.
+//! Each kind of check has a module with two halves. Its `plan` declares the keys that the set-up
+//! claims, and adds a [`Check`] for each launch that it needs. The check's [`CaptureReader`] then
+//! fills those keys from the [`LaunchCapture`]. A key that no reader fills stays not observed, so a
+//! launch that hangs, or a reader that cannot tell, needs no code of its own. `run/inspect.rs`
+//! makes the launches.
 //!
 //! The first launches load every skill. `loading`, `install`, `commands`, `agents`, `instructions`
 //! and `servers` read those, and run first, so a later reader can see that its
@@ -82,7 +82,8 @@ pub enum Depth {
 /// are.
 #[derive(Debug, Default)]
 pub struct Hints {
-    /// The IDs of the skills that differ between the sides of a comparison. A sample takes them first.
+    /// The IDs of the skills that differ between the sides of a comparison. A sample takes them
+    /// first.
     pub changed: Names,
     /// The name under which the host has listed each skill, by ID.
     pub listed_names: BTreeMap<String, String>,

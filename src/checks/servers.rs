@@ -1,7 +1,8 @@
 //! MCP servers: each starts, and its tools arrive.
 //!
-//! The first launches show the tools, with the servers as they are written. One more launch has each
-//! local server watched, to tell one that is broken from one that lacks the network or a package.
+//! The first launches show the tools, with the servers as they are written. One more launch has
+//! each local server watched, to tell one that is broken from one that lacks the network or a
+//! package.
 
 use std::path::PathBuf;
 use std::sync::{Arc, LazyLock};

@@ -111,7 +111,8 @@ impl Received {
         found
     }
 
-    /// Whether a short piece stands apart in some line: alone, after a host's label, or between tags.
+    /// Whether a short piece stands apart in some line: alone, after a host's label, or between
+    /// tags.
     pub fn has_set_off(&self, piece: &str) -> bool {
         let mut lines = self.lines.iter();
         lines.any(|line| {

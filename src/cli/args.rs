@@ -38,8 +38,8 @@ pub struct Global {
 
 #[derive(Args)]
 pub struct Markdown {
-    /// In Markdown, quote each failed verifier's last lines, where --keep-failed kept them. They may
-    /// hold your files
+    /// In Markdown, quote each failed verifier's last lines, where --keep-failed kept them. They
+    /// may hold your files
     #[arg(long)]
     verifier_output: bool,
 }

@@ -178,8 +178,8 @@ pub struct Discover {
     /// failure
     #[arg(long)]
     pub allow_invalid: bool,
-    /// First fix the faults of form that have one meaning, once the hosts have tried that on a copy.
-    /// With --dry-run, print the fixes as a patch
+    /// First fix the faults of form that have one meaning, once the hosts have tried that on a
+    /// copy. With --dry-run, print the fixes as a patch
     #[arg(long, conflicts_with_all = ["shard", "resume", "plan"])]
     pub fix: bool,
     /// `github` adds an annotation for each finding, in GitHub Actions

@@ -83,7 +83,8 @@ pub fn meant_description(text: &str) -> String {
         .unwrap_or_default()
 }
 
-/// Reads a value as true or false, as leniently as Claude Code does: `yes`, `"on"` and `1` are true.
+/// Reads a value as true or false, as leniently as Claude Code does: `yes`, `"on"` and `1` are
+/// true.
 pub fn as_boolean(value: &Value) -> Option<bool> {
     let word = value.as_str().map_or(value.to_string(), str::to_lowercase);
     match word.trim() {

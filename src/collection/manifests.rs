@@ -271,7 +271,8 @@ impl<'a> ManifestReader<'a> {
         let first = plugin.declarations().next();
         let owner = first.and_then(|first| self.conventions.owner_of(&first.convention));
         let adds = owner.is_some_and(|owner| owner.adds_declared_skills);
-        // Claude Code looks in the usual folder where none of the paths that an entry picks is there.
+        // Claude Code looks in the usual folder where none of the paths that an entry picks is
+        // there.
         if adds && plugin.is_picked_from_root() {
             let mut paths = plugin.declarations().flat_map(Declaration::skill_paths);
             has_paths = paths.any(|declared| base.join(declared).exists());

@@ -1,7 +1,8 @@
 //! A user's own installation as a collection.
 //!
 //! Its root is a private copy of the project, and the folder `~` in that has what was copied of the
-//! home folder. So every path in a finding reads as the user knows it. `setup/mine/` makes the copy.
+//! home folder. So every path in a finding reads as the user knows it. `setup/mine/` makes the
+//! copy.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};

@@ -176,8 +176,8 @@ impl SkillSearch<'_> {
         }
     }
 
-    /// Takes the plugins that have hooks, commands, agents or servers and no skill. Where there is no
-    /// plugin and no skill, it takes a repository that has such parts.
+    /// Takes the plugins that have hooks, commands, agents or servers and no skill. Where there is
+    /// no plugin and no skill, it takes a repository that has such parts.
     fn take_parts_beside_skills(&self, result: &mut SearchResult) {
         if matches!(self.layout, Some(Layout::Project | Layout::User)) || self.skips_root_skill {
             return;

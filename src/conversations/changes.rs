@@ -65,8 +65,8 @@ impl Breakdown {
         }
     }
 
-    /// The clearest change for each skill, factor and measure, by Fisher's exact test. The bar rises
-    /// with the number of comparisons.
+    /// The clearest change for each skill, factor and measure, by Fisher's exact test. The bar
+    /// rises with the number of comparisons.
     pub fn changes(&self) -> Vec<UsageChange> {
         let measures = [
             UsageMeasure::Listed,

@@ -160,7 +160,8 @@ impl InstalledSkills {
         Some(files.iter().filter_map(read).collect())
     }
 
-    /// Also those that the host would lose, in a group folder or with the file's name in lower case.
+    /// Also those that the host would lose, in a group folder or with the file's name in lower
+    /// case.
     fn in_root(&self, root: &Path) -> Vec<Arc<InstalledSkill>> {
         let file_in = |folder: &Path| {
             let mut files = [SKILL_FILE, "skill.md"]

@@ -258,7 +258,8 @@ impl LogReader<'_> {
     }
 }
 
-/// Hosts in JavaScript may cut a text inside a pair of surrogates, which is no reason to lose a row.
+/// Hosts in JavaScript may cut a text inside a pair of surrogates, which is no reason to lose a
+/// row.
 fn parse(line: &[u8]) -> serde_json::Result<Value> {
     static SURROGATE: std::sync::LazyLock<regex::Regex> = std::sync::LazyLock::new(|| {
         regex::Regex::new(r"\\u[dD][89a-fA-F][0-9a-fA-F]{2}").expect("a fixed pattern")

@@ -153,8 +153,8 @@ impl Turn {
         uses.collect()
     }
 
-    /// The entries for a call that names a `SKILL.md`. The skills that it may have printed are added
-    /// to `skills`, with their text, by which a load is told from a glance.
+    /// The entries for a call that names a `SKILL.md`. The skills that it may have printed are
+    /// added to `skills`, with their text, by which a load is told from a glance.
     fn read_of_file(
         &self,
         known: &Known,

@@ -197,8 +197,8 @@ fn is_near(chars: usize, limit: usize) -> bool {
     chars * 10 >= limit * 9
 }
 
-/// By how much these skills went over the host's budget, if it has one, and what the host said of that.
-/// `None` where nothing shows that the listing came near it.
+/// By how much these skills went over the host's budget, if it has one, and what the host said of
+/// that. `None` where nothing shows that the listing came near it.
 fn over_budget(
     context: &Context,
     listing: &Listing,

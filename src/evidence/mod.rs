@@ -228,8 +228,8 @@ impl Observer {
         is_window_over || has_stopped_loading || self.loads.has_rejected(routing)
     }
 
-    /// Whether no later turn or prompt could change the verdict. A rehearsal goes on, since it costs
-    /// nothing, and shows that the host gets past the load.
+    /// Whether no later turn or prompt could change the verdict. A rehearsal goes on, since it
+    /// costs nothing, and shows that the host gets past the load.
     fn is_settled(&self, routing: &Routing) -> bool {
         let skills = self.context.skills.collection.skills.keys();
         self.context.mode == Mode::Live

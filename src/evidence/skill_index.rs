@@ -38,7 +38,8 @@ pub struct Placement {
     pub switched_off: Names,
     /// In the user's own installation: their further skills with one of these IDs, by folder.
     pub duplicates: BTreeMap<PathBuf, Skill>,
-    /// In the user's own installation: the skills whose place a neighbour's takes. `None` elsewhere.
+    /// In the user's own installation: the skills whose place a neighbour's takes. `None`
+    /// elsewhere.
     pub replaced: Option<Names>,
     /// The skills that the host's install of their plugin has left out.
     pub not_installed: Names,

@@ -1,7 +1,7 @@
 //! What could be behind a fault, and which faults of form a set-up has.
 //!
-//! A suspect costs a launch and is never shown unless it is proven or could not be tried, so one too
-//! many does no harm. A fault that names its own cause, such as a missing file, has none.
+//! A suspect costs a launch and is never shown unless it is proven or could not be tried, so one
+//! too many does no harm. A fault that names its own cause, such as a missing file, has none.
 
 use std::path::{Path, PathBuf};
 

@@ -134,8 +134,8 @@ fn judge_new(fault: &Fault) -> Difference {
     }
 }
 
-/// Judges a version between a good and a bad one by one loss of the bad one's. Another loss, which a
-/// later version fixed, must not draw a search away from it.
+/// Judges a version between a good and a bad one by one loss of the bad one's. Another loss, which
+/// a later version fixed, must not draw a search away from it.
 pub fn judge_by_loss(key: &Key, [good, tested, bad]: [&Facts; 3]) -> Outcome {
     let code_in = |facts: &Facts| facts.get(key).and_then(Fact::fault).map(|fault| fault.code);
     let between = |old: &Facts, new: &Facts| judge(old.get(key), new.get(key), Sides::HostVersions);
@@ -160,7 +160,8 @@ pub fn judge_by_loss(key: &Key, [good, tested, bad]: [&Facts; 3]) -> Outcome {
 impl<'a> Comparison<'a> {
     pub fn of(old: &'a Facts, new: &'a Facts, sides: Sides) -> Self {
         const BLOCKED: Fact = Fact::NotObserved(Gap::Blocked);
-        // Behind a manifest that did not parse, nobody could have seen any of the old side's faults.
+        // Behind a manifest that did not parse, nobody could have seen any of the old side's
+        // faults.
         let has_fixed_a_manifest = old.faults().any(|(key, fault)| {
             key.subject.kind == PartKind::File && fault.code.is_fatal() && new.get(key).is_none()
         });
@@ -262,7 +263,8 @@ impl<'a> Comparison<'a> {
         }
     }
 
-    /// `Passed` where the new side is as good as the old. With `is_strict`, a new warning fails too.
+    /// `Passed` where the new side is as good as the old. With `is_strict`, a new warning fails
+    /// too.
     pub fn outcome(&self, is_strict: bool) -> Outcome {
         let has = |difference| self.keys(difference).next().is_some();
         if has(Difference::Lost) || (is_strict && has(Difference::NewWarning)) {

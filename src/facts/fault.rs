@@ -14,8 +14,8 @@ use crate::verdict::suspect::Diagnosis;
 pub struct Fault {
     pub code: Code,
     pub severity: Severity,
-    /// The name that its text needs, such as a file's. It goes into receipts, so it is never content.
-    /// For a problem of `check`, which no receipt has, it is the message.
+    /// The name that its text needs, such as a file's. It goes into receipts, so it is never
+    /// content. For a problem of `check`, which no receipt has, it is the message.
     pub detail: Option<String>,
     pub amount: Option<Amount>,
     /// Set where it is not in the file that defines its subject.

@@ -93,8 +93,8 @@ impl Key {
         Self::new(subject.clone(), CheckKind::Listing, Aspect::Listed)
     }
 
-    /// Whether `other` can only work once this key of the same subject does: a part has to be valid,
-    /// then listed, then loaded, before anything else.
+    /// Whether `other` can only work once this key of the same subject does: a part has to be
+    /// valid, then listed, then loaded, before anything else.
     pub(super) fn comes_before(&self, other: &Self) -> bool {
         let step = |key: &Self| match (key.check_kind, &key.aspect) {
             (CheckKind::Validation, _) => 0,

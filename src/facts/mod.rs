@@ -1,11 +1,12 @@
 //! One table of facts: for each thing that a set-up asks for, whether it was seen to work. No I/O.
 //!
 //! A [`Key`] names a claim, such as "this skill answers to its name". The keys come from the set-up
-//! before any launch, and each starts as not observed, so a fact cannot go missing unseen. `checks/`
-//! declares and fills them. `discover` shows one table, and `upgrade`, `diff` and `bisect` compare two.
+//! before any launch, and each starts as not observed, so a fact cannot go missing unseen.
+//! `checks/` declares and fills them. `discover` shows one table, and `upgrade`, `diff` and
+//! `bisect` compare two.
 //!
-//! - `key` and `fault` have the parts of an entry, and `words` the text for them. `suspect_words` has
-//!   that for a cause which was tried, and `cause_words` for a guess.
+//! - `key` and `fault` have the parts of an entry, and `words` the text for them. `suspect_words`
+//!   has that for a cause which was tried, and `cause_words` for a guess.
 //! - `sources` takes facts from a receipt and from `check`, and gives a receipt its findings.
 //! - `compare` has the one rule for two tables.
 
@@ -296,7 +297,8 @@ impl Facts {
         faults
     }
 
-    /// What one table comes to: failed for an error, and undecided for a launch that did not finish.
+    /// What one table comes to: failed for an error, and undecided for a launch that did not
+    /// finish.
     pub fn outcome(&self) -> Outcome {
         if self
             .faults()

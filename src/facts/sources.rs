@@ -77,7 +77,8 @@ impl Facts {
             if self.of_subject(&subject).any(is_same) {
                 continue;
             }
-            // Counting them, and not taking their lines, lets an edit move one without making it new.
+            // Counting them, and not taking their lines, lets an edit move one without making it
+            // new.
             let count = earlier.entry((subject.clone(), code.clone())).or_default();
             *count += 1;
             fault.file = Some(problem.file.clone());

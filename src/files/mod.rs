@@ -133,7 +133,8 @@ pub fn without_dots(path: &Path) -> PathBuf {
     clean
 }
 
-/// The same for a path that has to stay below its start. `None` where it is absolute or leads above.
+/// The same for a path that has to stay below its start. `None` where it is absolute or leads
+/// above.
 pub fn without_dots_inside(path: &Path) -> Option<PathBuf> {
     Some(without_dots(path)).filter(|clean| clean.is_relative() && !clean.starts_with(".."))
 }

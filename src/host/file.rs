@@ -268,8 +268,9 @@ pub struct Launch {
     pub trusted: Option<Part>,
     /// For each plugin that it takes as a folder.
     pub plugin: Option<Part>,
-    /// What installs a plugin from a marketplace. That is each one that has a marketplace, and every
-    /// one where there is no other way. It is run once, and each launch gets the home that it leaves.
+    /// What installs a plugin from a marketplace. That is each one that has a marketplace, and
+    /// every one where there is no other way. It is run once, and each launch gets the home that it
+    /// leaves.
     pub marketplace: Option<Part>,
     /// Likewise, what installs a repository that is one plugin.
     pub package: Option<Part>,

@@ -60,7 +60,8 @@ codes! {
     /// Something that a script can bring about.
     Occasion { Start, Prompt, Tool, FailedTool, Subagent, Stop, End, Compaction, Resume }
 
-    /// `json` is the `additionalContext` in a hook's JSON. `plain` is that, or else all that it prints.
+    /// `json` is the `additionalContext` in a hook's JSON. `plain` is that, or else all that it
+    /// prints.
     HookText { Plain, Json }
 }
 

@@ -18,7 +18,8 @@ use crate::files;
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct MineRules {
-    /// The files of the home folder that `conversations.folder_variable` moves into the host's folder.
+    /// The files of the home folder that `conversations.folder_variable` moves into the host's
+    /// folder.
     pub moves_along: Vec<String>,
     /// Patterns of the files that are copied whole, such as instructions.
     pub files: Vec<String>,
@@ -44,7 +45,8 @@ pub struct MineRules {
 pub struct SettingsRule {
     pub in_home: Vec<String>,
     pub in_project: Vec<String>,
-    /// It also reads `in_project` in the folders above, up to the repository's top. The nearest wins.
+    /// It also reads `in_project` in the folders above, up to the repository's top. The nearest
+    /// wins.
     pub looks_above: bool,
     /// Those of `in_project` that it also reads at the repository's top, where they win.
     pub also_at_top: Vec<String>,

@@ -300,8 +300,8 @@ fn look_closer(receipt: &Receipt) -> String {
     }
 }
 
-/// What to do about a provider's error, by its detail's code, or else by the HTTP status of the last
-/// request that failed.
+/// What to do about a provider's error, by its detail's code, or else by the HTTP status of the
+/// last request that failed.
 fn provider_step(receipt: &Receipt) -> &'static str {
     match receipt.detail_code {
         Some(DetailCode::NoSuchModel) => {
@@ -457,9 +457,9 @@ fn no_skill(receipt: &Receipt) -> Advice {
     advise(cause, REWORD_DESCRIPTION)
 }
 
-/// If the expected skill did not load, and the host cut or dropped its description, adds that to the
-/// cause and makes it the next step. Rewording a description does not help while the model cannot
-/// see it.
+/// If the expected skill did not load, and the host cut or dropped its description, adds that to
+/// the cause and makes it the next step. Rewording a description does not help while the model
+/// cannot see it.
 fn add_lost_description(receipt: &Receipt, advice: &mut Advice) {
     let Some(skill) = &receipt.activation.expected else {
         return;

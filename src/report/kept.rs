@@ -1,5 +1,5 @@
-//! What `--keep-failed` kept of a trial, for the terminal and for Markdown. It is the agent's and the
-//! verifier's text, so it is always quoted.
+//! What `--keep-failed` kept of a trial, for the terminal and for Markdown. It is the agent's and
+//! the verifier's text, so it is always quoted.
 
 use itertools::Itertools;
 

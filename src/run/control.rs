@@ -84,8 +84,8 @@ impl Controls {
     }
 }
 
-/// What a target's host sends with nothing of the user's. It is given the plain skill, because a host
-/// with none says nothing about skills.
+/// What a target's host sends with nothing of the user's. It is given the plain skill, because a
+/// host with none says nothing about skills.
 pub async fn bare_profile(
     context: &Arc<TrialContext>,
     target: &Target,

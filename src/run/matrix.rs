@@ -33,7 +33,8 @@ pub struct Choice<'a> {
 }
 
 impl Choice<'_> {
-    /// What receipts call its model. They hold no path, so a digest tells two files of one name apart.
+    /// What receipts call its model. They hold no path, so a digest tells two files of one name
+    /// apart.
     pub fn stored_model(&self) -> Option<String> {
         let model = self.model.as_ref()?;
         Some(if is_model_path(model) {

@@ -37,7 +37,8 @@ codes! {
 #[derive(Clone, Copy)]
 pub enum Pooling<'a> {
     EachCaseAlone,
-    /// One edit affects all of a skill's prompts, so a few pairs of each tell as much as many of one.
+    /// One edit affects all of a skill's prompts, so a few pairs of each tell as much as many of
+    /// one.
     BySkill {
         /// The cases that the edit is far from. Each gets one pair, and more only if that is lost.
         /// One that gets no more is left out of the result.

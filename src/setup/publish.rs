@@ -1,7 +1,7 @@
 //! The git repositories that a host installs plugins from.
 //!
-//! Each has one commit, with the plugins as they lie in the user's repository, links and all. It has
-//! only files that the agent may get, and of a marketplace only the plugins that are installed.
+//! Each has one commit, with the plugins as they lie in the user's repository, links and all. It
+//! has only files that the agent may get, and of a marketplace only the plugins that are installed.
 
 use std::collections::BTreeMap;
 use std::fs;

@@ -19,7 +19,8 @@ pub struct KnownFailure {
     /// A host's name, without a version. Default: every host.
     pub host: Option<String>,
     pub reason: String,
-    /// The layers at which it may fail. Default: those at which it first failed, in the stored runs.
+    /// The layers at which it may fail. Default: those at which it first failed, in the stored
+    /// runs.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub layers: BTreeSet<Layer>,
     /// The last day, in UTC, on which it is accepted. Default: no end.

@@ -24,8 +24,8 @@ pub enum ModelMatch {
 
 /// For each later case, the index of its partner among the earlier ones.
 ///
-/// Those of the same variant are paired first. The other variants of one case on one host are paired where
-/// two are each other's closest, as when a version or a setting has changed.
+/// Those of the same variant are paired first. The other variants of one case on one host are
+/// paired where two are each other's closest, as when a version or a setting has changed.
 pub fn partners(
     earlier: &[Candidate],
     later: &[CaseOnHostSummary],

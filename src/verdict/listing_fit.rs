@@ -1,4 +1,5 @@
-//! What a set-up adds to every request, and what it takes to fit a host's listing: names and counts.
+//! What a set-up adds to every request, and what it takes to fit a host's listing: names and
+//! counts.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};

@@ -9,8 +9,8 @@
 //!
 //! The rest reads receipts. `variant` says which of them belong together, `fault` how each counts
 //! towards a pass rate, `shown` what one says of a single skill, and `earlier` what older formats
-//! leave unsaid. All of them use the enums in `codes` and `check_kind`, whose names users' scripts match
-//! on.
+//! leave unsaid. All of them use the enums in `codes` and `check_kind`, whose names users' scripts
+//! match on.
 
 pub mod cause;
 pub mod check_kind;

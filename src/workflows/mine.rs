@@ -220,7 +220,8 @@ fn names_of(measured: &Measured, ids: &Names) -> Names {
     ids.iter().map(|id| shown_name(measured, id)).collect()
 }
 
-/// The name in the listing, which may be the folder's. A skill that is not listed goes by its `name`.
+/// The name in the listing, which may be the folder's. A skill that is not listed goes by its
+/// `name`.
 fn shown_name(measured: &Measured, id: &str) -> String {
     let (set_up, host) = (&measured.target.set_up, &measured.target.host);
     let shown = measured.as_is.listing.shown_as.get(id).cloned();

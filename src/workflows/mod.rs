@@ -64,7 +64,8 @@ pub trait Console {
     fn note(&self, text: &str);
     /// Starts to show the progress of some trials. That ends when the listener is dropped.
     fn progress(&self) -> Box<dyn Listener>;
-    /// The same for reading `total` bytes. What it returns takes the bytes that have just been read.
+    /// The same for reading `total` bytes. What it returns takes the bytes that have just been
+    /// read.
     fn progress_in_bytes(&self, total: u64) -> Box<dyn Fn(u64) + Sync>;
 }
 

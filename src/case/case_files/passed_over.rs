@@ -1,4 +1,5 @@
-//! What the notes call the checks and steps that several forms have, and that a trial does not make.
+//! What the notes call the checks and steps that several forms have, and that a trial does not
+//! make.
 
 use serde_json::Value;
 

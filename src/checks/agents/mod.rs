@@ -1,6 +1,7 @@
 //! Agents: each is listed, and starts with its prompt and with the skills and tools that it names.
 //!
-//! An agent is known by its own entry in the listing, and its request by the brief that it was given.
+//! An agent is known by its own entry in the listing, and its request by the brief that it was
+//! given.
 //!
 //! The listing is read from the first launches. Further launches start the agents, and each one's
 //! first request is searched for its prompt and its skills here, and for its tools in `tools`.
@@ -272,8 +273,8 @@ impl Agent {
         }
     }
 
-    /// Whether a name that is none of the set-up's skills is a command's, the host's own, or that of
-    /// another plugin, which users may have beside this one.
+    /// Whether a name that is none of the set-up's skills is a command's, the host's own, or that
+    /// of another plugin, which users may have beside this one.
     fn is_skill_from_elsewhere(&self, name: &str, capture: &LaunchCapture) -> bool {
         let plugin_of = |name: &str| name.split_once(':').map(|(plugin, _)| plugin.to_owned());
         if plugin_of(name).is_some() && plugin_of(name) != plugin_of(&self.name) {

@@ -12,7 +12,8 @@ use crate::setup::{Place, SetUp};
 use crate::verdict::coverage::PartKind;
 use crate::verdict::listing_fit::PartCost;
 
-/// Each hook whose text is in this request of a launch. A line that the host has cut does not count.
+/// Each hook whose text is in this request of a launch. A line that the host has cut does not
+/// count.
 pub fn text_costs(capture: &LaunchCapture, request: &Request, set_up: &SetUp) -> Vec<PartCost> {
     let (host, folder) = (&capture.context.host, &capture.trial_folder);
     let recipe = host.recipes.hooks.iter();

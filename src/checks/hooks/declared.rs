@@ -20,7 +20,8 @@ use crate::verdict::check_kind::CheckKind;
 use crate::verdict::coverage::{Gap, PartKind};
 use crate::verdict::finding::FindingCode;
 
-/// The keys of a hook, beside its `type` and the one that the type needs, that are worth spelling right.
+/// The keys of a hook, beside its `type` and the one that the type needs, that are worth spelling
+/// right.
 const OTHER_KEYS: [&str; 4] = ["timeout", "async", "args", "statusMessage"];
 
 /// One table of hooks.
@@ -37,7 +38,8 @@ pub struct HookTable {
 pub struct Hook {
     /// The claim that it starts.
     pub key: Key,
-    /// Its script's name, which tells it from the others of its event on both sides of a comparison.
+    /// Its script's name, which tells it from the others of its event on both sides of a
+    /// comparison.
     pub name: String,
     pub event: HookEvent,
     pub event_name: String,

@@ -50,7 +50,8 @@ impl Matcher {
         let may_fit_another = match self {
             Self::Everything | Self::Opaque => true,
             Self::Names(names) => names.iter().any(|name| is_for_a_server(name)),
-            // One that starts with a wildcard is for the end of a name, which may be a server's tool.
+            // One that starts with a wildcard is for the end of a name, which may be a server's
+            // tool.
             Self::Pattern(pattern) => {
                 is_for_a_server(pattern.as_str()) || pattern.as_str().starts_with(".*")
             }
@@ -59,7 +60,8 @@ impl Matcher {
         !may_fit_another && !known.iter().any(|name| self.fits(name))
     }
 
-    /// Whether it fits none of the `known` tools, but would fit a plugin's without the plugin's name.
+    /// Whether it fits none of the `known` tools, but would fit a plugin's without the plugin's
+    /// name.
     pub fn lacks_plugin(&self, known: &Names) -> bool {
         let mut bare = known.iter().flat_map(|tool| without_plugin(tool));
         !known.iter().any(|tool| self.fits(tool)) && bare.any(|name| self.fits(&name))

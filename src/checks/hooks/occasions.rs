@@ -104,7 +104,8 @@ impl Hook {
             && fields["asyncRewake"] != true
     }
 
-    /// Whether it has an `if` that can hold, and that a script does not meet, as `Bash(git push *)`.
+    /// Whether it has an `if` that can hold, and that a script does not meet, as
+    /// `Bash(git push *)`.
     pub fn is_fired_without_condition(&self) -> bool {
         let condition = self.fields["if"]
             .as_str()

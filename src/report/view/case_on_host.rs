@@ -254,8 +254,8 @@ impl CaseOnHostView {
         self.counts.outcome != Outcome::Passed || self.counts.passed < self.counts.planned
     }
 
-    /// Its cell in a table: its marks, what happened, its rate, and last its code. One in which every
-    /// trial passed is short.
+    /// Its cell in a table: its marks, what happened, its rate, and last its code. One in which
+    /// every trial passed is short.
     pub fn in_a_line(&self) -> String {
         if !self.shows_layers() {
             return self.passed_in_words();

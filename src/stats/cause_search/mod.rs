@@ -4,7 +4,8 @@
 //! 2. Where several factors differ, each is put back alone.
 //! 3. A [`NoisyBisection`] narrows the factor down to one step.
 //! 4. Fresh pairs on the two sides of that step have to confirm it.
-//! 5. Where its change does not stand at the bad end, the search goes on from a later step that passes.
+//! 5. Where its change does not stand at the bad end, the search goes on from a later step that
+//!    passes.
 //!
 //! Every verdict comes from pairs of trials that ran side by side, so a model that drifts during
 //! the search cannot put the blame on a step. The trials themselves are behind [`Experiments`].
@@ -214,7 +215,8 @@ fn cures(tried: &[(Factor, PairCounts)]) -> Vec<Factor> {
     cures.map(|(factor, _)| *factor).collect()
 }
 
-/// Finds the step of one factor at which the rate fell. `of_ends` are the pairs that showed the fall.
+/// Finds the step of one factor at which the rate fell. `of_ends` are the pairs that showed the
+/// fall.
 async fn narrow(
     experiments: &mut impl Experiments,
     factor: Factor,

@@ -47,8 +47,8 @@ struct Past {
 }
 
 impl Past {
-    /// The past that the case goes on from. Uncommitted changes that a commit lacks were only a try,
-    /// so what was seen on them says nothing about that commit.
+    /// The past that the case goes on from. Uncommitted changes that a commit lacks were only a
+    /// try, so what was seen on them says nothing about that commit.
     fn leading_to(&self, case_on_host: &CaseOnHostSummary) -> &Self {
         let is_edit = |change: &Difference| {
             change.field == Field::Collection || change.field.is_part_of_the_case()

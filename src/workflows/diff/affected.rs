@@ -13,8 +13,8 @@ use crate::verdict::Names;
 /// How many of the skills that are most like a changed one may lose prompts to it.
 const RIVALS: usize = 2;
 
-/// Whether skills were only added or edited. Instructions, a hook or any other file can affect every
-/// case, and so can a skill that is gone.
+/// Whether skills were only added or edited. Instructions, a hook or any other file can affect
+/// every case, and so can a skill that is gone.
 pub fn has_only_changed_skills(
     skills: &SkillChanges,
     files: &BTreeSet<PathBuf>,

@@ -189,8 +189,8 @@ impl EarlierCommit {
     }
 }
 
-/// The files of the collection's folder that were added, edited or removed. The cases and our config
-/// are left out, because both revisions run with today's.
+/// The files of the collection's folder that were added, edited or removed. The cases and our
+/// config are left out, because both revisions run with today's.
 pub fn changed_files(old: &Sources, new: &Sources) -> Result<BTreeSet<PathBuf>> {
     let [old, new] = [old, new].map(|sources| -> Result<_> {
         let mut files = sources.collection.repository()?.files.clone();

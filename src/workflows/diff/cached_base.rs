@@ -75,7 +75,8 @@ fn name_of(tester: &SideTester, base: &Revision, plans: &[Plan]) -> String {
         )
     )];
     for plan in plans {
-        // This covers each case's scope: the host, its settings, the set-up, the prompt and the sandbox.
+        // This covers each case's scope: the host, its settings, the set-up, the prompt and the
+        // sandbox.
         parts.extend(plan.first_trials().into_iter().map(|meta| meta.plan.digest));
         let installs = plan
             .targets

@@ -1,7 +1,7 @@
 //! Telling a part that was removed on purpose from one that was lost by accident.
 //!
-//! The new side claims nothing of either. A part that was not removed whole, or that something still
-//! names, gets a claim back, as broken, so that the one comparison sees the loss.
+//! The new side claims nothing of either. A part that was not removed whole, or that something
+//! still names, gets a claim back, as broken, so that the one comparison sees the loss.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -46,7 +46,8 @@ fn shares_its_file(kind: PartKind) -> bool {
     )
 }
 
-/// Whether a part of the old kind still serves as the new one. A skill does all that a command does.
+/// Whether a part of the old kind still serves as the new one. A skill does all that a command
+/// does.
 fn can_become(old: PartKind, new: PartKind) -> bool {
     old == new || (old, new) == (PartKind::Command, PartKind::Skill)
 }
@@ -176,8 +177,8 @@ impl Removals<'_> {
             .collect()
     }
 
-    /// A file that belonged to a deleted part, and is still there: another in a skill's folder, or a
-    /// script that a file of hooks or servers named.
+    /// A file that belonged to a deleted part, and is still there: another in a skill's folder, or
+    /// a script that a file of hooks or servers named.
     fn rest_of(&self, subject: &Subject, file: &Path, before: &str) -> Option<&Path> {
         let folder = file.parent()?;
         let mut files = self.new.0.repository().ok()?.files.files();
@@ -205,7 +206,8 @@ impl Removals<'_> {
         {
             return None;
         }
-        // A part that went into another folder keeps the last piece of its name. Prose still finds it.
+        // A part that went into another folder keeps the last piece of its name. Prose still finds
+        // it.
         let has_successor = defined.values().any(|other| {
             other.kind == subject.kind && last_piece(&other.name) == last_piece(&subject.name)
         });

@@ -1,4 +1,5 @@
-//! The live half of `diff`: pairs of trials on both revisions, and the new skills' cases on the head.
+//! The live half of `diff`: pairs of trials on both revisions, and the new skills' cases on the
+//! head.
 
 use std::sync::Arc;
 

@@ -1,5 +1,5 @@
-//! Deleted files that a part still needs at second hand: its own text names a script or a reference,
-//! and that names the deleted file. The checks see only what a part's own text names.
+//! Deleted files that a part still needs at second hand: its own text names a script or a
+//! reference, and that names the deleted file. The checks see only what a part's own text names.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -24,8 +24,8 @@ static PYTHON_IMPORT: LazyLock<Regex> = LazyLock::new(|| {
 /// What an import in JavaScript may leave off.
 const ENDINGS: [&str; 4] = [".js", ".ts", ".mjs", "/index.js"];
 
-/// A broken claim for each deleted file that a part of the new revision still leads to. `defined` has
-/// the file of each of those parts.
+/// A broken claim for each deleted file that a part of the new revision still leads to. `defined`
+/// has the file of each of those parts.
 pub fn lost(
     [old, new]: [&Collection; 2],
     changed_files: &BTreeSet<PathBuf>,
@@ -122,8 +122,8 @@ fn paths_in(file: &Path, text: &str) -> Vec<(usize, String)> {
     paths
 }
 
-/// The files that a path written in `file` may mean, the nearest first. One that starts with a slash
-/// follows a variable, which may lead to a folder above `top`.
+/// The files that a path written in `file` may mean, the nearest first. One that starts with a
+/// slash follows a variable, which may lead to a folder above `top`.
 fn places_of(written: &str, file: &Path, top: &Path) -> Vec<PathBuf> {
     let folders = file.ancestors().skip(1);
     let folders = folders.filter(|folder| written.starts_with('/') || folder.starts_with(top));

@@ -29,8 +29,8 @@ pub struct DiffResult {
     pub(super) listings: Vec<OnHost<ListingSize>>,
     /// The cases about new skills, which have no base to be compared with.
     pub(super) cases_not_compared: Vec<String>,
-    /// The cases that `--live` gave only one pair, because that showed no loss and only other skills
-    /// changed.
+    /// The cases that `--live` gave only one pair, because that showed no loss and only other
+    /// skills changed.
     pub(super) cases_skipped: Names,
     /// `--live` has run the cases that were not compared on the head alone.
     #[serde(skip)]

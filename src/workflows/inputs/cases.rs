@@ -39,7 +39,8 @@ impl Invocation<'_> {
                 )?);
             }
         }
-        // `--cases auto` reads like "all that I have", and takes the place of the config's canaries.
+        // `--cases auto` reads like "all that I have", and takes the place of the config's
+        // canaries.
         if wanted.are_named
             && wanted.only.is_empty()
             && wanted.canaries.as_ref().is_some_and(Vec::is_empty)

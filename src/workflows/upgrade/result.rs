@@ -52,7 +52,8 @@ impl UpgradeResult {
         }
     }
 
-    /// Gives each live regression the cause that `cause_of` finds for its case, and says what to do.
+    /// Gives each live regression the cause that `cause_of` finds for its case, and says what to
+    /// do.
     pub(super) fn add_causes(&mut self, cause_of: impl Fn(&str) -> Option<RegressionCause>) {
         let mut sentences = Vec::new();
         let cases = self.comparison.live.iter_mut().map(|one| &mut one.item);

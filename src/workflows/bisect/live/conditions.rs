@@ -109,7 +109,8 @@ impl CasePlanner<'_> {
             direct: self.choice.direct && mode == Mode::Live,
             ..self.choice.clone()
         };
-        // Where the key goes is never taken from an earlier commit, nor how far the entry is trusted.
+        // Where the key goes is never taken from an earlier commit, nor how far the entry is
+        // trusted.
         let entry = &mut choice.entry;
         if (&entry.env, &entry.settings) != (&conditions.entry.env, &conditions.entry.settings) {
             entry.env.clone_from(&conditions.entry.env);

@@ -1,4 +1,5 @@
-//! The two ends of a search, made ready to run again: from stored runs, or from `--good` and `--bad`.
+//! The two ends of a search, made ready to run again: from stored runs, or from `--good` and
+//! `--bad`.
 
 use std::rc::Rc;
 
@@ -309,8 +310,8 @@ pub fn other_parts(then: &Parts, now: &Parts) -> Vec<String> {
     parts
 }
 
-/// What a stored trial had, and a trial of today has not. The version and the model are asked for by
-/// name, and the endpoint stands for the provider.
+/// What a stored trial had, and a trial of today has not. The version and the model are asked for
+/// by name, and the endpoint stands for the provider.
 fn not_restored(stored: &Scope, today: &Scope) -> Vec<Field> {
     let fields = Field::VARIANTS.iter().copied();
     fields

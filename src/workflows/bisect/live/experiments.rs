@@ -59,7 +59,8 @@ pub struct LiveExperiments<'a> {
     pub factors: Vec<Factor>,
     /// What the IDs of the search's runs start with.
     pub id: String,
-    /// The releases or commits between the ends. A factor whose steps cannot be listed has no entry.
+    /// The releases or commits between the ends. A factor whose steps cannot be listed has no
+    /// entry.
     pub steps: BTreeMap<Factor, Vec<String>>,
     pub comparisons: Vec<PairedRun>,
     pub spending: Spending,

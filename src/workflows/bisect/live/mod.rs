@@ -38,8 +38,8 @@ use experiments::{LiveExperiments, Stopped};
 use nights::{CaseOnHostFilter, Nights};
 pub use result::LiveSearch;
 
-/// About what a search among 30 steps takes, and what each further factor adds to that. The plan and
-/// the default cap are made for so many pairs.
+/// About what a search among 30 steps takes, and what each further factor adds to that. The plan
+/// and the default cap are made for so many pairs.
 const USUAL_PAIRS: u32 = 25;
 const PAIRS_FOR_A_FACTOR: u32 = 10;
 

@@ -32,8 +32,8 @@ pub fn releases(
     Ok(Some(releases.iter().map(Version::to_string).collect()))
 }
 
-/// The commits of the main line, so a merged branch is one step. `None` where they cannot be listed:
-/// the collection is a URL, or the bad commit is not known to descend from the good one.
+/// The commits of the main line, so a merged branch is one step. `None` where they cannot be
+/// listed: the collection is a URL, or the bad commit is not known to descend from the good one.
 pub fn commits(invocation: &Invocation, [good, bad]: &[End; 2]) -> Result<Option<Vec<String>>> {
     let (Source::Folder(folder), Some(first), Some(last)) = (
         invocation.source()?,

@@ -41,8 +41,8 @@ codes! {
 
 #[derive(Serialize, JsonSchema)]
 pub struct TuneResult {
-    /// The worst of the skills' verdicts. Null for a dry run that could go on, and where `--fit` has
-    /// nothing to shorten.
+    /// The worst of the skills' verdicts. Null for a dry run that could go on, and where `--fit`
+    /// has nothing to shorten.
     verdict: Option<TuneVerdict>,
     /// Why no skill could be tuned on this host, and what to do.
     message: Option<String>,
