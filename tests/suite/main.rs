@@ -28,6 +28,7 @@ mod limits;
 mod live;
 mod mine;
 mod mutations;
+mod next_steps;
 mod nightly;
 mod not_the_skills_fault;
 mod packages;
