@@ -15,7 +15,7 @@ fn an_upgrade_to_the_same_version_launches_nothing_and_says_so() {
         .exits(0)
         .says("fake is at 1.1.0 already, so there is nothing to upgrade")
         .says("`skill-canary discover --host fake@1.1.0`");
-    for more in ["--to 1.1.0", "--live --endpoint http://127.0.0.1:9"] {
+    for more in ["--to 1.1.0", "--live --canary task --endpoint http://127.0.0.1:9"] {
         let result = project
             .run(&format!("{line} {more} --json"))
             .exits(0)
@@ -101,4 +101,25 @@ fn what_is_kept_from_the_agent_is_named_by_its_url_or_commit() {
             .says(&format!(": 1 case file ({file})."));
         assert!(!ran.stderr.contains("/cache/"), "{}", ran.stderr);
     }
+}
+
+#[test]
+fn each_setting_that_holds_a_skill_back_is_called_what_it_is() {
+    let project = Project::new();
+    for name in ["alpha", "beta", "gamma", "delta", "omega"] {
+        let text = skill_text(name, &format!("Helps with {name} matters."));
+        project.write(&format!(".claude/skills/{name}/SKILL.md"), text);
+    }
+    let settings = json!({
+        "skillOverrides": {"beta": "off", "gamma": "name-only", "omega": "user-invocable-only"},
+        "permissions": {"deny": ["Skill(delta)", "Skill(beta)"]}
+    });
+    project.write(".claude/settings.json", settings.to_string());
+    project
+        .run(&format!("discover --quick --host {}", real(CLAUDE)))
+        .exits(0)
+        .says("1 skill (beta). Your settings turn each off.")
+        .says("1 skill (gamma). Your settings list each by its name alone")
+        .says("1 skill (delta). Your permissions deny each")
+        .says("1 skill (omega). Your settings hide each from the model");
 }
