@@ -15,7 +15,10 @@ fn an_upgrade_to_the_same_version_launches_nothing_and_says_so() {
         .exits(0)
         .says("fake is at 1.1.0 already, so there is nothing to upgrade")
         .says("`skill-canary discover --host fake@1.1.0`");
-    for more in ["--to 1.1.0", "--live --canary task --endpoint http://127.0.0.1:9"] {
+    for more in [
+        "--to 1.1.0",
+        "--live --canary task --endpoint http://127.0.0.1:9",
+    ] {
         let result = project
             .run(&format!("{line} {more} --json"))
             .exits(0)
