@@ -5,7 +5,6 @@
 use std::net::TcpListener;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
-use std::process::Command;
 
 use crate::support::model::{Act::*, *};
 use crate::support::*;
@@ -30,25 +29,17 @@ pub fn run_as(project: &Project, user: Option<u32>, line: &str) -> Ran {
     let Some(user) = user else {
         return project.run(line);
     };
-    // The build folder may be closed to that user.
+    // The build folder may be closed to that user. The link is made after `chown`, which would
+    // otherwise reach the binary itself.
     let binary = project.path("../skill-canary");
-    assert!(
-        Command::new("cp")
-            .arg(BINARY)
-            .arg(&binary)
-            .status()
-            .unwrap()
-            .success()
-    );
-    assert!(
-        Command::new("chown")
-            .arg("-R")
-            .arg(user.to_string())
-            .arg(project.path("../"))
-            .status()
-            .unwrap()
-            .success()
-    );
+    let _ = std::fs::remove_file(&binary);
+    duct::cmd!("chown", "-R", user.to_string(), project.path("../"))
+        .run()
+        .unwrap();
+    if std::fs::hard_link(BINARY, &binary).is_err() {
+        // Another process copies it, so that no thread's fork holds it open for writing.
+        duct::cmd!("cp", BINARY, &binary).run().unwrap();
+    }
     Ran::of(
         project
             .prepared(binary)

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 use std::time::{Duration, Instant};
 use std::{env, fs};
 
@@ -23,6 +23,19 @@ pub const OTHERS: [&str; 3] = ["gemini-cli@0.72.0", "opencode@1.19.5", "copilot@
 pub const PI: &str = "pi@0.74.2";
 pub const QWEN: &str = "qwen-code@0.24.4";
 pub const KEY: &str = "sk-the-real-key-0123456789";
+
+/// This process's PATH, without pyenv's shims if there is another Python. Through a shim, Python
+/// takes eight times as long to start, and the tests start it hundreds of times.
+static PATH: LazyLock<String> = LazyLock::new(|| {
+    let path = env::var("PATH").unwrap();
+    let folders = path.split(':');
+    let direct =
+        Vec::from_iter(folders.filter(|folder| !folder.ends_with("pyenv/shims"))).join(":");
+    match which::which_in("python3", Some(&direct), REPOSITORY) {
+        Ok(_) => direct,
+        Err(_) => path,
+    }
+});
 
 pub fn cache() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join("cache")
@@ -180,13 +193,17 @@ impl Project {
     /// With the three skills, and the fake host as the user's own. `FAKE` in a command line names
     /// it.
     pub fn with_fake_host() -> Self {
-        let project = Self::with_skills();
-        project.write(
+        Self::with_skills().and_fake_host()
+    }
+
+    /// Adds the fake host alone. It reads skills from `.skills`.
+    pub fn and_fake_host(self) -> Self {
+        self.write(
             "../home/.config/skill-canary/hosts/fake.toml",
             include_str!("../../fakes/fake.toml"),
         );
-        project.script("../fake-host", include_str!("../../fakes/host.sh"));
-        project
+        self.script("../fake-host", include_str!("../../fakes/host.sh"));
+        self
     }
 
     /// With the fake host as version 1.0.0 of a fake registry, and a cache of its own.
@@ -194,16 +211,17 @@ impl Project {
         let project = Self::with_fake_host();
         project.script("../tools/npm", include_str!("../../fakes/npm.sh"));
         project.write("../registry/1.0.0", "");
-        let path = format!(
-            "{}:{}",
-            project.path("../tools").display(),
-            env::var("PATH").unwrap()
-        );
         let (registry, cache) = (project.path("../registry"), project.path("../cache"));
         project
-            .env("PATH", path)
+            .with_tools()
             .env("REGISTRY", registry.display())
             .env("SKILL_CANARY_CACHE", cache.display())
+    }
+
+    /// Puts the folder `../tools` first on PATH.
+    pub fn with_tools(self) -> Self {
+        let path = format!("{}:{}", self.path("../tools").display(), *PATH);
+        self.env("PATH", path)
     }
 
     pub fn with_npm(mut self) -> Self {
@@ -314,7 +332,7 @@ impl Project {
             .current_dir(self.path(""))
             .stdin(Stdio::null());
         command
-            .env("PATH", env::var_os("PATH").unwrap())
+            .env("PATH", &*PATH)
             .env("HOME", self.path("../home"))
             .env("TMPDIR", self.path("../temp"));
         command
