@@ -78,29 +78,6 @@ fn every_live_verdict_is_reached_on_both_hosts_and_only_the_provider_gets_the_ke
 
 #[test]
 #[ignore = "slow"]
-fn the_other_hosts_run_live_too() {
-    for host in OTHERS.map(real) {
-        let project = Project::with_skills().with_keys();
-        project.canary("task");
-        let model = Model::doing(vec![Load("alpha"), shell("echo 42 > answer.txt")]);
-        let ran = run(&project, host, &model, "--model some-model")
-            .exits(0)
-            .ends(&["healthy_for_case"]);
-        assert_eq!(
-            ran.receipt("task")["usage"]["input_tokens"],
-            100 * model.requests().len()
-        );
-        assert!(
-            model
-                .requests()
-                .iter()
-                .all(|seen| seen.headers.values().any(|value| value.ends_with(KEY)))
-        );
-    }
-}
-
-#[test]
-#[ignore = "slow"]
 fn a_provider_fault_is_never_a_pass_for_a_case_that_expects_no_skill() {
     let error_inside = raw(|seen, out| {
         let events = seen.events(&done());

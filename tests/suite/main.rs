@@ -49,6 +49,7 @@ mod saved_solutions;
 mod set_ups;
 mod shared_data;
 mod skill_claims;
+mod smoke;
 mod snapshots;
 mod store;
 mod support;
