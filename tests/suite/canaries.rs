@@ -86,39 +86,6 @@ const NEAR_MISSES: [(&str, &[(&str, &str)]); 3] = [
 
 #[test]
 #[ignore = "slow"]
-fn the_starter_rehearses_on_both_real_hosts() {
-    let (project, hosts) = (Project::new(), [real(CLAUDE), real(CODEX)]);
-    let ran = project
-        .run("rehearse --starter --json")
-        .exits(0)
-        .ends(&["rehearsed"; 6]);
-    for (receipt, host) in ran.receipts().iter().zip(hosts.iter().cycle()) {
-        let scope = &receipt["scope"];
-        assert_eq!(
-            format!(
-                "{}@{}",
-                scope["host"].as_str().unwrap(),
-                scope["host_version"].as_str().unwrap()
-            ),
-            *host
-        );
-        assert_eq!(receipt["mode"], "scripted");
-        assert_eq!(
-            receipt["activation"]["witnesses"],
-            serde_json::json!(["log", "wire"])
-        );
-    }
-    project
-        .run("report")
-        .exits(0)
-        .says("The model was scripted")
-        .says("✓ rehearsed");
-    assert_eq!(project.read(".skill-canary/.gitignore"), "*\n");
-    project.assert_nothing_is_left();
-}
-
-#[test]
-#[ignore = "slow"]
 fn each_verifier_judges_our_answer_and_the_model_written_ones_rightly() {
     let project = Project::new();
     for (canary, _) in NEAR_MISSES {
@@ -234,7 +201,7 @@ fn a_solution_of_any_bytes_reaches_the_workspace() {
 
 #[test]
 fn a_rehearsal_claims_no_more_than_it_saw() {
-    let project = Project::with_skills();
+    let project = Project::with_fake_host();
     for id in ["lenient", "unsolved", "wrong-solution", "crashing"] {
         project.canary(id);
     }
@@ -243,10 +210,7 @@ fn a_rehearsal_claims_no_more_than_it_saw() {
     std::fs::remove_dir_all(project.path("canaries/unsolved/solution")).unwrap();
     project.write("canaries/wrong-solution/solution/answer.txt", "41\n");
     let ran = project
-        .run(&format!(
-            "rehearse --canary 'canaries/*' --host {} --json",
-            real(CODEX)
-        ))
+        .run("rehearse --canary 'canaries/*' --host FAKE --json")
         .exits(1);
     let ran = ran.cases_end(&[
         ("lenient", "verifier_broken"),
@@ -258,4 +222,10 @@ fn a_rehearsal_claims_no_more_than_it_saw() {
     project
         .run("verify crashing canaries/crashing/solution")
         .exits(3);
+}
+
+#[test]
+fn the_starter_needs_no_checkout() {
+    let plan = Project::new().run("rehearse --starter --dry-run --json");
+    assert_eq!(plan.exits(0).json()["trials"], 6);
 }

@@ -202,6 +202,13 @@ mod slow {
         let hooks = json!({"hooks": {"SessionStart": [{"hooks": [hook]}]}});
         project.write("hooks/hooks.json", hooks.to_string());
         let result = discover(&project, "codex@0.149.0", "");
+        // Codex passes over it in silence.
+        let all = result["findings"].as_array().unwrap().iter();
+        let errors = all.filter(|finding| finding["severity"] == "error");
+        assert_eq!(
+            Vec::from_iter(errors.map(|error| [&error["code"], &error["file"]])),
+            [["hook_does_not_run", "hooks/hooks.json"]]
+        );
         assert!(proven(&result, "hook_does_not_run").contains("goes by plugin.json"));
     }
 

@@ -87,12 +87,7 @@ fn project_with(model: &Model) -> Project {
         pin(CLAUDE) + &pin(CODEX),
     );
     project.script("../tools/skill-canary", &launcher_for(&model.url));
-    let path = format!(
-        "{}:{}",
-        project.path("../tools").display(),
-        std::env::var("PATH").unwrap()
-    );
-    project.env("PATH", path)
+    project.with_tools()
 }
 
 /// A line without what differs from run to run: IDs, dates, times, digests, and the size of a
@@ -199,7 +194,7 @@ fn the_readmes_first_commands_rehearse_the_starter_in_a_clone_and_run_the_tests(
     let ["sh", rehearse, "cargo test --locked"] = first_block[..] else {
         panic!("{first_block:?}");
     };
-    let project = project_with(&Model::doing(vec![]));
+    let (project, hosts) = (Project::new(), [real(CLAUDE), real(CODEX)]);
     for entry in fs::read_dir(REPOSITORY).unwrap().flatten() {
         let is_made_here = [".git", ".skill-canary", "node_modules", "target"];
         if !is_made_here.iter().any(|name| entry.file_name() == *name) {
@@ -210,7 +205,24 @@ fn the_readmes_first_commands_rehearse_the_starter_in_a_clone_and_run_the_tests(
     project.commit();
     let arguments = rehearse.strip_prefix("cargo run --locked -- ").unwrap();
     project.run(arguments).exits(0);
-    project.run("report --json").ends(&["rehearsed"; 6]);
+    let report = project.run("report --json").ends(&["rehearsed"; 6]);
+    for (receipt, host) in report.receipts().iter().zip(hosts.iter().cycle()) {
+        let scope = &receipt["scope"];
+        let [name, version] = ["host", "host_version"].map(|key| scope[key].as_str().unwrap());
+        assert_eq!(format!("{name}@{version}"), *host);
+        assert_eq!(receipt["mode"], "scripted");
+        assert_eq!(
+            receipt["activation"]["witnesses"],
+            serde_json::json!(["log", "wire"])
+        );
+    }
+    project
+        .run("report")
+        .exits(0)
+        .says("The model was scripted")
+        .says("✓ rehearsed");
+    assert_eq!(project.read(".skill-canary/.gitignore"), "*\n");
+    project.assert_nothing_is_left();
 }
 
 #[test]

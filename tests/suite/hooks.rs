@@ -195,28 +195,6 @@ fn a_skills_hook_has_to_run_in_its_fork_and_a_plugins_text_has_to_arrive() {
 
 #[test]
 #[ignore = "slow"]
-fn a_plugins_hook_that_codex_passes_over_in_silence_is_an_error() {
-    let project = Project::new();
-    write_skill(&project, "skills", "alpha", "");
-    let manifest = json!({"name": "kit", "version": "1.0.0", "description": "Tides"});
-    write_json(&project, ".codex-plugin/plugin.json", &manifest);
-    let mut portable = manifest;
-    portable["$schema"] = "https://agent-plugins.org/schemas/1.0.0/plugin.schema.json".into();
-    write_json(&project, "plugin.json", &portable);
-    let hooks = json!({"hooks": {"SessionStart": [hook("", "echo Mind the tide at all times.")]}});
-    write_json(&project, "hooks/hooks.json", &hooks);
-    let result = project
-        .run(&format!("discover --host {} --json", real("codex@0.149.0")))
-        .exits(1)
-        .json();
-    assert_eq!(
-        errors(&result, &["code", "file"]),
-        ["hook_does_not_run hooks/hooks.json"]
-    );
-}
-
-#[test]
-#[ignore = "slow"]
 fn a_plugins_server_that_runs_in_its_own_folder_has_to_have_its_script() {
     let project = Project::new();
     project.write(".codex-plugin/plugin.json", r#"{"name": "kit"}"#);
