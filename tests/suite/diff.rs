@@ -115,12 +115,11 @@ fn a_removed_skill_is_named_and_a_broken_manifest_or_a_wrong_base_is_no_pass() {
 }
 
 #[test]
-#[ignore = "slow"]
 fn live_pairs_name_the_prompts_that_a_new_description_takes_in_a_repository_in_place() {
-    let project = Project::new().with_keys();
+    let project = Project::new().and_fake_host().with_keys();
     let skill = |name: &str, description: &str| {
         project.write(
-            &format!(".claude/skills/{name}/SKILL.md"),
+            &format!(".skills/{name}/SKILL.md"),
             skill_text(name, description),
         )
     };
@@ -151,8 +150,7 @@ fn live_pairs_name_the_prompts_that_a_new_description_takes_in_a_repository_in_p
         _ => done(),
     });
     let line = format!(
-        "diff --base HEAD --live --host {} --endpoint {} --json",
-        real(CLAUDE),
+        "diff --base HEAD --live --host FAKE --endpoint {} --json",
         model.url
     );
     let result = project.run(&line).exits(1).json();

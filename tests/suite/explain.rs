@@ -86,10 +86,9 @@ fn a_failed_trial_is_explained_from_the_store_alone_and_after_an_export() {
 
 #[test]
 fn keep_failed_adds_what_was_said_and_keeps_it_out_of_every_export_and_report() {
-    let (project, model) = wrong_answer(Project::with_skills());
+    let (project, model) = wrong_answer(Project::with_fake_host());
     let line = format!(
-        "run --canary task --host {} --endpoint {} --repeat 1 --keep-failed",
-        real(CLAUDE),
+        "run --canary task --host FAKE --endpoint {} --repeat 1 --keep-failed",
         model.url
     );
     let ran = project.run(&line).exits(1);

@@ -8,13 +8,13 @@ use crate::support::*;
 
 #[test]
 fn what_git_ignores_stays_out_of_a_skill_that_git_ignores_too() {
-    let project = Project::new().with_keys();
-    let skill = ".claude/skills/alpha";
+    let project = Project::new().and_fake_host().with_keys();
+    let skill = ".skills/alpha";
     project.write(
         &format!("{skill}/SKILL.md"),
         skill_text("alpha", "Helps with invoices."),
     );
-    project.write(".gitignore", ".env*\ntoken.json\n.claude/\n");
+    project.write(".gitignore", ".env*\ntoken.json\n.skills/\n");
     for (file, text) in [
         (".env.local", "the-secret"),
         ("token.json", "the-secret"),
@@ -32,13 +32,12 @@ fn what_git_ignores_stays_out_of_a_skill_that_git_ignores_too() {
     );
     project.case("task", "expect = \"alpha\"");
     let model = Model::doing(vec![
-        shell("find .claude -type f ! -name SKILL.md -exec cat {} +"),
+        shell("find .skills -type f ! -name SKILL.md -exec cat {} +"),
         Load("alpha"),
     ]);
-    for collection in [".", ".claude/skills", skill] {
+    for collection in [".", ".skills", skill] {
         let line = format!(
-            "run --collection {collection} --canary task --host {} --endpoint {} --repeat 1",
-            real(CLAUDE),
+            "run --collection {collection} --canary task --host FAKE --endpoint {} --repeat 1",
             model.url
         );
         project.run(&line).exits(0);

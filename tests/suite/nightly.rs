@@ -285,7 +285,7 @@ fn one_provider_gets_no_more_trials_at_once_than_it_is_allowed() {
 
 #[test]
 fn a_baseline_runs_without_the_skills_and_never_touches_the_exit_code() {
-    let project = Project::with_skills().with_keys();
+    let project = Project::with_fake_host().with_keys();
     project.canary("task");
     let model =
         Model::start(
@@ -297,8 +297,7 @@ fn a_baseline_runs_without_the_skills_and_never_touches_the_exit_code() {
             },
         );
     let line = format!(
-        "run --canary task --baseline --host {} --endpoint {} --repeat 1 --json",
-        real(CLAUDE),
+        "run --canary task --baseline --host FAKE --endpoint {} --repeat 1 --json",
         model.url
     );
     let baseline = &project

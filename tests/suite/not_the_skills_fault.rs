@@ -249,17 +249,14 @@ fn the_agent_gets_the_workspace_as_it_lies_and_the_verifier_as_it_was_left() {
 
 #[test]
 fn a_baseline_has_none_of_the_collections_skills_though_the_workspace_has_them() {
-    let (project, model) = (Project::with_skills().with_keys(), Model::doing(vec![]));
+    let (project, model) = (Project::with_fake_host().with_keys(), Model::doing(vec![]));
     project.canary("task");
     project.write(
-        "canaries/task/workspace/.claude/skills/alpha/SKILL.md",
+        "canaries/task/workspace/.skills/alpha/SKILL.md",
         project.read("skills/alpha/SKILL.md"),
     );
     project
-        .run(&format!(
-            "{} --baseline --jobs 1",
-            run_line(real(CLAUDE), &model)
-        ))
+        .run(&format!("{} --baseline --jobs 1", run_line("FAKE", &model)))
         .exits(1);
     let lists_alpha: Vec<_> = model
         .requests()

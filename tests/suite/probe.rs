@@ -1,54 +1,51 @@
-//! `probe`, on the real hosts.
+//! `probe`.
 
 use crate::support::history::{Trial, lines};
 use crate::support::model::{Act::*, *};
 use crate::support::*;
 
 #[test]
-#[ignore = "slow"]
 fn a_probe_ends_early_finds_a_late_load_and_reports_no_load_and_errors() {
-    for host in [real(CLAUDE), real(CODEX)] {
-        let project = Project::with_skills().with_keys();
-        let busy = || vec![shell("ls"); 6];
-        let model = Model::by_case(vec![
-            ("prompt", [vec![Load("alpha")], busy()].concat()),
-            (
-                "late",
-                [vec![shell("ls"), shell("ls"), Load("alpha")], busy()].concat(),
-            ),
-            ("second", vec![Load("alpha"), shell("ls"), Load("beta")]),
-            ("none", vec![]),
-            ("error", vec![Status(500)]),
-        ]);
-        let probe = |case: &str, more: &str| {
-            project.run(&format!(
-                "probe 'Do the billing for the task called {case}.' --host {host} --endpoint {} --retries 0 {more}",
+    let project = Project::with_fake_host().with_keys();
+    let busy = || vec![shell("ls"); 6];
+    let model = Model::by_case(vec![
+        ("prompt", [vec![Load("alpha")], busy()].concat()),
+        (
+            "late",
+            [vec![shell("ls"), shell("ls"), Load("alpha")], busy()].concat(),
+        ),
+        ("second", vec![Load("alpha"), shell("ls"), Load("beta")]),
+        ("none", vec![]),
+        ("error", vec![Status(500)]),
+    ]);
+    let probe = |case: &str, more: &str| {
+        project.run(&format!(
+                "probe 'Do the billing for the task called {case}.' --host FAKE --endpoint {} --retries 0 {more}",
                 model.url
             ))
-        };
-        probe("prompt", "--repeat 2")
-            .exits(0)
-            .says("alpha in 2 of 2")
-            .says("from words alone: alpha");
-        assert_eq!(model.turns_of("prompt"), 4);
-        probe("late", "--repeat 1 --expect alpha --json")
-            .exits(0)
-            .ends(&["no_verifier"]);
-        assert_eq!(model.turns_of("late"), 4);
-        probe("second", "--repeat 1 --reject beta --json")
-            .exits(1)
-            .ends(&["rejected_skill"]);
-        probe("none", "--repeat 1 --json")
-            .exits(0)
-            .ends(&["observed"]);
-        probe("none", "--repeat 1 --expect alpha")
-            .exits(1)
-            .says("no skill in 1 of 1");
-        probe("error", "--repeat 1")
-            .exits(3)
-            .says("unknown in 1 of 1")
-            .says("provider_error");
-    }
+    };
+    probe("prompt", "--repeat 2")
+        .exits(0)
+        .says("alpha in 2 of 2")
+        .says("from words alone: alpha");
+    assert_eq!(model.turns_of("prompt"), 4);
+    probe("late", "--repeat 1 --expect alpha --json")
+        .exits(0)
+        .ends(&["no_verifier"]);
+    assert_eq!(model.turns_of("late"), 4);
+    probe("second", "--repeat 1 --reject beta --json")
+        .exits(1)
+        .ends(&["rejected_skill"]);
+    probe("none", "--repeat 1 --json")
+        .exits(0)
+        .ends(&["observed"]);
+    probe("none", "--repeat 1 --expect alpha")
+        .exits(1)
+        .says("no skill in 1 of 1");
+    probe("error", "--repeat 1")
+        .exits(3)
+        .says("unknown in 1 of 1")
+        .says("provider_error");
 }
 
 #[test]
@@ -193,11 +190,13 @@ fn a_new_description_that_the_host_leaves_out_gets_no_verdict() {
 
 #[test]
 fn a_probe_is_not_kept_by_the_config_and_stays_out_of_the_history() {
-    let (project, model) = (Project::with_skills().with_keys(), Model::doing(Vec::new()));
+    let (project, model) = (
+        Project::with_fake_host().with_keys(),
+        Model::doing(Vec::new()),
+    );
     project.write("skill-canary.toml", "keep_failed = true\n");
     let probe = format!(
-        "probe 'A zqxprivate prompt' --expect alpha --repeat 1 --host {} --endpoint {}",
-        real(CLAUDE),
+        "probe 'A zqxprivate prompt' --expect alpha --repeat 1 --host FAKE --endpoint {}",
         model.url
     );
     let night = Trial {

@@ -1,46 +1,67 @@
-//! Hosts as processes: real ones, behind wrappers that make them misbehave.
+//! Hosts as processes: the fake one and a real one, behind wrappers that make them misbehave.
 
 use serde_json::json;
 
 use crate::support::model::{Act::*, *};
 use crate::support::*;
 
-/// `$HOST` in the script is the real Claude Code.
-fn wrapped(script: &str) -> Project {
-    let project = Project::with_skills().with_keys();
-    let host = executable_of(CLAUDE, "@anthropic-ai/claude-code-*/claude");
-    project.script(
-        "../wrapper",
-        &format!(
-            "#!/bin/sh\nHOST='{}'\n[ \"$1\" = --version ] && exec \"$HOST\" --version\n{script}\n",
-            host.display()
-        ),
-    );
-    project.case("task", "expect = \"alpha\"");
-    project
+/// A project with the case `task`, and a host that is started through a script.
+struct Wrapped {
+    project: Project,
+    /// What `--host` is given.
+    host: String,
 }
 
-fn rehearse(project: &Project, more: &str) -> Ran {
-    project.run(&format!(
-        "rehearse --canary task --host claude-code=../wrapper --json {more}"
-    ))
-}
+impl Wrapped {
+    /// `$HOST` in the script is the fake host.
+    fn fake(script: &str) -> Self {
+        // The sandbox shows a host its own file and no other, so the fake is part of the wrapper.
+        let fake = include_str!("../fakes/host.sh");
+        Self::new("fake", &format!("fake() (\n{fake})\nHOST=fake"), script)
+    }
 
-fn run(project: &Project, acts: Vec<Act>) -> Ran {
-    project.run(&format!(
-        "run --canary task --host claude-code=../wrapper --endpoint {} --repeat 1 --json",
-        Model::doing(acts).url
-    ))
+    /// `$HOST` in the script is the real Claude Code.
+    fn claude(script: &str) -> Self {
+        let host = executable_of(CLAUDE, "@anthropic-ai/claude-code-*/claude");
+        Self::new("claude-code", &format!("HOST='{}'", host.display()), script)
+    }
+
+    fn new(name: &str, sets_host: &str, script: &str) -> Self {
+        let project = Project::with_fake_host().with_keys();
+        let version = r#"[ "$1" = --version ] && { "$HOST" --version; exit; }"#;
+        project.script(
+            "../wrapper",
+            &format!("#!/usr/bin/env bash\n{sets_host}\n{version}\n{script}\n"),
+        );
+        project.case("task", "expect = \"alpha\"");
+        let host = format!("{name}=../wrapper");
+        Self { project, host }
+    }
+
+    fn rehearse(&self, more: &str) -> Ran {
+        let host = &self.host;
+        self.project.run(&format!(
+            "rehearse --canary task --host {host} --json {more}"
+        ))
+    }
+
+    fn run(&self, acts: Vec<Act>) -> Ran {
+        self.project.run(&format!(
+            "run --canary task --host {} --endpoint {} --repeat 1 --json",
+            self.host,
+            Model::doing(acts).url
+        ))
+    }
 }
 
 #[test]
 fn renamed_log_events_give_unknown_or_leave_it_to_the_wire() {
-    let all = wrapped(r#""$HOST" "$@" | sed 's/"type":"/"type":"v2_/g'"#);
-    rehearse(&all, "").exits(3).ends(&["log_unreadable"]);
-    run(&all, vec![]).exits(3).ends(&["log_unreadable"]);
-    let calls = wrapped(r#""$HOST" "$@" | sed 's/"tool_use"/"tool_call"/g'"#);
-    rehearse(&calls, "").exits(3).ends(&["log_drift"]);
-    let activation = &run(&calls, vec![Load("alpha")]).exits(0).receipt("task")["activation"];
+    let all = Wrapped::claude(r#""$HOST" "$@" | sed 's/"type":"/"type":"v2_/g'"#);
+    all.rehearse("").exits(3).ends(&["log_unreadable"]);
+    all.run(vec![]).exits(3).ends(&["log_unreadable"]);
+    let calls = Wrapped::claude(r#""$HOST" "$@" | sed 's/"tool_use"/"tool_call"/g'"#);
+    calls.rehearse("").exits(3).ends(&["log_drift"]);
+    let activation = &calls.run(vec![Load("alpha")]).exits(0).receipt("task")["activation"];
     assert_eq!(
         (&activation["witnesses"], &activation["log_disagrees"]),
         (&json!(["wire"]), &json!(true))
@@ -49,50 +70,51 @@ fn renamed_log_events_give_unknown_or_leave_it_to_the_wire() {
 
 #[test]
 fn a_host_that_stays_on_after_its_result_is_ended_and_the_verdict_stands() {
-    let project = wrapped("trap '' TERM; \"$HOST\" \"$@\"; sleep 600");
-    rehearse(&project, "").exits(0).ends(&["no_solution"]);
-    project.assert_nothing_is_left();
+    let host = Wrapped::fake("trap '' TERM; \"$HOST\" \"$@\"; sleep 600");
+    host.rehearse("").exits(0).ends(&["no_solution"]);
+    host.project.assert_nothing_is_left();
 }
 
 #[test]
 fn a_log_line_of_15_mb_is_read() {
     let pad = r#"printf '{"pad":"'; head -c 15000000 /dev/zero | tr '\0' x; printf '",'"#;
-    rehearse(
-        &wrapped(&format!(
-            r#""$HOST" "$@" > ~/log; sed '$d' ~/log; {pad}; tail -n 1 ~/log | cut -c 2-"#
-        )),
-        "",
-    )
+    Wrapped::fake(&format!(
+        r#""$HOST" "$@" > ~/log; sed '$d' ~/log; {pad}; tail -n 1 ~/log | cut -c 2-"#
+    ))
+    .rehearse("")
     .exits(0);
 }
 
 #[test]
 fn a_host_that_is_not_the_version_that_it_gave_is_unknown() {
-    let project = wrapped(r#""$HOST" "$@" | sed 's/"claude_code_version":"/&9/'"#);
-    rehearse(&project, "").exits(3).ends(&["version_differs"]);
-    let project = wrapped("exec \"$HOST\" \"$@\"");
-    let wrapper = project.path("../wrapper");
+    let host = Wrapped::claude(r#""$HOST" "$@" | sed 's/"claude_code_version":"/&9/'"#);
+    host.rehearse("").exits(3).ends(&["version_differs"]);
+    let host = Wrapped::claude("exec \"$HOST\" \"$@\"");
+    let wrapper = host.project.path("../wrapper");
     let update = raw(move |seen, out| {
         std::fs::copy(&wrapper, wrapper.with_extension("new"))
             .and_then(|_| std::fs::rename(wrapper.with_extension("new"), &wrapper))
             .unwrap();
         seen.answer(&done(), out);
     });
-    run(&project, vec![Load("alpha"), update])
+    host.run(vec![Load("alpha"), update])
         .exits(3)
         .ends(&["version_differs"]);
 }
 
 #[test]
 fn a_host_that_cannot_start_or_has_no_time_to_is_no_miss() {
-    rehearse(&wrapped("echo 'error: unknown option' >&2; exit 2"), "")
+    Wrapped::fake("echo 'error: unknown option' >&2; exit 2")
+        .rehearse("")
         .exits(3)
         .ends(&["launch_failed"])
         .says("unknown option");
-    rehearse(&wrapped("exit 0"), "")
+    Wrapped::fake("exit 0")
+        .rehearse("")
         .exits(3)
         .ends(&["log_unreadable"]);
-    rehearse(&wrapped("exec \"$HOST\" \"$@\""), "--timeout 5ms")
+    Wrapped::fake("sleep 1; \"$HOST\" \"$@\"")
+        .rehearse("--timeout 5ms")
         .exits(3)
         .ends(&["timeout"]);
 }
@@ -102,22 +124,20 @@ const STUBBORN: &str = "setsid sh -c 'trap \"\" TERM HUP; sleep 600 & sleep 600'
 #[test]
 #[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn no_grandchild_outlives_its_trial_at_any_level() {
-    let project = wrapped(&format!("{STUBBORN}; exec \"$HOST\" \"$@\""));
+    let host = Wrapped::fake(&format!("{STUBBORN}; \"$HOST\" \"$@\""));
     for level in ["", "--confinement partial", "--unconfined"] {
-        rehearse(&project, level).exits(0);
-        project.assert_nothing_is_left();
+        host.rehearse(level).exits(0);
+        host.project.assert_nothing_is_left();
     }
 }
 
 #[test]
 #[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
 fn nothing_outlives_a_harness_that_is_killed_and_the_next_run_sweeps_up() {
-    let project = wrapped(&format!("{STUBBORN}; touch started; sleep 600"));
+    let Wrapped { project, host } = Wrapped::fake(&format!("{STUBBORN}; touch started; sleep 600"));
     for level in ["", "--confinement partial"] {
         let mut harness = project
-            .command(&format!(
-                "rehearse --canary task --host claude-code=../wrapper {level}"
-            ))
+            .command(&format!("rehearse --canary task --host {host} {level}"))
             .stderr(std::process::Stdio::null())
             .spawn()
             .unwrap();

@@ -211,7 +211,7 @@ fn run_with_big_model_failing(status: u16, said: Value) -> (Ran, usize) {
         0 => Load("alpha"),
         _ => done(),
     });
-    let project = behind(Project::with_skills(), real(PI), &model.url, "");
+    let project = behind(Project::with_fake_host(), "fake", &model.url, "");
     let ran = project.run("run --trust --json --model big --model small --repeat 3 --jobs 1");
     let requests = model.requests();
     let count = requests.iter().filter(|seen| is_for_big(seen)).count();
@@ -230,7 +230,6 @@ fn daily_quota() -> Value {
 }
 
 #[test]
-#[ignore = "slow"]
 fn a_quota_stops_its_model_and_an_empty_balance_every_model() {
     for (said, small_ends) in [
         (daily_quota(), "no_verifier"),
@@ -244,7 +243,6 @@ fn a_quota_stops_its_model_and_an_empty_balance_every_model() {
 }
 
 #[test]
-#[ignore = "slow"]
 fn a_model_that_the_key_may_not_use_is_named_and_not_tried_again() {
     let said = json!({"code": "model_not_found", "message": "The project has no access"});
     let (ran, requests) = run_with_big_model_failing(403, said);

@@ -231,9 +231,9 @@ fn cases_of_two_files_with_one_id_both_run_and_each_can_be_run_again() {
 
 #[test]
 fn the_agent_gets_no_case_file_that_auto_finds() {
-    let project = Project::new().with_keys();
+    let project = Project::new().and_fake_host().with_keys();
     project.write(
-        ".claude/skills/alpha/SKILL.md",
+        ".skills/alpha/SKILL.md",
         skill_text("alpha", "For invoices."),
     );
     project.write(
@@ -248,8 +248,7 @@ fn the_agent_gets_no_case_file_that_auto_finds() {
     project.write("evals/readme.md", "the readme");
     let model = Model::doing(vec![shell("grep -rh 'the [lr]' evals"), Load("alpha")]);
     let run = format!(
-        "run --cases auto --repeat 1 --host {} --endpoint {}",
-        real(CLAUDE),
+        "run --cases auto --repeat 1 --host FAKE --endpoint {}",
         model.url
     );
     project.run(&run).exits(0);

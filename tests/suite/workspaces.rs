@@ -48,12 +48,12 @@ fn write_canary(project: &Project, more: &str) {
 
 #[test]
 fn a_canary_judged_by_the_projects_own_tests_works_from_a_fresh_clone() {
-    let project = Project::new().with_keys();
+    let project = Project::new().and_fake_host().with_keys();
     write_application(&project, ".");
     // The cache of prepared workspaces outlives a test.
     project.write("unique.txt", project.path("").display().to_string());
     project.write(
-        ".claude/skills/alpha/SKILL.md",
+        ".skills/alpha/SKILL.md",
         skill_text("alpha", "Helps with sums."),
     );
     project.write(
@@ -65,8 +65,8 @@ fn a_canary_judged_by_the_projects_own_tests_works_from_a_fresh_clone() {
     for line in ["init -q", "add -A", "commit -qm first"] {
         git(&project, "", line);
     }
-    let rehearse = format!("rehearse --canary mend --host {} --json", real(CLAUDE));
-    project.run(&rehearse).exits(2).says("pass --trust");
+    let rehearse = "rehearse --canary mend --host FAKE --json";
+    project.run(rehearse).exits(2).says("pass --trust");
     let first = project
         .run(&format!("{rehearse} --trust"))
         .ends(&["rehearsed"])
@@ -86,7 +86,7 @@ fn a_canary_judged_by_the_projects_own_tests_works_from_a_fresh_clone() {
     );
     let model = Model::doing(vec![Act::Load("alpha"), search]);
     let line = format!(
-        "run --canary mend --host {CLAUDE} --endpoint {} --repeat 1 --trust --json",
+        "run --canary mend --host FAKE --endpoint {} --repeat 1 --trust --json",
         model.url
     );
     project.run(&line).ends(&["verifier_failed"]);
