@@ -30,6 +30,11 @@ codes! {
 }
 
 impl Quirk {
+    /// Returns whether it is a matter of length, and not of how the skill is written.
+    pub fn is_limit(self) -> bool {
+        matches!(self, Self::LongDescription | Self::LongEntry)
+    }
+
     /// Returns the least percent of a text of this length that arrives where this quirk's limit is
     /// what cuts it, give or take the markup. It is 0 for a quirk that is no limit.
     pub fn least_percent_shown(self, chars: usize) -> u8 {

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use serde_json::Value;
 use tokio::task::block_in_place;
 
 use super::captured;
@@ -13,7 +14,7 @@ use crate::evidence::{SkillIndex, uncut_description};
 use crate::facts::Facts;
 use crate::gateway::script::Script;
 use crate::host::Host;
-use crate::stats::fitting::{LengthSearch, length_for};
+use crate::stats::fitting::{LengthSearch, SHORTEST, length_for};
 use crate::trial::target::Target;
 use crate::trial::{self, TrialContext, TrialKind};
 use crate::verdict::Names;
@@ -39,6 +40,10 @@ pub struct Fitting {
     came_back: Names,
     /// Where no length would do: the skills that were lost at the shortest.
     still_lost: Names,
+    /// The skills that lose their description for how it is written, whatever room there is.
+    miswritten: Names,
+    /// All arrive once those are mended, so no length is the remedy.
+    needs_no_cut: bool,
 }
 
 /// What a launch says of the budget as the cause of a loss.
@@ -71,19 +76,17 @@ pub async fn measure(
     let lost = &over_budget(&observation.causes) - &turned_off;
     if !lost.is_empty() {
         // A skill that is missing for another reason is no matter of length.
-        let mut wanted = &(&as_is.listing.listed | &lost) - &turned_off;
-        // Nor is one whose description the host stops reading, however short it is.
-        wanted.retain(|id| {
-            let quirks = &target.set_up.collection().skills[id].quirks;
-            let ends_early = [quirks, &target.host.skills.cuts]
-                .iter()
-                .all(|set| set.contains(&Quirk::InnerFence));
-            lost.contains(id) || !(ends_early || quirks.contains(&Quirk::Unreadable))
-        });
+        let wanted = &(&as_is.listing.listed | &lost) - &turned_off;
         let fitting = find_length(context, target, &as_is, &wanted).await;
         // To cut descriptions is advice for their author, whom a user of plugins is not.
-        observation.listing_fit.fit = target.set_up.installed().is_none().then_some(fitting.fit);
+        let is_advice = target.set_up.installed().is_none() && !fitting.needs_no_cut;
+        observation.listing_fit.fit = is_advice.then_some(fitting.fit);
+        let lost = &lost - &fitting.miswritten;
         let proof = prove(context, target, &as_is.listing, &lost, &fitting).await;
+        record(
+            Proof::Contradicted(fitting.miswritten),
+            &mut observation.causes,
+        );
         record(proof, &mut observation.causes);
     }
     let model = observation.model_named.as_deref();
@@ -128,63 +131,212 @@ pub async fn list_in(
 
 /// Finds the length to which descriptions have to be cut for all the `wanted` to arrive whole,
 /// and those of the commands that share the listing. `as_is` is a launch in which some did not.
+///
+/// A cut also mends a description that is lost for what it says or for how it is written, and the
+/// search would then end below that one's length. So such a description is tried as plain text of
+/// the same length, which takes the room that it will need once it is mended.
 pub async fn find_length(
     context: &Arc<TrialContext>,
     target: &Arc<Target>,
     as_is: &MeasuredListing,
     wanted: &Names,
 ) -> Fitting {
-    let (host, skills) = (&*target.host, &target.set_up.collection().skills);
-    let offered = wanted | &as_is.listing.listed;
-    let offered: Vec<_> = offered.iter().map(|id| &skills[id]).collect();
-    let lengths: Vec<_> = offered.iter().map(|one| length_of(host, one)).collect();
-    let estimate = length_for(room_in(as_is, lengths.len()), &lengths);
-    let longest = lengths.iter().copied().max().unwrap_or_default();
-    let lost = wanted - &whole_in(&as_is.listing);
-    let mut search = LengthSearch::new(longest, estimate);
-    let mut fitting = Fitting {
-        fit: Fit::Unknown,
-        came_back: Names::new(),
-        still_lost: lost.clone(),
-    };
-    while let Some(length) = search.next_length() {
-        let copies = offered.iter().filter_map(|one| cut_to(length, host, one));
-        let Some(listed) = list_with(context, target, copies.collect()).await else {
-            return fitting;
-        };
-        let whole = whole_in(&listed.listing);
-        let is_unchanged = |id: &&String| length_of(host, &skills[*id]) <= length;
-        let came_back = lost.intersection(&whole).filter(is_unchanged);
-        fitting.came_back.extend(came_back.cloned());
-        fitting.still_lost = wanted - &whole;
-        // A description that is cut for the way it is written has a cause of its own. A copy is
-        // written anew, so this holds only for those that are left as they are.
-        let has_own_cause = |id: &String| !host.skills.cuts.is_disjoint(&skills[id].quirks);
-        let is_cut_for_own_cause = |id: &String| {
-            is_unchanged(&id) && has_own_cause(id) && percent_in(&listed.listing, id) > Some(0)
-        };
-        fitting.still_lost.retain(|id| !is_cut_for_own_cause(id));
-        tracing::debug!(length, lost = fitting.still_lost.len(), "tried a length");
-        let fits = fitting.still_lost.is_empty() && listed.lost_command_chars == 0;
-        let room = if fits {
-            // What the descriptions took, and what is left of a full listing.
-            let taken: usize = lengths.iter().map(|whole| length.min(*whole)).sum();
-            taken
-                + as_is
-                    .listing
-                    .own_chars
-                    .saturating_sub(listed.listing.own_chars)
-        } else {
-            room_in(&listed, lengths.len())
-        };
-        search.record(length, fits, length_for(room, &lengths));
+    let mut search = FitSearch::new(context, target, as_is, wanted);
+    let fit = search.run().await.unwrap_or(Fit::Unknown);
+    Fitting {
+        fit,
+        came_back: &search.came_back - &search.miswritten,
+        still_lost: search.too_long.lost,
+        miswritten: search.miswritten,
+        needs_no_cut: search.needs_no_cut,
     }
-    fitting.fit = match search.found() {
-        Some(length) => Fit::At(length),
-        None if fitting.still_lost.is_empty() => Fit::CommandsTooLong,
-        None => Fit::Never,
+}
+
+/// A length that was tried, and the wanted skills whose descriptions did not arrive whole at it.
+struct Loss {
+    length: usize,
+    lost: Names,
+}
+
+/// Each method that launches returns `None` where a launch did not finish.
+struct FitSearch<'a> {
+    context: &'a Arc<TrialContext>,
+    target: &'a Arc<Target>,
+    as_is: &'a MeasuredListing,
+    wanted: Names,
+    /// The skills that share the listing, and the length of each one's description.
+    offered: Vec<&'a Skill>,
+    lengths: Vec<usize>,
+    /// The skills that lose their description whatever room there is. They are tried as plain text.
+    miswritten: Names,
+    came_back: Names,
+    /// The least length that was seen not to fit.
+    too_long: Loss,
+    needs_no_cut: bool,
+}
+
+impl<'a> FitSearch<'a> {
+    fn new(
+        context: &'a Arc<TrialContext>,
+        target: &'a Arc<Target>,
+        as_is: &'a MeasuredListing,
+        wanted: &Names,
+    ) -> Self {
+        let (host, skills) = (&*target.host, &target.set_up.collection().skills);
+        let offered = wanted | &as_is.listing.listed;
+        let offered: Vec<_> = offered.iter().map(|id| &skills[id]).collect();
+        let lengths: Vec<_> = offered.iter().map(|one| length_of(host, one)).collect();
+        let mut wanted = wanted.clone();
+        wanted.retain(|id| can_be_mended(host, &skills[id]));
+        let lost = &wanted - &whole_in(&as_is.listing);
+        let has_known_cause = |id: &&String| {
+            let mut quirks = host.skills.cuts.union(&host.skills.drops);
+            quirks.any(|quirk| !quirk.is_limit() && skills[*id].quirks.contains(quirk))
+        };
+        let length = lengths.iter().copied().max().unwrap_or_default();
+        Self {
+            context,
+            target,
+            as_is,
+            wanted,
+            offered,
+            lengths,
+            miswritten: lost.iter().filter(has_known_cause).cloned().collect(),
+            came_back: Names::new(),
+            too_long: Loss { length, lost },
+            needs_no_cut: false,
+        }
+    }
+
+    async fn run(&mut self) -> Option<Fit> {
+        let longest = self.too_long.length;
+        loop {
+            if !self.miswritten.is_empty() || self.too_long.lost.is_empty() {
+                let (listed, lost) = self.launch(|_| longest, &self.miswritten).await?;
+                self.needs_no_cut = lost.is_empty() && listed.lost_command_chars == 0;
+                self.too_long = Loss {
+                    length: longest,
+                    lost,
+                };
+                if self.needs_no_cut {
+                    return Some(Fit::Never);
+                }
+            }
+            let found = self.narrow().await?;
+            let more = self.miswritten_at_limit().await?;
+            if more.is_empty() {
+                return Some(match found {
+                    Some(length) => Fit::At(length),
+                    None if self.too_long.lost.is_empty() => Fit::CommandsTooLong,
+                    None => Fit::Never,
+                });
+            }
+            self.miswritten.extend(more);
+        }
+    }
+
+    /// Lowers `too_long` until a length close below it fits, and returns that one if there is one.
+    async fn narrow(&mut self) -> Option<Option<usize>> {
+        let (as_is, count) = (self.as_is, self.lengths.len());
+        let estimate = length_for(room_in(as_is, count), &self.lengths);
+        let lost_as_is = &self.wanted - &whole_in(&as_is.listing);
+        let mut search = LengthSearch::new(self.too_long.length, estimate);
+        while let Some(length) = search.next_length() {
+            let (listed, lost) = self.launch(|_| length, &self.miswritten).await?;
+            let unchanged = self.offered.iter().zip(&self.lengths);
+            let unchanged = unchanged.filter(|(_, whole)| **whole <= length);
+            let unchanged = unchanged.map(|(skill, _)| skill.id.clone()).collect();
+            self.came_back.extend(&(&lost_as_is - &lost) & &unchanged);
+            tracing::debug!(length, lost = lost.len(), "tried a length");
+            let fits = lost.is_empty() && listed.lost_command_chars == 0;
+            let room = if fits {
+                // What the descriptions took, and what is left of a full listing.
+                let taken: usize = self.lengths.iter().map(|whole| length.min(*whole)).sum();
+                let left = as_is.listing.own_chars;
+                taken + left.saturating_sub(listed.listing.own_chars)
+            } else {
+                self.too_long = Loss { length, lost };
+                room_in(&listed, count)
+            };
+            search.record(length, fits, length_for(room, &self.lengths));
+        }
+        Some(search.found())
+    }
+
+    /// Of the skills that are lost at `too_long`: those that arrive there as plain text, and as
+    /// they are written do not, however much room the others leave.
+    async fn miswritten_at_limit(&self) -> Option<Names> {
+        let Loss { length, lost } = &self.too_long;
+        let mut suspects = lost - &self.miswritten;
+        if !suspects.is_empty() {
+            let plain = &suspects | &self.miswritten;
+            suspects = &suspects - &self.launch(|_| *length, &plain).await?.1;
+        }
+        if !suspects.is_empty() {
+            let with_room = |skill: &Skill| {
+                if suspects.contains(&skill.id) {
+                    *length
+                } else {
+                    SHORTEST
+                }
+            };
+            suspects = &suspects & &self.launch(with_room, &self.miswritten).await?.1;
+        }
+        Some(suspects)
+    }
+
+    /// Launches with each description cut to its `length`, and those of `plain` as plain text.
+    /// Returns the listing, and the wanted skills that are not whole in it.
+    async fn launch(
+        &self,
+        length: impl Fn(&Skill) -> usize,
+        plain: &Names,
+    ) -> Option<(MeasuredListing, Names)> {
+        let host = &*self.target.host;
+        let copies = self.offered.iter().filter_map(|skill| {
+            let cut = cut_to(length(skill), host, skill);
+            if plain.contains(&skill.id) {
+                Some(as_plain_text(cut.as_ref().unwrap_or(skill)))
+            } else {
+                cut
+            }
+        });
+        let listed = list_with(self.context, self.target, copies.collect()).await?;
+        let lost = &self.wanted - &whole_in(&listed.listing);
+        Some((listed, lost))
+    }
+}
+
+/// Whether any other description would arrive in this skill's file.
+fn can_be_mended(host: &Host, skill: &Skill) -> bool {
+    let mut plain = as_plain_text(skill);
+    // The fence may be in another field.
+    let has_fence = |value: &Value| value.to_string().contains("---");
+    if plain.front_matter.values().any(has_fence) {
+        plain.quirks.insert(Quirk::InnerFence);
+    }
+    let ends_early = [&plain.quirks, &host.skills.cuts]
+        .iter()
+        .all(|set| set.contains(&Quirk::InnerFence));
+    !ends_early && !skill.quirks.contains(&Quirk::Unreadable)
+}
+
+/// A copy of a skill whose listed text is as long, on one line, and has no markup.
+fn as_plain_text(skill: &Skill) -> Skill {
+    let plain = |text: &str| -> String {
+        let letter = |one: char| match one {
+            _ if one.is_whitespace() => ' ',
+            _ if one.is_ascii() && !one.is_ascii_alphanumeric() => 'x',
+            _ => one,
+        };
+        text.chars().map(letter).collect()
     };
-    fitting
+    let mut copy = skill.clone();
+    copy.describe(&plain(&skill.written_description));
+    if let Some(more) = &skill.when_to_use {
+        copy.set_when_to_use(&plain(more));
+    }
+    copy
 }
 
 /// A copy of a skill whose listed text is cut to this many characters. `None` where it is no longer.
@@ -266,6 +418,7 @@ async fn prove(
     fitting: &Fitting,
 ) -> Proof {
     let suspects = match fitting.fit {
+        _ if fitting.needs_no_cut => return Proof::Contradicted(lost.clone()),
         Fit::Unknown => return Proof::Open,
         Fit::At(_) | Fit::CommandsTooLong if !fitting.came_back.is_empty() => return Proof::Proven,
         Fit::At(_) | Fit::CommandsTooLong => lost,

@@ -168,3 +168,30 @@ fn a_description_that_is_cut_for_another_cause_too_has_to_fit() {
     describe_all(&project, length.unwrap() as usize);
     assert_eq!(discover(&project)["hosts"][0]["whole_descriptions"], 6);
 }
+
+#[test]
+fn a_description_that_is_lost_for_another_cause_does_not_lower_the_length() {
+    let fits_at = |project: &Project| discover(project)["hosts"][0]["fits_at"].as_u64();
+    let alone = fits_at(&host_that(OVER_BUDGET)).unwrap();
+    // The host ends a description at `@`, or drops one that has it.
+    for rule in [
+        "description=${description%%@*}",
+        "[[ $description == *@* ]] && description=",
+    ] {
+        let project = host_that(&format!("{rule}; {OVER_BUDGET}"));
+        for (name, at) in [("beta", 40), ("gamma", 90)] {
+            let mut text = description(name, 300);
+            text.replace_range(at..=at, "@");
+            project.skill(name, &text);
+        }
+        let length = fits_at(&project).unwrap();
+        assert!(length.abs_diff(alone) <= 20, "{rule}: {length}, {alone}");
+    }
+    // With room for all, no length is the remedy, and the budget is not the cause.
+    let project = host_that("description=${description%%@*}");
+    project.skill("beta", &format!("{0} @ {0}", description("beta", 60)));
+    let result = discover(&project);
+    assert!(result["hosts"][0]["fit"].is_null() && result["hosts"][0]["fits_at"].is_null());
+    assert_eq!(result["findings"][0]["skill"], "beta");
+    assert!(result["findings"][0]["cause"].is_null());
+}
