@@ -6,7 +6,12 @@ use crate::host::catalog::HostFile;
 use crate::report::{changes, host_changes, markdown};
 
 /// The report on a search that has named its versions.
-pub fn render(result: &BisectResult, file: &HostFile, on: Option<&SoughtChange>) -> String {
+pub fn render(
+    result: &BisectResult,
+    file: &HostFile,
+    on: Option<&SoughtChange>,
+    is_mine: bool,
+) -> String {
     let (name, title) = (
         markdown::escaped(&file.name),
         markdown::escaped(&file.base.title),
@@ -37,11 +42,16 @@ pub fn render(result: &BisectResult, file: &HostFile, on: Option<&SoughtChange>)
         // Indented lines are code in Markdown, and so stay text.
         text += &format!("    {line}\n");
     }
+    let (place, flag) = if is_mine {
+        ("with the same skills installed", " --mine")
+    } else {
+        ("in the folder of the skills", "")
+    };
     text + &format!(
         "\nThis was read from the requests that the host sent to a scripted model, on {} {}. \
          Versions tried: {}.\n\n\
-         To reproduce it, in the folder of the skills:\n\n    \
-         skill-canary upgrade --host {name} --from {last_good} --to {first_bad}\n",
+         To reproduce it, {place}:\n\n    \
+         skill-canary upgrade{flag} --host {name} --from {last_good} --to {first_bad}\n",
         std::env::consts::OS,
         std::env::consts::ARCH,
         comma_separated(&result.tried)

@@ -244,7 +244,8 @@ impl<'a> ReleaseSearch<'a> {
                 });
             }
         }
-        self.result.report = bug_report::render(&self.result, self.tester.choice.file, self.on);
+        let (file, is_mine) = (self.tester.choice.file, self.collection().mine.is_some());
+        self.result.report = bug_report::render(&self.result, file, self.on, is_mine);
         Ok(())
     }
 
