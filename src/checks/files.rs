@@ -219,11 +219,17 @@ impl NamedFile {
     }
 }
 
-/// A small file that the body names, with a line of it that the body does not have.
-fn reference<'a>(skill: &Skill, files: &'a [NamedFile]) -> Option<(&'a Path, String)> {
+/// A small file that the body names, with a line of it that the body does not have. What is read
+/// can be kept, so of a user's installation it is prose, and never a script or a file of settings.
+fn reference<'a>(
+    skill: &Skill,
+    files: &'a [NamedFile],
+    is_mine: bool,
+) -> Option<(&'a Path, String)> {
     files.iter().find_map(|file| {
         let bytes = &skill.files.0[&file.path].bytes;
-        if bytes.len() > LARGEST_FILE_READ {
+        let is_prose = file.path.extension().is_some_and(|ending| ending == "md");
+        if bytes.len() > LARGEST_FILE_READ || (is_mine && !is_prose) {
             return None;
         }
         let lines = text::distinctive_lines(str::from_utf8(bytes).ok()?);
@@ -251,7 +257,7 @@ fn check_of(planner: &mut Planner, batch: Vec<(&Skill, Vec<NamedFile>)>) -> Chec
         functions: watch::FILE_STATE,
     }];
     let read = batch.iter().find_map(|(skill, files)| {
-        let (path, line) = reference(skill, files)?;
+        let (path, line) = reference(skill, files, planner.set_up.installed().is_some())?;
         planner.claim(skill, CheckKind::Files, Aspect::ReadTool);
         tests.push(Action::ReadFile {
             skill: skill.id.clone(),
