@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -37,6 +37,12 @@ pub struct Mine {
     pub _scratch: Scratch,
     /// By the host's name.
     pub hosts: BTreeMap<String, Installed>,
+    /// The real path of each skill's and plugin's folder, and its copy's.
+    pub folders: Vec<(PathBuf, PathBuf)>,
+    /// The same for the project's tracked files that are not as they were committed.
+    pub changed: Vec<(PathBuf, PathBuf)>,
+    /// Is set once the copy has only what a live model may read.
+    pub is_for_live_model: OnceLock<()>,
 }
 
 /// What a user has for one host. Paths count from the copy's root.

@@ -183,6 +183,11 @@ impl TargetResolver<'_> {
     }
 
     fn set_up(&self, choice: &Choice, host: &Host, selection: &Selection) -> Result<SetUp> {
+        let mut mine = self.sources.collection.mine.iter();
+        assert!(
+            self.mode != Mode::Live || mine.all(|mine| mine.is_for_live_model.get().is_some()),
+            "a live model must not get the whole copy of an installation"
+        );
         let is_exposed = self.is_exposed(choice);
         let set_up = block_in_place(|| {
             SetUp::new(

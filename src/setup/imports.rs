@@ -88,6 +88,12 @@ impl SetUp {
     }
 }
 
+/// The paths that a file's text imports, whether or not anything is there.
+pub(super) fn paths_imported_by(file: &Path, text: &str) -> Vec<PathBuf> {
+    let mentions = mentions_in(text).into_iter();
+    mentions.filter_map(|one| beside(file, &one.path)).collect()
+}
+
 /// Where `written` leads from `file`. `None` where that is outside the collection, and so differs
 /// from user to user.
 fn beside(file: &Path, written: &str) -> Option<PathBuf> {

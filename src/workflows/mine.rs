@@ -9,10 +9,12 @@ use serde::Serialize;
 use super::session::Session;
 use super::upgrade::UpgradeResult;
 use super::{CommandResult, Invocation};
+use crate::case::Case;
 use crate::collection::{Collection, ReadOptions};
 use crate::files::text::comma_separated;
 use crate::host::template::fill;
 use crate::report::mine::{Addition, Group, InstallationView, left_out_in_words};
+use crate::report::words::{a_few_of, printable};
 use crate::run::matrix;
 use crate::run::mine::{self, Measured, SkillOwner};
 use crate::setup;
@@ -40,9 +42,6 @@ impl Invocation<'_> {
             ),
             None => "Testing a copy of your installation, outside any project.".to_owned(),
         });
-        self.console
-            .note("Keys are recognized by their look, so a copied file may still hold one. Only a live \
-             model could read it: before a live command, take keys out of your skills and this project.");
         for file in &hosts {
             let installed = collection.installed_for(&file.name);
             let left_out = installed.and_then(|installed| {
@@ -53,6 +52,43 @@ impl Invocation<'_> {
             }
         }
         Ok(collection)
+    }
+
+    /// Under `--mine`, empties the files that these live cases do not need, and says which.
+    pub(super) fn prepare_for_live_model<'c>(
+        &self,
+        collection: &mut Collection,
+        cases: impl IntoIterator<Item = &'c Case>,
+    ) -> Result<()> {
+        let let_in = self.options.allow_read.iter();
+        let let_in: Vec<_> = let_in.flat_map(|path| path.canonicalize()).collect();
+        let cases = Vec::from_iter(cases);
+        let copy = setup::mine::live::keep_only_needed(collection, &cases, &let_in)?;
+        for (paths, what) in [
+            (
+                copy.emptied,
+                "Empty for the live model, unless --allow-read lets them in",
+            ),
+            (
+                copy.as_committed,
+                "As in your last commit for the live model",
+            ),
+            (
+                copy.private,
+                "A hook or a case needs these, so the live model can read them; take out any key that is typed into them",
+            ),
+        ] {
+            let names = paths.iter().map(|path| path.display());
+            let names = if self.options.is_verbose {
+                comma_separated(names)
+            } else {
+                a_few_of(names)
+            };
+            if !paths.is_empty() {
+                self.console.note(&printable(&format!("{what}: {names}.")));
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn refuse_if_nothing_is_installed(&self, collection: &Collection) -> Result<()> {

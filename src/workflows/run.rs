@@ -113,6 +113,7 @@ pub async fn run(
         Some(method) => close_calls(invocation, &mut collection, method)?,
         None => invocation.cases(&mut collection, Mode::Live)?,
     };
+    invocation.prepare_for_live_model(&mut collection, &cases)?;
     // Of a run that picks a few of its cases, the count would say nothing.
     let is_narrowed = live.close_calls.is_some() || !invocation.options.cases.only.is_empty();
     let coverage =

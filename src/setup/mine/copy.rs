@@ -23,7 +23,9 @@ const MOST_LEVELS: usize = 6;
 pub struct Copier {
     pub root: PathBuf,
     /// The real path of each folder that has been copied, and its copy.
-    folders: Vec<(PathBuf, PathBuf)>,
+    pub folders: Vec<(PathBuf, PathBuf)>,
+    /// The same for the project's tracked files that are not as they were committed.
+    pub changed: Vec<(PathBuf, PathBuf)>,
     bytes: u64,
 }
 
@@ -32,6 +34,7 @@ impl Copier {
         Self {
             root: root.to_owned(),
             folders: Vec::new(),
+            changed: Vec::new(),
             bytes: 0,
         }
     }
@@ -99,8 +102,15 @@ impl Copier {
         // Links come last, since one is made only to what has been copied.
         let (links, files): (Vec<_>, Vec<_>) =
             sorted.wanted.iter().partition(|path| path.is_symlink());
-        for path in files {
+        for path in &files {
             self.copy_file(path, &copy.join(path.strip_prefix(&real)?), notes)?;
+        }
+        // A file that stays out is not missing, and no check may say that it is.
+        for path in files.into_iter().chain(&sorted.named_others) {
+            let to = self.root.join(copy).join(path.strip_prefix(&real)?);
+            if !to.exists() && can_be_empty(path) {
+                write_in_place_of(path, &to, b"")?;
+            }
         }
         for path in links {
             let inner = copy.join(path.strip_prefix(&real)?);
@@ -239,10 +249,7 @@ impl Copier {
         notes: &mut Installed,
     ) -> Result<()> {
         notes.leave_out(LeftOutKind::Masked, copy.display());
-        let to = self.root.join(copy);
-        fs::create_dir_all(to.parent().unwrap_or(&self.root))?;
-        fs::write(&to, text)?;
-        Ok(fs::set_permissions(to, file.metadata()?.permissions())?)
+        write_in_place_of(file, &self.root.join(copy), text)
     }
 
     /// The copy of the file at a path that the user's settings have, if there is one.
@@ -259,6 +266,24 @@ impl Copier {
     pub fn as_placeholder(&self, path: &str, home: &Path) -> Option<String> {
         Some(placeholder(&self.copy_of(path, home)?))
     }
+}
+
+/// Writes other bytes where a file's copy belongs, with that file's mode.
+pub fn write_in_place_of(file: &Path, to: &Path, bytes: &[u8]) -> Result<()> {
+    fs::create_dir_all(to.parent().unwrap_or(to))?;
+    // The earlier copy may be read-only.
+    scratch::remove(to);
+    fs::write(to, bytes)?;
+    Ok(fs::set_permissions(to, file.metadata()?.permissions())?)
+}
+
+/// A host would take an empty skill, or an empty file of servers, for a broken one.
+fn can_be_empty(file: &Path) -> bool {
+    file.is_file()
+        && !file.is_symlink()
+        && !wanted::is_sent_by_hosts(file)
+        && fs::File::open(file).is_ok()
+        && secrets::screen(file) != Screened::Nothing(LeftOutKind::Server)
 }
 
 /// A copy's path, from `{home}` or `{workspace}`.

@@ -2,11 +2,12 @@
 //!
 //! The originals are read here, once, and every launch is made from the copy. `wanted` allows files
 //! and `secrets` screens them, `allowed` has the rules for settings, and `records` finds the
-//! plugins.
+//! plugins. Before a live model sees the copy, `live` empties what its cases do not need.
 
 mod allowed;
 mod copy;
 mod labelled;
+pub mod live;
 mod plugins;
 pub mod records;
 mod secrets;
@@ -17,6 +18,7 @@ mod wanted;
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use anyhow::{Context, Result};
 use itertools::Itertools;
@@ -109,6 +111,9 @@ pub fn read(
     let mine = Mine {
         _scratch: scratch,
         hosts: by_host,
+        folders: copier.folders,
+        changed: copier.changed,
+        is_for_live_model: OnceLock::new(),
     };
     mine::read(&root, mine, options)
 }
@@ -147,7 +152,11 @@ fn copy_project(
 }
 
 /// What git does not track has been shared with nobody, and may be anything.
-fn copy_tracked(mut listed: ListedFolder, copier: &Copier, notes: &mut Installed) -> Result<()> {
+fn copy_tracked(
+    mut listed: ListedFolder,
+    copier: &mut Copier,
+    notes: &mut Installed,
+) -> Result<()> {
     let tracked = wanted::tracked_in(&listed.root);
     let committed = wanted::committed_among(&listed.root, &tracked);
     let mut held_back = Vec::new();
@@ -163,6 +172,7 @@ fn copy_tracked(mut listed: ListedFolder, copier: &Copier, notes: &mut Installed
         } else if committed.contains(&file) {
             secrets::screen_committed(&file)
         } else {
+            copier.changed.push((file.clone(), inner.to_owned()));
             secrets::screen(&file)
         };
         match screened {

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::wanted::is_prose_or_program;
+use super::wanted::{is_in_package, is_prose_or_program};
 use super::{labelled, unlabelled};
 use crate::collection::mine::LeftOutKind;
 use crate::collection::withheld::Kind;
@@ -69,8 +69,8 @@ pub enum Screened {
 /// For a file of a skill, a plugin or a host's set-up.
 pub fn screen(file: &Path) -> Screened {
     let name = name_of(file);
-    // A published package's files are nobody's keys, and its program needs them all.
-    if file.iter().any(|part| part == "node_modules") && !name.starts_with('.') {
+    // A hook needs its packages whole. They are emptied for a live model.
+    if is_in_package(file) && !name.starts_with('.') {
         return Screened::Whole;
     }
     let bytes = content_of(file);

@@ -21,10 +21,12 @@ use crate::files::tree::has_ignored_name;
 
 /// A host needs these, so they are copied without their private parts.
 pub const MANIFESTS: [&str; 3] = ["plugin.json", "marketplace.json", "hooks.json"];
-const PROSE_AND_PROGRAMS: &str =
-    "md mdx mdc rst py sh bash zsh ps1 cmd js mjs cjs jsx ts mts tsx rb pl php lua go rs swift css";
+const PROSE: &str = "md mdx mdc rst";
+const PROGRAMS: &str =
+    "py sh bash zsh ps1 cmd js mjs cjs jsx ts mts tsx rb pl php lua go rs swift css";
 /// Files that cannot be screened, and in which nobody keeps a login.
 const ASSETS: &str = "png jpg jpeg gif webp ico ttf otf woff woff2 pdf docx xlsx pptx wasm";
+const TEMPLATES: &str = "html svg xsd dot tex";
 
 /// A folder's files and links, by their full paths.
 #[derive(Default)]
@@ -32,6 +34,8 @@ pub struct Sorted {
     pub wanted: Vec<PathBuf>,
     /// A folder that is left out whole is one entry.
     pub others: Vec<PathBuf>,
+    /// Those of `others` that a text names.
+    pub named_others: Vec<PathBuf>,
 }
 
 /// Sorts what is in the canonical `folder`.
@@ -52,7 +56,7 @@ pub fn sort(folder: &Path) -> Sorted {
         let (path, is_folder) = (entry.path(), entry.file_type().is_dir());
         let inner = path.strip_prefix(folder).unwrap_or(path);
         let is_ignored = listing.as_ref().is_some_and(|all| !all.has(path));
-        let is_package = inner.iter().any(|part| part == "node_modules");
+        let is_package = is_in_package(inner);
         let is_left_out = !tracked.contains(path)
             && !is_read_by_hosts(path)
             && (is_local_state(path) || (is_ignored && (!is_folder || is_package)));
@@ -84,8 +88,7 @@ pub fn sort(folder: &Path) -> Sorted {
         let is_wanted = if has_ending(&file, ASSETS) {
             is_named || is_in_named
         } else {
-            (is_named || (is_in_named && has_ending(&file, "html svg xsd dot tex")))
-                && can_be_screened(&file)
+            (is_named || (is_in_named && has_ending(&file, TEMPLATES))) && can_be_screened(&file)
         };
         if is_wanted {
             sorted.wanted.push(file);
@@ -93,6 +96,12 @@ pub fn sort(folder: &Path) -> Sorted {
             sorted.others.push(file);
         }
     }
+    // A text that says `.gitignore` means the project's.
+    let is_named = |path: &&PathBuf| {
+        let name = name_of(path);
+        texts.contains(&name) && !name.starts_with(".git")
+    };
+    sorted.named_others = sorted.others.iter().filter(is_named).cloned().collect();
     sorted
 }
 
@@ -152,20 +161,46 @@ pub fn committed_among<'a>(folder: &Path, files: &'a HashSet<PathBuf>) -> HashSe
     same.map(|(file, _)| file).collect()
 }
 
+pub fn is_prose(file: &Path) -> bool {
+    has_ending(file, PROSE)
+}
+
 pub fn is_prose_or_program(file: &Path) -> bool {
     let mut start = [0; 2];
-    has_ending(file, PROSE_AND_PROGRAMS)
+    is_prose(file)
+        || has_ending(file, PROGRAMS)
         || (file.is_file()
             && File::open(file).is_ok_and(|mut file| file.read_exact(&mut start).is_ok())
             && start == *b"#!")
 }
 
-fn is_read_by_hosts(path: &Path) -> bool {
+/// Whether it is of a kind that authors ship. Logins are kept in the other kinds: data and settings.
+pub fn is_part_of_skill(file: &Path) -> bool {
+    let name = name_of(file);
+    !is_in_package(file)
+        && (is_prose_or_program(file)
+            || has_ending(file, ASSETS)
+            || has_ending(file, TEMPLATES)
+            || name.starts_with("LICENSE")
+            || ["package.json", "requirements.txt"].contains(&&*name))
+}
+
+/// Whether a host makes its listing of this file, or sends it when a skill loads.
+pub fn is_sent_by_hosts(path: &Path) -> bool {
     let name = name_of(path);
     name.eq_ignore_ascii_case(SKILL_FILE)
         || MANIFESTS.contains(&&*name)
-        || name == "package.json"
         || path.ends_with("agents/openai.yaml")
+}
+
+pub fn is_in_package(path: &Path) -> bool {
+    path.iter().any(|part| part == "node_modules")
+}
+
+fn is_read_by_hosts(path: &Path) -> bool {
+    let name = name_of(path);
+    is_sent_by_hosts(path)
+        || name == "package.json"
         || (name.starts_with('.') && path.join(MANIFESTS[0]).exists())
 }
 
@@ -193,7 +228,7 @@ fn can_be_screened(file: &Path) -> bool {
 }
 
 /// Each word of a text that could be the name of a file or a folder.
-fn paths_in(text: &str) -> HashSet<String> {
+pub fn paths_in(text: &str) -> HashSet<String> {
     let words = text.split(|one: char| !one.is_alphanumeric() && !"._-".contains(one));
     let words: HashSet<_> = words.map(|word| word.trim_end_matches('.')).collect();
     words.into_iter().map(str::to_owned).collect()

@@ -59,7 +59,9 @@ pub async fn probe(invocation: &Invocation<'_>, request: &ProbeRequest) -> Resul
         request.prompts.len() <= MAX_PROMPTS,
         "a probe takes at most {MAX_PROMPTS} prompts"
     );
-    let collection = invocation.collection()?;
+    let mut collection = invocation.collection()?;
+    // A probe asks for no work, so its cases need no file.
+    invocation.prepare_for_live_model(&mut collection, [])?;
     let choices = invocation.choices(&collection, Mode::Live)?;
     let described = with_descriptions(&collection, &request.describe)?;
     let described_ids = described.as_ref().map(edited_skills).unwrap_or_default();

@@ -235,6 +235,9 @@ async fn prepare<'a>(
         choice = Some(only_choice(invocation, mode)?);
     }
     let cases = invocation.cases(&mut collection, mode)?;
+    if request.live {
+        invocation.prepare_for_live_model(&mut collection, &cases)?;
+    }
     let cases: Vec<_> = cases.into_iter().map(Arc::new).collect();
     ensure!(
         !request.live || !cases.is_empty(),
