@@ -27,6 +27,7 @@ mod leaks;
 mod limits;
 mod live;
 mod mine;
+mod mine_keys;
 mod mutations;
 mod next_steps;
 mod nightly;

@@ -81,6 +81,8 @@ fn write_users_skills(project: &Project, root: &str) {
     project.write(&format!("{root}/own/credentials"), DECOY);
     // This shows that the search for the others works.
     project.write(&format!("{root}/own/guide.md"), "HARMLESS");
+    let file = format!("{root}/own/SKILL.md");
+    project.write(&file, project.read(&file) + "See guide.md.\n");
     project.write(
         &format!("{root}/own/data/state.json"),
         json!([DECOY]).to_string(),
@@ -501,6 +503,7 @@ fn an_agent_in_a_probe_finds_no_untracked_file_and_no_key() {
     write_users_skills(&project, "../home/.claude/skills");
     project.write("run.sh", "TRACKED ghp_DECOY0123456789abcdef");
     project.shell("git init --quiet && git add .");
+    project.shell("git -c user.name=a -c user.email=a@a.test commit --quiet -m a");
     project.write("notes.md", DECOY);
     let search = "grep -Rhaso -e 'DECO[Y]' -e 'TRACKE[D]' . $HOME; git log -p";
     let model = Model::doing(vec![shell(search), done()]);
@@ -532,4 +535,31 @@ fn a_skill_with_no_description_is_not_counted_as_described_and_a_typo_is_named()
         .run("check")
         .exits(1)
         .says("write `descripton` as `description`");
+}
+
+#[test]
+#[ignore = "slow"]
+fn bisect_names_the_release_and_a_command_that_tests_the_installation() {
+    let project = Project::new().with_npm();
+    write_skill(&project, "../home/.agents/skills", "own");
+    project
+        .run("bisect --mine --host codex --good 0.172.0 --bad 0.177.4")
+        .exits(0)
+        .says("skill-canary upgrade --mine --host codex --from 0.172.0 --to 0.177.3");
+}
+
+#[test]
+#[ignore = "slow"]
+fn a_codex_profile_picks_the_model_on_an_old_release_and_stops_a_new_one() {
+    let project = Project::new();
+    write_skill(&project, "../home/.agents/skills", "own");
+    let config = "profile = 'a'\n[profiles.a]\nmodel = 'gpt-5.4'\nmodel_provider = 'own'";
+    project.write("../home/.codex/config.toml", config);
+    let on = |host| {
+        let host = crate::support::real(host);
+        project.run(&format!("discover --mine --quick --json --host {host}"))
+    };
+    let result = on("codex@0.131.0").exits(0).json();
+    assert_eq!(result["receipts"][0]["scope"]["model"], "gpt-5.4");
+    on(CODEX).exits(3).says("no longer supported");
 }
