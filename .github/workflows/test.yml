@@ -36,6 +36,8 @@ jobs:
       - run: cargo test --locked --no-fail-fast
       - if: runner.os == 'Linux'
         run: cargo test --locked --test suite -- --ignored --skip by_hand --skip real_servers
+      - if: runner.os == 'macOS'
+        run: 'cargo test --locked --test suite -- --ignored hosts:: live:: --skip by_hand'
       # On macOS, this lists what the sandbox denied.
       - if: failure()
         run: cargo run --locked -- doctor

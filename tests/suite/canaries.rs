@@ -143,6 +143,7 @@ fn no_built_in_task_names_a_skill() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn init_writes_a_canary_that_rehearses_and_overwrites_nothing() {
     let project = Project::with_skills();
     project
@@ -172,6 +173,7 @@ fn init_writes_a_canary_that_rehearses_and_overwrites_nothing() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_solution_of_any_bytes_reaches_the_workspace() {
     let project = Project::with_skills();
     let binary: Vec<u8> = (0..150_000_u32).map(|at| (at * 7 % 256) as u8).collect();

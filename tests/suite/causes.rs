@@ -34,6 +34,7 @@ fn plugin(manifest: &str) -> Project {
 }
 
 #[test]
+#[ignore = "real host"]
 fn what_cuts_one_entry_is_not_put_down_to_the_budget() {
     let project = Project::new();
     let write = |name: &str, fields: &str| {
@@ -69,6 +70,7 @@ fn what_cuts_one_entry_is_not_put_down_to_the_budget() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_suspect_that_makes_no_difference_is_not_blamed_and_a_cause_is_said_once() {
     let project = plugin(".codex-plugin/plugin.json");
     // This version takes the colon, and drops a skill for the mark.
@@ -105,6 +107,7 @@ fn a_guess_that_the_experiment_contradicts_is_not_printed() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_command_that_hides_a_skill_is_named() {
     let project = plugin(".claude-plugin/plugin.json");
     let command = "---\ndescription: Starts the sorting\n---\nCall the skill, and do as it says.\n";
@@ -114,6 +117,7 @@ fn a_command_that_hides_a_skill_is_named() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_folder_that_is_not_read_is_the_cause_although_the_host_has_a_skill_of_that_name() {
     let project = Project::new();
     project.write(
@@ -127,6 +131,7 @@ fn a_folder_that_is_not_read_is_the_cause_although_the_host_has_a_skill_of_that_
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_refused_plugin_has_the_hosts_words_and_its_paths_once() {
     let project = plugin(".claude-plugin/plugin.json");
     project.write("parts/weighing.md", skill_text("weighing", "Weighs."));
@@ -144,6 +149,7 @@ fn a_refused_plugin_has_the_hosts_words_and_its_paths_once() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_linked_folder_that_the_install_leaves_out_is_the_cause() {
     let project = Project::new();
     project.write("skills/sorting/SKILL.md", skill_text("sorting", ABOUT));

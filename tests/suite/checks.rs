@@ -185,6 +185,7 @@ fn bisect_names_the_release_that_changed_the_hosts_words_about_skills() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn discover_finds_what_is_listed_and_loads_and_still_does_not_work() {
     let project = Project::new();
     skill_with(&project, "plain", "", "");
@@ -274,6 +275,7 @@ fn each_host_finishes_the_checks_that_it_has_and_names_the_others() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_skill_that_is_loaded_after_a_follow_up_counts() {
     let project = Project::with_skills().with_keys();
     project.case(

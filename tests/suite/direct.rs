@@ -69,6 +69,7 @@ fn cursor_is_never_run_without_being_asked_for_direct_mode() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_body_that_a_failing_command_printed_is_loaded() {
     let project = Project::with_skills().with_keys();
     project.case("task", "reject = [\"beta\"]");
@@ -86,6 +87,7 @@ fn a_body_that_a_failing_command_printed_is_loaded() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_real_host_runs_direct() {
     let project = Project::with_skills().with_keys();
     project.canary("task");

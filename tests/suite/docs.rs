@@ -188,6 +188,7 @@ fn with_tutorials_skills(project: &Project) {
 
 /// `cargo run` builds the binary that these tests have, so that stands in for it.
 #[test]
+#[ignore = "real host"]
 fn the_readmes_first_commands_rehearse_the_starter_in_a_clone_and_run_the_tests() {
     let readme = fs::read_to_string(Path::new(REPOSITORY).join("README.md")).unwrap();
     let first_block: Vec<_> = readme.split("```").nth(1).unwrap().lines().collect();

@@ -8,6 +8,7 @@ use crate::support::*;
 const OTHERS_MAY_LOAD: &str = "expect = \"alpha\"\naccept = [\"*\"]";
 
 #[test]
+#[ignore = "real host"]
 fn five_prompts_that_load_at_once_take_five_requests() {
     for host in [CLAUDE, CODEX].map(real) {
         let project = Project::with_skills().with_keys();
@@ -57,6 +58,7 @@ fn a_run_counts_the_skills_that_no_case_expects() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_trial_goes_on_only_while_its_verdict_can_change() {
     let project = Project::with_skills().with_keys();
     let with = |more| format!("{OTHERS_MAY_LOAD}\n{more}");

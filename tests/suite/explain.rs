@@ -31,6 +31,7 @@ fn names_in(project: &Project, folder: &str) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_failed_trial_is_explained_from_the_store_alone_and_after_an_export() {
     for (host, tools) in [(CLAUDE, ["Skill", "Bash"]), (CODEX, ["exec_command"; 2])] {
         let (project, model) = wrong_answer(Project::with_skills());
@@ -299,7 +300,7 @@ fn verbose_shows_the_launch_the_gateway_and_why_a_load_counted() {
 }
 
 #[test]
-#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
+#[ignore = "real host"]
 fn codex_is_rehearsed_through_code_mode_at_both_levels() {
     let project = Project::with_skills();
     project.canary("task");

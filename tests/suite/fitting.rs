@@ -125,6 +125,7 @@ fn a_case_is_flagged_while_its_description_was_last_seen_dropped() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_plugin_costs_its_skills_its_commands_and_its_hooks_text() {
     let project = Project::with_skills();
     project.write(".claude-plugin/plugin.json", r#"{"name": "kit"}"#);

@@ -132,6 +132,7 @@ fn a_repositorys_broken_hooks_and_servers_are_losses_and_its_blocking_ones_are_n
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_hooks_text_has_to_arrive_however_short_it_is() {
     let project = Project::new();
     write_skill(&project, ".claude/skills", "alpha", "");
@@ -148,6 +149,7 @@ fn a_hooks_text_has_to_arrive_however_short_it_is() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_skills_hook_has_to_run_in_its_fork_and_a_plugins_text_has_to_arrive() {
     let project = Project::new();
     project.write(".claude-plugin/plugin.json", r#"{"name": "kit"}"#);

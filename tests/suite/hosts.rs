@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 #[test]
+#[ignore = "real host"]
 fn every_installable_host_passes_its_controls() {
     for host in [CLAUDE, CODEX].iter().chain(&OTHERS).chain(&[
         PI,
@@ -25,6 +26,7 @@ fn every_installable_host_passes_its_controls() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_wrong_host_file_fails_its_controls() {
     let project = Project::new();
     let file = include_str!("../../hosts/claude-code.toml")
@@ -68,6 +70,7 @@ fn a_listing_in_another_form_is_unknown_and_a_version_with_no_skills_is_not_disc
 }
 
 #[test]
+#[ignore = "real host"]
 fn one_toml_file_adds_a_host() {
     let project = Project::with_skills();
     project.write(
@@ -215,6 +218,7 @@ fn discover_shows_what_each_host_makes_of_unusual_skills() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_users_settings_reach_the_host_and_count_in_the_scope() {
     let project = Project::with_skills();
     let discover = || {
@@ -238,6 +242,7 @@ fn a_users_settings_reach_the_host_and_count_in_the_scope() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_plugins_skill_is_the_same_skill() {
     let project = Project::with_skills();
     project.canary("task");
@@ -268,6 +273,7 @@ fn a_plugins_skill_is_the_same_skill() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn an_unknown_host_or_version_and_a_missing_npm_are_wrong_usage() {
     let project = Project::with_skills().with_npm();
     project
@@ -340,6 +346,7 @@ fn an_install_is_whole_or_absent_however_it_is_disturbed() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn an_older_host_runs_or_its_failure_names_the_cause() {
     let project = Project::with_skills();
     project
@@ -361,6 +368,7 @@ fn an_older_host_runs_or_its_failure_names_the_cause() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn codex_drops_an_unquoted_colon_in_the_range_that_check_names() {
     let project = Project::with_skills();
     project.skill("alpha", "Use when: invoices come up.");

@@ -93,6 +93,7 @@ fn a_plugin_is_installed_once_from_a_repository_that_has_nothing_withheld() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_plugin_that_is_refused_whole_or_in_part_is_an_error() {
     let project = marketplace();
     skill_in(&project, "plugins/boat/skills/tides", ABOUT_TIDES);
@@ -140,6 +141,7 @@ fn a_pi_package_is_installed_and_loses_to_the_users_own_skill() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn each_host_gets_the_copy_that_the_repository_ships_for_it() {
     let project = Project::new();
     project.write(".claude-plugin/plugin.json", r#"{"name": "boat"}"#);
@@ -173,6 +175,7 @@ fn each_host_gets_the_copy_that_the_repository_ships_for_it() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn translations_are_left_out_by_the_folder_that_is_suggested() {
     let project = Project::new();
     project.write(".claude-plugin/plugin.json", r#"{"name": "boat"}"#);

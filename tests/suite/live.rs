@@ -141,6 +141,7 @@ fn a_provider_fault_is_never_a_pass_for_a_case_that_expects_no_skill() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_refused_key_stops_that_host_and_every_trial_keeps_a_receipt() {
     for host in [real(CLAUDE), real(CODEX)] {
         let project = Project::with_skills().with_keys();
@@ -206,6 +207,7 @@ fn an_error_that_passes_is_retried_and_then_judged_as_usual() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_host_may_leave_out_one_feature_after_another_until_a_proxy_takes_its_request() {
     let project = Project::with_skills().with_keys();
     project.case("task", "reject = [\"beta\"]");
@@ -220,6 +222,7 @@ fn a_host_may_leave_out_one_feature_after_another_until_a_proxy_takes_its_reques
 }
 
 #[test]
+#[ignore = "real host"]
 fn nothing_is_sent_without_a_green_manifest_a_key_discovery_and_a_sound_verifier() {
     let model = Model::doing(vec![]);
     let project = Project::with_skills();
@@ -260,6 +263,7 @@ fn nothing_is_sent_without_a_green_manifest_a_key_discovery_and_a_sound_verifier
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_slow_stream_reaches_the_host_piece_by_piece() {
     let project = Project::with_skills().with_keys();
     project.case("task", "expect = \"alpha\"");
@@ -359,6 +363,7 @@ echo 42 > answer.txt"#,
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_redirect_is_never_followed() {
     let elsewhere = Model::doing(vec![]);
     let target = elsewhere.url.clone();

@@ -376,6 +376,7 @@ fn a_hosts_own_records_are_named_only_with_verbose() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_subfolder_has_the_tops_local_settings_and_namesakes_are_told_apart() {
     let claude = executable_of(CLAUDE, "@anthropic-ai/claude-code-*/claude");
     let project = with_host("claude", claude);
@@ -495,6 +496,7 @@ fn a_linked_skill_is_part_of_the_installation_and_no_project() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn an_agent_in_a_probe_finds_no_untracked_file_and_no_key() {
     let project = with_host(
         "claude",
@@ -518,6 +520,7 @@ fn an_agent_in_a_probe_finds_no_untracked_file_and_no_key() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_skill_with_no_description_is_not_counted_as_described_and_a_typo_is_named() {
     let project = Project::new();
     write_skill(&project, "../home/.claude/skills", "own");

@@ -339,6 +339,7 @@ fn what_the_user_turns_off_or_narrows_on_purpose_is_no_loss() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_skill_that_needs_the_history_is_not_called_broken() {
     let project = Project::with_skills();
     let skill = skill_text("beta", "Helps with migrations.") + "The change: !`git diff HEAD~1`\n";
@@ -349,6 +350,7 @@ fn a_skill_that_needs_the_history_is_not_called_broken() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_wish_to_be_hidden_that_codex_does_not_read_is_an_error() {
     let project = Project::with_skills();
     let file = "skills/beta/agents/openai.yaml";
@@ -399,6 +401,7 @@ fn what_settings_or_a_text_still_name_is_missed_and_a_rule_that_is_now_imported_
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_setting_of_codex_that_brings_nothing_is_named() {
     let project = Project::new();
     let skill = skill_text("alpha", "Helps with invoices.");

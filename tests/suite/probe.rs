@@ -96,6 +96,7 @@ fn a_probe_reads_standard_input_and_saves_a_canary_only_when_asked() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn many_prompts_are_probed_in_the_repository_and_each_taker_is_named() {
     let project = Project::new().with_keys();
     project.write(
@@ -141,6 +142,7 @@ fn many_prompts_are_probed_in_the_repository_and_each_taker_is_named() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_new_description_is_tried_beside_the_present_one_and_no_file_changes() {
     for place in ["skills", ".claude/skills", "plugin"] {
         let project = Project::new().with_keys();
@@ -169,6 +171,7 @@ fn a_new_description_is_tried_beside_the_present_one_and_no_file_changes() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_new_description_that_the_host_leaves_out_gets_no_verdict() {
     let project = Project::with_skills().with_keys();
     let model = Model::doing(vec![Load("alpha")]);
@@ -223,6 +226,7 @@ fn a_probe_is_not_kept_by_the_config_and_stays_out_of_the_history() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_probe_that_never_reaches_the_model_shows_no_words_of_a_model() {
     let (project, model) = (Project::with_skills().with_keys(), Model::doing(Vec::new()));
     // Claude Code does not read this folder.
@@ -253,6 +257,7 @@ fn a_file_has_a_prompt_a_line_whatever_its_lines_end_in() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_probe_that_ends_in_the_plugins_own_command_says_that_it_is_the_users() {
     let project = Project::with_skills().with_keys();
     project.write(".claude-plugin/plugin.json", r#"{"name": "post"}"#);

@@ -55,6 +55,7 @@ impl Wrapped {
 }
 
 #[test]
+#[ignore = "real host"]
 fn renamed_log_events_give_unknown_or_leave_it_to_the_wire() {
     let all = Wrapped::claude(r#""$HOST" "$@" | sed 's/"type":"/"type":"v2_/g'"#);
     all.rehearse("").exits(3).ends(&["log_unreadable"]);
@@ -86,6 +87,7 @@ fn a_log_line_of_15_mb_is_read() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_host_that_is_not_the_version_that_it_gave_is_unknown() {
     let host = Wrapped::claude(r#""$HOST" "$@" | sed 's/"claude_code_version":"/&9/'"#);
     host.rehearse("").exits(3).ends(&["version_differs"]);

@@ -166,6 +166,7 @@ fn a_skill_is_loaded_when_its_body_reaches_the_model_and_only_then() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_failed_call_is_an_attempt() {
     let denied = Project::with_skills().with_keys();
     denied.write(
@@ -193,6 +194,7 @@ fn a_failed_call_is_an_attempt() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn policies_the_window_and_the_hosts_own_skills() {
     let project = Project::with_skills().with_keys();
     let idle = |turns| vec![shell("true"); turns];
@@ -251,6 +253,7 @@ fn policies_the_window_and_the_hosts_own_skills() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_subagent_does_not_use_up_the_window_even_if_its_brief_quotes_the_prompt() {
     let project = Project::with_skills().with_keys();
     project.case("task", "expect = \"alpha\"\nwindow = 2");
@@ -299,6 +302,7 @@ fn the_window_closes_on_the_other_hosts_too() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_preamble_that_two_skills_share_is_a_load_of_one() {
     let (project, mut random) = (
         Project::with_skills().with_keys(),
@@ -340,6 +344,7 @@ fn a_preamble_that_two_skills_share_is_a_load_of_one() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_body_that_the_prompt_summons_is_a_load_and_one_that_it_quotes_is_not() {
     for (host, sigil) in [(real(CLAUDE), '/'), (real(CODEX), '$')] {
         let project = Project::with_skills().with_keys();
@@ -385,6 +390,7 @@ fn a_body_that_the_prompt_summons_is_a_load_and_one_that_it_quotes_is_not() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn text_that_a_skill_shares_with_the_workspace_or_the_host_is_no_load() {
     for host in [real(CLAUDE), real(CODEX)] {
         let project = Project::with_skills().with_keys();
@@ -446,6 +452,7 @@ fn text_that_a_skill_shares_with_the_workspace_or_the_host_is_no_load() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn claude_code_fills_in_arguments_runs_git_and_writes_settings_files() {
     let project = Project::with_skills();
     write_skill(
@@ -492,6 +499,7 @@ fn claude_code_fills_in_arguments_runs_git_and_writes_settings_files() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn the_repository_that_a_host_is_lent_is_judged_only_if_the_agent_used_it() {
     let project = Project::with_skills().with_keys();
     write_skill(
@@ -525,6 +533,7 @@ fn the_repository_that_a_host_is_lent_is_judged_only_if_the_agent_used_it() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_prompt_is_known_after_gemini_cli_has_rewritten_it() {
     let project = Project::with_skills();
     write_prompt(&project, "task", "Make @a.js work with react@18.", EXPECT);

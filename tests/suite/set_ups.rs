@@ -132,6 +132,7 @@ fn a_plugin_is_installed_whole_in_each_hosts_own_way() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn what_a_layout_leaves_out_is_in_every_format() {
     let project = plugin();
     skill_in(&project, "drafts/delta", "drafts");
@@ -165,6 +166,7 @@ fn what_a_layout_leaves_out_is_in_every_format() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_plugin_that_the_host_refuses_is_lost_with_the_hosts_words() {
     let project = plugin();
     project.write(
@@ -179,6 +181,7 @@ fn a_plugin_that_the_host_refuses_is_lost_with_the_hosts_words() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn an_entry_picks_its_skills_from_a_marketplace_that_has_no_other_manifest() {
     let project = Project::with_skills();
     let entry = |name, skills: &[&str]| json!({"name": name, "source": "./", "strict": false, "skills": skills});
@@ -234,6 +237,7 @@ fn a_marketplace_is_tested_a_plugin_at_a_time_and_an_error_stops_only_its_own() 
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_run_installs_the_plugins_that_its_cases_name() {
     let project = marketplace();
     project.case(
@@ -314,6 +318,7 @@ fn a_repository_runs_in_place_with_its_settings_and_our_route() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_host_sees_only_the_roots_that_it_reads_and_the_default_hosts_are_those_that_do() {
     let project = Project::new().with_keys();
     skill_in(&project, ".agents/skills/alpha", "invoices");
@@ -349,6 +354,7 @@ fn a_host_sees_only_the_roots_that_it_reads_and_the_default_hosts_are_those_that
 }
 
 #[test]
+#[ignore = "real host"]
 fn the_user_layout_keeps_each_skill_under_its_own_root() {
     let project = Project::new();
     skill_in(&project, ".claude/skills/alpha", "invoices");
@@ -362,6 +368,7 @@ fn the_user_layout_keeps_each_skill_under_its_own_root() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn neighbours_compete_for_prompts_and_are_not_judged() {
     let project = Project::with_skills().with_keys();
     project.write(
@@ -408,6 +415,7 @@ fn neighbours_compete_for_prompts_and_are_not_judged() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_body_that_a_hook_sends_with_every_prompt_is_not_the_models_choice() {
     let project = plugin().with_keys();
     project.write(
@@ -438,6 +446,7 @@ fn a_body_that_a_hook_sends_with_every_prompt_is_not_the_models_choice() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_strangers_hook_reaches_no_more_than_a_skills_command_and_needs_trust_outside_the_sandbox() {
     let project = plugin().with_keys();
     let (secret, planted) = (
@@ -477,6 +486,7 @@ fn a_strangers_hook_reaches_no_more_than_a_skills_command_and_needs_trust_outsid
 }
 
 #[test]
+#[ignore = "real host"]
 fn the_pin_and_the_scope_cover_what_is_installed_and_no_more() {
     let in_place = Project::new();
     skill_in(&in_place, ".claude/skills/alpha", "invoices");
@@ -506,6 +516,7 @@ fn the_pin_and_the_scope_cover_what_is_installed_and_no_more() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn only_what_makes_the_test_unclear_is_red_and_each_refusal_has_a_way_out() {
     let project = Project::with_skills();
     let text = skill_text("Other_Name", &"Long. ".repeat(200)).replace(
@@ -547,6 +558,7 @@ fn only_what_makes_the_test_unclear_is_red_and_each_refusal_has_a_way_out() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_load_that_fails_names_its_inline_command() {
     let project = Project::with_skills();
     let body = "Works: !`echo one`\nFails: !`sh ${CLAUDE_SKILL_DIR}/gone.sh`\n";
@@ -560,6 +572,7 @@ fn a_load_that_fails_names_its_inline_command() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn what_a_host_passes_over_in_silence_is_named() {
     let project = plugin();
     project.write("hooks/hooks.json", "{\n\"hooks\": {,}\n}");
@@ -594,6 +607,7 @@ fn what_a_host_passes_over_in_silence_is_named() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_manifest_that_reaches_no_skill_is_named() {
     let project = Project::new();
     project.write(".claude-plugin/plugin.json", r#"{"name": "kit"}"#);
@@ -611,6 +625,7 @@ fn a_manifest_that_reaches_no_skill_is_named() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_marketplace_keeps_the_byte_order_mark_that_codex_refuses_and_a_clash_is_told() {
     let project = marketplace();
     discover(&project, CLAUDE, "--layout project")

@@ -44,6 +44,7 @@ fn own_findings(result: &Value) -> Vec<String> {
 }
 
 #[test]
+#[ignore = "real host"]
 fn skills_that_use_what_claude_code_documents_have_no_finding_of_their_own() {
     let project = Project::new();
     project.write(".claude-plugin/plugin.json", r#"{"name": "kit"}"#);
@@ -81,6 +82,7 @@ fn skills_that_use_what_claude_code_documents_have_no_finding_of_their_own() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn what_a_skill_asks_for_and_does_not_get_is_named_with_its_line() {
     let project = Project::new();
     project.write(".claude-plugin/plugin.json", r#"{"name": "kit"}"#);
@@ -191,6 +193,7 @@ fn copilot_refuses_a_command_that_a_skill_allows() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn skills_that_copilot_lists_by_name_alone_are_listed() {
     let project = Project::new();
     for number in 0..53 {

@@ -10,7 +10,7 @@ fn runs_live(host: &str) {
     let model = Model::doing(vec![Load("alpha"), shell("echo 42 > answer.txt")]);
     let line = format!(
         "run --canary task --host {} --model some-model --endpoint {} --repeat 1 --json",
-        real(host),
+        installed(host),
         model.url
     );
     let ran = project.run(&line).exits(0).ends(&["healthy_for_case"]);

@@ -13,6 +13,7 @@ use crate::support::*;
 const SUBTASK: &str = "Look into the small matter.";
 
 #[test]
+#[ignore = "real host"]
 fn a_provider_fault_in_a_subagent_or_a_forked_skill_is_no_verdict() {
     let project = Project::with_skills().with_keys();
     let forked = project
@@ -83,6 +84,7 @@ fn on_the_other_hosts_a_subagents_load_counts_and_its_fault_is_no_verdict() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_subagent_that_recovers_is_judged_as_usual() {
     let project = Project::with_skills().with_keys();
     project.case("task", "expect = \"alpha\"");
@@ -252,6 +254,7 @@ fn a_command_in_the_background_is_waited_for() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_conversation_is_followed_through_a_summary_that_took_two_tries() {
     let project = Project::with_skills().with_keys();
     project.case("task", "expect = \"alpha\"");

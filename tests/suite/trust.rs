@@ -124,6 +124,7 @@ fn a_strangers_executable_registry_and_git_options_are_not_used() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn the_providers_url_variable_counts_as_an_endpoint_and_a_proxys_token_outranks_a_personal_key() {
     let (project, model) = (Project::with_skills(), Model::doing(vec![]));
     project.case("task", "reject = [\"alpha\"]");

@@ -119,6 +119,7 @@ fn reports_show_the_model_that_answered() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_host_that_changes_its_model_after_refusals_is_reported() {
     let project = Project::with_skills().with_keys();
     project.case("task", "expect = \"alpha\"");

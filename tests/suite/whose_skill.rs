@@ -14,6 +14,7 @@ fn run_line(host: &str, model: &Model) -> String {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_skill_of_codexs_own_is_seen_however_it_is_read() {
     let project = Project::with_skills().with_keys();
     project.write("canaries/called/canary.toml", "prompt = \"$skill-creator for the task called called.\"\nreject = [\"host:skill-creator\"]");
@@ -77,6 +78,7 @@ fn the_own_skills_of_gemini_cli_and_copilot_cli_are_seen_when_a_command_reads_th
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_skill_of_claude_codes_own_is_seen_in_a_subagent_and_by_name_and_a_misspelt_one_cannot_pass() {
     let project = Project::with_skills().with_keys();
     project.case("delegated", "reject = [\"host:simplify\"]");
@@ -107,6 +109,7 @@ fn a_skill_of_claude_codes_own_is_seen_in_a_subagent_and_by_name_and_a_misspelt_
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_case_about_a_hidden_skill_is_not_offered_unless_the_prompt_calls_it() {
     let (project, model) = (Project::with_skills().with_keys(), Model::doing(vec![]));
     project.long_skill("alpha", "disable-model-invocation: true\n");
@@ -125,6 +128,7 @@ fn a_case_about_a_hidden_skill_is_not_offered_unless_the_prompt_calls_it() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_skill_with_the_name_of_a_hosts_own_is_shadowed_or_is_seen_to_win() {
     let project = Project::with_skills();
     project.skill(
@@ -139,6 +143,7 @@ fn a_skill_with_the_name_of_a_hosts_own_is_shadowed_or_is_seen_to_win() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_listing_in_the_workspaces_instructions_is_not_the_hosts() {
     let project = Project::with_skills();
     project.canary("task");
@@ -196,6 +201,7 @@ fn the_cause_of_a_lost_description_comes_from_the_settings_and_the_hosts_own_wor
 }
 
 #[test]
+#[ignore = "real host"]
 fn when_to_use_that_is_cut_is_a_cut_description() {
     let project = Project::with_skills();
     let words: String = (0..300).map(|word| format!(" case{word}")).collect();

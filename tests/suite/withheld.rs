@@ -220,6 +220,7 @@ fn in_each_layout_the_agent_gets_exactly_what_git_does_not_ignore() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn an_ignored_settings_file_gives_the_shell_no_variable() {
     let project = Project::new().with_keys();
     project.write(

@@ -127,6 +127,7 @@ fn a_workspace_is_a_folder_or_a_revision_and_one_outside_the_project_needs_trust
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_case_file_and_a_probe_can_name_a_workspace() {
     let project = Project::with_skills().with_keys();
     project.write("app/CLAUDE.md", "APP-RULES");
@@ -202,7 +203,7 @@ fn an_agent_that_rewrites_the_projects_script_that_judges_it_gets_no_pass() {
 }
 
 #[test]
-#[cfg_attr(not(target_os = "linux"), ignore = "needs Linux")]
+#[ignore = "real host"]
 fn each_trial_starts_from_the_same_files_and_the_same_first_prompt() {
     let project = Project::new().with_keys();
     project.write(

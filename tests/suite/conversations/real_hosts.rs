@@ -200,11 +200,13 @@ fn agrees_on_each_version(host: &Host) {
 }
 
 #[test]
+#[ignore = "real host"]
 fn claude_codes_logs_agree_with_the_gateway() {
     agrees_on_each_version(&CLAUDE_CODE);
 }
 
 #[test]
+#[ignore = "real host"]
 fn codexs_logs_agree_with_the_gateway() {
     agrees_on_each_version(&CODEX_CLI);
 }

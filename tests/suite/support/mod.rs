@@ -63,8 +63,18 @@ pub fn npm_environment() -> Vec<(String, String)> {
     kept
 }
 
-/// Installs a host once, and gives its name back.
+/// A real host, for a test of the second tier. It refuses any other, so that the first stays quick.
+#[track_caller]
 pub fn real(host: &str) -> &str {
+    assert!(
+        env::args().any(|argument| argument.ends_with("-ignored")),
+        "use the fake host, or mark this test `#[ignore = \"real host\"]`"
+    );
+    installed(host)
+}
+
+/// Installs a host once, and gives its name back.
+pub fn installed(host: &str) -> &str {
     static INSTALLED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     if !INSTALLED.lock().unwrap().contains(host) {
         Project::new()
