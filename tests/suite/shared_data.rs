@@ -150,9 +150,10 @@ fn upgrade_sees_codex_lose_the_descriptions() {
         return;
     };
     let project = Project::new();
+    // The other built-in canaries' verifiers start Node a hundred times on each side.
     let upgrade = |from: &str| {
         project.run(&format!(
-            "upgrade --collection '{collection}' --host codex --from {} --to {}",
+            "upgrade --collection '{collection}' --canary multi-agent-topology --host codex --from {} --to {}",
             &real(from)[6..],
             &real(CODEX)[6..]
         ))
