@@ -111,6 +111,7 @@ fn work_gets_its_skills_texts_and_programs_and_data_only_if_committed_or_let_in(
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_plugins_hook_still_runs_for_a_live_model_and_its_data_is_empty() {
     let project = Project::new().with_keys();
     let plugin = "../home/.claude/skills/kit";
@@ -138,6 +139,7 @@ fn a_plugins_hook_still_runs_for_a_live_model_and_its_data_is_empty() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn a_file_that_stays_out_is_not_missing_and_no_script_or_data_is_kept() {
     let project = Project::new();
     let own = "../home/.claude/skills/own";

@@ -107,6 +107,7 @@ fn what_is_kept_from_the_agent_is_named_by_its_url_or_commit() {
 }
 
 #[test]
+#[ignore = "real host"]
 fn each_setting_that_holds_a_skill_back_is_called_what_it_is() {
     let project = Project::new();
     for name in ["alpha", "beta", "gamma", "delta", "omega"] {
