@@ -4,11 +4,15 @@
 //! before the refused call returns, so it is never taken for part of what the command did later.
 
 use std::fs::File;
-use std::io::{Read, Seek};
+use std::io::Read;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
 
 use crate::verdict::codes::Confinement;
 use crate::verdict::timeline::Refusal;
+
+/// Both counters stand well within this much of the start of their files.
+const COUNTER_BYTES: usize = 2048;
 
 /// Tells what a command has been refused since the last look.
 #[derive(Debug, Default)]
@@ -52,11 +56,10 @@ impl RefusalWatch {
     }
 }
 
-fn read_counter(mut file: &File) -> Option<u64> {
-    let mut text = String::new();
-    file.rewind().ok()?;
-    file.read_to_string(&mut text).ok()?;
-    packets_without_route(&text)
+fn read_counter(file: &File) -> Option<u64> {
+    let mut start = [0; COUNTER_BYTES];
+    let length = file.read_at(&mut start, 0).ok()?;
+    packets_without_route(str::from_utf8(&start[..length]).ok()?)
 }
 
 /// Reads the kernel's count of connections and packets that had no route. For IPv4 it has a row of
