@@ -42,6 +42,31 @@ fn may_expose(folder: &Path, hidden: &[PathBuf]) -> bool {
         .is_ok_and(|real| real.parent().is_some() && !hidden.contains(&real))
 }
 
+/// The paths that exist, less those that are readable anyway as part of another. Each command's
+/// sandbox looks every one of them up.
+fn without_needless(mut readable: Vec<PathBuf>, hidden: &[PathBuf]) -> Vec<PathBuf> {
+    readable.sort();
+    readable.dedup();
+    let mut needed: Vec<PathBuf> = Vec::new();
+    for path in readable {
+        let Ok(real) = path.canonicalize() else {
+            continue;
+        };
+        // What leads through a link has to be let in by its real path, and what lies in a hidden
+        // folder by its own.
+        let is_covered = real == path
+            && needed.iter().any(|outer| {
+                let is_between =
+                    |folder: &PathBuf| folder.starts_with(outer) && path.starts_with(folder);
+                path.starts_with(outer) && !hidden.iter().any(is_between)
+            });
+        if !is_covered {
+            needed.push(path);
+        }
+    }
+    needed
+}
+
 impl Toolchain {
     /// Finds the toolchain from this process's environment, leaving out the `hidden` folders.
     pub fn find(hidden: &[PathBuf]) -> Self {
@@ -72,9 +97,7 @@ impl Toolchain {
             }
         }
         toolchain.allow_rustup();
-        toolchain.readable.retain(|path| path.exists());
-        toolchain.readable.sort();
-        toolchain.readable.dedup();
+        toolchain.readable = without_needless(toolchain.readable, hidden);
         toolchain
     }
 
@@ -120,6 +143,23 @@ mod tests {
         for (path, expected) in [("/", true), ("/usr/bin", true), ("/usr/home/a", false)] {
             assert_eq!(holds_system_folder(Path::new(path)), expected, "{path}");
         }
+    }
+
+    #[test]
+    fn a_path_inside_another_is_needed_only_behind_a_link_or_a_hidden_folder() {
+        let fixture = Fixture::new(&[("usr/bin/a", ""), ("usr/home/bin/a", ""), ("opt/a", "")]);
+        fixture.link("usr/linked", "opt");
+        let paths = |names: &str| -> Vec<_> {
+            names
+                .split(' ')
+                .map(|name| fixture.root.join(name))
+                .collect()
+        };
+        let readable = paths("usr/bin usr usr/home/bin usr/home/bin/a usr/linked absent usr");
+        assert_eq!(
+            without_needless(readable, &paths("usr/home")),
+            paths("usr usr/home/bin usr/linked")
+        );
     }
 
     #[test]
