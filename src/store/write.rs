@@ -273,7 +273,7 @@ impl TrialRows<'_> {
     /// Adds this trial's counting try to its case's totals, or with a `sign` of -1 takes it away.
     fn change_totals(&self, row: &TryRow, sign: i64) -> Result<()> {
         if row.passed.is_some() {
-            self.change_decided(sign)?;
+            self.change_decided(row, sign)?;
         }
         if row.passed == Some(true) {
             return Ok(());
@@ -294,18 +294,19 @@ impl TrialRows<'_> {
         Ok(())
     }
 
-    fn change_decided(&self, sign: i64) -> Result<()> {
+    fn change_decided(&self, row: &TryRow, sign: i64) -> Result<()> {
         // An imported count can be anything, and the cap keeps the sum from overflowing.
         let mut update = self.connection.prepare_cached(
             "UPDATE cells SET
-                 held = cells.held + ?3 * receipts.held,
-                 failed = failed + ?3 * (1 - receipts.held),
-                 tokens = tokens + ?3 * min(
-                     (json ->> '$.usage.input_tokens') + (json ->> '$.usage.output_tokens'), ?4
+                 held = held + ?2 * ?3,
+                 failed = failed + ?2 * (1 - ?3),
+                 tokens = tokens + ?2 * min(
+                     (?4 ->> '$.usage.input_tokens') + (?4 ->> '$.usage.output_tokens'), ?5
                  )
-             FROM receipts WHERE number = ?1 AND cell = ?1 AND trial = ?2",
+             WHERE number = ?1",
         )?;
-        update.execute(params![self.case_on_host, self.trial, sign, u32::MAX])?;
+        let values = params![self.case_on_host, sign, row.passed, row.json, u32::MAX];
+        update.execute(values)?;
         Ok(())
     }
 
