@@ -216,7 +216,7 @@ impl Trial {
         let subject = match &self.kind {
             TrialKind::Discovery => "discovery".to_owned(),
             TrialKind::RollCall => "roll-call".to_owned(),
-            TrialKind::Check(check) => format!("way-{}", check.check_kind),
+            TrialKind::Check(check) => check.check_kind.to_string(),
             TrialKind::Case(case) => case.id.clone(),
             TrialKind::Baseline(case) => format!("{}-baseline", case.id),
         };
