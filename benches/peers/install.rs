@@ -9,6 +9,7 @@ pub struct Peers {
     pub promptfoo: PathBuf,
     /// The `bin` folder of a Python environment with skills-ref and agnix.
     pub python: PathBuf,
+    pub bubblewrap: PathBuf,
     pub claude: PathBuf,
     pub trivial_host: PathBuf,
     pub replaying_host: PathBuf,
@@ -36,18 +37,24 @@ fn node() -> PathBuf {
     if version_test.read().is_ok_and(|said| said == "true") {
         return which::which("node").unwrap();
     }
+    from_conda_forge("node-22", "nodejs=22").join("node")
+}
+
+/// The `bin` folder of a package.
+fn from_conda_forge(name: &str, package: &str) -> PathBuf {
     let install = |to: &Path| {
+        let folder = to.join("env");
         duct::cmd!(
             "micromamba",
             "create",
             "-qyp",
-            to.join("env"),
+            folder,
             "-c",
             "conda-forge",
-            "nodejs=22"
+            package
         )
     };
-    made("node-22", install).join("env/bin/node")
+    made(name, install).join("env/bin")
 }
 
 impl Peers {
@@ -74,6 +81,7 @@ impl Peers {
             node: node(),
             promptfoo: promptfoo.join("node_modules/.bin/promptfoo"),
             python: python.join("bin"),
+            bubblewrap: from_conda_forge("bubblewrap-0.11", "bubblewrap=0.11").join("bwrap"),
             claude: claude(),
             trivial_host: built(include_str!("trivial_host.rs")),
             replaying_host: built(include_str!("replaying_host.rs")),

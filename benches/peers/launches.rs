@@ -58,18 +58,23 @@ pub fn fake_host(peers: &Peers) {
         peers.node.display(),
         peers.promptfoo.display()
     );
-    let [ours, promptfoo, floor] = interleaved(
+    let bare = |wrapper: &str| {
+        let line =
+            format!("sh -c 'seq 200 | xargs -P2 -n1 {wrapper} ../fake-host | grep -c alpha'");
+        cost(&project, &line, "200")
+    };
+    // The least of a sandbox. It keeps the machine's network, since it has no gateway to lead out.
+    let sandbox = format!(
+        "{} --unshare-all --share-net --as-pid-1 --ro-bind / / --proc /proc --dev /dev",
+        peers.bubblewrap.display()
+    );
+    let [ours, promptfoo, floor, sandboxed] = interleaved(
         9,
         [
             &|| our_trials(&project, &model, "fake=../fake-host", 200),
             &|| cost(&project, &eval, "200 passed"),
-            &|| {
-                cost(
-                    &project,
-                    "sh -c 'seq 200 | xargs -P2 -n1 ../fake-host | grep -c alpha'",
-                    "200",
-                )
-            },
+            &|| bare(""),
+            &|| bare(&sandbox),
         ],
     );
     report(
@@ -81,6 +86,14 @@ pub fn fake_host(peers: &Peers) {
         Some(0.2),
     );
     report("the same", "s", ours.cpu, "`xargs -P2`", floor.cpu, None);
+    report(
+        "the same",
+        "s",
+        ours.cpu,
+        "`xargs` and bubblewrap",
+        sandboxed.cpu,
+        None,
+    );
     report(
         "the same: peak memory",
         "MiB",

@@ -42,7 +42,7 @@ const ROWS: [(&str, Row); 14] = [
     ("check", |peers| collection::check(peers)),
     ("history", |peers| store::history(peers)),
     ("usage", |_| usage::logs()),
-    ("commands", |peers| commands::each(peers)),
+    ("commands", |_| commands::each()),
 ];
 
 fn main() {
