@@ -288,6 +288,9 @@ pub fn commit(folder: &Path) -> Result<()> {
         "user.email=skill-canary@localhost",
         "-c",
         "maintenance.auto=false",
+        // Each trial gets a copy of every file, and the log of one commit says nothing.
+        "-c",
+        "core.logAllRefUpdates=false",
         "--git-dir=.git",
         "commit",
         "--quiet",
