@@ -1,5 +1,6 @@
 //! Running a command that starts processes, so that a signal ends it cleanly.
 
+use std::thread::available_parallelism;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -16,7 +17,12 @@ const SAME_SIGNAL: Duration = Duration::from_millis(250);
 pub fn run_interruptible(
     command: impl AsyncFnOnce(CancellationToken) -> Result<Exit>,
 ) -> Result<Exit> {
-    let runtime = tokio::runtime::Runtime::new()?;
+    // The hosts need the cores, and our tasks mostly wait. Spare workers only wake each other.
+    let workers = available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(workers)
+        .enable_all()
+        .build()?;
     let interrupted = CancellationToken::new();
     let result = runtime.block_on(async {
         cancel_on(SignalKind::interrupt(), interrupted.clone())?;
