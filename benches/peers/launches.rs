@@ -36,13 +36,19 @@ fn our_trials(project: &Project, model: &Model, host: &str, count: u32) -> Cost 
 }
 
 pub fn fake_host(peers: &Peers) {
-    let (project, model) = one_case(Project::with_fake_host());
+    let with_trivial_host = || {
+        let (project, model) = one_case(Project::with_fake_host());
+        fs::copy(&peers.trivial_host, project.path("../fake-host")).unwrap();
+        (project, model)
+    };
+    let ((plain, _), (project, model)) = (with_trivial_host(), with_trivial_host());
+    // The peers start the host here, so the skill has to lie where that looks. For us this makes
+    // the folder a project, of which each trial gets a copy with a git repository.
     project.write(
         ".skills/alpha/SKILL.md",
         project.read("skills/alpha/SKILL.md"),
     );
     let host = project.path("../fake-host");
-    fs::copy(&peers.trivial_host, &host).unwrap();
     let tests: Vec<_> = (0..200)
         .map(|n| json!({"vars": {"n": n}, "assert": [{"type": "contains", "value": "alpha"}]}))
         .collect();
@@ -68,41 +74,45 @@ pub fn fake_host(peers: &Peers) {
         "{} --unshare-all --share-net --as-pid-1 --ro-bind / / --proc /proc --dev /dev",
         peers.bubblewrap.display()
     );
-    let [ours, promptfoo, floor, sandboxed] = interleaved(
+    let [ours, in_project, promptfoo, floor, sandboxed] = interleaved(
         9,
         [
+            &|| our_trials(&plain, &model, "fake=../fake-host", 200),
             &|| our_trials(&project, &model, "fake=../fake-host", 200),
             &|| cost(&project, &eval, "200 passed"),
             &|| bare(""),
             &|| bare(&sandbox),
         ],
     );
+    for (work, ours, beside, theirs, target) in [
+        (
+            "200 trials of a trivial host: CPU",
+            ours,
+            "promptfoo",
+            promptfoo,
+            Some(0.2),
+        ),
+        ("the same", ours, "`xargs -P2`", floor, None),
+        ("the same", ours, "`xargs` and bubblewrap", sandboxed, None),
+        (
+            "the same, each in a copy of a git repository",
+            in_project,
+            "promptfoo",
+            promptfoo,
+            Some(0.2),
+        ),
+    ] {
+        report(work, "s", ours.cpu, beside, theirs.cpu, target);
+    }
     report(
-        "200 trials of a fake host: CPU",
-        "s",
-        ours.cpu,
-        "promptfoo",
-        promptfoo.cpu,
-        Some(0.2),
-    );
-    report("the same", "s", ours.cpu, "`xargs -P2`", floor.cpu, None);
-    report(
-        "the same",
-        "s",
-        ours.cpu,
-        "`xargs` and bubblewrap",
-        sandboxed.cpu,
-        None,
-    );
-    report(
-        "the same: peak memory",
+        "200 trials: peak memory",
         "MiB",
-        ours.mib,
+        ours.mib.max(in_project.mib),
         "promptfoo",
         promptfoo.mib,
         Some(0.125),
     );
-    let many = our_trials(&project, &model, "fake=../fake-host", 10_000);
+    let many = our_trials(&plain, &model, "fake=../fake-host", 10_000);
     report(
         "10,000 such trials: peak memory",
         "MiB",
