@@ -23,7 +23,7 @@ use crate::collection::mine::Mine;
 use crate::collection::skill::Skill;
 use crate::collection::{Collection, SKILL_FILE, components, git};
 use crate::files::name_of;
-use crate::report::words::{printable, some_of};
+use crate::files::text::comma_separated;
 use crate::setup::imports::paths_imported_by;
 use crate::verdict::coverage::PartKind;
 
@@ -127,7 +127,7 @@ pub fn keep_only_needed(
         lacking.is_empty(),
         "a case's work may need data that no commit has, or that may hold a key: {}. A live model \
          gets that only if you let it in with --allow-read PATH",
-        printable(&some_of(lacking.iter().map(|path| path.display())))
+        comma_separated(lacking.iter().map(|path| path.display()))
     );
     read_files_again(collection)?;
     mine.is_for_live_model.get_or_init(|| ());
