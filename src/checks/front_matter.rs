@@ -148,7 +148,7 @@ fn add_check(planner: &mut Planner, batch: Vec<(&Skill, BTreeSet<Field>)>) {
     let (mut steps, mut prompts, mut asked) = (Vec::new(), Vec::new(), BTreeMap::new());
     if batch.iter().any(|(_, one)| one.contains(&Field::Agent)) {
         let (agent, brief) = (None, BRIEF.to_owned());
-        steps.push(vec![Action::Delegate { agent, brief }]);
+        steps.push(vec![Action::Delegate { agent, brief }.if_offered()]);
     }
     for (skill, fields) in batch {
         let mut fact = Fact::UNFINISHED;

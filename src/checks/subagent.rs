@@ -26,7 +26,7 @@ pub(super) fn plan(planner: &mut Planner) {
         agent: None,
         brief: brief(0),
     };
-    let script = Script::of([vec![delegate], vec![Action::AwaitAgents]]);
+    let script = Script::delegating(vec![delegate]);
     planner.add(Check::new(CheckKind::Subagent, BuiltInAgent, script));
 }
 

@@ -204,6 +204,15 @@ impl Facts {
         others.any(|(other, fact)| other.comes_before(key) && stops_the_rest(other, fact))
     }
 
+    /// Settles the open claims of a check for which the host offers no tool.
+    pub fn mark_out_of_reach(&mut self, check_kind: CheckKind) {
+        for (key, fact) in &mut self.entries {
+            if key.check_kind == check_kind && *fact == Fact::UNFINISHED {
+                *fact = Fact::NotObserved(Gap::HostLacks);
+            }
+        }
+    }
+
     /// Ends the launches. A claim that was not observed because its subject had failed before then
     /// is no open question.
     pub fn close(&mut self) {
@@ -322,6 +331,17 @@ impl Facts {
                 key.check_kind,
                 Gap::NotObserved,
             )),
+            // The skill was tested. What the host lacks is one check, and for all skills alike.
+            Fact::NotObserved(Gap::HostLacks)
+                if key.subject.kind == PartKind::Skill
+                    && key.check_kind != CheckKind::FrontMatter =>
+            {
+                Some(NotCovered::new(
+                    PartKind::Check,
+                    key.check_kind,
+                    Gap::HostLacks,
+                ))
+            }
             Fact::NotObserved(why)
                 if key.check_kind == CheckKind::FrontMatter
                     && matches!(key.aspect, Aspect::Hook(_)) =>

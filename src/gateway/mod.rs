@@ -397,8 +397,7 @@ impl Gateway {
                 error_response(status, "the script refuses this request")
             }
             Err(ScriptError::NoTool) => {
-                let detail = "the host offers none of the tools that its host file names";
-                self.halt(Reason::LoadUndetectable, detail);
+                self.halt(Reason::LoadUndetectable, script::NO_TOOL);
                 return self.answer(request, &Reply::saying("Done."));
             }
         };

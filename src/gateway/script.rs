@@ -21,6 +21,8 @@ const SHELL_CHUNK_BYTES: usize = 48 * 1024;
 /// Starts each line of the report of `TestFiles`. Then come the skill's place in the list, and
 /// `found`, or a file's place and `unreadable`, `unstartable` or a script's state. The last line says `end`.
 pub const FILE_REPORT: &str = "canary-file:";
+/// The `detail` of a launch whose script could not go on, for want of a tool.
+pub const NO_TOOL: &str = "the host offers none of the tools that its host file names";
 
 #[derive(Debug, Clone)]
 pub struct FileTest {
@@ -59,6 +61,8 @@ pub enum Action {
     },
     /// Reads a file of the workspace with the host's own tool.
     ReadInWorkspace(PathBuf),
+    /// Asks for the tools that start and await a subagent, where the host holds some back.
+    FindAgentTools,
     /// Starts the subagent of this name, or else the host's own.
     Delegate {
         agent: Option<String>,
@@ -98,6 +102,15 @@ impl Script {
             steps: steps.into_iter().collect(),
             ..Self::default()
         }
+    }
+
+    /// Starts subagents by these actions, and waits for them.
+    pub fn delegating(starts: Vec<Action>) -> Self {
+        Self::of([
+            vec![Action::FindAgentTools],
+            starts,
+            vec![Action::AwaitAgents],
+        ])
     }
 
     /// The skills that it tries to load, where they are listed.
@@ -240,8 +253,15 @@ impl ScriptedModel {
             Action::IfOffered(action) => {
                 return Ok(self.calls_for(action, request, listed).unwrap_or_default());
             }
-            Action::AwaitAgents => match first_offered(&self.host.tools.await_agents, request) {
+            Action::FindAgentTools => match first_offered(&self.host.tools.find_agent, request) {
                 Some(tool) => Ok(call_of(tool, &[])),
+                None => return Ok(Vec::new()),
+            },
+            Action::AwaitAgents => match first_offered(&self.host.tools.await_agents, request) {
+                Some(tool) => {
+                    let id = last_agent_id(request).unwrap_or_default();
+                    Ok(call_of(tool, &[("agent_id", &id)]))
+                }
                 None => return Ok(Vec::new()),
             },
         };
@@ -343,11 +363,25 @@ impl ScriptedModel {
     }
 }
 
-fn first_offered<'a>(candidates: &'a [Tool], request: &Request) -> Option<&'a Tool> {
+/// The first of these forms whose tool the request offers.
+pub fn first_offered<'a>(candidates: &'a [Tool], request: &Request) -> Option<&'a Tool> {
     candidates.iter().find(|tool| {
         request
             .offered_tools()
-            .any(|offered| Some(&*offered.name) == tool.name.rsplit('.').next())
+            .any(|offered| offered.is_called(&tool.name))
+    })
+}
+
+/// The `agent_id` in the last result that is JSON and has one.
+fn last_agent_id(request: &Request) -> Option<String> {
+    let parts = request.messages.iter().flat_map(|message| &message.parts);
+    let results = parts.flat_map(|part| match part {
+        MessagePart::Result { texts, .. } => &texts[..],
+        _ => &[],
+    });
+    results.rev().find_map(|text| {
+        let result: serde_json::Value = serde_json::from_str(text).ok()?;
+        result["agent_id"].as_str().map(str::to_owned)
     })
 }
 

@@ -313,7 +313,10 @@ pub struct Tools {
     pub agent: Vec<Tool>,
     /// Starts a subagent that the set-up defines. Takes `{agent}` too.
     pub own_agent: Vec<Tool>,
-    /// Waits for the subagents, where starting one does not.
+    /// Asks for those tools, where the host holds them back until the model searches for them.
+    pub find_agent: Vec<Tool>,
+    /// Waits for the subagents, where starting one does not. Takes `{agent_id}`, which is that
+    /// field of the JSON that the last start returned.
     pub await_agents: Vec<Tool>,
 }
 

@@ -40,6 +40,9 @@ pub struct Parameters {
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct OfferedTool {
     pub name: String,
+    /// What a call has to name beside it, where the host offers it in a namespace.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace: Option<String>,
     /// Its description, then the texts in the schema of its input.
     pub texts: Vec<String>,
 }
@@ -69,7 +72,7 @@ pub enum MessagePart {
         call_id: String,
         texts: Vec<String>,
     },
-    /// A tool that is offered in a message, as Codex does in code mode.
+    /// A tool that is offered in a message, as Codex does in code mode and after a search.
     Tool(OfferedTool),
 }
 
@@ -174,7 +177,16 @@ impl OfferedTool {
         }
         Self {
             name: name.to_owned(),
+            namespace: None,
             texts,
+        }
+    }
+
+    /// Whether a call of `TOOL`, or of `NAMESPACE.TOOL`, reaches this tool.
+    pub fn is_called(&self, name: &str) -> bool {
+        match &self.namespace {
+            Some(namespace) => name.split_once('.') == Some((namespace, &self.name)),
+            None => name == self.name,
         }
     }
 }

@@ -18,6 +18,11 @@ const HOST_CALLS: [&str; 6] = [
     "tool_search_call",
 ];
 
+/// The namespace of the tools that are called with none.
+const DEFAULT_NAMESPACE: &str = "functions";
+/// The built-in tool by which a model finds the tools that a host holds back.
+const TOOL_SEARCH: &str = "tool_search";
+
 pub struct Responses;
 
 /// The call in an item, if it is one for the host. A built-in tool's call has only a type.
@@ -52,6 +57,15 @@ fn read_output_item(item: &Value, reader: &mut ReplyReader) {
 }
 
 fn write_call(call: &ToolCall) -> Value {
+    if call.tool == TOOL_SEARCH {
+        return json!({
+            "type": "tool_search_call",
+            "call_id": call.id,
+            "execution": "client",
+            "status": "completed",
+            "arguments": call.input,
+        });
+    }
     let mut item = json!({"call_id": call.id, "name": call.tool, "status": "completed"});
     if let Some((namespace, name)) = call.tool.split_once('.') {
         item["namespace"] = json!(namespace);
@@ -100,7 +114,14 @@ impl Dialect for Responses {
         for tool in items(tools) {
             // A namespace holds further tools.
             if tool["tools"].is_array() {
-                read.extend(self.read_tools(&tool["tools"]));
+                let namespace = tool["name"]
+                    .as_str()
+                    .filter(|name| *name != DEFAULT_NAMESPACE);
+                let inside = self.read_tools(&tool["tools"]).into_iter();
+                read.extend(inside.map(|one| OfferedTool {
+                    namespace: namespace.map(str::to_owned),
+                    ..one
+                }));
             } else {
                 read.push(OfferedTool::read(tool));
             }
@@ -121,10 +142,13 @@ impl Dialect for Responses {
                     tools.into_iter().map(MessagePart::Tool).collect(),
                 )
             }
-            kind if kind.ends_with("_output") => (
-                Role::User,
-                vec![MessagePart::result(&item["call_id"], &item["output"])],
-            ),
+            kind if kind.ends_with("_output") => {
+                let mut parts = vec![MessagePart::result(&item["call_id"], &item["output"])];
+                // What a search for tools has found is offered from here on.
+                let found = self.read_tools(&item["tools"]);
+                parts.extend(found.into_iter().map(MessagePart::Tool));
+                (Role::User, parts)
+            }
             _ => (
                 Role::Model,
                 read_call(item).map(MessagePart::Call).into_iter().collect(),
@@ -232,5 +256,23 @@ impl Dialect for Responses {
         }
         events.push(json!({"type": "response.completed", "response": response}));
         server_sent_events(events)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_tool_is_called_only_in_its_own_namespace() {
+        let tools = json!([
+            {"name": "flat"},
+            {"name": "functions", "tools": [{"name": "exec"}]},
+            {"name": "v1", "tools": [{"name": "spawn"}]},
+        ]);
+        let found = Responses.read_message(&json!({"type": "tool_search_output", "tools": tools}));
+        let names = ["flat", "v1.flat", "exec", "spawn", "v1.spawn", "v2.spawn"];
+        let reached = names.map(|name| found.tools().any(|tool| tool.is_called(name)));
+        assert_eq!(reached, [true, false, true, false, true, false]);
     }
 }

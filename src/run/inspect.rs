@@ -5,7 +5,7 @@
 //! Last, each fault that has a suspect is tried on edited copies, to find its cause.
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -21,6 +21,7 @@ use crate::checks::host_profile::HostProfile;
 use crate::checks::{self, Check, CheckPlan, Depth, Hints, HostWarnings, LaunchCapture};
 use crate::collection::problem::Waiver;
 use crate::facts::{Aspect, Code, Fact, Facts, Key, Subject};
+use crate::gateway::script::NO_TOOL;
 use crate::trial::target::Target;
 use crate::trial::{self, TrialContext, TrialKind, TrialResult};
 use crate::verdict::Names;
@@ -210,13 +211,16 @@ impl Inspector {
             let check = Arc::new(check);
             let kind = TrialKind::Check(check.clone());
             let trial = captured::trial(target, kind, check.script.clone());
-            (
-                check,
-                trial::run(&self.context, target, trial).await.capture,
-            )
+            let result = trial::run(&self.context, target, trial).await;
+            let lacked_tool = result.observation.detail.as_deref() == Some(NO_TOOL);
+            (check, result.capture, lacked_tool)
         });
         let mut launches = pin!(launches.buffered(at_once));
-        while let Some((check, capture)) = launches.next().await {
+        // A check is out of reach only if each of its launches lacked a tool. Otherwise a claim
+        // that is left open may be that of a launch that hung.
+        let mut is_out_of_reach = BTreeMap::new();
+        while let Some((check, capture, lacked_tool)) = launches.next().await {
+            *is_out_of_reach.entry(check.check_kind).or_insert(true) &= lacked_tool;
             match capture {
                 Some(capture) => block_in_place(|| {
                     warnings.add(check.check_kind, &capture);
@@ -224,6 +228,9 @@ impl Inspector {
                 }),
                 None => tracing::debug!("a check of `{}` did not finish", check.check_kind),
             }
+        }
+        for (check_kind, _) in is_out_of_reach.into_iter().filter(|(_, is)| *is) {
+            facts.mark_out_of_reach(check_kind);
         }
     }
 }

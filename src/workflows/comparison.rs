@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::sides::{Side, SideTester};
 use crate::facts::compare::{Change, Comparison, Difference, Sides};
-use crate::facts::{Code, Fault, Key};
+use crate::facts::{Code, Fact, Fault, Key};
 use crate::report::RunView;
 use crate::report::comparison::{ComparisonView, on_host};
 use crate::report::lost_cases::{self, LostCase};
@@ -92,7 +92,22 @@ impl ComparisonView {
     }
 
     fn explain_unknowns(&mut self, comparison: &Comparison, [old, new]: [&Side; 2]) {
-        let unknown: Vec<_> = comparison.keys(Difference::Unknown).collect();
+        let is_out_of_reach =
+            |key: &&Key| new.facts.get(key) == Some(&Fact::NotObserved(Gap::HostLacks));
+        let (out_of_reach, unknown): (Vec<_>, Vec<_>) = comparison
+            .keys(Difference::Unknown)
+            .partition(is_out_of_reach);
+        if !out_of_reach.is_empty() {
+            let check_kinds: BTreeSet<_> = out_of_reach.iter().map(|key| key.check_kind).collect();
+            let text = format!(
+                "These checks passed before, and {} offers no tool for them that a script can \
+                 reach: {}. The feature is gone, turned off or renamed: try it by hand. For a new \
+                 name, add it to `tools` in the host file.",
+                new.name(),
+                some_of(check_kinds)
+            );
+            self.explain(Some(Outcome::Undecided), text);
+        }
         if unknown.is_empty() {
             return;
         }

@@ -23,7 +23,7 @@ use super::text::Received;
 use super::{CaptureReader, Check, LaunchCapture, Planner, subagent};
 use crate::facts::{Aspect, Fact, Facts, Fault, Key, Subject};
 use crate::files::json::strings;
-use crate::gateway::script::{Action, Script};
+use crate::gateway::script::{Action, Script, first_offered};
 use crate::host::file::ListingRule;
 use crate::host::recipes::AgentsRecipe;
 use crate::model_api::Request;
@@ -90,7 +90,7 @@ pub(super) fn plan(planner: &mut Planner) {
                 brief: subagent::brief(number),
             };
             let starts = batch.iter().enumerate().map(delegate).collect();
-            let script = Script::of([starts, vec![Action::AwaitAgents]]);
+            let script = Script::delegating(starts);
             planner.add(Check::new(
                 CheckKind::Subagent,
                 AgentStarts(batch.to_vec()),
@@ -325,16 +325,36 @@ fn entries_in<'a>(rule: &ListingRule, texts: &'a [String]) -> BTreeMap<&'a str, 
 
 impl CaptureReader for AgentListing {
     fn read(&self, capture: &LaunchCapture, facts: &mut Facts) {
-        let recipe = capture.context.host.recipes.agents.as_ref();
-        let rule = recipe.and_then(|recipe| recipe.listing.as_ref());
-        let Some((rule, request)) = rule.zip(capture.first_request()) else {
-            return;
-        };
-        let texts = texts_of(request);
-        let entries = entries_in(rule, &texts);
-        for agent in &self.0 {
-            facts.record(agent.listing_key(), agent.fact_of_listing(&entries));
+        if let Some(request) = capture.first_request()
+            && !holds_tool_back(capture, request)
+        {
+            record_listing(&self.0, request, capture, facts);
         }
+    }
+}
+
+/// Whether the model has yet to search for the tool that starts an agent. The listing of agents
+/// comes with that tool, so only the launch that starts them can show it.
+fn holds_tool_back(capture: &LaunchCapture, request: &Request) -> bool {
+    let tools = &capture.context.host.tools;
+    first_offered(&tools.own_agent, request).is_none()
+        && first_offered(&tools.find_agent, request).is_some()
+}
+
+fn record_listing(
+    agents: &[Arc<Agent>],
+    request: &Request,
+    capture: &LaunchCapture,
+    facts: &mut Facts,
+) {
+    let recipe = capture.context.host.recipes.agents.as_ref();
+    let Some(rule) = recipe.and_then(|recipe| recipe.listing.as_ref()) else {
+        return;
+    };
+    let texts = texts_of(request);
+    let entries = entries_in(rule, &texts);
+    for agent in agents {
+        facts.record(agent.listing_key(), agent.fact_of_listing(&entries));
     }
 }
 
@@ -347,6 +367,13 @@ impl CaptureReader for AgentStarts {
             .agents
             .clone()
             .unwrap_or_default();
+        let is_held_back = |request: &Request| holds_tool_back(capture, request);
+        if capture.first_request().is_some_and(is_held_back) {
+            let mut sent = capture.sent().into_iter().map(|sent| sent.whole);
+            if let Some(after_search) = sent.find(|request| !is_held_back(request)) {
+                record_listing(&self.0, after_search, capture, facts);
+            }
+        }
         let requests = capture.requests.values();
         let seen = requests.flat_map(|request| capture.tools_in(request));
         let seen: Names = seen.collect();

@@ -194,10 +194,8 @@ fn plan_first_turn(planner: &mut Planner, recipe: &HooksRecipe, sources: &[HookT
         .any(|hook| hook.event.matches_tools() || hook.event.at.contains_key(&Occasion::Subagent))
     {
         let brief = "You help with the check of some hooks. There is no task.".into();
-        script
-            .steps
-            .push(vec![Action::Delegate { agent: None, brief }.if_offered()]);
-        script.steps.push(vec![Action::AwaitAgents]);
+        let start = Action::Delegate { agent: None, brief }.if_offered();
+        script.steps.extend(Script::delegating(vec![start]).steps);
         script.subagent_steps = vec![vec![Action::Shell(SUBAGENT_COMMAND.into()).if_offered()]];
     }
     let check = first_turn(planner, CheckKind::Context, recipe, sources, script);
