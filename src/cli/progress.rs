@@ -5,8 +5,9 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use super::output;
-use crate::report::words::{case_name, mark, printable, verdict};
+use crate::report::words::{case_name, in_plain_words, mark, printable, verdict};
 use crate::run::runner::Listener;
+use crate::verdict::codes::Outcome;
 use crate::verdict::receipt::Receipt;
 use crate::workflows::Console;
 
@@ -48,11 +49,11 @@ impl Listener for TrialBar {
         let bar = &self.0;
         bar.inc(1);
         let case = case_name(receipt.meta.case.as_deref());
-        let line = format!(
-            "{} {case} on {label}: {}",
-            mark(receipt.outcome()),
-            verdict(receipt)
-        );
+        let (outcome, words) = (receipt.outcome(), in_plain_words(receipt));
+        let mut line = format!("{} {case} on {label}: {words}", mark(outcome));
+        if outcome != Outcome::Passed {
+            line += &format!(" [{}]", verdict(receipt));
+        }
         let line = printable(&line).into_owned();
         if bar.is_hidden() {
             output::note(&format!(
