@@ -63,6 +63,9 @@ impl Page<'_> {
     }
 
     fn share_in_words(&self, fate: &SkillFate) -> String {
+        if let Some(words) = fate.switch_in_words() {
+            return words.to_owned();
+        }
         match (fate.percent(), fate.shown) {
             (Some(percent), _) => format!("{percent}%"),
             (None, Some(shown)) => shown.to_string(),

@@ -208,6 +208,9 @@ fn fate_in_words(fate: &SkillFate) -> String {
     let Some(shown) = fate.shown else {
         return "? not observed".to_owned();
     };
+    if let Some(words) = fate.switch_in_words() {
+        return format!("· {words}");
+    }
     match (shown, fate.delivered) {
         (Shown::Missing | Shown::Shadowed, _) => format!("✗ {shown}"),
         (Shown::Hidden, _) => format!("· {shown}"),

@@ -2,6 +2,7 @@
 
 use super::Names;
 use super::codes::{Reason, Status};
+use super::coverage::{Gap, PartKind};
 use super::receipt::Receipt;
 
 /// How a skill stood in the listing, worst first.
@@ -54,6 +55,19 @@ impl Receipt {
             None if seen.missing.contains(skill) => Some(Shown::Missing),
             None => None,
         }
+    }
+
+    /// What the user's own settings do to a skill, where they turn it off wholly or in part.
+    pub fn switch_on(&self, skill: &str) -> Option<Gap> {
+        let mut gaps = self.not_covered.iter();
+        let gap = gaps.find(|gap| {
+            matches!(
+                gap.why,
+                Gap::TurnedOff | Gap::NameOnly | Gap::UserOnly | Gap::Denied
+            ) && gap.kind == PartKind::Skill
+                && gap.name == skill
+        });
+        gap.map(|gap| gap.why)
     }
 
     /// How a skill's body arrived. Only a finished `discover` knows, because it tries each skill.

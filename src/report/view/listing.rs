@@ -6,6 +6,7 @@ use super::CaseTable;
 use crate::stats::case_on_host::Grid;
 use crate::verdict::Names;
 use crate::verdict::codes::Status;
+use crate::verdict::coverage::Gap;
 use crate::verdict::receipt::Receipt;
 use crate::verdict::shown::{Delivered, Shown};
 
@@ -20,6 +21,8 @@ pub struct ListingTable {
 pub struct SkillFate {
     pub shown: Option<Shown>,
     pub delivered: Option<Delivered>,
+    /// What the user's own settings do to it.
+    switch: Option<Gap>,
 }
 
 /// For each column, a receipt that saw its listing, where one did. If plugins were tested one at a
@@ -73,6 +76,7 @@ fn add_plugin(whole: &mut Receipt, part: &Receipt) {
         all.listing_chars = more.listing_chars;
         all.own_listing_chars = more.own_listing_chars;
     }
+    whole.not_covered.extend(part.not_covered.iter().cloned());
     whole
         .activation
         .loaded
@@ -97,10 +101,7 @@ impl ListingTable {
         let mut rows = Vec::new();
         for skill in skills {
             let fates = listings.iter().map(|receipt| match receipt {
-                Some(receipt) => SkillFate {
-                    shown: receipt.shown(&skill),
-                    delivered: receipt.delivered(&skill),
-                },
+                Some(receipt) => SkillFate::of(receipt, &skill),
                 None => SkillFate::default(),
             });
             let fates = fates.collect();
@@ -111,8 +112,39 @@ impl ListingTable {
 }
 
 impl SkillFate {
-    /// Whether the skill is not listed as itself, or does not load.
+    pub(super) fn of(receipt: &Receipt, skill: &str) -> Self {
+        Self {
+            shown: receipt.shown(skill),
+            delivered: receipt.delivered(skill),
+            switch: receipt.switch_on(skill),
+        }
+    }
+
+    /// Whether the model cannot use the skill, and the user has not asked for that.
     pub fn is_error(self) -> bool {
+        self.is_unusable() && self.switch.is_none()
+    }
+
+    /// Whether the model cannot use the skill, as the user's own settings ask.
+    pub(super) fn is_turned_off(self) -> bool {
+        self.is_unusable() && self.switch.is_some()
+    }
+
+    /// What the user's own settings have done, where they are why the model got less of the skill.
+    pub fn switch_in_words(self) -> Option<&'static str> {
+        match self.switch? {
+            Gap::NameOnly if self.shown == Some(Shown::Dropped) && !self.is_unusable() => {
+                Some("name only, by your settings")
+            }
+            _ if !self.is_unusable() => None,
+            Gap::Denied => Some("denied by your settings"),
+            Gap::UserOnly => Some("hidden by your settings"),
+            _ => Some("turned off by your settings"),
+        }
+    }
+
+    /// Whether the skill is not listed as itself, or does not load.
+    fn is_unusable(self) -> bool {
         matches!(self.shown, Some(Shown::Missing | Shown::Shadowed))
             || self.delivered == Some(Delivered::Failed)
     }

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::SkillFate;
 use super::cost::FitSummary;
 use crate::files::text::{comma_separated, counted};
 use crate::verdict::Names;
@@ -34,6 +35,8 @@ pub struct HostSummary {
     pub whole_descriptions: usize,
     /// The skills that the host keeps from the model, as they ask.
     pub hidden: usize,
+    /// The skills that the user's own settings turn off or deny. No other count has them.
+    pub turned_off: usize,
     pub loaded: usize,
     pub failed_to_load: usize,
     /// The characters of the whole listing; of the longest, where plugins were tested one at a
@@ -55,7 +58,11 @@ pub struct HostSummary {
 impl HostSummary {
     /// `receipt` stands for all of the host's set-ups together.
     pub(super) fn new(target: &str, receipt: &Receipt, outcomes: &[Outcome]) -> Self {
-        let (seen, skills) = (&receipt.discovery, receipt.skills());
+        let seen = &receipt.discovery;
+        let (turned_off, skills): (Names, Names) = receipt
+            .skills()
+            .into_iter()
+            .partition(|skill| SkillFate::of(receipt, skill).is_turned_off());
         let shown_as = |wanted| {
             skills
                 .iter()
@@ -88,9 +95,14 @@ impl HostSummary {
             layout: receipt.meta.scope.layout,
             plugins: receipt.meta.scope.plugins.clone(),
             skills: skills.len() - shown_as(Shown::Hidden),
-            listed: seen.description_percent.len(),
+            listed: seen
+                .description_percent
+                .keys()
+                .filter(|skill| skills.contains(*skill))
+                .count(),
             whole_descriptions: shown_as(Shown::Whole),
             hidden: shown_as(Shown::Hidden),
+            turned_off: turned_off.len(),
             loaded: delivered()
                 .filter(|body| *body != Delivered::Failed)
                 .count(),
@@ -105,7 +117,7 @@ impl HostSummary {
                 .collect(),
             listing_fit: FitSummary::new(&seen.listing_fit),
             set_ups: outcomes.len(),
-            is_listing_seen: !skills.is_empty() || seen.listing_chars.is_some(),
+            is_listing_seen: skills.len() + turned_off.len() > 0 || seen.listing_chars.is_some(),
         }
     }
 
@@ -117,8 +129,11 @@ impl HostSummary {
         }
         let all = counted(self.skills, "skill");
         let mut text = match self.listed {
-            0 if self.skills + self.hidden == 0 => {
+            0 if self.skills + self.hidden + self.turned_off == 0 => {
                 format!("{target} starts with this set-up, which has no skill.")
+            }
+            0 if self.skills == 0 && self.turned_off > 0 => {
+                format!("{target} lets the model use no skill.")
             }
             0 if self.skills == 0 => format!("{target} lists no skill."),
             0 if self.skills == 1 => format!("{target} does not see the skill."),
@@ -144,6 +159,17 @@ impl HostSummary {
             text += &format!(
                 " It hides {} on purpose.",
                 counted(self.hidden, "more skill")
+            );
+        }
+        if self.turned_off > 0 {
+            let noun = if self.skills + self.hidden > 0 {
+                "more skill"
+            } else {
+                "skill"
+            };
+            text += &format!(
+                " Your settings keep {} from the model.",
+                counted(self.turned_off, noun)
             );
         }
         text
