@@ -4,7 +4,7 @@
 
 use super::words::some_of;
 use crate::verdict::Names;
-use crate::verdict::codes::{Confinement, DetailCode, Layout, Mode, Reason};
+use crate::verdict::codes::{Confinement, DetailCode, Layout, Mode, Reason, RunKind};
 use crate::verdict::policy::HOST_SKILL_PREFIX;
 use crate::verdict::receipt::{Receipt, is_plain_run_id};
 use crate::verdict::shown::Shown;
@@ -339,7 +339,12 @@ fn not_discovered(receipt: &Receipt) -> Advice {
         some_of(&receipt.discovery.missing)
     );
     let bisect = "if an older version showed it, `skill-canary bisect` names the release";
-    if !likely_causes(receipt, &receipt.discovery.missing).is_empty() {
+    // Only a label keeps a probe from asking the model, where the host lists some of the skills.
+    if receipt.meta.kind == Some(RunKind::Probe) && receipt.discovery.listed > 0 {
+        let next = "leave out --expect and --reject to see what the model loads of the other \
+                    skills, or judge the prompt without these by --exclude SKILL";
+        advise(cause, next)
+    } else if !likely_causes(receipt, &receipt.discovery.missing).is_empty() {
         advise(cause, format!("fix the likely cause; {bisect}"))
     } else if receipt.meta.case.is_some() {
         advise(

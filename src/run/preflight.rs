@@ -31,11 +31,12 @@ pub struct HostFacts {
     pub skills: Arc<SkillIndex>,
 }
 
-/// Checks that a host shows the model every skill. The error is the result of the check that
-/// failed.
+/// Checks that a host shows the model the skills that these `rows` need: as a rule, every one. The
+/// error is the result of the check that failed.
 pub async fn check_host(
     context: &Arc<TrialContext>,
     target: &Arc<Target>,
+    rows: &[TrialKind],
     budget: &Budget,
 ) -> Result<HostFacts, TrialResult> {
     let mut facts = HostFacts::unchecked(target);
@@ -49,7 +50,9 @@ pub async fn check_host(
         }
         let script = ModelSource::Scripted(Script::of([loads]));
         let trial = target.trial(TrialKind::Discovery, script);
-        let host_skills = check(context, target, budget, trial).await?.host_skills;
+        let host_skills = check(context, target, rows, budget, trial)
+            .await?
+            .host_skills;
         if !host_skills.is_empty() {
             let ours = facts.skills.clone();
             facts.skills = Arc::new(blocking::run(move || ours.with_others(host_skills)).await);
@@ -57,7 +60,7 @@ pub async fn check_host(
     }
     if let Some(access @ ModelAccess::Direct { .. }) = &target.access {
         let roll_call = target.trial(TrialKind::RollCall, ModelSource::Live(access.clone()));
-        let result = check(context, target, budget, roll_call).await?;
+        let result = check(context, target, rows, budget, roll_call).await?;
         facts.listing_source =
             ListingSource::EarlierRollCall(result.observation.evidence.discovery);
     }
@@ -77,6 +80,7 @@ impl HostFacts {
 async fn check(
     context: &Arc<TrialContext>,
     target: &Arc<Target>,
+    rows: &[TrialKind],
     budget: &Budget,
     trial: Trial,
 ) -> Result<TrialResult, TrialResult> {
@@ -86,9 +90,21 @@ async fn check(
         tries += 1;
         // Only a roll call uses any, and no gateway has counted those.
         budget.spend(result.observation.usage);
-        let verdict = settle(&result.observation.evidence);
+        let evidence = &result.observation.evidence;
+        let verdict = settle(evidence);
+        let is_listing_enough = matches!(
+            verdict.reason,
+            Some(Reason::NotDiscovered | Reason::Shadowed)
+        ) && evidence.turn == Turn::Finished
+            && evidence
+                .discovery
+                .listing()
+                .is_some_and(|listing| rows.iter().all(|row| row.question().can_do_with(listing)));
         // A load that fails is for the cases of that skill to show.
-        if verdict.outcome == Outcome::Passed || verdict.reason == Some(Reason::LoadFailed) {
+        if verdict.outcome == Outcome::Passed
+            || verdict.reason == Some(Reason::LoadFailed)
+            || is_listing_enough
+        {
             return Ok(result);
         }
         if tries >= TRIES || !verdict.reason.is_some_and(is_transient) {

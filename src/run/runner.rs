@@ -353,7 +353,7 @@ impl<'a> Runner<'a> {
         if mode == Mode::Scripted {
             return Ok((kind, HostFacts::unchecked(target)));
         }
-        let check = || preflight::check_host(context, target, self.config.budget);
+        let check = || preflight::check_host(context, target, &self.plan.rows, self.config.budget);
         let facts = self.targets[slot.target]
             .check
             .get_or_init(check)

@@ -149,6 +149,12 @@ impl Evidence {
 }
 
 impl Question {
+    /// Whether this can be answered from a listing that lacks skills. A prompt with no label asks
+    /// what the model does with whatever the host lists, so one skill of ours there is enough.
+    pub fn can_do_with(&self, listing: &Listing) -> bool {
+        self.routing().is_some_and(Routing::is_unlabelled) && !listing.listed.is_empty()
+    }
+
     pub fn work(&self) -> Work {
         match self {
             Self::Case { work, .. } | Self::Baseline(work) => *work,

@@ -39,6 +39,11 @@ pub fn is_called(listed: &str, name: &str) -> bool {
 }
 
 impl Routing {
+    /// Whether it expects and rejects nothing, as in a probe that only reports.
+    pub fn is_unlabelled(&self) -> bool {
+        self.expect.is_none() && self.reject.is_empty()
+    }
+
     pub fn rejects(&self, skill: &str) -> bool {
         match skill.strip_prefix(HOST_SKILL_PREFIX) {
             Some(name) => self.rejects_host_skill(name),

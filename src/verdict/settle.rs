@@ -65,6 +65,7 @@ pub fn settle(evidence: &Evidence) -> Verdict {
     };
     match &evidence.discovery {
         Discovery::Unreadable => return unknown(Reason::ListingUnreadable),
+        Discovery::Seen(listing) if evidence.question.can_do_with(listing) => {}
         Discovery::Seen(listing) if has_any(&listing.shadowed) => {
             return failed(State::ManifestInvalid, Reason::Shadowed);
         }
@@ -172,6 +173,10 @@ impl Evidence {
         let (Some(loads), Turn::Finished) = (&self.loads, self.turn) else {
             return Status::Unknown;
         };
+        let had_the_choice = self
+            .discovery
+            .listing()
+            .is_some_and(|listing| listing.is_complete() || self.question.can_do_with(listing));
         match &self.question {
             Question::Baseline(_) => Status::Unknown,
             Question::Discovery if loads.loaded.is_empty() && loads.attempted.is_empty() => {
@@ -179,7 +184,7 @@ impl Evidence {
             }
             Question::Discovery => Status::of(loads.attempted.is_empty()),
             // A model that was not shown every skill did not face the case's choice.
-            Question::Case { .. } if self.discovery_status() != Status::Pass => Status::Unknown,
+            Question::Case { .. } if !had_the_choice => Status::Unknown,
             Question::Case { routing, .. } if routing.had_no_choice(loads) => Status::Unknown,
             Question::Case { routing, .. } => Status::of(routing.miss(loads).is_none()),
         }

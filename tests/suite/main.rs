@@ -31,6 +31,7 @@ mod mine_keys;
 mod mutations;
 mod next_steps;
 mod nightly;
+mod not_offered;
 mod not_the_skills_fault;
 mod packages;
 mod parts;

@@ -62,6 +62,9 @@ pub struct CaseOnHostView {
     /// For a case of `probe --describe`: the skills whose descriptions the model was not shown.
     #[serde(skip)]
     pub without_description: Names,
+    /// The skills that are meant for the model, and that the host did not list as themselves.
+    #[serde(skip)]
+    pub unlisted: Names,
     /// The command that runs this case again.
     pub rerun: String,
     /// For a night's case that fails, and has passed on that host before: the command
@@ -165,6 +168,7 @@ impl CaseOnHostView {
             .chain(case_on_host.examples())
             .filter(|receipt| receipt.passed != Some(true));
         let shown_failure = not_passed.find(|receipt| !receipt.timeline.is_empty());
+        let unlisted = &typical.discovery.missing | &typical.discovery.shadowed;
         let mark = |(layer, status)| {
             let has_failed = |receipt: &Receipt| receipt.layers().contains(&(layer, Status::Fail));
             if status != Status::Fail && case_on_host.examples().any(has_failed) {
@@ -181,10 +185,11 @@ impl CaseOnHostView {
             no_load_at_all: case_on_host.no_load_at_all,
             listing_chars: typical.discovery.listing_chars,
             without_description: if key.variant.has_new_description() {
-                &typical.discovery.description_dropped | &typical.discovery.hidden
+                &(&typical.discovery.description_dropped | &typical.discovery.hidden) | &unlisted
             } else {
                 Names::new()
             },
+            unlisted,
             rerun: rerun::command(&typical.meta, local),
             bisect: None,
             streak: None,

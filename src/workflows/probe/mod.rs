@@ -124,6 +124,7 @@ pub async fn probe(invocation: &Invocation<'_>, request: &ProbeRequest) -> Resul
         first_words,
         other_parts::by_name(session.sources()),
         described_ids,
+        invocation.options.is_mine,
     ))
 }
 

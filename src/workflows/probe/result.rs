@@ -10,7 +10,7 @@ use serde::Serialize;
 use crate::files::text::comma_separated;
 use crate::report::terminal;
 use crate::report::view::CaseOnHostView;
-use crate::report::words::{mark, printable, shortened, spending};
+use crate::report::words::{mark, printable, shortened, some_of, spending};
 use crate::verdict::Names;
 use crate::verdict::codes::{Outcome, Reason};
 use crate::verdict::variant::CaseOnHostKey;
@@ -37,6 +37,9 @@ pub struct ProbeResult {
     /// The IDs of the skills that `--describe` names.
     #[serde(skip)]
     described: Names,
+    /// The skills are those of the user's own installation.
+    #[serde(skip)]
+    is_mine: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -56,6 +59,7 @@ impl ProbeResult {
         first_words: BTreeMap<CaseOnHostKey, String>,
         users_parts: BTreeMap<String, &'static str>,
         described: Names,
+        is_mine: bool,
     ) -> Self {
         Self {
             ranker_guess: prompts[0].ranker_guess.clone(),
@@ -64,6 +68,7 @@ impl ProbeResult {
             first_words,
             users_parts,
             described,
+            is_mine,
         }
     }
 
@@ -97,6 +102,24 @@ impl ProbeResult {
             }
         }
         sentences.into_iter().unique().collect()
+    }
+
+    /// A sentence for each host that answered without some of the skills.
+    fn unlisted_in_words(&self) -> Vec<String> {
+        let cases = self.run.view.cases_on_hosts.iter();
+        let answered = cases
+            .filter(|case| case.counts.outcome == Outcome::Passed && !case.unlisted.is_empty());
+        let sentences = answered.map(|case| {
+            let mine = if self.is_mine { " --mine" } else { "" };
+            format!(
+                "{}@{} does not list {}, so the model chose among the other skills. \
+                 `skill-canary discover{mine}` says why.",
+                case.counts.host,
+                case.counts.host_version,
+                some_of(&case.unlisted)
+            )
+        });
+        sentences.unique().collect()
     }
 
     fn prompt_in_words(&self, prompt: &ProbedPrompt, cases_on_hosts: &[&CaseOnHostView]) -> String {
@@ -164,7 +187,7 @@ impl CommandResult for ProbeResult {
         let mut text = sections.join("\n");
         text += &terminal::problems(&self.run.view);
         let untried = self.untried_in_words();
-        text += &terminal::notes(&untried);
+        text += &terminal::notes(&[self.unlisted_in_words(), untried.clone()].concat());
         text += "\n";
         if let Some(spent) = spending(self.run.view.spending) {
             text += &format!("It took {spent}. ");
@@ -195,6 +218,7 @@ impl CommandResult for ProbeResult {
     }
 
     fn beside_json(&self) -> String {
-        self.run.beside_json() + &terminal::notes(&self.untried_in_words())
+        let notes = [self.unlisted_in_words(), self.untried_in_words()].concat();
+        self.run.beside_json() + &terminal::notes(&notes)
     }
 }
