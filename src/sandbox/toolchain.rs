@@ -148,7 +148,7 @@ mod tests {
     #[test]
     fn a_path_inside_another_is_needed_only_behind_a_link_or_a_hidden_folder() {
         let fixture = Fixture::new(&[("usr/bin/a", ""), ("usr/home/bin/a", ""), ("opt/a", "")]);
-        fixture.link("usr/linked", "opt");
+        fixture.link("usr/linked", "../opt");
         let paths = |names: &str| -> Vec<_> {
             names
                 .split(' ')
