@@ -66,8 +66,10 @@ pub fn npm_environment() -> Vec<(String, String)> {
 /// A real host, for a test of the second tier. It refuses any other, so that the first stays quick.
 #[track_caller]
 pub fn real(host: &str) -> &str {
+    // The benchmarks share this code, and have no tiers.
+    let is_test = env!("CARGO_CRATE_NAME") == "suite";
     assert!(
-        env::args().any(|argument| argument.ends_with("-ignored")),
+        !is_test || env::args().any(|argument| argument.ends_with("-ignored")),
         "use the fake host, or mark this test `#[ignore = \"real host\"]`"
     );
     installed(host)
