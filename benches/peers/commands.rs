@@ -1,11 +1,11 @@
 //! Each command once, with its text and with its JSON, on a small and a large set-up.
 //!
-//! `SET_UPS=SMALL:LARGE` names two repositories with a `skills/` folder, of which copies are used.
+//! `SET_UPS=SMALL:LARGE` names two repositories, of which copies are used.
 //! Without it the set-ups are made up, and a ratio far above that of their sizes shows work that
 //! grows too fast.
 
-use std::env;
 use std::path::Path;
+use std::{env, fs};
 
 use base64::Engine;
 use regex::Regex;
@@ -36,9 +36,10 @@ impl SetUp {
 
     fn of(project: Project) -> Self {
         let project = project.with_keys().with_npm();
-        let folders = std::fs::read_dir(project.path("skills")).unwrap();
-        let names = folders.map(|folder| folder.unwrap().file_name().into_string().unwrap());
-        let skill = names.min().unwrap();
+        let pattern = format!("{}/**/SKILL.md", project.path("").display());
+        let file = glob::glob(&pattern).unwrap().next().unwrap().unwrap();
+        let folder = file.parent().unwrap().file_name().unwrap();
+        let skill = folder.to_str().unwrap().to_owned();
         project.write("../cases.toml", cases_for(&skill));
         for number in 0..CONVERSATIONS {
             let log = Log::claude(&format!("c{number}"), &project.path(""), LATER);
@@ -46,7 +47,11 @@ impl SetUp {
             let file = format!("../home/.claude/projects/project/c{number}.jsonl");
             project.write(&file, log.load(&skill).text);
         }
+        project.write("NOTES.txt", "Something to commit.");
         project.commit();
+        // An edit for `diff` to look at.
+        let text = fs::read_to_string(&file).unwrap();
+        fs::write(file, text + "\nEnd by saying what was done.\n").unwrap();
         Self { project, skill }
     }
 }
@@ -118,7 +123,11 @@ fn commands(skill: &str, endpoint: &str) -> Vec<(&'static str, String, String)> 
             "> ../receipts.jsonl && grep -m1 no_skill ../receipts.jsonl",
             "no_skill",
         ),
-        ("import", "../receipts.jsonl --store ../imported", "added"),
+        (
+            "import",
+            "../receipts.jsonl --store ../imported && ls ../imported",
+            "receipts.db",
+        ),
         ("init", &on_host, "skill-canary.toml"),
         ("verify", "first canaries/first/solution", "first"),
         ("rehearse", "", "rehearsed"),
@@ -132,12 +141,6 @@ fn commands(skill: &str, endpoint: &str) -> Vec<(&'static str, String, String)> 
 fn time_all(SetUp { project, skill }: SetUp, format: &str) -> Vec<(&'static str, f64)> {
     let played = skill.clone();
     let model = Model::start(move |seen| play(seen, &played));
-    // An edit for `diff` to look at.
-    let file = format!("skills/{skill}/SKILL.md");
-    project.write(
-        &file,
-        project.read(&file) + "\nEnd by saying what was done.\n",
-    );
     let timed = commands(&skill, &model.url)
         .into_iter()
         .map(|(name, rest, proof)| {
