@@ -9,13 +9,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::pin::pin;
 use std::sync::Arc;
 
-use futures_util::{StreamExt, stream};
+use futures_util::StreamExt;
 use tokio::task::block_in_place;
 
 use super::captured;
 use super::causes;
 use super::control::Controls;
 use super::fitting;
+use super::in_order::in_order;
 use super::loads::{self, Loaded};
 use crate::checks::host_profile::HostProfile;
 use crate::checks::{self, Check, CheckPlan, Depth, Hints, HostWarnings, LaunchCapture};
@@ -207,7 +208,7 @@ impl Inspector {
         at_once: usize,
         (facts, warnings): (&mut Facts, &mut HostWarnings),
     ) {
-        let launches = stream::iter(checks).map(async |check| {
+        let launches = checks.into_iter().map(async |check| {
             let check = Arc::new(check);
             let kind = TrialKind::Check(check.clone());
             let trial = captured::trial(target, kind, check.script.clone());
@@ -215,7 +216,7 @@ impl Inspector {
             let lacked_tool = result.observation.detail.as_deref() == Some(NO_TOOL);
             (check, result.capture, lacked_tool)
         });
-        let mut launches = pin!(launches.buffered(at_once));
+        let mut launches = pin!(in_order(launches, at_once));
         // A check is out of reach only if each of its launches lacked a tool. Otherwise a claim
         // that is left open may be that of a launch that hung.
         let mut is_out_of_reach = BTreeMap::new();

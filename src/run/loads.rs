@@ -7,6 +7,7 @@ use std::sync::Arc;
 use futures_util::{StreamExt, future, stream};
 
 use super::captured;
+use super::in_order::in_order;
 use crate::checks::{BODY_BYTES_PER_LAUNCH, LaunchCapture};
 use crate::collection::skill::Skill;
 use crate::evidence::SkillIndex;
@@ -132,9 +133,10 @@ async fn refused_loads(
         let failed = loads.flat_map(|loads| &loads.attempted).cloned();
         suspects.extend(failed.filter(|skill| result.unstored.refused_loads.contains_key(skill)));
     }
-    let launches = stream::iter(suspects)
+    let launches = suspects
+        .into_iter()
         .map(|skill| load(context, target, number, vec![Action::Load(skill)]));
-    let results = launches.buffered(at_once);
+    let results = in_order(launches, at_once);
     let refused = results.flat_map(|result| stream::iter(result.unstored.refused_loads));
     refused.collect().await
 }

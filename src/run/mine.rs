@@ -4,10 +4,11 @@
 use std::sync::Arc;
 
 use anyhow::Result;
-use futures_util::{StreamExt, stream};
+use futures_util::StreamExt;
 use tokio::task::block_in_place;
 
 use super::fitting::{MeasuredListing, list_in, list_with, whole_in};
+use super::in_order::in_order;
 use crate::checks::{self, Check};
 use crate::collection::mine::{HOME, InstalledPlugin};
 use crate::collection::skill::Skill;
@@ -73,7 +74,7 @@ pub async fn measure(
     let lost = &(&offered - &whole_in(&as_is.listing)) - &turned_off;
 
     let plugins = &installed.plugins;
-    let launches = stream::iter(plugins.iter().enumerate()).map(async |(number, plugin)| {
+    let launches = plugins.iter().enumerate().map(async |(number, plugin)| {
         let has_other_owner = |id: &&String| {
             owner_of(&set_up.collection().skills[*id], plugins) != SkillOwner::Plugin(number)
         };
@@ -84,7 +85,7 @@ pub async fn measure(
         let without = list_in(context, &target, disabling(plugin, &target)?, Vec::new()).await?;
         Some(&whole_in(&without.listing) & &others)
     });
-    let come_back = launches.buffered(at_once).collect().await;
+    let come_back = in_order(launches, at_once).collect().await;
     let (mut pushed_out, mut new_without_description) = (None, Names::new());
     let mut replaced = Names::new();
     if !with_neighbours.set_up.sources.neighbours.is_empty() {

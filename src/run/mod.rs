@@ -22,6 +22,7 @@ mod direct;
 pub mod estimate;
 pub mod fitting;
 pub mod host_test;
+mod in_order;
 pub mod inspect;
 pub mod leads;
 mod loads;

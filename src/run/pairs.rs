@@ -5,12 +5,13 @@ use std::cell::Cell;
 use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
+use futures_util::StreamExt;
 use futures_util::future::{self, join_all};
-use futures_util::{StreamExt, stream};
 use itertools::Itertools;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use super::in_order::in_order;
 use super::plan::Slot;
 use super::runner::Runner;
 use crate::facts::compare::Change;
@@ -92,10 +93,10 @@ pub async fn run(runner: &Runner<'_>, pooling: Pooling<'_>) -> Result<Vec<Paired
     let cases = cases.map(|(row, kind)| PairedComparison::new(kind.case_id(), row));
     match pooling {
         Pooling::EachCaseAlone => {
-            let compared = stream::iter(cases)
-                .map(async |mut case| pairing.settle_alone(&mut case).await.map(|()| case));
+            let compared =
+                cases.map(async |mut case| pairing.settle_alone(&mut case).await.map(|()| case));
             let at_once = runner.config.jobs.div_ceil(2);
-            let compared: Vec<_> = compared.buffered(at_once).collect().await;
+            let compared: Vec<_> = in_order(compared, at_once).collect().await;
             compared.into_iter().collect()
         }
         Pooling::BySkill { distant } => {
