@@ -73,6 +73,9 @@ static RUN_ID: LazyLock<Regex> = LazyLock::new(|| pattern(r"\b20\d{6}-\d{6}-[0-9
 /// The line of a report that names its run. A report in which all passed has no code.
 static RUN_LINE: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"(?m)^Run [^\n]+\. The model was (?:live|scripted)\b"));
+/// A line of progress, however it words the trial's end.
+static PROGRESS_LINE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\[\d+/\d+\] (?u:[✓✗]) [^\n]+ on [\w.-]+@[^\n]+: "));
 static HOST_VERSION: LazyLock<Regex> = LazyLock::new(|| pattern(r"[a-z]@(?:\d+\.\d|installed)"));
 static PROBE_ID: LazyLock<Regex> = LazyLock::new(|| pattern(r#"" \[probe-[0-9a-f]{8}\]"#));
 /// What may be the code of a verdict, as a report or a line of progress has it.
@@ -149,6 +152,7 @@ fn has_id_or_code(text: &[u8]) -> bool {
     let mut codes = CODE.captures_iter(text).map(|found| found.extract().1);
     RUN_ID.is_match(text)
         || RUN_LINE.is_match(text)
+        || PROGRESS_LINE.is_match(text)
         || codes.any(|[code]| is_ours(&String::from_utf8_lossy(code)))
 }
 
@@ -222,6 +226,7 @@ mod tests {
             "\"Merge these\" [probe-0123abcd]\n  codex@0.1.0: pdf",
             "task  one@1.1.0\n✓✓✗·· loaded beta instead [wrong_skill]",
             "[1/2] ✗ task on one@1.1.0: routing_ambiguous: wrong_skill\r\n",
+            "[1/2] ✓ task on one@1.1.0 a-model: loaded alpha\n",
             "20261231-104405-2788ea  1  0\ntask  fake@installed  ✓",
         ] {
             assert!(is_ours(text), "{text}");
@@ -240,6 +245,7 @@ mod tests {
             "Run this. The model will do the rest.",
             "Run nightly: 3 trials (each an hour)",
             "✓ react@18.2 lists its peers [timeout] [not_ours]",
+            "[1/2] ✓ installed react@18.2: done",
             "Build 20261231-104405-2788ea with npm@10.2",
             "retry_on = [rate_limited] # client@2.0",
             "{\"schema\": 1, \"runs\": [{\"run\": \"make\"}]}",
