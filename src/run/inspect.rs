@@ -5,7 +5,7 @@
 //! Last, each fault that has a suspect is tried on edited copies, to find its cause.
 
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::pin::pin;
 use std::sync::Arc;
 
@@ -217,11 +217,14 @@ impl Inspector {
             (check, result.capture, lacked_tool)
         });
         let mut launches = pin!(in_order(launches, at_once));
-        // A check is out of reach only if each of its launches lacked a tool. Otherwise a claim
-        // that is left open may be that of a launch that hung.
-        let mut is_out_of_reach = BTreeMap::new();
+        // Some versions and models have no subagents. Any other tool that is missing has more
+        // likely been renamed, and so leaves its check unfinished. So does one launch that had the
+        // tool, since an open claim may be that of a launch that hung.
+        let mut lacks_subagents = None;
         while let Some((check, capture, lacked_tool)) = launches.next().await {
-            *is_out_of_reach.entry(check.check_kind).or_insert(true) &= lacked_tool;
+            if check.check_kind == CheckKind::Subagent {
+                *lacks_subagents.get_or_insert(true) &= lacked_tool;
+            }
             match capture {
                 Some(capture) => block_in_place(|| {
                     warnings.add(check.check_kind, &capture);
@@ -230,8 +233,8 @@ impl Inspector {
                 None => tracing::debug!("a check of `{}` did not finish", check.check_kind),
             }
         }
-        for (check_kind, _) in is_out_of_reach.into_iter().filter(|(_, is)| *is) {
-            facts.mark_out_of_reach(check_kind);
+        if lacks_subagents == Some(true) {
+            facts.mark_out_of_reach(CheckKind::Subagent);
         }
     }
 }

@@ -17,7 +17,20 @@ fn drop_beta(project: &Project) {
 }
 
 #[test]
-fn a_check_for_which_the_host_offers_no_tool_is_a_gap() {
+fn a_host_that_offers_no_tool_for_subagents_lacks_that_check() {
+    let project = Project::with_fake_host();
+    let tools = "[tools]\nagent = [{ name = 'task', input = { prompt = '{brief}' } }]";
+    project.write(HOST_FILE, project.read(HOST_FILE).replace("[tools]", tools));
+    let result = project.run("discover --host FAKE --json").exits(0).json();
+    let gap = json!({"kind": "way", "name": "subagent", "why": "host_lacks"});
+    assert!(
+        result["not_covered"].as_array().unwrap().contains(&gap),
+        "{result}"
+    );
+}
+
+#[test]
+fn a_shell_tool_with_a_new_name_leaves_its_check_unfinished() {
     let project = Project::with_fake_npm();
     project.write(
         HOST_FILE,
@@ -35,9 +48,9 @@ fn a_check_for_which_the_host_offers_no_tool_is_a_gap() {
 
     let result = project
         .run("discover --host fake@2.0.0 --json")
-        .exits(0)
+        .exits(3)
         .json();
-    let gap = json!({"kind": "way", "name": "files", "why": "host_lacks"});
+    let gap = json!({"kind": "way", "name": "files", "why": "not_observed"});
     assert!(
         result["not_covered"].as_array().unwrap().contains(&gap),
         "{result}"
