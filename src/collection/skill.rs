@@ -159,7 +159,7 @@ impl Skill {
         description.clone_into(&mut self.description);
         description.clone_into(&mut self.written_description);
         // It is written in quotes, on one line, and the file without a byte order mark.
-        let mended = [
+        let fixed = [
             Quirk::ByteOrderMark,
             Quirk::UnquotedColon,
             Quirk::UnquotedHash,
@@ -167,7 +167,7 @@ impl Skill {
             Quirk::LongDescription,
             Quirk::InnerFence,
         ];
-        self.quirks.retain(|quirk| !mended.contains(quirk));
+        self.quirks.retain(|quirk| !fixed.contains(quirk));
         self.quirks
             .extend(description.contains("---").then_some(Quirk::InnerFence));
     }

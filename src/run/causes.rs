@@ -173,14 +173,14 @@ pub fn record(
     for (key, diagnosis) in diagnoses {
         facts.diagnose(&key, diagnosis);
     }
-    if has_fitted_by_mending(facts, &observation.causes) {
+    if has_fitted_by_fixing(facts, &observation.causes) {
         observation.listing_fit.fit = None;
     }
 }
 
 /// Whether nothing is lost to the budget, and a description is lost to the way it is written. A
-/// cut description is written anew, which mends it, so the length that was found means nothing.
-fn has_fitted_by_mending(facts: &Facts, guesses: &Causes) -> bool {
+/// cut description is written anew, which fixes it, so the length that was found means nothing.
+fn has_fitted_by_fixing(facts: &Facts, guesses: &Causes) -> bool {
     use SuspectCode::{LongDescription, LongEntry};
     let is_budget = |guess: &LossCause| matches!(guess, LossCause::Budget { .. });
     let of_listing = facts
@@ -263,7 +263,7 @@ mod tests {
     use crate::verdict::finding::Amount;
 
     #[test]
-    fn no_length_is_given_where_a_cut_has_only_mended_a_description() {
+    fn no_length_is_given_where_a_cut_has_only_fixed_a_description() {
         let dropped_for = |code: SuspectCode| {
             let key = Key::of_skill("a", CheckKind::Listing, Aspect::Listed);
             let fault =
@@ -287,9 +287,9 @@ mod tests {
         };
         let over_budget = Causes::from([(budget, ["b".to_owned()].into())]);
         let broken = dropped_for(SuspectCode::Unindented);
-        assert!(has_fitted_by_mending(&broken, &Causes::new()));
-        assert!(!has_fitted_by_mending(&broken, &over_budget));
+        assert!(has_fitted_by_fixing(&broken, &Causes::new()));
+        assert!(!has_fitted_by_fixing(&broken, &over_budget));
         let long = dropped_for(SuspectCode::LongDescription);
-        assert!(!has_fitted_by_mending(&long, &Causes::new()));
+        assert!(!has_fitted_by_fixing(&long, &Causes::new()));
     }
 }

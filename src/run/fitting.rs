@@ -134,7 +134,7 @@ pub async fn list_in(
 ///
 /// A cut also mends a description that is lost for what it says or for how it is written, and the
 /// search would then end below that one's length. So such a description is tried as plain text of
-/// the same length, which takes the room that it will need once it is mended.
+/// the same length, which takes the room that it will need once it is fixed.
 pub async fn find_length(
     context: &Arc<TrialContext>,
     target: &Arc<Target>,
@@ -187,7 +187,7 @@ impl<'a> FitSearch<'a> {
         let offered: Vec<_> = offered.iter().map(|id| &skills[id]).collect();
         let lengths: Vec<_> = offered.iter().map(|one| length_of(host, one)).collect();
         let mut wanted = wanted.clone();
-        wanted.retain(|id| can_be_mended(host, &skills[id]));
+        wanted.retain(|id| can_be_fixed(host, &skills[id]));
         let lost = &wanted - &whole_in(&as_is.listing);
         let has_known_cause = |id: &&String| {
             let mut quirks = host.skills.cuts.union(&host.skills.drops);
@@ -308,7 +308,7 @@ impl<'a> FitSearch<'a> {
 }
 
 /// Whether any other description would arrive in this skill's file.
-fn can_be_mended(host: &Host, skill: &Skill) -> bool {
+fn can_be_fixed(host: &Host, skill: &Skill) -> bool {
     let mut plain = as_plain_text(skill);
     // The fence may be in another field.
     let has_fence = |value: &Value| value.to_string().contains("---");
