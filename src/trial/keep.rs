@@ -2,6 +2,7 @@
 //!
 //! Nothing here can change a verdict: what cannot be kept is left out, with a warning.
 
+use std::collections::HashMap;
 use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
@@ -163,7 +164,17 @@ pub fn removed_files(staged: &Staged, given: &Workspace) -> Vec<PathBuf> {
     }
     let listed = given.listed().into_iter().flat_map(|listed| listed.files());
     let paths = listed.chain(given.files.0.keys().map(PathBuf::as_path));
-    let is_gone = |path: &&Path| staged.workspace.join(path).symlink_metadata().is_err();
+    // A look through an overlay is slow, so a folder that is there and untouched answers for all
+    // of its files.
+    let mut is_intact = HashMap::new();
+    let is_gone = |path: &&Path| {
+        let folder = path.parent().unwrap_or(path);
+        let is_in_intact_folder = *is_intact.entry(folder.to_owned()).or_insert_with(|| {
+            let folder = staged.workspace.join(folder);
+            staged.is_untouched(&folder) && folder.exists()
+        });
+        !is_in_intact_folder && staged.workspace.join(path).symlink_metadata().is_err()
+    };
     paths.filter(is_gone).unique().map(Into::into).collect()
 }
 
