@@ -148,3 +148,21 @@ fn a_large_workspace_with_no_history_gets_one_where_a_skill_runs_git() {
         .run(&two_trials(&model, "full"))
         .ends(&["healthy_for_case"; 2]);
 }
+
+#[test]
+fn a_file_counts_as_removed_also_where_its_folder_was_removed_or_replaced() {
+    let work = "rm src/a/one; rm -r src/b src/c; mkdir src/c";
+    let (project, model) = project_with("canaries/task/workspace", work);
+    let line = run_line("FAKE", &model) + " --keep-failed --confinement full";
+    project.run(&line).exits(1);
+    let explained = project.run("explain").stdout;
+    let removed = explained
+        .lines()
+        .filter_map(|line| line.split_once("│ removed "));
+    let removed: Vec<_> = removed.map(|(_, path)| path).collect();
+    assert_eq!(
+        removed,
+        ["src/a/one", "src/b/two", "src/c/deep/three"],
+        "{explained}"
+    );
+}
