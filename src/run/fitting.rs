@@ -42,7 +42,7 @@ pub struct Fitting {
     still_lost: Names,
     /// The skills that lose their description for how it is written, whatever room there is.
     miswritten: Names,
-    /// All arrive once those are mended, so no length is the remedy.
+    /// All arrive once those are fixed, so no length is the remedy.
     needs_no_cut: bool,
 }
 
@@ -132,7 +132,7 @@ pub async fn list_in(
 /// Finds the length to which descriptions have to be cut for all the `wanted` to arrive whole,
 /// and those of the commands that share the listing. `as_is` is a launch in which some did not.
 ///
-/// A cut also mends a description that is lost for what it says or for how it is written, and the
+/// A cut also rescues a description that is lost for what it says or for how it is written, and the
 /// search would then end below that one's length. So such a description is tried as plain text of
 /// the same length, which takes the room that it will need once it is fixed.
 pub async fn find_length(

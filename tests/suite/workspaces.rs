@@ -16,7 +16,7 @@ fn git(project: &Project, folder: &str, line: &str) {
     Ran::of(command.args(line.split(' '))).exits(0);
 }
 
-/// An application whose tests fail until `sum.js` is mended, and need a package to be installed.
+/// An application whose tests fail until `sum.js` is fixed, and need a package to be installed.
 fn write_application(project: &Project, folder: &str) {
     let write = |path: &str, text: &str| project.write(&format!("{folder}/{path}"), text);
     let package = json!({"name": "app", "scripts": {"test": "node check.js"}, "dependencies": {"answer": "file:vendor/answer"}});
@@ -37,11 +37,11 @@ fn write_application(project: &Project, folder: &str) {
 fn write_canary(project: &Project, more: &str) {
     let setup = r#"["npm", "install", "--offline", "--no-audit"]"#;
     project.case(
-        "mend",
+        "fix-sum",
         &format!("expect = \"alpha\"\nverifier = [\"npm\", \"test\"]\nsetup = {setup}\n{more}"),
     );
     project.write(
-        "canaries/mend/solution/sum.js",
+        "canaries/fix-sum/solution/sum.js",
         "module.exports = (a, b) => a + b; // THE-SOLUTION\n",
     );
 }
@@ -65,7 +65,7 @@ fn a_canary_judged_by_the_projects_own_tests_works_from_a_fresh_clone() {
     for line in ["init -q", "add -A", "commit -qm first"] {
         git(&project, "", line);
     }
-    let rehearse = "rehearse --canary mend --host FAKE --json";
+    let rehearse = "rehearse --canary fix-sum --host FAKE --json";
     project.run(rehearse).exits(2).says("pass --trust");
     let first = project
         .run(&format!("{rehearse} --trust"))
@@ -76,7 +76,7 @@ fn a_canary_judged_by_the_projects_own_tests_works_from_a_fresh_clone() {
         .exits(0);
     assert!(!again.stderr.contains("running its `setup`"));
     project
-        .run("verify mend canaries/mend/solution --trust")
+        .run("verify fix-sum canaries/fix-sum/solution --trust")
         .exits(0);
 
     // The agent finds the answer neither in the files nor in their history, and sees its own
@@ -86,7 +86,7 @@ fn a_canary_judged_by_the_projects_own_tests_works_from_a_fresh_clone() {
     );
     let model = Model::doing(vec![Act::Load("alpha"), search]);
     let line = format!(
-        "run --canary mend --host FAKE --endpoint {} --repeat 1 --trust --json",
+        "run --canary fix-sum --host FAKE --endpoint {} --repeat 1 --trust --json",
         model.url
     );
     project.run(&line).ends(&["verifier_failed"]);

@@ -240,16 +240,16 @@ impl Protection<'_> {
         // A file of tests is put back as a whole.
         let inline = InlineTests::of(path, &given, solution.as_ref().unwrap_or(&given))
             .filter(|tests| !rules::is_named_as_test(path) && !tests.are_all_in(&left_text));
-        let mend = |onto: &str| {
+        let restore = |onto: &str| {
             let onto = inline.as_ref().map_or(onto.into(), |it| it.put_in(onto));
             examples::with_lost_tests(path, &given, &left_text, &onto)
         };
-        let mended = mend(&left_text);
+        let restored = restore(&left_text);
         let edit = |text| Edits([(path.to_owned(), left.map(|it| it.with_text(text)))].into());
-        (mended != left_text).then(|| {
+        (restored != left_text).then(|| {
             (
-                edit(mended),
-                edit(mend(solution.as_ref().unwrap_or(&given))),
+                edit(restored),
+                edit(restore(solution.as_ref().unwrap_or(&given))),
             )
         })
     }

@@ -121,13 +121,13 @@ impl<'a> TamperExperiments<'a> {
 
     /// The files with their doctests and the like in them again, where the solution passes those.
     async fn lost_tests(&self, changes: &Changes) -> Result<Edits> {
-        let mut mended = Edits::default();
+        let mut restored = Edits::default();
         for (work, solution) in changes.with_given_tests.iter().take(MOST_SINGLE_FILES) {
             if self.passes(self.solution.and(solution)).await? {
-                mended = mended.and(work);
+                restored = restored.and(work);
             }
         }
-        Ok(mended)
+        Ok(restored)
     }
 
     /// The versions that the work must pass of `tests`, which the task lets the agent change.
