@@ -302,11 +302,13 @@ impl Fault {
 
             AgentNotListed => (
                 "not listed".into(),
-                "give it valid fields, with `name` and `description`; if a manifest lists its agents, add it there",
+                "give it valid fields, with `name` and `description`; if a manifest lists its agents, add it there; \
+                 if all that holds, try a newer version of the host",
             ),
             AgentDoesNotStart => (
                 "it does not start".into(),
-                "check its front matter; --keep DIR keeps the host's answer",
+                "--keep DIR keeps the host's answer; check its fields, and if they are sound, try a newer \
+                 version of the host",
             ),
             AgentLacksPrompt => (
                 "it starts without its prompt".into(),
