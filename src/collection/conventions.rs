@@ -31,6 +31,8 @@ pub struct HostConventions {
     pub components: Vec<ComponentRule>,
     /// The events, tools and the like that its hooks can name.
     pub hook_words: Names,
+    /// It runs no hook in a trial, where nobody can review one.
+    pub hooks_need_review: bool,
 }
 
 impl Conventions {

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::Pattern;
 use super::conversations::Conversations;
+use super::hooks::HooksRecipe;
 use super::log::LogRule;
 use super::mine::MineRules;
 use super::recipes::{GatewayGap, Recipes, Turns};
@@ -398,6 +399,7 @@ impl Host {
         if user_roots.is_empty() {
             user_roots.push(skills.root.clone());
         }
+        let hooks = self.recipes.hooks.as_ref();
         HostConventions {
             name: name.to_owned(),
             roots: joined(Some(&skills.root), &skills.other_roots),
@@ -407,12 +409,8 @@ impl Host {
             package_table: self.plugins.package_table.clone(),
             adds_declared_skills: self.plugins.adds_declared_skills,
             components: self.component.clone(),
-            hook_words: self
-                .recipes
-                .hooks
-                .iter()
-                .flat_map(|hooks| hooks.words())
-                .collect(),
+            hook_words: hooks.map(HooksRecipe::words).unwrap_or_default(),
+            hooks_need_review: hooks.is_some_and(|hooks| hooks.needs_review),
         }
     }
 

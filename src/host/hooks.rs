@@ -31,6 +31,9 @@ pub struct HooksRecipe {
     /// Its files of settings may have comments.
     #[serde(default)]
     pub takes_comments: bool,
+    /// It runs a hook only once its user has reviewed it, and no launch can skip that.
+    #[serde(default)]
+    pub needs_review: bool,
 }
 
 #[derive(Debug, Clone, Default, Deserialize, JsonSchema)]

@@ -154,6 +154,11 @@ fn reason_in_words(why: Gap, names: &[&str]) -> String {
             "No script fires such a hook on this host; a canary whose task brings it about does."
                 .into()
         }
+        Gap::NeedsReview => {
+            "This version of the host runs a hook only once you have reviewed it, so none runs in \
+             a trial; test them on a newer version."
+                .into()
+        }
         Gap::HasComments => "Its hooks and servers are judged only once you take its comments out.".into(),
         Gap::Refused => "The host refused it with those words; fix that, or tell its author.".into(),
         Gap::HostLacks => {

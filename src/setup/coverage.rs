@@ -94,6 +94,9 @@ pub fn of_components(
         if part.is_remote && !has_network {
             gaps.insert(gap(part, Gap::NeedsNetwork));
         }
+        if part.kind == PartKind::Hook && host.hooks_need_review {
+            gaps.insert(gap(part, Gap::NeedsReview));
+        }
         if part.mistake.is_some() {
             gaps.insert(NotCovered::new(
                 PartKind::Settings,

@@ -61,6 +61,8 @@ codes! {
         DidNotStart,
         /// A hook whose event no script brings about, or that asks a model or a server.
         NotFired,
+        /// A hook that this version of the host runs only once its user has reviewed it.
+        NeedsReview,
         /// A file of hooks or servers with comments, which its host may take.
         HasComments,
         /// The host would not take a plugin, or a part of one. The `name` is what it said.

@@ -59,15 +59,19 @@ pub(super) fn plan(planner: &mut Planner) {
             planner.plan.claims.record(key.clone(), fact.clone());
         }
         for hook in &source.hooks {
-            if hook.is_fired_without_condition() {
+            let claims = &mut planner.plan.claims;
+            claims.claim(hook.key.clone(), &source.table.file);
+            if recipe.needs_review {
+                claims.record(hook.key.clone(), Fact::NotObserved(Gap::NeedsReview));
+            } else if hook.is_fired_without_condition() {
                 let gap = NotCovered::new(PartKind::Hook, &hook.key.subject.name, Gap::Conditional);
                 planner.plan.not_covered.insert(gap);
             }
-            planner
-                .plan
-                .claims
-                .claim(hook.key.clone(), &source.table.file);
         }
+    }
+    // No hook would run, though each may work for a user who has reviewed it.
+    if recipe.needs_review {
+        return;
     }
     sources.retain(|source| !source.hooks.is_empty());
     let (of_skills, shared): (Vec<_>, _) = sources
