@@ -113,12 +113,14 @@ pub fn judge(old: Option<&Fact>, new: Option<&Fact>, sides: Sides) -> Difference
         }
         (Some(Broken(_)), Some(Broken(_)))
         | (Some(NotObserved(Gap::Blocked)), Some(Partly(_) | Broken(_))) => Difference::StillBroken,
-        (Some(NotObserved(Gap::NotObserved)), Some(Partly(now) | Broken(now))) => {
-            match now.severity {
-                Severity::Host => Difference::StillBroken,
-                Severity::Error | Severity::Warning => Difference::Unknown,
-            }
-        }
+        // The old side may have had the same fault.
+        (
+            Some(NotObserved(Gap::NotObserved | Gap::NeedsReview)),
+            Some(Partly(now) | Broken(now)),
+        ) => match now.severity {
+            Severity::Host => Difference::StillBroken,
+            Severity::Error | Severity::Warning => Difference::Unknown,
+        },
         (None | Some(NotObserved(_) | NotApplicable), Some(Partly(now) | Broken(now))) => {
             judge_new(now)
         }
@@ -139,7 +141,9 @@ fn judge_new(fault: &Fault) -> Difference {
 pub fn judge_by_loss(key: &Key, [good, tested, bad]: [&Facts; 3]) -> Outcome {
     let code_in = |facts: &Facts| facts.get(key).and_then(Fact::fault).map(|fault| fault.code);
     let between = |old: &Facts, new: &Facts| judge(old.get(key), new.get(key), Sides::HostVersions);
-    if matches!(tested.get(key), Some(Fact::NotObserved(_))) || !tested.shows_a_skill() {
+    if matches!(tested.get_or_unobserved(key), Some(Fact::NotObserved(_)))
+        || !tested.shows_a_skill()
+    {
         // A version that lists nothing has the loss itself, where that is the listing.
         let has_it = code_in(tested).is_some() && code_in(tested) == code_in(bad);
         return if has_it {
@@ -166,15 +170,15 @@ impl<'a> Comparison<'a> {
             key.subject.kind == PartKind::File && fault.code.is_fatal() && new.get(key).is_none()
         });
         let keys = old.entries.keys().merge(new.entries.keys()).dedup();
-        let difference = |key: &Key| {
-            let mut before = old.get(key);
+        let difference = |key: &'a Key| {
+            let mut before = old.get_or_unobserved(key);
             if matches!(before, None | Some(Fact::NotObserved(_)))
                 && (old.follows_from_another(key)
                     || (has_fixed_a_manifest && old.of_subject(&key.subject).next().is_none()))
             {
                 before = Some(&BLOCKED);
             }
-            judge(before, new.get(key), sides)
+            judge(before, new.get_or_unobserved(key), sides)
         };
         let mut differences: Vec<_> = keys.map(|key| (key, difference(key))).collect();
 

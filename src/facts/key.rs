@@ -110,6 +110,17 @@ impl Key {
         matches!(self.aspect, Aspect::Hook(_) | Aspect::Starts)
     }
 
+    /// Whether `other`, of the same subject, is only learnt of once this hook or server has run.
+    pub(super) fn reveals(&self, other: &Self) -> bool {
+        use Aspect::*;
+        let is_its = match (&self.aspect, &other.aspect) {
+            (Hook(own), Hook(name) | HookText(name) | Blocks(name)) => own == name,
+            (Hook(_), Writes(_)) | (Starts, Tool(_)) => true,
+            _ => false,
+        };
+        is_its && [CheckKind::Context, other.check_kind].contains(&self.check_kind)
+    }
+
     /// The layer of a trial that it belongs to.
     pub fn layer(&self) -> Layer {
         match (self.check_kind, &self.aspect) {

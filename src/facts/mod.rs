@@ -133,6 +133,17 @@ impl Facts {
         self.entries.get(key)
     }
 
+    /// Like `get`, but a key that is missing because its hook or server was not observed has that
+    /// fact too. Otherwise a comparison would take it for lost.
+    fn get_or_unobserved<'a>(&'a self, key: &'a Key) -> Option<&'a Fact> {
+        self.get(key).or_else(|| {
+            let mut others = self.of_subject(&key.subject);
+            let start = others
+                .find(|(other, fact)| other.reveals(key) && matches!(fact, Fact::NotObserved(_)));
+            start.map(|(_, fact)| fact)
+        })
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&Key, &Fact)> {
         self.entries.iter()
     }

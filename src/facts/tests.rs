@@ -26,6 +26,7 @@ fn fact(word: &str) -> Option<Fact> {
         "unlisted" => Fact::broken(FindingCode::NotListed),
         "hung" => Fact::UNFINISHED,
         "network" => Fact::NotObserved(Gap::NeedsNetwork),
+        "review" => Fact::NotObserved(Gap::NeedsReview),
         "blocked" => Fact::NotObserved(Gap::Blocked),
         "waived" => Fact::NotApplicable,
         _ => panic!("no fact is called {word}"),
@@ -114,6 +115,52 @@ fn a_launch_that_hangs_is_unknown_even_where_another_hangs_on_both_sides() {
     let new = table([(called("a"), "hung"), (called("b"), "hung")]);
     assert_eq!(outcome(&old, &new), Outcome::Undecided);
     assert_eq!(new.outcome(), Outcome::Undecided);
+}
+
+#[test]
+fn what_only_a_hook_or_a_server_shows_is_unknown_where_that_was_not_observed() {
+    let key = |kind, aspect| Key::new(Subject::new(kind, "a"), CheckKind::Context, aspect);
+    let hook = |aspect| key(PartKind::Hook, aspect);
+    let server = |aspect| key(PartKind::McpServer, aspect);
+    let upgrade =
+        |old: &Facts, new: &Facts| Comparison::of(old, new, Sides::HostVersions).outcome(false);
+    let runs = hook(Aspect::Hook("go.sh".into()));
+    for (start, shown, gap) in [
+        (&runs, hook(Aspect::HookText("go.sh".into())), "review"),
+        (&runs, hook(Aspect::Writes("notes.txt".into())), "network"),
+        (
+            &server(Aspect::Starts),
+            server(Aspect::Tool("tides".into())),
+            "network",
+        ),
+    ] {
+        let seen = |word| {
+            table([
+                (listed("a"), "works"),
+                (start.clone(), "works"),
+                (shown.clone(), word),
+            ])
+        };
+        let start_alone = |word| table([(listed("a"), "works"), (start.clone(), word)]);
+        let (good, unseen) = (seen("works"), start_alone(gap));
+        assert_eq!(upgrade(&good, &unseen), Outcome::Undecided, "{shown:?}");
+        assert_eq!(
+            upgrade(&good, &start_alone("works")),
+            Outcome::Failed,
+            "{shown:?}"
+        );
+        assert_eq!(
+            judge_by_loss(&shown, [&good, &unseen, &seen("error")]),
+            Outcome::Undecided
+        );
+    }
+
+    // A hook that was never reviewed may have been broken all along.
+    let [waits, broken] = ["review", "error"].map(|word| table([(runs.clone(), word)]));
+    assert_eq!(upgrade(&waits, &broken), Outcome::Undecided);
+    // It does not hide the loss of another hook's text.
+    let other = table([(hook(Aspect::HookText("other.sh".into())), "works")]);
+    assert_eq!(upgrade(&other, &waits), Outcome::Failed);
 }
 
 #[test]

@@ -132,6 +132,38 @@ fn a_repositorys_broken_hooks_and_servers_are_losses_and_its_blocking_ones_are_n
 }
 
 #[test]
+#[ignore = "slow"]
+fn a_hook_that_waits_for_a_review_is_named_as_not_tested_and_is_no_error() {
+    let project = Project::new();
+    write_skill(&project, ".agents/skills", "alpha", "");
+    let hooks = json!({"hooks": {"UserPromptSubmit": [hook("", "echo Mind the tide")]}});
+    write_json(&project, ".codex/hooks.json", &hooks);
+    let hook_gaps = |result: &Value| {
+        let gaps = result["not_covered"].as_array().unwrap().iter();
+        Vec::from_iter(rows(
+            gaps.filter(|gap| gap["kind"] == "hook"),
+            &["name", "why"],
+        ))
+    };
+    let waits = &["UserPromptSubmit needs_review"][..];
+    // The versions on both sides of each end of the range.
+    for (version, gaps) in [
+        ("0.128.0", &[][..]),
+        ("0.129.0", waits),
+        ("0.140.0", waits),
+        ("0.141.0", &[]),
+    ] {
+        let host = format!("codex@{version}");
+        let discover = project.run(&format!("discover --host {} --json", real(&host)));
+        assert_eq!(hook_gaps(&discover.exits(0).json()), gaps, "{host}");
+    }
+
+    // A hook that ran before and cannot be seen now is neither a loss nor safe.
+    let upgrade = project.run("upgrade --host codex --from 0.128.0 --to 0.129.0 --json");
+    assert_eq!(hook_gaps(&upgrade.exits(3).json()), waits);
+}
+
+#[test]
 #[ignore = "real host"]
 fn a_hooks_text_has_to_arrive_however_short_it_is() {
     let project = Project::new();
