@@ -110,15 +110,17 @@ impl Key {
         matches!(self.aspect, Aspect::Hook(_) | Aspect::Starts)
     }
 
-    /// Whether `other`, of the same subject, is only learnt of once this hook or server has run.
-    pub(super) fn reveals(&self, other: &Self) -> bool {
+    /// Whether this key's hook or server has to run before `other`, of the same subject, can be
+    /// observed, as a hook's text or a server's tool.
+    pub(super) fn has_to_run_for(&self, other: &Self) -> bool {
         use Aspect::*;
-        let is_its = match (&self.aspect, &other.aspect) {
+        let comes_from_it = match (&self.aspect, &other.aspect) {
             (Hook(own), Hook(name) | HookText(name) | Blocks(name)) => own == name,
             (Hook(_), Writes(_)) | (Starts, Tool(_)) => true,
             _ => false,
         };
-        is_its && [CheckKind::Context, other.check_kind].contains(&self.check_kind)
+        // A start in the first turn counts for every check, and a later one only for its own.
+        comes_from_it && [CheckKind::Context, other.check_kind].contains(&self.check_kind)
     }
 
     /// The layer of a trial that it belongs to.

@@ -133,13 +133,14 @@ impl Facts {
         self.entries.get(key)
     }
 
-    /// Like `get`, but a key that is missing because its hook or server was not observed has that
-    /// fact too. Otherwise a comparison would take it for lost.
+    /// Like `get`, but where a key is missing because its hook or server was not observed, this
+    /// returns that `NotObserved`. A comparison would read the missing key as a regression.
     fn get_or_unobserved<'a>(&'a self, key: &'a Key) -> Option<&'a Fact> {
         self.get(key).or_else(|| {
             let mut others = self.of_subject(&key.subject);
-            let start = others
-                .find(|(other, fact)| other.reveals(key) && matches!(fact, Fact::NotObserved(_)));
+            let start = others.find(|(other, fact)| {
+                other.has_to_run_for(key) && matches!(fact, Fact::NotObserved(_))
+            });
             start.map(|(_, fact)| fact)
         })
     }

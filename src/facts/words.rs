@@ -303,11 +303,11 @@ impl Fault {
             AgentNotListed => (
                 "not listed".into(),
                 "give it valid fields, with `name` and `description`; if a manifest lists its agents, add it there; \
-                 if all that holds, try a newer version of the host",
+                 if it is still missing, try a newer version of the host",
             ),
             AgentDoesNotStart => (
                 "it does not start".into(),
-                "--keep DIR keeps the host's answer; check its fields, and if they are sound, try a newer \
+                "--keep DIR keeps the host's answer; check its fields, and if they are correct, try a newer \
                  version of the host",
             ),
             AgentLacksPrompt => (

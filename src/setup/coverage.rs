@@ -94,6 +94,7 @@ pub fn of_components(
         if part.is_remote && !has_network {
             gaps.insert(gap(part, Gap::NeedsNetwork));
         }
+        // The check of hooks says this too, but a live run does not include that check.
         if part.kind == PartKind::Hook && host.hooks_need_review {
             gaps.insert(gap(part, Gap::NeedsReview));
         }
